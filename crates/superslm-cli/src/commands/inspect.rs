@@ -1,0 +1,89 @@
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+use superslm::Model;
+use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION, hex};
+
+#[derive(Args)]
+pub(crate) struct Inspect {
+    /// A .sslm file, a checkpoint folder or a Hugging Face name
+    file: PathBuf,
+    /// Prints JSON, with every section on its own
+    #[arg(long)]
+    json: bool,
+}
+
+impl Inspect {
+    pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        let model = crate::source::open(&self.file, Model::builder())?;
+        let mut facts = facts(&model);
+        let mut sections: Vec<_> = model.file().container().sections().collect();
+        sections.sort_by_key(|section| section.offset);
+        if self.json {
+            let entries =
+                sections.iter().map(|s| json!({"name": s.id.to_string(), "offset": s.offset, "bytes": s.length}));
+            facts["sections"] = entries.collect();
+            return Ok(writeln!(out, "{facts:#}")?);
+        }
+
+        for (group, fields) in facts.as_object().into_iter().flatten() {
+            writeln!(out, "{group}")?;
+            for (name, value) in fields.as_object().into_iter().flatten() {
+                writeln!(out, "  {:<28}{}", name.replace('_', " "), value.to_string().trim_matches('"'))?;
+            }
+        }
+        let mut by_tag = BTreeMap::<_, (usize, u64)>::new();
+        for section in sections {
+            let (count, bytes) = by_tag.entry(section.id.tag()).or_default();
+            (*count, *bytes) = (*count + 1, *bytes + section.length);
+        }
+        writeln!(out, "sections")?;
+        by_tag.iter().try_for_each(|(tag, (count, bytes))| writeln!(out, "  {tag} x{count:<22}{bytes} bytes"))?;
+        Ok(())
+    }
+}
+
+fn facts(model: &Model) -> Value {
+    let (file, config) = (model.file(), model.file().config());
+    let wide_layers: Vec<_> = (0..config.layers).filter(|&layer| config.has_wide_keys(layer)).collect();
+    json!({
+        "file": {
+            "identity": hex(file.container().identity()),
+            "format_version": FORMAT_VERSION,
+            "arithmetic_version": ARITHMETIC_VERSION,
+            "golden_runs": file.goldens().len(),
+        },
+        "shape": {
+            "layers": config.layers,
+            "hidden": config.hidden,
+            "feed_forward": config.feed_forward,
+            "heads": config.heads,
+            "kv_heads": config.kv_heads,
+            "head_dim": config.head_dim,
+            "vocabulary": config.vocabulary,
+            "tied_head": config.tied_head,
+            "biases": config.biases,
+            "head_norms": config.head_norms,
+            "wide_key_layers": wide_layers,
+            "layer_units_per_token": model.units_per_token(),
+        },
+        "text": {
+            "tokens": file.vocabulary().count(),
+            "end_tokens": file.vocabulary().ends,
+            "chat_template": file.frames().is_some(),
+        },
+        "limits": {
+            "context": config.context,
+            "largest_residual": 1u32 << (30 - config.residual_point),
+        },
+        "memory": {
+            "file_bytes": file.container().size(),
+            "kv_bytes_per_token": config.token_kv_bytes(),
+            "kv_bytes_at_full_context": config.token_kv_bytes() as u64 * config.context as u64,
+        },
+    })
+}

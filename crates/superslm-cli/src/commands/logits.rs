@@ -1,0 +1,69 @@
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use superslm::{FRACTION_BITS, Keep};
+
+use crate::engine::Engine;
+
+/// Positions whose logits are in memory at once: one batch.
+const BATCH: usize = 32;
+const MAX_IDS_BYTES: u64 = 16 << 20;
+
+#[derive(Args)]
+pub(crate) struct Logits {
+    /// A .sslm file, a checkpoint folder or a Hugging Face name
+    model: PathBuf,
+    /// A file with a JSON list of token ids
+    #[arg(long, value_name = "IDS.json")]
+    tokens: PathBuf,
+    /// The NumPy file to write
+    #[arg(short, long, value_name = "OUT.npy")]
+    output: PathBuf,
+    #[command(flatten)]
+    engine: Engine,
+}
+
+impl Logits {
+    pub(crate) fn execute(self) -> Result<()> {
+        let tokens = read_ids(&self.tokens).with_context(|| format!("cannot read {}", self.tokens.display()))?;
+        let model = self.engine.open(&self.model)?;
+        let (count, context) = (tokens.len(), model.context());
+        ensure!(count <= context, "there are {count} tokens, and the model's context is {context}");
+        let mut sequence = model.sequence().tokens(count.max(1)).build()?;
+
+        let failed = || format!("cannot write {}", self.output.display());
+        let mut file = BufWriter::new(superslm_convert::temporary_beside(&self.output).with_context(failed)?);
+        write_header(&mut file, count, model.vocabulary_size()).with_context(failed)?;
+        let unit = 1.0 / (1 << FRACTION_BITS) as f32;
+        for batch in tokens.chunks(BATCH) {
+            sequence.feed_tokens(batch, Keep::AllLogits)?;
+            self.engine.flush(&mut sequence)?;
+            let mut logits = sequence.logits().context("the model gave no logits")?.iter();
+            logits.try_for_each(|&logit| file.write_all(&(logit as f32 * unit).to_le_bytes())).with_context(failed)?;
+        }
+        let file = file.into_inner().map_err(io::Error::from).with_context(failed)?;
+        file.persist(&self.output).map_err(|error| error.error).with_context(failed)?;
+        super::warn_of_saturation(sequence.saturation());
+        Ok(())
+    }
+}
+
+fn read_ids(path: &Path) -> Result<Vec<u32>> {
+    let mut text = String::new();
+    let length = File::open(path)?.take(MAX_IDS_BYTES).read_to_string(&mut text)?;
+    ensure!((length as u64) < MAX_IDS_BYTES, "it is past the limit of {MAX_IDS_BYTES} bytes");
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it must be a JSON list of token ids")
+}
+
+/// Version 1.0 of the `.npy` header, padded so that the data starts on 64 bytes.
+fn write_header(file: &mut impl Write, rows: usize, columns: usize) -> io::Result<()> {
+    const START: &[u8] = b"\x93NUMPY\x01\x00";
+    let fields = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({rows}, {columns}), }}");
+    let width = (START.len() + 2 + fields.len() + 1).next_multiple_of(64) - START.len() - 3;
+    file.write_all(START)?;
+    file.write_all(&(width as u16 + 1).to_le_bytes())?;
+    writeln!(file, "{fields:width$}")
+}

@@ -1,0 +1,16 @@
+pub(crate) mod bench;
+pub(crate) mod convert;
+pub(crate) mod inspect;
+pub(crate) mod logits;
+pub(crate) mod run;
+pub(crate) mod selfcheck;
+pub(crate) mod tokenize;
+pub(crate) mod verify;
+
+use superslm::Saturation;
+
+fn warn_of_saturation(saturation: Saturation) {
+    if saturation.total() > 0 {
+        crate::progress::note(format_args!("warning: values were clamped, which costs accuracy: {saturation:?}"));
+    }
+}

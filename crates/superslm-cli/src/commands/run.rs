@@ -1,0 +1,87 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde_json::json;
+use superslm::{Budget, Error, FinishReason, Model, Request, Sequence};
+
+use crate::engine::Engine;
+use crate::progress::note;
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A .sslm file, a checkpoint folder or a Hugging Face name
+    model: PathBuf,
+    /// What the user says
+    prompt: String,
+    /// The system turn
+    #[arg(long, value_name = "TEXT", conflicts_with = "raw")]
+    system: Option<String>,
+    /// Continues the prompt as it is, with no chat template
+    #[arg(long)]
+    raw: bool,
+    /// The most tokens in the reply
+    #[arg(long, value_name = "N", default_value_t = 512)]
+    max_tokens: usize,
+    /// Prints {text, tokens, prompt_tokens, finish} at the end, instead of streaming
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    engine: Engine,
+}
+
+impl Run {
+    pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        let model = self.engine.open(&self.model)?;
+        let mut sequence = match self.start(&model) {
+            Err(Error::TooLong { needed, .. }) => {
+                bail!(
+                    "the prompt is too long: it needs {needed} tokens, and the model's context is {}",
+                    model.context()
+                )
+            }
+            Err(error @ Error::NoChatTemplate) => bail!("{error} (--raw)"),
+            started => started?,
+        };
+        let units = self.engine.units().unwrap_or(model.units_per_token());
+        while sequence.step(&mut Budget::layers(units))?.is_working() {
+            if !self.json {
+                write!(out, "{}", sequence.take_text())?;
+                out.flush()?;
+            }
+        }
+
+        let reply = sequence.finish()?;
+        let (finish, remark) = match reply.finish_reason() {
+            FinishReason::End => ("end", None),
+            FinishReason::TokenLimit => ("token_limit", Some("the reply stopped at --max-tokens")),
+            _ => ("full", Some("the reply stopped at the end of the model's context")),
+        };
+        if self.json {
+            let (text, tokens, prompt_tokens) = (reply.text(), reply.tokens(), reply.prompt_tokens());
+            writeln!(
+                out,
+                "{}",
+                json!({"text": text, "tokens": tokens, "prompt_tokens": prompt_tokens, "finish": finish})
+            )?;
+        } else {
+            writeln!(out, "{}", sequence.take_text())?;
+            remark.into_iter().for_each(note);
+        }
+        super::warn_of_saturation(sequence.saturation());
+        Ok(())
+    }
+
+    /// Asks, in a sequence no larger than the prompt and the reply need.
+    fn start(&self, model: &Model) -> Result<Sequence, Error> {
+        // No frame has more tokens than bytes.
+        let frames: usize = model.file().frames().iter().flat_map(|frames| frames.pieces()).map(str::len).sum();
+        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 1).saturating_add(self.max_tokens);
+        let builder = model.sequence().tokens(tokens.min(model.context()));
+        let mut sequence = self.system.iter().fold(builder, |builder, text| builder.system(text)).build()?;
+        let request = if self.raw { Request::raw(&self.prompt) } else { Request::new(&self.prompt) };
+        sequence.ask(request.max_tokens(self.max_tokens))?;
+        Ok(sequence)
+    }
+}

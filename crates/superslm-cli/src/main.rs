@@ -1,0 +1,69 @@
+//! The `superslm` command. Results go to stdout; progress and errors go to stderr.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod engine;
+mod progress;
+mod source;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::{bench, convert, inspect, logits, run, selfcheck, tokenize, verify};
+
+/// Runs small language models in integers: the same tokens on every machine.
+///
+/// MODEL is a .sslm file, or a checkpoint folder or Hugging Face name, which is converted once into your cache.
+#[derive(Parser)]
+#[command(name = "superslm", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Converts a checkpoint into a .sslm file
+    Convert(convert::Convert),
+    /// Streams one reply
+    Run(run::Run),
+    /// Reads a JSON string a line, and prints a JSON list of token ids a line
+    Tokenize(tokenize::Tokenize),
+    /// Writes every position's logits, as f32 [tokens, vocabulary]
+    Logits(logits::Logits),
+    /// Shows a file's shape, limits, memory and sections
+    Inspect(inspect::Inspect),
+    /// Checks a model's hash, and replays its golden digests
+    Verify(verify::Verify),
+    /// Runs a built-in model on every tier of this CPU, against pinned digests
+    Selfcheck,
+    /// Measures tokens a second
+    Bench(bench::Bench),
+}
+
+fn main() -> ExitCode {
+    let out = &mut io::stdout().lock();
+    let outcome = match Arguments::parse().command {
+        Command::Convert(command) => command.execute(out),
+        Command::Run(command) => command.execute(out),
+        Command::Tokenize(command) => command.execute(out),
+        Command::Logits(command) => command.execute(),
+        Command::Inspect(command) => command.execute(out),
+        Command::Verify(command) => command.execute(out),
+        Command::Selfcheck => selfcheck::execute(out),
+        Command::Bench(command) => command.execute(out),
+    };
+    match outcome.and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever was reading has all that they want, as with `| head`.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            progress::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,122 @@
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use superslm::Saturation;
+use superslm_format::{Tag, VocabularyTables, Writer};
+use tempfile::NamedTempFile;
+
+use crate::architecture::Architecture;
+use crate::probe::{self, Draft};
+use crate::template::Chat;
+use crate::tensors::Tensors;
+use crate::{Error, Progress, quantise, tokenizer, weights};
+
+/// The conversion of one checkpoint.
+#[must_use]
+pub struct Conversion<'a> {
+    folder: PathBuf,
+    context: Option<usize>,
+    report: Box<dyn FnMut(Progress) + 'a>,
+}
+
+/// What a conversion made.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The size of the file.
+    pub bytes: u64,
+    /// The most tokens in a sequence.
+    pub context: usize,
+    /// The K/V memory that each token of a sequence takes.
+    pub kv_bytes_per_token: usize,
+    /// What the model clamped on the converter's probe text. Anything but nothing costs accuracy.
+    pub saturation: Saturation,
+}
+
+impl<'a> Conversion<'a> {
+    /// Starts from a folder with `config.json`, `tokenizer.json` and safetensors weights.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), context: None, report: Box::new(|_| {}) }
+    }
+
+    /// The most tokens in a sequence. The default is what the model was trained for, or 8,192 if that is less.
+    pub fn context(mut self, tokens: usize) -> Self {
+        self.context = Some(tokens);
+        self
+    }
+
+    /// Calls `report` as the work goes on.
+    pub fn on_progress(mut self, report: impl FnMut(Progress) + 'a) -> Self {
+        self.report = Box::new(report);
+        self
+    }
+
+    /// Converts the checkpoint. The file appears at `output` whole, or not at all.
+    pub fn write(mut self, output: impl AsRef<Path>) -> Result<Summary, Error> {
+        let (folder, output) = (&self.folder, output.as_ref());
+        let failed = Error::writing(output);
+        if !fs::metadata(folder).map_err(Error::reading(folder))?.is_dir() {
+            return Err(Error::invalid(folder, "a checkpoint is a folder, with config.json and safetensors weights"));
+        }
+        let Architecture { mut config, rope_theta, end_tokens } = Architecture::read(folder, self.context)?;
+        let chat = Chat::read(folder)?;
+        let mut vocabulary = tokenizer::read(folder, config.vocabulary)?;
+        vocabulary.ends = ends(&vocabulary, end_tokens, chat.end_token);
+        let tensors = Tensors::open(folder)?;
+        config.tied_head = weights::head_is_tied(&tensors, &config)?;
+
+        let (file, path) = temporary_beside(output).map_err(failed)?.into_parts();
+        let mut writer = Writer::new(file, config.most_sections()).map_err(failed)?;
+        writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
+        writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
+        if let Some(frames) = chat.frames {
+            writer.section(Tag::FRAMES.at(0), &frames.to_bytes()).map_err(failed)?;
+        }
+        vocabulary.write(&mut writer).map_err(failed)?;
+        writer.section(Tag::ROPE.at(0), &quantise::rope(&config, rope_theta)).map_err(failed)?;
+        weights::write(&mut writer, output, &tensors, &config, &mut self.report)?;
+        let mut file = writer.finish().map_err(failed)?;
+
+        let saturation = Draft { file: &mut file, path: &path, output }.settle(config, &mut self.report)?;
+        let bytes = file.sync_all().and_then(|()| file.metadata()).map_err(failed)?.len();
+        drop(file);
+        path.persist(output).map_err(|error| failed(error.error))?;
+        Ok(Summary { bytes, context: config.context, kv_bytes_per_token: config.token_kv_bytes(), saturation })
+    }
+}
+
+impl fmt::Debug for Conversion<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Conversion")
+            .field("folder", &self.folder)
+            .field("context", &self.context)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Every token that the config, the generation config or the tokenizer says ends a reply.
+fn ends(vocabulary: &VocabularyTables, mut ids: Vec<u32>, spelling: Option<String>) -> Vec<u32> {
+    let mut added = vocabulary.added.iter().map(|added| added.id());
+    ids.extend(spelling.and_then(|text| added.find(|&id| vocabulary.spellings[id as usize] == text.as_bytes())));
+    // An id past the tokenizer is never chosen, so it ends nothing.
+    ids.retain(|&id| (id as usize) < vocabulary.spellings.len());
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+/// A file that is removed unless it is persisted, on the same volume as `output` so that renaming it is atomic.
+#[doc(hidden)]
+pub fn temporary_beside(output: &Path) -> io::Result<NamedTempFile> {
+    match fs::metadata(output) {
+        Ok(metadata) if !metadata.is_file() => return Err(io::Error::other("it exists, and is not a regular file")),
+        _ => {}
+    }
+    let folder = output.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    if !folder.is_dir() {
+        return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", folder.display())));
+    }
+    // Opened as any new file is, so that it gets ordinary permissions and not a temporary file's.
+    let create = |path: &Path| fs::File::options().read(true).write(true).create_new(true).open(path);
+    tempfile::Builder::new().prefix(".superslm-").suffix(".partial").make_in(folder, create)
+}

@@ -1,0 +1,87 @@
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why a checkpoint was not converted. No output is left behind, and a file that was there is unchanged.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file of the checkpoint could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What the operating system said.
+        cause: io::Error,
+    },
+    /// The output could not be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// What the operating system said.
+        cause: io::Error,
+    },
+    /// A file of the checkpoint is damaged, or disagrees with another.
+    #[error("{}: {problem}", path.display())]
+    #[non_exhaustive]
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The checkpoint uses something that SuperSLM does not implement.
+    #[error("{what} is not supported: SuperSLM converts {supported}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// What the checkpoint uses.
+        what: String,
+        /// What would work.
+        supported: String,
+    },
+    /// A checkpoint could not be downloaded.
+    #[error("cannot download {name}: {problem}")]
+    #[non_exhaustive]
+    Download {
+        /// Its Hugging Face name.
+        name: String,
+        /// The cause, and what to do.
+        problem: String,
+    },
+    /// The model is past a limit of the format, or did not run.
+    #[error("the model cannot be converted: {0}")]
+    Model(superslm::Error),
+}
+
+impl From<superslm::Error> for Error {
+    fn from(error: superslm::Error) -> Self {
+        Self::Model(error)
+    }
+}
+
+impl From<superslm::FormatError> for Error {
+    fn from(error: superslm::FormatError) -> Self {
+        Self::Model(error.into())
+    }
+}
+
+impl Error {
+    pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
+        move |cause| Self::Read { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
+        move |cause| Self::Write { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn invalid(path: &Path, problem: impl Display) -> Self {
+        Self::Invalid { path: path.to_owned(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn unsupported(what: impl Display, supported: impl Display) -> Self {
+        Self::Unsupported { what: what.to_string(), supported: supported.to_string() }
+    }
+}

@@ -1,0 +1,90 @@
+//! Runs the new file, to settle what only running it can tell.
+
+use std::fs::File;
+use std::path::Path;
+
+use superslm::{Keep, Model, Request, Saturation, Site, plumbing};
+use superslm_format::{Config, Golden, Tag, limits, patch, seal};
+
+use crate::{Error, Progress, Stage};
+
+const TEXT: &str = "The road to Emberfall climbs for 12 miles.\n\nAt its gate a guard asks, \"What do you carry?\" \
+    - iron, salt and {\"gold\": 340}; fn main() { } Él dijo: 你好.";
+/// Room above the probe's largest residual, for text that drives it higher.
+const HEADROOM_BITS: u32 = 2;
+/// Candidates for the binary point, as many as four halvings tell apart.
+const POINTS: std::ops::Range<u32> = 8..limits::RESIDUAL_POINT;
+const RUNS: u64 = 5;
+
+/// The golden run with its tokens and digests still zero: one batch and a little more, then a few replies.
+pub(crate) fn blank_golden(config: &Config) -> Golden {
+    let prompt = config.context.min(35);
+    Golden {
+        prompt: vec![0; prompt],
+        steps: (config.context - prompt).min(8),
+        digests: vec![[0; 32]; config.layers + 2],
+    }
+}
+
+/// A complete file, which is changed and sealed again between runs.
+pub(crate) struct Draft<'a> {
+    pub(crate) file: &'a mut File,
+    pub(crate) path: &'a Path,
+    /// Where it is going, for messages.
+    pub(crate) output: &'a Path,
+}
+
+impl Draft<'_> {
+    /// Chooses the residual's binary point and records the golden run. Returns what the probe text clamps.
+    pub(crate) fn settle(&mut self, config: Config, report: &mut dyn FnMut(Progress)) -> Result<Saturation, Error> {
+        let mut runs = (0..=RUNS).map(|done| Progress { stage: Stage::Probe, done, total: RUNS });
+        let mut advance = || runs.next().into_iter().for_each(&mut *report);
+        let (mut fits, mut overflows) = (POINTS.start, POINTS.end);
+        while overflows - fits > 1 {
+            advance();
+            let point = fits.midpoint(overflows);
+            let clamps = saturation(&self.open_with(config, point)?)?;
+            let sites = [Site::Embedding, Site::AttentionResidual, Site::FeedForwardResidual];
+            if sites.iter().all(|&site| clamps.get(site) == 0) { fits = point } else { overflows = point }
+        }
+
+        advance();
+        let model = self.open_with(config, fits - HEADROOM_BITS)?;
+        let mut golden = blank_golden(&config);
+        golden.prompt.iter_mut().zip(model.tokenize(TEXT)?).for_each(|(to, token)| *to = token);
+        golden.digests = plumbing::digests(model.sequence(), &golden.prompt, golden.steps, usize::MAX)?;
+        let clamps = saturation(&model)?;
+        // A file must not change while it is mapped.
+        drop(model);
+        self.replace(Tag::GOLDEN, &golden.to_bytes())?;
+        advance();
+        Ok(clamps)
+    }
+
+    fn open_with(&mut self, config: Config, residual_point: u32) -> Result<Model, Error> {
+        self.replace(Tag::CONFIG, &Config { residual_point, ..config }.to_bytes())?;
+        Ok(Model::open(self.path)?)
+    }
+
+    fn replace(&mut self, tag: Tag, bytes: &[u8]) -> Result<(), Error> {
+        patch(self.file, tag.at(0), bytes).and_then(|()| seal(self.file)).map_err(Error::writing(self.output))
+    }
+}
+
+/// Reads the probe text raw and a short chat: the largest residuals belong to a sequence's first tokens.
+fn saturation(model: &Model) -> Result<Saturation, Error> {
+    let mut tokens = model.tokenize(TEXT)?;
+    tokens.truncate(model.context());
+    let mut raw = model.sequence().tokens(tokens.len().max(1)).build()?;
+    raw.feed_tokens(&tokens, Keep::Nothing)?;
+    raw.flush()?;
+    let mut clamps = raw.saturation();
+
+    let mut chat = model.sequence().tokens(model.context().min(64)).build()?;
+    match chat.ask(Request::new("Who goes there?").max_tokens(1)) {
+        Err(superslm::Error::NoChatTemplate | superslm::Error::TooLong { .. }) => {}
+        asked => asked.and_then(|()| chat.flush())?,
+    }
+    chat.saturation().iter().for_each(|(site, count)| clamps.record(site, count));
+    Ok(clamps)
+}

@@ -1,0 +1,23 @@
+/// A part of the work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Fetching a file of weights; counted in bytes.
+    Download,
+    /// Turning weights into integers; counted in weights.
+    Quantise,
+    /// Running the new model, to choose its residual's binary point and record golden digests; counted in runs.
+    Probe,
+}
+
+/// How far a stage has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The stage.
+    pub stage: Stage,
+    /// How much is done.
+    pub done: u64,
+    /// How much there is.
+    pub total: u64,
+}

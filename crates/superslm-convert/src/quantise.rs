@@ -1,0 +1,82 @@
+//! From floats to the file's integers. Only IEEE operations and `libm` are used, so every machine agrees.
+
+use superslm_format::{BLOCK, Config, LIMIT, PANEL, limits};
+
+const LEVELS: f64 = 127.0;
+
+/// Transforms the [`PANEL`] rows in `weights` and rounds them to `codes`. Returns the rows' scales and exponent.
+pub(crate) fn panel(weights: &mut [f64], codes: &mut [i8]) -> ([u16; PANEL], i16) {
+    weights.as_chunks_mut().0.iter_mut().for_each(hadamard);
+    let columns = weights.len() / PANEL;
+    let steps: [f64; PANEL] = std::array::from_fn(|row| peak(&weights[row * columns..][..columns]) / LEVELS);
+    let exponent = exponent_for(peak(&steps), u16::MAX.into());
+    // Rounded up and then quantised against, so that storing a scale loses nothing.
+    let scales = steps.map(|step| libm::scalbn(step, -exponent).ceil().max(1.0) as u16);
+    for ((weights, codes), scale) in weights.chunks_exact(columns).zip(codes.chunks_exact_mut(columns)).zip(scales) {
+        let step = libm::scalbn(scale.into(), exponent);
+        codes.iter_mut().zip(weights).for_each(|(code, weight)| *code = (weight / step).round() as i8);
+    }
+    (scales, exponent as i16)
+}
+
+/// A norm's gains as integers, and their exponent.
+pub(crate) fn gains(values: &[f64]) -> (Vec<i32>, i32) {
+    let exponent = exponent_for(peak(values), LIMIT.into()).max(-limits::EXPONENT);
+    (values.iter().map(|&value| libm::scalbn(value, -exponent).round() as i32).collect(), exponent)
+}
+
+/// For each position, half a head of cosines and as many sines.
+pub(crate) fn rope(config: &Config, theta: f64) -> Vec<i32> {
+    let half = config.head_dim / 2;
+    let frequencies: Vec<f64> = (0..half).map(|pair| libm::pow(theta, -(pair as f64) / half as f64)).collect();
+    let fixed = |value: f64| (libm::scalbn(value, 30).round() as i32).clamp(-LIMIT, LIMIT);
+    let mut table = vec![0; config.context * config.head_dim];
+    for (position, row) in table.chunks_exact_mut(config.head_dim).enumerate() {
+        for (pair, frequency) in frequencies.iter().enumerate() {
+            let (sin, cos) = libm::sincos(position as f64 * frequency);
+            (row[pair], row[half + pair]) = (fixed(cos), fixed(sin));
+        }
+    }
+    table
+}
+
+/// The orthonormal transform.
+fn hadamard(block: &mut [f64; BLOCK]) {
+    for distance in [1, 2, 4, 8, 16, 32] {
+        for (low, high) in block.chunks_exact_mut(2 * distance).map(|pairs| pairs.split_at_mut(distance)) {
+            low.iter_mut().zip(high).for_each(|(a, b)| (*a, *b) = (*a + *b, *a - *b));
+        }
+    }
+    block.iter_mut().for_each(|value| *value /= 8.0);
+}
+
+fn peak(values: &[f64]) -> f64 {
+    values.iter().fold(0.0, |peak, value| value.abs().max(peak))
+}
+
+/// An exponent at which `peak` is more than half of `most`, and no more than all of it.
+fn exponent_for(peak: f64, most: f64) -> i32 {
+    libm::frexp(peak / most).1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panel_comes_back_within_half_a_step_of_each_row() {
+        let size = |row: usize| if row == 3 { 0.0 } else { libm::scalbn(1.0, row as i32 / 2 - 9) };
+        let original: Vec<f64> = (0..PANEL * BLOCK).map(|n| libm::sin((n * n) as f64) * size(n / BLOCK)).collect();
+        let (mut transformed, mut codes) = (original.clone(), vec![0; PANEL * BLOCK]);
+        let (scales, exponent) = panel(&mut transformed, &mut codes);
+        for row in 0..PANEL {
+            let (step, codes) = (libm::scalbn(scales[row].into(), exponent.into()), &codes[row * BLOCK..][..BLOCK]);
+            let largest = codes.iter().map(|code| code.unsigned_abs()).max().unwrap();
+            assert!(if row == 3 { largest == 0 } else { (126..=127).contains(&largest) }, "row {row}: {largest}");
+            let mut restored = std::array::from_fn(|column| f64::from(codes[column]) * step);
+            hadamard(&mut restored);
+            let error: f64 = restored.iter().zip(&original[row * BLOCK..]).map(|(a, b)| (a - b) * (a - b)).sum();
+            assert!((error / BLOCK as f64).sqrt() <= step / 2.0);
+        }
+    }
+}

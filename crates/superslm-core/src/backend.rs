@@ -1,0 +1,144 @@
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Poll;
+
+use superslm_format::{ModelFile, Norm, Projection};
+
+use crate::Saturation;
+
+/// Positions in a page of K/V.
+pub const PAGE: usize = 16;
+/// The most rows in a batch.
+pub const MAX_BATCH: usize = 32;
+
+/// Why a backend could not do what was asked. The operation changed nothing that repeating it will not mend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BackendError {
+    /// An allocation failed.
+    #[error("could not allocate {0} bytes")]
+    OutOfMemory(usize),
+    /// The game's parallel-for broke its contract.
+    #[error("the parallel-for did not run each of its tasks exactly once")]
+    ParallelFor,
+}
+
+/// A device that holds one model's weights and runs the operations of its forward pass.
+///
+/// Everything that belongs to a sequence is an owned handle, so sequences can be stepped from many threads at once
+/// with no lock held, and dropping one frees its memory.
+pub trait Backend: Debug + Send + Sync + Sized + 'static {
+    /// The activations of one token on its way through the layers.
+    type Row: Debug + Send + Sync;
+    /// The keys and values of [`PAGE`] positions, in every layer.
+    type Page: Debug + Send + Sync;
+    /// Where one sequence's results and saturation counts wait to be [collected](Pass::collect).
+    type Outbox: Debug + Default + Send + Sync;
+    /// The operations of one step.
+    type Pass<'a>: Pass<Self>;
+
+    /// The model.
+    fn file(&self) -> &ModelFile;
+
+    /// Allocates a row.
+    fn new_row(&self) -> Result<Self::Row, BackendError>;
+
+    /// Allocates a page.
+    fn new_page(&self) -> Result<Self::Page, BackendError>;
+
+    /// Makes room for `values` results. Earlier results may be lost; saturation counts stay.
+    fn reserve(&self, outbox: &mut Self::Outbox, values: usize) -> Result<(), BackendError>;
+
+    /// Starts a step in which no sequence is longer than `positions`.
+    fn begin(&self, positions: usize) -> Result<Self::Pass<'_>, BackendError>;
+}
+
+/// Consecutive tokens of one sequence.
+#[derive(Debug)]
+pub struct Segment<'a, B: Backend> {
+    /// The position of the first token.
+    pub position: usize,
+    /// One token for each row.
+    pub tokens: &'a [u32],
+    /// The tokens' activations.
+    pub rows: &'a mut [B::Row],
+    /// The sequence's page table, from position 0. The pages of these rows must not be shared.
+    pub pages: &'a mut [Arc<B::Page>],
+    /// Rows from this position on have results, which go to the outbox one after another.
+    pub first_result: usize,
+    /// Where results and saturation counts go.
+    pub outbox: &'a mut B::Outbox,
+}
+
+/// Segments of different sequences, with [`MAX_BATCH`] rows at most between them.
+pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
+
+/// Which logits the head computes.
+#[derive(Debug, Clone)]
+pub enum Logits<'a> {
+    /// Whole blocks of [`table_rows`](superslm_format::Config::table_rows). A row's result is the whole vocabulary.
+    Range(Range<usize>),
+    /// These tokens. A row's result is one logit for each, in their order.
+    Tokens(&'a [u32]),
+}
+
+/// The contents of an outbox.
+#[derive(Debug, Clone, Copy)]
+pub struct Delivery<'a> {
+    /// At least as many results as were reserved.
+    pub values: &'a [i32],
+    /// Every clamp so far.
+    pub saturation: &'a Saturation,
+}
+
+/// The operations of the forward pass. The CPU runs each at once; a GPU records it.
+///
+/// An operation never overwrites its own input, so one that failed can be repeated. Rows never affect each other,
+/// except that attention reads the K/V of earlier positions: an operation can be run for a few rows at a time, in
+/// order of position, and a row can join another batch between any two operations.
+pub trait Pass<B: Backend> {
+    /// Starts each row's residual stream from its token.
+    fn embed(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Normalises the residual stream into the input of the next product. [`Norm::Final`] skips rows without results.
+    fn normalise(&mut self, norm: Norm, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Computes `outputs` of a product, in whole blocks, and adds its bias or the residual stream.
+    ///
+    /// The result keeps 32 bits until the next operation quantises it, so a further term for a row, such as an
+    /// adapter's, joins the sum here without another rounding to 8 bits.
+    fn project(
+        &mut self,
+        layer: usize,
+        projection: Projection,
+        outputs: Range<usize>,
+        batch: Batch<'_, '_, B>,
+    ) -> Result<(), BackendError>;
+
+    /// Stores each row's key and value, and attends to them and all before them.
+    fn attend(&mut self, layer: usize, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Multiplies the feed-forward layer's two factors into the input of the next product.
+    fn gate(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Sends logits to the outbox, for the rows with results.
+    fn head(&mut self, logits: Logits<'_>, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Sends the final hidden state to the outbox, for the rows with results.
+    fn hidden(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Sends one layer's K/V at the first `positions` to the outbox, in canonical order, four bytes a value.
+    fn export(
+        &mut self,
+        layer: usize,
+        pages: &[Arc<B::Page>],
+        positions: usize,
+        outbox: &mut B::Outbox,
+    ) -> Result<(), BackendError>;
+
+    /// Reads an outbox, unless work that fills it is still in flight. Never waits.
+    fn collect<'a>(&mut self, outbox: &'a mut B::Outbox) -> Result<Poll<Delivery<'a>>, BackendError>;
+
+    /// Ends the step. A GPU submits what it recorded.
+    fn end(self) -> Result<(), BackendError>;
+}

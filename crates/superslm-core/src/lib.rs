@@ -1,0 +1,20 @@
+//! The integer arithmetic of [SuperSLM](https://docs.rs/superslm), the [`Backend`] trait, and the transformer,
+//! written once against it.
+//!
+//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+//! `docs/arithmetic.md` in the repository specifies every rounding.
+
+#![forbid(unsafe_code)]
+#![deny(clippy::float_arithmetic)]
+
+mod backend;
+pub mod curves;
+pub mod fixed;
+mod forward;
+mod saturation;
+mod scale;
+
+pub use backend::{Backend, BackendError, Batch, Delivery, Logits, MAX_BATCH, PAGE, Pass, Segment};
+pub use forward::{Cursor, Goal, units};
+pub use saturation::{Saturation, Site};
+pub use scale::{Levels, Scale};

@@ -1,0 +1,61 @@
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+use superslm_core::BackendError;
+
+const CACHE_LINE: usize = 64;
+
+/// Zeroed values that start on a cache line.
+///
+/// Over-allocated rather than over-aligned: the allocator then hands out untouched pages instead of clearing them.
+pub(crate) struct Aligned<T> {
+    storage: Box<[T]>,
+    start: usize,
+    length: usize,
+}
+
+impl<T: Pod> Aligned<T> {
+    pub(crate) fn new(length: usize) -> Result<Self, BackendError> {
+        let storage = bytemuck::try_zeroed_slice_box::<T>(length.saturating_add(CACHE_LINE / size_of::<T>()))
+            .map_err(|()| BackendError::OutOfMemory(length.saturating_mul(size_of::<T>())))?;
+        let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
+        Ok(Self { storage, start, length })
+    }
+
+    /// Makes room for `length` values, losing the present ones if it has to grow.
+    pub(crate) fn reserve(&mut self, length: usize) -> Result<(), BackendError> {
+        if self.length < length {
+            *self = Self::new(length)?;
+        }
+        Ok(())
+    }
+}
+
+impl<T> Default for Aligned<T> {
+    fn default() -> Self {
+        Self { storage: Box::default(), start: 0, length: 0 }
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.storage[self.start..][..self.length]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.storage[self.start..][..self.length]
+    }
+}
+
+impl<T> fmt::Debug for Aligned<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Aligned({})", self.length)
+    }
+}

@@ -1,0 +1,154 @@
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, PAGE, Pass, Saturation};
+use superslm_format::{ModelFile, Norm, Projection};
+
+use crate::aligned::Aligned;
+use crate::kernels::Kernels;
+use crate::page::HeadLayout;
+use crate::parallel::Crew;
+use crate::workspace::{Workspace, lock};
+use crate::{Kernel, MAX_THREADS, Page, Row, Threads, ops};
+
+/// The CPU backend. It uses the weights in place.
+#[derive(Debug)]
+pub struct Cpu {
+    file: Arc<ModelFile>,
+    kernel: Kernel,
+    kernels: &'static dyn Kernels,
+    threads: Threads,
+    idle_workspaces: Mutex<Vec<Workspace>>,
+}
+
+/// One sequence's results.
+#[derive(Debug, Default)]
+pub struct Outbox {
+    pub(crate) values: Aligned<i32>,
+    pub(crate) saturation: Saturation,
+}
+
+impl Cpu {
+    /// Gives `None` if this CPU lacks `kernel`.
+    pub fn new(file: Arc<ModelFile>, kernel: Kernel, threads: Threads) -> Option<Self> {
+        assert!((1..=MAX_THREADS).contains(&threads.count()));
+        // With room for one, so that a lone caller's step does not allocate to put its workspace back.
+        let idle_workspaces = Mutex::new(Vec::with_capacity(1));
+        Some(Self { file, kernel, kernels: kernel.detect()?, threads, idle_workspaces })
+    }
+
+    /// The tier in use.
+    pub fn kernel(&self) -> Kernel {
+        self.kernel
+    }
+}
+
+impl Backend for Cpu {
+    type Row = Row;
+    type Page = Page;
+    type Outbox = Outbox;
+    type Pass<'a> = CpuPass<'a>;
+
+    fn file(&self) -> &ModelFile {
+        &self.file
+    }
+
+    fn new_row(&self) -> Result<Row, BackendError> {
+        Row::new(self.file.config())
+    }
+
+    fn new_page(&self) -> Result<Page, BackendError> {
+        Page::new(self.file.config())
+    }
+
+    fn reserve(&self, outbox: &mut Outbox, values: usize) -> Result<(), BackendError> {
+        outbox.values.reserve(values)
+    }
+
+    fn begin(&self, positions: usize) -> Result<CpuPass<'_>, BackendError> {
+        let workspace = lock(&self.idle_workspaces).pop().unwrap_or_else(|| Workspace::new(self.threads.count()));
+        workspace.reserve(self.file.config(), positions)?;
+        let crew = Crew::gather(&self.threads);
+        Ok(CpuPass { file: &self.file, kernels: self.kernels, crew, workspace, home: &self.idle_workspaces })
+    }
+}
+
+/// One step on the CPU.
+pub struct CpuPass<'a> {
+    pub(crate) file: &'a ModelFile,
+    pub(crate) kernels: &'static dyn Kernels,
+    pub(crate) crew: Crew<'a>,
+    pub(crate) workspace: Workspace,
+    home: &'a Mutex<Vec<Workspace>>,
+}
+
+impl fmt::Debug for CpuPass<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CpuPass").field("kernels", &self.kernels).finish_non_exhaustive()
+    }
+}
+
+impl Pass<Cpu> for CpuPass<'_> {
+    fn embed(&mut self, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::embed(self, batch)
+    }
+
+    fn normalise(&mut self, norm: Norm, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::normalise(self, norm, batch)
+    }
+
+    fn project(
+        &mut self,
+        layer: usize,
+        projection: Projection,
+        outputs: Range<usize>,
+        batch: Batch<'_, '_, Cpu>,
+    ) -> Result<(), BackendError> {
+        ops::project(self, layer, projection, outputs, batch)
+    }
+
+    fn attend(&mut self, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::attend(self, layer, batch)
+    }
+
+    fn gate(&mut self, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::gate(self, batch)
+    }
+
+    fn head(&mut self, logits: Logits<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::head(self, logits, batch)
+    }
+
+    fn hidden(&mut self, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::hidden(self, batch);
+        Ok(())
+    }
+
+    fn export(
+        &mut self,
+        layer: usize,
+        pages: &[Arc<Page>],
+        positions: usize,
+        outbox: &mut Outbox,
+    ) -> Result<(), BackendError> {
+        let config = self.file.config();
+        let first = HeadLayout::first(config, layer);
+        let words = &mut outbox.values[..positions * config.kv_heads * first.entry_words()];
+        for (index, entry) in words.chunks_exact_mut(first.entry_words()).enumerate() {
+            let (position, head) = (index / config.kv_heads, index % config.kv_heads);
+            pages[position / PAGE].export(first.after(head), position % PAGE, entry);
+        }
+        Ok(())
+    }
+
+    fn collect<'a>(&mut self, outbox: &'a mut Outbox) -> Result<Poll<Delivery<'a>>, BackendError> {
+        Ok(Poll::Ready(Delivery { values: &outbox.values, saturation: &outbox.saturation }))
+    }
+
+    fn end(self) -> Result<(), BackendError> {
+        lock(self.home).push(self.workspace);
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! The loops that a tier replaces. `reference` defines what each computes.
+
+mod reference;
+#[cfg(target_arch = "x86_64")]
+mod simd;
+#[cfg(test)]
+mod tests;
+mod tier;
+
+use std::fmt::Debug;
+
+use superslm_core::Scale;
+use superslm_format::PANEL;
+pub use tier::Kernel;
+
+use crate::page::HeadPages;
+
+/// One value for each row of a panel, or for each position of a page.
+pub(crate) type Lanes = [i32; PANEL];
+
+/// The most panels in one call of [`Kernels::product`].
+pub(crate) const MAX_PANELS: usize = 4;
+/// The most queries that share a pass over K/V.
+pub(crate) const MAX_QUERIES: usize = 4;
+
+/// Quantised values to multiply: four narrow codes a word, or two wide ones.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Codes<'a> {
+    /// No narrow code is -128.
+    pub(crate) words: &'a [i32],
+    /// The sum of the narrow codes, for instructions that need their other factor unsigned.
+    pub(crate) sum: i32,
+}
+
+/// What turns one row's exact sums into activations.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rescale<'a> {
+    /// The step of the row's codes, times two to the result's binary point.
+    pub(crate) step: Scale,
+    /// A bias or the residual stream, for every output of the product.
+    pub(crate) addend: Option<&'a [i32]>,
+}
+
+/// The scales of one panel of weights.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PanelScales<'a> {
+    pub(crate) index: usize,
+    pub(crate) scales: &'a [u16; PANEL],
+    pub(crate) exponent: i32,
+}
+
+/// Every slice is whole [`Lanes`] long. A returned `u32` that is not a peak counts clamps.
+pub(crate) trait Kernels: Debug + Send + Sync {
+    /// The largest magnitude.
+    fn peak(&self, values: &[i32]) -> u32;
+    fn largest(&self, values: &[i32]) -> i32;
+    fn shift(&self, from: &[i32], exponent: i32, to: &mut [i32]);
+    fn multiply(&self, values: &mut [i32], factors: &[i32], shift: u32);
+    fn scale(&self, values: &mut [i32], factor: i32, shift: u32);
+    fn scale_clamped(&self, values: &mut [i32], factor: i32, shift: u32) -> u32;
+    fn sum_squares(&self, values: &[i32], shift: u32) -> i32;
+    fn silu(&self, from: &[i32], to: &mut [i32]);
+    /// RoPE on one head; the result is halved.
+    fn rotate(&self, head: &mut [i32], table: &[i32]);
+    /// Shifts by `exponent`, applies the Hadamard transform to each block, and returns the peak.
+    fn transform(&self, values: &mut [i32], exponent: i32) -> u32;
+    /// Stores values that fit 8 bits, and returns their sum.
+    fn narrow(&self, from: &[i32], to: &mut [i8]) -> i32;
+    /// Shifts by `exponent` and stores 16 bits, saturating.
+    fn narrow_wide(&self, from: &[i32], exponent: i32, to: &mut [i16]);
+
+    /// How many panels suit one call of [`product`](Self::product) with this many inputs: 1, 2 or 4.
+    fn panels_at_once(&self, inputs: usize) -> usize;
+    /// The exact sums of whole `panels` with each input, to `sums[panel * inputs.len() + input]`.
+    fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]);
+    /// Turns one panel's sums, for each row, into activations.
+    fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
+
+    /// The exact product of each query with each key, to `dots[query * pages.count() + page]`.
+    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]);
+    /// Turns one query's products into scores.
+    fn score(&self, dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32;
+    /// Turns scores into exponentials times value steps; returns the exponentials' sum and the results' peak.
+    fn weigh(&self, scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);
+    /// Adds each query's weighted values to `sums[query * head_dim..]`, for 32 pages at most.
+    fn mix(&self, pages: HeadPages<'_>, weights: &[&[i16]], sums: &mut [i32]);
+}

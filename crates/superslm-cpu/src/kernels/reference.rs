@@ -1,0 +1,154 @@
+use bytemuck::cast_slice;
+use superslm_core::PAGE;
+use superslm_core::curves::{exp2_negative, silu};
+use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
+use superslm_format::{BLOCK, PANEL, QUAD};
+
+use super::{Codes, Kernels, Lanes, PanelScales, Rescale};
+use crate::page::{HeadPages, value_index};
+
+/// The scalar tier.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Reference;
+
+/// A panel, which keeps `N` columns of each row side by side, times an input.
+fn panel_sums<T: Copy + Into<i32>, const N: usize>(panel: &[T], input: &[T]) -> Lanes {
+    let mut sums = [0; PANEL];
+    for (rows, input) in panel.as_chunks::<N>().0.as_chunks::<PANEL>().0.iter().zip(input.as_chunks::<N>().0) {
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            *sum += row.iter().zip(input).map(|(&a, &b)| a.into() * b.into()).sum::<i32>();
+        }
+    }
+    sums
+}
+
+impl Kernels for Reference {
+    fn peak(&self, values: &[i32]) -> u32 {
+        values.iter().map(|value| value.unsigned_abs()).max().unwrap_or(0)
+    }
+
+    fn largest(&self, values: &[i32]) -> i32 {
+        values.iter().copied().max().unwrap_or(i32::MIN)
+    }
+
+    fn shift(&self, from: &[i32], exponent: i32, to: &mut [i32]) {
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = fixed::shift(from, exponent));
+    }
+
+    fn multiply(&self, values: &mut [i32], factors: &[i32], shift: u32) {
+        values.iter_mut().zip(factors).for_each(|(value, &factor)| *value = mul_shift(*value, factor, shift));
+    }
+
+    fn scale(&self, values: &mut [i32], factor: i32, shift: u32) {
+        values.iter_mut().for_each(|value| *value = mul_shift(*value, factor, shift));
+    }
+
+    fn scale_clamped(&self, values: &mut [i32], factor: i32, shift: u32) -> u32 {
+        let mut clamps = 0;
+        values.iter_mut().for_each(|value| *value = mul_shift_clamped(*value, factor, shift, &mut clamps));
+        clamps
+    }
+
+    fn sum_squares(&self, values: &[i32], shift: u32) -> i32 {
+        values.iter().map(|&value| mul_shift(value, value, shift)).sum()
+    }
+
+    fn silu(&self, from: &[i32], to: &mut [i32]) {
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = silu(from));
+    }
+
+    fn rotate(&self, head: &mut [i32], table: &[i32]) {
+        let half = head.len() / 2;
+        for index in 0..half {
+            let (x, y, cos, sin) = (head[index], head[half + index], table[index], table[half + index]);
+            head[index] = mul_shift(x, cos, 31) - mul_shift(y, sin, 31);
+            head[half + index] = mul_shift(y, cos, 31) + mul_shift(x, sin, 31);
+        }
+    }
+
+    fn transform(&self, values: &mut [i32], exponent: i32) -> u32 {
+        values.iter_mut().for_each(|value| *value = fixed::shift(*value, exponent));
+        for distance in (0..BLOCK.ilog2()).map(|stage| 1 << stage) {
+            for (low, high) in values.chunks_exact_mut(2 * distance).map(|pairs| pairs.split_at_mut(distance)) {
+                low.iter_mut().zip(high).for_each(|(a, b)| (*a, *b) = (*a + *b, *a - *b));
+            }
+        }
+        self.peak(values)
+    }
+
+    fn narrow(&self, from: &[i32], to: &mut [i8]) -> i32 {
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = from as i8);
+        from.iter().sum()
+    }
+
+    fn narrow_wide(&self, from: &[i32], exponent: i32, to: &mut [i16]) {
+        for (to, &from) in to.iter_mut().zip(from) {
+            *to = fixed::shift(from, exponent).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+        }
+    }
+
+    fn panels_at_once(&self, _inputs: usize) -> usize {
+        1
+    }
+
+    fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
+        let panels = panels.chunks_exact(inputs[0].words.len() * QUAD * PANEL);
+        for (panel, sums) in panels.zip(sums.chunks_exact_mut(inputs.len())) {
+            for (input, sums) in inputs.iter().zip(sums) {
+                *sums = panel_sums::<i8, QUAD>(panel, cast_slice(input.words));
+            }
+        }
+    }
+
+    fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]) {
+        for ((row, sums), clamps) in rows.iter().zip(sums).zip(clamps) {
+            let shift = shift_for(panel.exponent + row.step.exponent());
+            for (lane, (sum, &scale)) in sums.iter_mut().zip(panel.scales).enumerate() {
+                let term = mul_shift_clamped(*sum, i32::from(scale) * row.step.mantissa(), shift, clamps);
+                *sum = add_clamped(term, row.addend.map_or(0, |addend| addend[panel.index * PANEL + lane]), clamps);
+            }
+        }
+    }
+
+    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]) {
+        for (query, dots) in queries.iter().zip(dots.chunks_exact_mut(pages.count())) {
+            for (page, dots) in dots.iter_mut().enumerate() {
+                let keys = pages.get(page).keys;
+                *dots = if pages.layout.wide {
+                    panel_sums::<i16, 2>(cast_slice(keys), cast_slice(query.words))
+                } else {
+                    panel_sums::<i8, QUAD>(cast_slice(keys), cast_slice(query.words))
+                };
+            }
+        }
+    }
+
+    fn score(&self, dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32 {
+        let mut clamps = 0;
+        for (dot, &step) in dots.iter_mut().zip(key_steps) {
+            *dot = mul_shift_clamped(*dot, mul_shift(step, query_mantissa, 15), shift, &mut clamps);
+        }
+        clamps
+    }
+
+    fn weigh(&self, scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32) {
+        let mut total = 0;
+        for (score, &step) in scores.iter_mut().zip(value_steps) {
+            let exponential = exp2_negative(largest.abs_diff(*score));
+            total += exponential as u64;
+            *score = mul_shift(exponential, step, shift);
+        }
+        (total, self.peak(scores))
+    }
+
+    fn mix(&self, pages: HeadPages<'_>, weights: &[&[i16]], sums: &mut [i32]) {
+        for (weights, sums) in weights.iter().zip(sums.chunks_exact_mut(pages.layout.head_dim)) {
+            for (position, &weight) in weights[..pages.count() * PAGE].iter().enumerate() {
+                let values = pages.get(position / PAGE).values;
+                for (element, sum) in sums.iter_mut().enumerate() {
+                    *sum += i32::from(weight) * i32::from(values[value_index(position % PAGE, element)]);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::{Simd, instructions};
+use crate::kernels::{Kernels, Lanes};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub(crate) fn detect() -> Option<&'static dyn Kernels> {
+        is_x86_feature_detected!("avx2").then_some(&Self(()))
+    }
+}
+
+type Vector = [__m256i; 2];
+
+/// Evaluates an expression for each half of the named vectors.
+macro_rules! halves {
+    ($($vector:ident),* => $expression:expr) => {
+        [{ $(let $vector = $vector[0];)* $expression }, { $(let $vector = $vector[1];)* $expression }]
+    };
+}
+
+impl Simd for Avx2 {
+    type Vector = Vector;
+    /// The weights, and their magnitudes.
+    type Quads = (Vector, Vector);
+
+    const ACCUMULATORS: usize = 4;
+    const TILE_ROWS: usize = 4;
+    const QUAD_OFFSET: i32 = 0;
+
+    #[inline(always)]
+    fn enter<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2")]
+        fn enabled<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: only `detect` makes an `Avx2`, on a CPU that has it.
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    fn load(self, from: &Lanes) -> Vector {
+        cast(*from)
+    }
+
+    #[inline(always)]
+    fn lanes(self, vector: Vector) -> Lanes {
+        cast(vector)
+    }
+
+    instructions! {
+        fn splat(self, value: i32) -> Vector { [_mm256_set1_epi32(value); 2] }
+        fn add(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_add_epi32(a, b)) }
+        fn sub(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_sub_epi32(a, b)) }
+        fn mul(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_mullo_epi32(a, b)) }
+        fn max(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_max_epi32(a, b)) }
+        fn and(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_and_si256(a, b)) }
+        fn or(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_or_si256(a, b)) }
+        fn abs(self, a: Vector) -> Vector { halves!(a => _mm256_abs_epi32(a)) }
+        fn shr_each(self, a: Vector, counts: Vector) -> Vector { halves!(a, counts => _mm256_srlv_epi32(a, counts)) }
+        fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
+
+        fn shl(self, a: Vector, count: u32) -> Vector {
+            halves!(a => _mm256_sllv_epi32(a, _mm256_set1_epi32(count as i32)))
+        }
+
+        fn shr(self, a: Vector, count: u32) -> Vector {
+            halves!(a => _mm256_srav_epi32(a, _mm256_set1_epi32(count as i32)))
+        }
+
+        fn shr_unsigned(self, a: Vector, count: u32) -> Vector {
+            self.shr_each(a, self.splat(count as i32))
+        }
+
+        fn load_u16(self, from: &[u16; 16]) -> Vector {
+            let from: [__m128i; 2] = cast(*from);
+            halves!(from => _mm256_cvtepu16_epi32(from))
+        }
+
+        fn to_i8(self, vector: Vector) -> [i8; 16] {
+            let [low, high] = cast(self.to_i16(vector));
+            cast(_mm_packs_epi16(low, high))
+        }
+
+        fn to_i16(self, vector: Vector) -> [i16; 16] {
+            cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi32(vector[0], vector[1])))
+        }
+
+        fn mul_shift(self, a: Vector, b: Vector, shift: u32) -> Vector {
+            // There is no 64-bit arithmetic shift, so at most 32 bits go at first and the rest afterwards.
+            let first = i64::from(shift.min(32));
+            let half = _mm256_set1_epi64x(1 << (shift - 1));
+            let merged = halves!(a, b => {
+                let even = _mm256_mul_epi32(a, b);
+                let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
+                _mm256_blend_epi32::<0xaa>(
+                    _mm256_srlv_epi64(_mm256_add_epi64(even, half), _mm256_set1_epi64x(first)),
+                    _mm256_sllv_epi64(_mm256_add_epi64(odd, half), _mm256_set1_epi64x(32 - first)),
+                )
+            });
+            self.shr(merged, shift.saturating_sub(32))
+        }
+
+        fn is_zero(self, a: Vector) -> bool {
+            let both = _mm256_or_si256(a[0], a[1]);
+            _mm256_testz_si256(both, both) == 1
+        }
+
+        fn hadamard(self, a: Vector) -> Vector {
+            let [low, high] = halves!(a => {
+                let signs = _mm256_setr_epi32(1, -1, 1, -1, 1, -1, 1, -1);
+                let a = _mm256_add_epi32(_mm256_shuffle_epi32::<0xb1>(a), _mm256_sign_epi32(a, signs));
+                let signs = _mm256_setr_epi32(1, 1, -1, -1, 1, 1, -1, -1);
+                let a = _mm256_add_epi32(_mm256_shuffle_epi32::<0x4e>(a), _mm256_sign_epi32(a, signs));
+                let signs = _mm256_setr_epi32(1, 1, 1, 1, -1, -1, -1, -1);
+                _mm256_add_epi32(_mm256_permute2x128_si256::<1>(a, a), _mm256_sign_epi32(a, signs))
+            });
+            [_mm256_add_epi32(low, high), _mm256_sub_epi32(low, high)]
+        }
+
+        fn load_quads(self, from: &[i8; 64]) -> Self::Quads {
+            let weights: Vector = cast(*from);
+            (weights, halves!(weights => _mm256_abs_epi8(weights)))
+        }
+
+        fn dot_quads(self, sums: Vector, quads: Self::Quads, input: i32) -> Vector {
+            // The weight's sign moves to the input. A pair is then at most 2 * 128 * 127, and `maddubs` is exact.
+            let ((weights, magnitudes), input) = (quads, _mm256_set1_epi32(input));
+            halves!(sums, weights, magnitudes => {
+                let pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(input, weights));
+                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+            })
+        }
+
+        fn widen_pairs(self, from: &[i8; 32]) -> Vector {
+            let from: [__m128i; 2] = cast(*from);
+            halves!(from => _mm256_cvtepi8_epi16(from))
+        }
+
+        fn dot_pairs(self, sums: Vector, pairs: Vector, input: i32) -> Vector {
+            halves!(sums, pairs => _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi32(input))))
+        }
+    }
+}

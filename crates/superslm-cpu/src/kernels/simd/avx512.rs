@@ -1,0 +1,100 @@
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::{Simd, instructions};
+use crate::kernels::{Kernels, Lanes};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Avx512(());
+
+impl Avx512 {
+    pub(crate) fn detect() -> Option<&'static dyn Kernels> {
+        let present = is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512vnni");
+        present.then_some(&Self(()))
+    }
+}
+
+type Vector = __m512i;
+
+impl Simd for Avx512 {
+    type Vector = Vector;
+    /// The weights with their top bits flipped, since `dpbusd` needs one factor unsigned.
+    type Quads = Vector;
+
+    const ACCUMULATORS: usize = 16;
+    const TILE_ROWS: usize = 8;
+    const QUAD_OFFSET: i32 = 128;
+
+    #[inline(always)]
+    fn enter<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+        fn enabled<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: only `detect` makes an `Avx512`, on a CPU that has these.
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    fn load(self, from: &Lanes) -> Vector {
+        cast(*from)
+    }
+
+    #[inline(always)]
+    fn lanes(self, vector: Vector) -> Lanes {
+        cast(vector)
+    }
+
+    instructions! {
+        fn splat(self, value: i32) -> Vector { _mm512_set1_epi32(value) }
+        fn load_u16(self, from: &[u16; 16]) -> Vector { _mm512_cvtepu16_epi32(cast(*from)) }
+        fn to_i8(self, vector: Vector) -> [i8; 16] { cast(_mm512_cvtsepi32_epi8(vector)) }
+        fn to_i16(self, vector: Vector) -> [i16; 16] { cast(_mm512_cvtsepi32_epi16(vector)) }
+        fn add(self, a: Vector, b: Vector) -> Vector { _mm512_add_epi32(a, b) }
+        fn sub(self, a: Vector, b: Vector) -> Vector { _mm512_sub_epi32(a, b) }
+        fn mul(self, a: Vector, b: Vector) -> Vector { _mm512_mullo_epi32(a, b) }
+        fn max(self, a: Vector, b: Vector) -> Vector { _mm512_max_epi32(a, b) }
+        fn and(self, a: Vector, b: Vector) -> Vector { _mm512_and_si512(a, b) }
+        fn or(self, a: Vector, b: Vector) -> Vector { _mm512_or_si512(a, b) }
+        fn abs(self, a: Vector) -> Vector { _mm512_abs_epi32(a) }
+        fn shl(self, a: Vector, count: u32) -> Vector { _mm512_sllv_epi32(a, self.splat(count as i32)) }
+        fn shr(self, a: Vector, count: u32) -> Vector { _mm512_srav_epi32(a, self.splat(count as i32)) }
+        fn shr_unsigned(self, a: Vector, count: u32) -> Vector { self.shr_each(a, self.splat(count as i32)) }
+        fn shr_each(self, a: Vector, counts: Vector) -> Vector { _mm512_srlv_epi32(a, counts) }
+        fn is_zero(self, a: Vector) -> bool { _mm512_test_epi32_mask(a, a) == 0 }
+        fn load_quads(self, from: &[i8; 64]) -> Vector { _mm512_xor_si512(cast(*from), _mm512_set1_epi8(i8::MIN)) }
+        fn widen_pairs(self, from: &[i8; 32]) -> Vector { _mm512_cvtepi8_epi16(cast(*from)) }
+        fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
+
+        fn mul_shift(self, a: Vector, b: Vector, shift: u32) -> Vector {
+            let (half, shift) = (_mm512_set1_epi64(1 << (shift - 1)), _mm512_set1_epi64(shift.into()));
+            let even = _mm512_mul_epi32(a, b);
+            let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xf5>(a), _mm512_shuffle_epi32::<0xf5>(b));
+            let even = _mm512_srav_epi64(_mm512_add_epi64(even, half), shift);
+            let odd = _mm512_srav_epi64(_mm512_add_epi64(odd, half), shift);
+            _mm512_mask_shuffle_epi32::<0xa0>(even, 0xaaaa, odd)
+        }
+
+        fn hadamard(self, a: Vector) -> Vector {
+            let other = _mm512_shuffle_epi32::<0xb1>(a);
+            let a = _mm512_mask_sub_epi32(self.add(a, other), 0xaaaa, other, a);
+            let other = _mm512_shuffle_epi32::<0x4e>(a);
+            let a = _mm512_mask_sub_epi32(self.add(a, other), 0xcccc, other, a);
+            let other = _mm512_shuffle_i32x4::<0xb1>(a, a);
+            let a = _mm512_mask_sub_epi32(self.add(a, other), 0xf0f0, other, a);
+            let other = _mm512_shuffle_i32x4::<0x4e>(a, a);
+            _mm512_mask_sub_epi32(self.add(a, other), 0xff00, other, a)
+        }
+
+        fn dot_quads(self, sums: Vector, quads: Vector, input: i32) -> Vector {
+            _mm512_dpbusd_epi32(sums, quads, self.splat(input))
+        }
+
+        fn dot_pairs(self, sums: Vector, pairs: Vector, input: i32) -> Vector {
+            _mm512_dpwssd_epi32(sums, pairs, self.splat(input))
+        }
+    }
+}

@@ -1,0 +1,188 @@
+use superslm_core::curves::{HALVING, LOG2_E, LOG2_E_SHIFT, RECIPROCAL};
+use superslm_core::fixed::SCORE_POINT;
+use superslm_format::{BLOCK, PANEL};
+
+use super::{Simd, vectors, vectors_mut};
+use crate::kernels::Kernels;
+use crate::kernels::reference::Reference;
+
+#[inline(always)]
+pub(super) fn largest_lane<S: Simd>(simd: S, vector: S::Vector) -> i32 {
+    let mut largest = i32::MIN;
+    for lane in simd.lanes(vector) {
+        largest = largest.max(lane);
+    }
+    largest
+}
+
+#[inline(always)]
+fn sum_lanes<S: Simd>(simd: S, vector: S::Vector) -> i32 {
+    let mut sum = 0i32;
+    for lane in simd.lanes(vector) {
+        sum = sum.wrapping_add(lane);
+    }
+    sum
+}
+
+#[inline(always)]
+fn shifted<S: Simd>(simd: S, value: S::Vector, exponent: i32) -> S::Vector {
+    let count = exponent.unsigned_abs();
+    if exponent >= 0 {
+        return simd.shl(value, count);
+    }
+    // Half of a value, rounded up, is the value less its half rounded down.
+    let doubled = simd.shr(value, count - 1);
+    simd.sub(doubled, simd.shr(doubled, 1))
+}
+
+/// Zero in the lanes where `mul_shift(a, b, shift)` is surely within 2^29. The rest are left to the reference.
+#[inline(always)]
+pub(super) fn may_clamp<S: Simd>(simd: S, a: S::Vector, b: S::Vector, shift: u32) -> S::Vector {
+    match shift.checked_sub(3) {
+        Some(spare) => simd.shr(simd.abs(simd.mul_shift(a, b, 32)), spare.min(31)),
+        None => simd.splat(1),
+    }
+}
+
+#[inline(always)]
+fn polynomial<S: Simd>(simd: S, coefficients: &[i32], x: S::Vector, point: u32) -> S::Vector {
+    let mut sum = simd.splat(coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        sum = simd.add(simd.splat(coefficient), simd.shr(simd.mul(sum, x), point));
+    }
+    sum
+}
+
+#[inline(always)]
+pub(super) fn exp2_negative<S: Simd>(simd: S, distance: S::Vector) -> S::Vector {
+    let fraction = simd.and(distance, simd.splat((1 << SCORE_POINT) - 1));
+    let mantissa = simd.shl(polynomial(simd, &HALVING, fraction, SCORE_POINT as u32), 14);
+    simd.shr_each(mantissa, simd.shr_unsigned(distance, SCORE_POINT as u32))
+}
+
+#[inline(always)]
+pub(super) fn peak<S: Simd>(simd: S, values: &[i32]) -> u32 {
+    let mut peak = simd.splat(0);
+    for value in vectors(values) {
+        peak = simd.max(peak, simd.abs(simd.load(value)));
+    }
+    largest_lane(simd, peak) as u32
+}
+
+#[inline(always)]
+pub(super) fn largest<S: Simd>(simd: S, values: &[i32]) -> i32 {
+    let mut largest = simd.splat(i32::MIN);
+    for value in vectors(values) {
+        largest = simd.max(largest, simd.load(value));
+    }
+    largest_lane(simd, largest)
+}
+
+#[inline(always)]
+pub(super) fn shift<S: Simd>(simd: S, from: &[i32], exponent: i32, to: &mut [i32]) {
+    for (to, from) in vectors_mut(to).iter_mut().zip(vectors(from)) {
+        *to = simd.lanes(shifted(simd, simd.load(from), exponent));
+    }
+}
+
+#[inline(always)]
+pub(super) fn multiply<S: Simd>(simd: S, values: &mut [i32], factors: &[i32], shift: u32) {
+    for (value, factor) in vectors_mut(values).iter_mut().zip(vectors(factors)) {
+        *value = simd.lanes(simd.mul_shift(simd.load(value), simd.load(factor), shift));
+    }
+}
+
+#[inline(always)]
+pub(super) fn scale<S: Simd>(simd: S, values: &mut [i32], factor: i32, shift: u32) {
+    for value in vectors_mut(values) {
+        *value = simd.lanes(simd.mul_shift(simd.load(value), simd.splat(factor), shift));
+    }
+}
+
+#[inline(always)]
+pub(super) fn scale_clamped<S: Simd>(simd: S, values: &mut [i32], factor: i32, shift: u32) -> u32 {
+    let mut clamps = 0;
+    for value in vectors_mut(values) {
+        let (a, b) = (simd.load(value), simd.splat(factor));
+        if simd.is_zero(may_clamp(simd, a, b, shift)) {
+            *value = simd.lanes(simd.mul_shift(a, b, shift));
+        } else {
+            clamps += Reference.scale_clamped(value, factor, shift);
+        }
+    }
+    clamps
+}
+
+#[inline(always)]
+pub(super) fn sum_squares<S: Simd>(simd: S, values: &[i32], shift: u32) -> i32 {
+    let mut sum = simd.splat(0);
+    for value in vectors(values) {
+        let value = simd.load(value);
+        sum = simd.add(sum, simd.mul_shift(value, value, shift));
+    }
+    sum_lanes(simd, sum)
+}
+
+#[inline(always)]
+pub(super) fn silu<S: Simd>(simd: S, from: &[i32], to: &mut [i32]) {
+    // Three short loops: as one, the chain of multiplies is too long for the CPU to overlap its turns.
+    for (to, from) in vectors_mut(to).iter_mut().zip(vectors(from)) {
+        let distance = simd.mul_shift(simd.abs(simd.load(from)), simd.splat(LOG2_E), LOG2_E_SHIFT);
+        *to = simd.lanes(exp2_negative(simd, distance));
+    }
+    for to in vectors_mut(to) {
+        let decay = simd.load(to);
+        *to = simd.lanes(simd.mul_shift(decay, polynomial(simd, &RECIPROCAL, simd.shr(decay, 15), 15), 16));
+    }
+    for (to, from) in vectors_mut(to).iter_mut().zip(vectors(from)) {
+        let x = simd.load(from);
+        *to = simd.lanes(simd.sub(simd.max(x, simd.splat(0)), simd.mul_shift(simd.abs(x), simd.load(to), 30)));
+    }
+}
+
+#[inline(always)]
+pub(super) fn rotate<S: Simd>(simd: S, head: &mut [i32], table: &[i32]) {
+    let (head, table) = (vectors_mut(head), vectors(table));
+    let half = head.len() / 2;
+    for index in 0..half {
+        let (x, y) = (simd.load(&head[index]), simd.load(&head[half + index]));
+        let (cos, sin) = (simd.load(&table[index]), simd.load(&table[half + index]));
+        head[index] = simd.lanes(simd.sub(simd.mul_shift(x, cos, 31), simd.mul_shift(y, sin, 31)));
+        head[half + index] = simd.lanes(simd.add(simd.mul_shift(y, cos, 31), simd.mul_shift(x, sin, 31)));
+    }
+}
+
+#[inline(always)]
+pub(super) fn transform<S: Simd>(simd: S, values: &mut [i32], exponent: i32) -> u32 {
+    let mut peak = simd.splat(0);
+    for block in vectors_mut(values).as_chunks_mut::<{ BLOCK / PANEL }>().0 {
+        let mut quarters = [simd.splat(0); BLOCK / PANEL];
+        for (quarter, from) in quarters.iter_mut().zip(&*block) {
+            *quarter = simd.hadamard(shifted(simd, simd.load(from), exponent));
+        }
+        let [a, b, c, d] = quarters;
+        let [a, b, c, d] = [simd.add(a, b), simd.sub(a, b), simd.add(c, d), simd.sub(c, d)];
+        for (to, quarter) in block.iter_mut().zip([simd.add(a, c), simd.add(b, d), simd.sub(a, c), simd.sub(b, d)]) {
+            *to = simd.lanes(quarter);
+            peak = simd.max(peak, simd.abs(quarter));
+        }
+    }
+    largest_lane(simd, peak) as u32
+}
+
+#[inline(always)]
+pub(super) fn narrow<S: Simd>(simd: S, from: &[i32], to: &mut [i8]) -> i32 {
+    let mut sum = simd.splat(0);
+    for (to, from) in to.as_chunks_mut().0.iter_mut().zip(vectors(from)) {
+        *to = simd.to_i8(simd.load(from));
+        sum = simd.add(sum, simd.load(from));
+    }
+    sum_lanes(simd, sum)
+}
+
+#[inline(always)]
+pub(super) fn narrow_wide<S: Simd>(simd: S, from: &[i32], exponent: i32, to: &mut [i16]) {
+    for (to, from) in to.as_chunks_mut().0.iter_mut().zip(vectors(from)) {
+        *to = simd.to_i16(shifted(simd, simd.load(from), exponent));
+    }
+}

@@ -1,0 +1,141 @@
+//! The vector kernels, written once over sixteen 32-bit lanes. A tier supplies the instructions.
+//!
+//! Everything here is `inline(always)` and uses loops rather than iterator adaptors with closures: code that is not
+//! inlined into [`Simd::enter`] is compiled without the tier's instructions.
+
+#![allow(clippy::needless_range_loop, reason = "counted loops over constants unroll into registers")]
+
+mod attention;
+mod avx2;
+mod avx512;
+mod elementwise;
+mod product;
+
+use std::fmt::Debug;
+
+pub(super) use avx2::Avx2;
+pub(super) use avx512::Avx512;
+
+use super::{Codes, Kernels, Lanes, MAX_PANELS, PanelScales, Rescale};
+use crate::page::HeadPages;
+
+/// An instruction set. Holding a value of the type proves that the CPU has it.
+///
+/// Lane arithmetic wraps, and shift counts are below 32.
+pub(super) trait Simd: Debug + Copy + Send + Sync {
+    /// Sixteen `i32`.
+    type Vector: Copy;
+    /// Sixteen times four int8 weights, ready for [`dot_quads`](Self::dot_quads).
+    type Quads: Copy;
+
+    /// Vectors of sums that fit in registers beside a product's other needs.
+    const ACCUMULATORS: usize;
+    /// The most inputs in a tile of a product.
+    const TILE_ROWS: usize;
+    /// What [`load_quads`](Self::load_quads) adds to each weight.
+    const QUAD_OFFSET: i32;
+
+    /// Runs `work` in a function that is compiled with these instructions.
+    fn enter<T>(self, work: impl FnOnce() -> T) -> T;
+
+    fn splat(self, value: i32) -> Self::Vector;
+    fn load(self, from: &Lanes) -> Self::Vector;
+    fn load_u16(self, from: &[u16; 16]) -> Self::Vector;
+    fn lanes(self, vector: Self::Vector) -> Lanes;
+    /// Saturates.
+    fn to_i8(self, vector: Self::Vector) -> [i8; 16];
+    /// Saturates.
+    fn to_i16(self, vector: Self::Vector) -> [i16; 16];
+
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn abs(self, a: Self::Vector) -> Self::Vector;
+    fn shl(self, a: Self::Vector, count: u32) -> Self::Vector;
+    fn shr(self, a: Self::Vector, count: u32) -> Self::Vector;
+    fn shr_unsigned(self, a: Self::Vector, count: u32) -> Self::Vector;
+    /// Unsigned, each lane by its own count; a count past 31 gives zero.
+    fn shr_each(self, a: Self::Vector, counts: Self::Vector) -> Self::Vector;
+    /// The low 32 bits of [`superslm_core::fixed::mul_shift`].
+    fn mul_shift(self, a: Self::Vector, b: Self::Vector, shift: u32) -> Self::Vector;
+    fn is_zero(self, a: Self::Vector) -> bool;
+    /// The Hadamard transform of the sixteen lanes.
+    fn hadamard(self, a: Self::Vector) -> Self::Vector;
+
+    fn load_quads(self, from: &[i8; 64]) -> Self::Quads;
+    /// Adds to each lane its four weights times the four codes of `input`, none of which is -128.
+    fn dot_quads(self, sums: Self::Vector, quads: Self::Quads, input: i32) -> Self::Vector;
+    /// Two 16-bit values a lane.
+    fn widen_pairs(self, from: &[i8; 32]) -> Self::Vector;
+    /// Adds to each lane its two 16-bit values times the two of `input`.
+    fn dot_pairs(self, sums: Self::Vector, pairs: Self::Vector, input: i32) -> Self::Vector;
+
+    /// Asks for a cache line. The address need not be valid.
+    fn prefetch(self, address: *const i8);
+}
+
+/// Defines methods of [`Simd`] whose bodies are intrinsics that touch no memory.
+macro_rules! instructions {
+    ($(fn $name:ident($proof:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe, reason = "some methods only call others")]
+        fn $name($proof $(, $argument: $type)*) -> $result {
+            // SAFETY: the intrinsics need nothing but their CPU features, which holding `self` proves.
+            unsafe { $body }
+        }
+    )*};
+}
+use instructions;
+
+/// Forwards each kernel to the function of its name, inside the tier's instructions.
+macro_rules! forward {
+    ($($module:ident::$name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        fn $name(&self, $($argument: $type),*) $(-> $result)? {
+            let simd = *self;
+            simd.enter(#[inline(always)] move || $module::$name(simd, $($argument),*))
+        }
+    )*};
+}
+
+impl<S: Simd> Kernels for S {
+    forward! {
+        elementwise::peak(values: &[i32]) -> u32;
+        elementwise::largest(values: &[i32]) -> i32;
+        elementwise::shift(from: &[i32], exponent: i32, to: &mut [i32]);
+        elementwise::multiply(values: &mut [i32], factors: &[i32], shift: u32);
+        elementwise::scale(values: &mut [i32], factor: i32, shift: u32);
+        elementwise::scale_clamped(values: &mut [i32], factor: i32, shift: u32) -> u32;
+        elementwise::sum_squares(values: &[i32], shift: u32) -> i32;
+        elementwise::silu(from: &[i32], to: &mut [i32]);
+        elementwise::rotate(head: &mut [i32], table: &[i32]);
+        elementwise::transform(values: &mut [i32], exponent: i32) -> u32;
+        elementwise::narrow(from: &[i32], to: &mut [i8]) -> i32;
+        elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
+        product::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
+        attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]);
+        attention::score(dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32;
+        attention::weigh(scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);
+        attention::mix(pages: HeadPages<'_>, weights: &[&[i16]], sums: &mut [i32]);
+    }
+
+    fn panels_at_once(&self, inputs: usize) -> usize {
+        1 << (S::ACCUMULATORS / inputs.min(S::TILE_ROWS)).min(MAX_PANELS).ilog2()
+    }
+
+    fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
+        product::product(*self, panels, inputs, sums);
+    }
+}
+
+#[inline(always)]
+fn vectors(values: &[i32]) -> &[Lanes] {
+    values.as_chunks().0
+}
+
+#[inline(always)]
+fn vectors_mut(values: &mut [i32]) -> &mut [Lanes] {
+    values.as_chunks_mut().0
+}

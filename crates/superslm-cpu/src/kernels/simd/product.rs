@@ -1,0 +1,127 @@
+use superslm_core::fixed::shift_for;
+use superslm_format::{PANEL, QUAD};
+
+use super::elementwise::may_clamp;
+use super::{Simd, vectors};
+use crate::kernels::reference::Reference;
+use crate::kernels::{Codes, Kernels, Lanes, PanelScales, Rescale};
+
+/// One quad of columns of a panel: a cache line.
+pub(super) type Line = [i8; PANEL * QUAD];
+
+/// Memory to ask for while a tile is computed: for each line read, the address moves on by `stride`.
+#[derive(Clone, Copy)]
+pub(super) struct Prefetch {
+    pub(super) address: *const i8,
+    pub(super) stride: usize,
+}
+
+/// The exact sums of `P` consecutive panels with `R` inputs, held in registers.
+#[inline(always)]
+pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
+    simd: S,
+    lines: &[Line],
+    inputs: &[Codes<'_>],
+    mut ahead: Prefetch,
+) -> [[S::Vector; R]; P] {
+    let length = inputs[0].words.len();
+    let mut sums = [[simd.splat(0); R]; P];
+    let (mut panels, mut words) = ([&lines[..length]; P], [inputs[0].words; R]);
+    for row in 0..R {
+        words[row] = &inputs[row].words[..length];
+        for panel in 0..P {
+            panels[panel] = &lines[panel * length..][..length];
+            sums[panel][row] = simd.splat(-S::QUAD_OFFSET * inputs[row].sum);
+        }
+    }
+    for index in 0..length {
+        for panel in 0..P {
+            simd.prefetch(ahead.address.wrapping_add(panel * length * size_of::<Line>()));
+            let quads = simd.load_quads(&panels[panel][index]);
+            for row in 0..R {
+                sums[panel][row] = simd.dot_quads(sums[panel][row], quads, words[row][index]);
+            }
+        }
+        ahead.address = ahead.address.wrapping_add(ahead.stride);
+    }
+    sums
+}
+
+type StoreTile<S> = fn(S, &[Line], &[Codes<'_>], Prefetch, &mut [Lanes], usize);
+
+/// One tile, in a function of its own so that it has every register.
+#[inline(never)]
+fn store_tile<S: Simd, const P: usize, const R: usize>(
+    simd: S,
+    lines: &[Line],
+    inputs: &[Codes<'_>],
+    ahead: Prefetch,
+    sums: &mut [Lanes],
+    sums_a_panel: usize,
+) {
+    simd.enter(
+        #[inline(always)]
+        move || {
+            for (panel, rows) in tile::<S, P, R>(simd, lines, inputs, ahead).into_iter().enumerate() {
+                for (row, vector) in rows.into_iter().enumerate() {
+                    sums[panel * sums_a_panel + row] = simd.lanes(vector);
+                }
+            }
+        },
+    );
+}
+
+/// Runs `P` panels past every input, a tile of rows at a time.
+fn sweep<S: Simd, const P: usize>(simd: S, lines: &[Line], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
+    // The tiles share the fetching of the next panels, so that memory is never idle and never hurried.
+    let stride = size_of::<Line>().div_ceil(inputs.len().div_ceil(S::TILE_ROWS));
+    let mut ahead = Prefetch { address: lines.as_ptr_range().end.cast(), stride };
+    let mut done = 0;
+    while done < inputs.len() {
+        let (rest, sums) = (&inputs[done..], &mut sums[done..]);
+        let (rows, store): (usize, StoreTile<S>) = match rest.len() {
+            8.. if S::TILE_ROWS >= 8 => (8, store_tile::<S, P, 8>),
+            4.. => (4, store_tile::<S, P, 4>),
+            3 => (3, store_tile::<S, P, 3>),
+            2 => (2, store_tile::<S, P, 2>),
+            _ => (1, store_tile::<S, P, 1>),
+        };
+        store(simd, lines, rest, ahead, sums, inputs.len());
+        ahead.address = ahead.address.wrapping_add(stride * rest[0].words.len());
+        done += rows;
+    }
+}
+
+pub(super) fn product<S: Simd>(simd: S, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
+    let lines: &[Line] = panels.as_chunks().0;
+    match lines.len() / inputs[0].words.len() {
+        1 => sweep::<S, 1>(simd, lines, inputs, sums),
+        2 => sweep::<S, 2>(simd, lines, inputs, sums),
+        4 => sweep::<S, 4>(simd, lines, inputs, sums),
+        count => unreachable!("{count} panels at once"),
+    }
+}
+
+#[inline(always)]
+pub(super) fn rescale<S: Simd>(
+    simd: S,
+    panel: PanelScales<'_>,
+    rows: &[Rescale<'_>],
+    sums: &mut [Lanes],
+    clamps: &mut [u32],
+) {
+    let scales = simd.load_u16(panel.scales);
+    for (index, (row, lanes)) in rows.iter().zip(sums).enumerate() {
+        let shift = shift_for(panel.exponent + row.step.exponent());
+        let (sum, factor) = (simd.load(lanes), simd.mul(scales, simd.splat(row.step.mantissa())));
+        let mut result = simd.mul_shift(sum, factor, shift);
+        if let Some(addend) = row.addend {
+            result = simd.add(result, simd.load(&vectors(addend)[panel.index]));
+        }
+        if simd.is_zero(simd.or(may_clamp(simd, sum, factor, shift), simd.shr(simd.abs(result), 30))) {
+            *lanes = simd.lanes(result);
+        } else {
+            Reference.rescale(panel, &[*row], std::slice::from_mut(lanes), &mut clamps[index..]);
+        }
+    }
+}

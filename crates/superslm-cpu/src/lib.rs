@@ -1,0 +1,21 @@
+//! The CPU backend of [SuperSLM](https://docs.rs/superslm): a scalar reference, SIMD tiers and the parallel-for.
+//!
+//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+
+#![deny(clippy::float_arithmetic)]
+
+mod aligned;
+mod backend;
+mod kernels;
+mod ops;
+mod page;
+mod parallel;
+mod quantise;
+mod row;
+mod workspace;
+
+pub use backend::{Cpu, CpuPass, Outbox};
+pub use kernels::Kernel;
+pub use page::Page;
+pub use parallel::{MAX_THREADS, ParallelFor, Threads};
+pub use row::Row;

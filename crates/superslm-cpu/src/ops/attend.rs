@@ -1,0 +1,137 @@
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use bytemuck::cast_slice_mut;
+use superslm_core::fixed::{ACTIVATION_POINT, STEP_POINT};
+use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, PAGE, Site};
+use superslm_format::{BLOCK, Config, Norm};
+
+use super::ACTIVATION_UNIT;
+use super::rows::each_row;
+use super::softmax::{MAX_HEAD_DIM, Query, attend_tile};
+use super::tally::Tally;
+use crate::kernels::{Codes, MAX_QUERIES};
+use crate::page::{Entry, HeadLayout, HeadPages};
+use crate::parallel::Disjoint;
+use crate::quantise::{normalise, quantise, quantise_transformed};
+use crate::{Cpu, CpuPass, Row};
+
+pub(crate) fn attend(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    let (kernels, config) = (pass.kernels, pass.file.config());
+    let layout = HeadLayout::first(config, layer);
+    quantise_heads(pass, layer, batch)?;
+    let [keys, values] = store(config, layout, batch);
+    let [scores, sums] = mix(pass, layout, batch)?;
+    each_row(pass, batch, |place, scratch| {
+        // The values were stored transformed, so their weighted sum is too.
+        let codes = &mut scratch[..config.query_width()];
+        let step = quantise_transformed(kernels, &place.row.mixed, ACTIVATION_UNIT, codes);
+        place.row.input.set(kernels, codes, Levels::Narrow, step);
+    })?;
+    keys.commit(Site::KeyStep, batch);
+    values.commit(Site::ValueStep, batch);
+    scores.commit(Site::Score, batch);
+    sums.commit(Site::Attention, batch);
+    Ok(())
+}
+
+/// Turns each head of Q, K and V into codes: per-head norm, RoPE, transform.
+fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    let (kernels, file, config) = (pass.kernels, pass.file, pass.file.config());
+    let gains = config.head_norms.then(|| [Norm::Query(layer), Norm::Key(layer)].map(|norm| file.gains(norm)));
+    let key_levels = if config.has_wide_keys(layer) { Levels::Wide } else { Levels::Narrow };
+    each_row(pass, batch, |place, scratch| {
+        let (rope, values) = (file.rope(place.position), &mut scratch[..config.head_dim]);
+        let Row { projected, head_codes, head_steps, .. } = place.row;
+        let heads = projected.chunks_exact(config.head_dim).zip(head_codes.chunks_exact_mut(config.head_dim / 2));
+        for (head, ((from, codes), (step, sum))) in heads.zip(head_steps).enumerate() {
+            let is_value = head >= config.heads + config.kv_heads;
+            let mut unit = ACTIVATION_UNIT;
+            match gains.filter(|_| !is_value).map(|gains| gains[usize::from(head >= config.heads)]) {
+                Some(gains) => unit = normalise(kernels, config, gains, (from, ACTIVATION_POINT), values),
+                None => values.copy_from_slice(from),
+            }
+            if !is_value {
+                kernels.rotate(values, rope);
+                unit = unit.times_power(1);
+            }
+            let levels = if is_value { Levels::Narrow } else { key_levels };
+            *step = quantise(kernels, values, unit, levels);
+            match levels {
+                Levels::Wide => kernels.narrow_wide(values, 0, cast_slice_mut(codes)),
+                _ => *sum = kernels.narrow(values, cast_slice_mut(codes)),
+            }
+        }
+    })
+}
+
+/// Copies each row's keys and values into its page, and counts their clamped steps.
+fn store(config: &Config, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> [Tally; 2] {
+    let tallies = [Tally::default(), Tally::default()];
+    for (index, segment) in batch.iter_mut().enumerate() {
+        let mut clamps = [0, 0];
+        for (position, row) in (segment.position..).zip(&*segment.rows) {
+            let page = Arc::get_mut(&mut segment.pages[position / PAGE]).expect("a page being written is not shared");
+            for head in 0..config.kv_heads {
+                let (key, value) = (config.heads + head, config.heads + config.kv_heads + head);
+                let entry = Entry {
+                    key_step: row.head_steps[key].0.to_fixed(STEP_POINT, &mut clamps[0]),
+                    value_step: row.head_steps[value].0.to_fixed(STEP_POINT, &mut clamps[1]),
+                    key: &row.head_codes[key * config.head_dim / 2..][..layout.key_words()],
+                    value: &row.head_codes[value * config.head_dim / 2..][..config.head_dim / 4],
+                };
+                page.store(layout.after(head), position % PAGE, entry);
+            }
+        }
+        tallies.iter().zip(clamps).for_each(|(tally, clamps)| tally.add(index, clamps));
+    }
+    tallies
+}
+
+/// Attends with every query, and counts the clamped scores and sums.
+///
+/// An item is a few queries of one sequence that share a key/value head, and so one pass over its pages.
+fn mix(pass: &mut CpuPass<'_>, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> Result<[Tally; 2], BackendError> {
+    let (kernels, config, workspace) = (pass.kernels, pass.file.config(), &pass.workspace);
+    let group = config.heads / config.kv_heads;
+    let mut rows = ArrayVec::<_, MAX_BATCH>::new();
+    let mut segments = ArrayVec::<_, MAX_BATCH>::new();
+    let mut items = 0;
+    for segment in batch {
+        let first_row = rows.len();
+        for (position, Row { head_codes, head_steps, mixed, .. }) in (segment.position..).zip(segment.rows.iter_mut()) {
+            rows.push((position, &**head_codes, &**head_steps, Disjoint::new(mixed)));
+        }
+        segments.push((items, first_row..rows.len(), &*segment.pages));
+        items += config.kv_heads * ((rows.len() - first_row) * group).div_ceil(MAX_QUERIES);
+    }
+
+    let tallies = [Tally::default(), Tally::default()];
+    pass.crew.run(&workspace.claims, items, &|worker, item| {
+        let segment = segments.partition_point(|&(first_item, ..)| first_item <= item) - 1;
+        let (first_item, row_range, pages) = &segments[segment];
+        let rows = &rows[row_range.clone()];
+        let tiles = (rows.len() * group).div_ceil(MAX_QUERIES);
+        let (kv_head, tile) = ((item - first_item) / tiles, (item - first_item) % tiles);
+        let members = (tile * MAX_QUERIES..rows.len() * group).take(MAX_QUERIES);
+        let members = members.map(|member| (&rows[member / group], kv_head * group + member % group));
+
+        let mut queries = ArrayVec::<_, MAX_QUERIES>::new();
+        for ((position, codes, steps, _), head) in members.clone() {
+            let words = &codes[head * config.head_dim / 2..][..layout.key_words()];
+            let (step, sum) = steps[head];
+            queries.push(Query { codes: Codes { words, sum }, step, positions: position + 1 });
+        }
+        let pages = HeadPages { pages, layout: layout.after(kv_head) };
+        let mut results = [0; MAX_QUERIES * MAX_HEAD_DIM];
+        let clamps = attend_tile(kernels, pages, &queries, &mut workspace.scratch(worker), &mut results);
+        tallies.iter().zip(clamps).for_each(|(tally, clamps)| tally.add(segment, clamps));
+        for (((.., mixed), head), result) in members.zip(results.chunks_exact(config.head_dim)) {
+            for (index, block) in result.as_chunks::<BLOCK>().0.iter().enumerate() {
+                // SAFETY: each item runs once, and no other item has this head of this row.
+                unsafe { mixed.write(head * config.head_dim + index * BLOCK, block) };
+            }
+        }
+    })?;
+    Ok(tallies)
+}

@@ -1,0 +1,15 @@
+//! The operations of the forward pass, over a batch, in terms of the kernels.
+
+mod attend;
+mod product;
+mod rows;
+mod softmax;
+mod tally;
+
+pub(crate) use attend::attend;
+pub(crate) use product::{head, project};
+pub(crate) use rows::{embed, gate, hidden, normalise};
+use superslm_core::Scale;
+use superslm_core::fixed::ACTIVATION_POINT;
+
+const ACTIVATION_UNIT: Scale = Scale::new(1, -ACTIVATION_POINT);

@@ -1,0 +1,164 @@
+//! The operations that multiply by weights.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+use superslm_core::fixed::{ACTIVATION_POINT, shift};
+use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site};
+use superslm_format::{Matrix, PANEL, Projection};
+
+use super::tally::Tally;
+use crate::kernels::{Codes, Kernels, Lanes, PanelScales, Rescale};
+use crate::parallel::Disjoint;
+use crate::{Cpu, CpuPass, Row};
+
+/// The head's high plane is worth this many bits more than its low one.
+const PLANE_BITS: i32 = 7;
+
+/// A matrix, and the rows to multiply by it.
+struct Product<'a> {
+    kernels: &'a dyn Kernels,
+    matrix: Matrix<'a>,
+    /// One for each row; for the head, every row's high plane and then every row's low one.
+    inputs: ArrayVec<Codes<'a>, { 2 * MAX_BATCH }>,
+    rows: ArrayVec<Rescale<'a>, MAX_BATCH>,
+    /// Each row's results, and its segment.
+    outputs: ArrayVec<(Disjoint<'a>, usize), MAX_BATCH>,
+    tally: Tally,
+}
+
+impl<'a> Product<'a> {
+    fn new(kernels: &'a dyn Kernels, matrix: Matrix<'a>) -> Self {
+        let (inputs, rows, outputs) = (ArrayVec::new(), ArrayVec::new(), ArrayVec::new());
+        Self { kernels, matrix, inputs, rows, outputs, tally: Tally::default() }
+    }
+
+    /// The sums of `panels`, to `sums[panel * inputs + row]`.
+    fn sums(&self, panels: Range<usize>, sums: &mut [Lanes]) {
+        let length = PANEL * self.matrix.columns;
+        self.kernels.product(&self.matrix.codes[panels.start * length..panels.end * length], &self.inputs, sums);
+        if self.inputs.len() > self.rows.len() {
+            for sums in sums.chunks_exact_mut(self.inputs.len()) {
+                let (high, low) = sums.split_at_mut(self.rows.len());
+                for (high, low) in high.as_flattened_mut().iter_mut().zip(low.as_flattened()) {
+                    *high += shift(*low, -PLANE_BITS);
+                }
+            }
+        }
+    }
+
+    fn rescale(&self, index: usize, sums: &mut [Lanes]) {
+        let scales = &self.matrix.scales.as_chunks().0[index];
+        let panel = PanelScales { index, scales, exponent: self.matrix.exponents[index].into() };
+        let mut clamps = [0; MAX_BATCH];
+        self.kernels.rescale(panel, &self.rows, sums, &mut clamps);
+        self.outputs.iter().zip(clamps).for_each(|(&(_, segment), clamps)| self.tally.add(segment, clamps));
+    }
+
+    fn run(self, pass: &mut CpuPass<'_>, outputs: Range<usize>) -> Result<Tally, BackendError> {
+        if self.rows.is_empty() {
+            return Ok(self.tally);
+        }
+        let count = self.kernels.panels_at_once(self.inputs.len());
+        let workspace = &pass.workspace;
+        pass.crew.run(&workspace.claims, outputs.len() / (count * PANEL), &|worker, item| {
+            let first = outputs.start / PANEL + item * count;
+            let mut scratch = workspace.scratch(worker);
+            let sums = &mut scratch.sums.as_chunks_mut().0[..count * self.inputs.len()];
+            self.sums(first..first + count, sums);
+            for (panel, sums) in (first..).zip(sums.chunks_exact_mut(self.inputs.len())) {
+                self.rescale(panel, sums);
+                for ((output, _), lanes) in self.outputs.iter().zip(sums) {
+                    // SAFETY: each item runs once, and no other item has this panel.
+                    unsafe { output.write(panel * PANEL, lanes) };
+                }
+            }
+        })?;
+        Ok(self.tally)
+    }
+
+    fn run_listed(self, pass: &mut CpuPass<'_>, tokens: &[u32]) -> Result<Tally, BackendError> {
+        if self.rows.is_empty() {
+            return Ok(self.tally);
+        }
+        let workspace = &pass.workspace;
+        pass.crew.run(&workspace.claims, tokens.len(), &|worker, item| {
+            let (panel, lane) = (tokens[item] as usize / PANEL, tokens[item] as usize % PANEL);
+            let mut scratch = workspace.scratch(worker);
+            let sums = &mut scratch.sums.as_chunks_mut().0[..self.inputs.len()];
+            self.sums(panel..panel + 1, sums);
+            // The panel's other rows are not asked for, so they must not count as clamped.
+            for lanes in sums.iter_mut() {
+                *lanes = std::array::from_fn(|index| if index == lane { lanes[lane] } else { 0 });
+            }
+            self.rescale(panel, sums);
+            for ((output, _), lanes) in self.outputs.iter().zip(sums) {
+                // SAFETY: each item runs once, and writes only the place of its own index.
+                unsafe { output.write(item, &[lanes[lane]]) };
+            }
+        })?;
+        Ok(self.tally)
+    }
+}
+
+pub(crate) fn project(
+    pass: &mut CpuPass<'_>,
+    layer: usize,
+    projection: Projection,
+    outputs: Range<usize>,
+    batch: Batch<'_, '_, Cpu>,
+) -> Result<(), BackendError> {
+    let (matrix, bias) = (pass.file.projection(layer, projection), pass.file.bias(layer));
+    let residual_point = pass.file.config().residual_point as i32;
+    let (site, point) = match projection {
+        Projection::Qkv => (Site::Qkv, ACTIVATION_POINT),
+        Projection::Output => (Site::AttentionResidual, residual_point),
+        Projection::GateUp => (Site::GateUp, ACTIVATION_POINT),
+        Projection::Down => (Site::FeedForwardResidual, residual_point),
+    };
+    let mut product = Product::new(pass.kernels, matrix);
+    for (index, segment) in batch.iter_mut().enumerate() {
+        for Row { residual, attended, projected, input, .. } in segment.rows.iter_mut() {
+            let (addend, output): (Option<&[i32]>, &mut [i32]) = match projection {
+                Projection::Qkv => (bias, projected),
+                Projection::Output => (Some(residual), attended),
+                Projection::GateUp => (None, projected),
+                Projection::Down => (Some(attended), residual),
+            };
+            product.inputs.push(input.plane(0, matrix.columns));
+            product.rows.push(Rescale { step: input.step.times_power(point), addend });
+            product.outputs.push((Disjoint::new(output), index));
+        }
+    }
+    product.run(pass, outputs)?.commit(site, batch);
+    Ok(())
+}
+
+pub(crate) fn head(pass: &mut CpuPass<'_>, logits: Logits<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    let matrix = pass.file.head();
+    let width = match logits {
+        Logits::Range(_) => pass.file.config().vocabulary,
+        Logits::Tokens([]) => return Ok(()),
+        Logits::Tokens(tokens) => tokens.len(),
+    };
+    let mut product = Product::new(pass.kernels, matrix);
+    let mut low_planes = ArrayVec::<_, MAX_BATCH>::new();
+    for (index, segment) in batch.iter_mut().enumerate() {
+        let rows = segment.rows.iter().skip(segment.first_result.saturating_sub(segment.position));
+        let mut slots =
+            segment.outbox.values.chunks_exact_mut(width).skip(segment.position.saturating_sub(segment.first_result));
+        for Row { input, .. } in rows {
+            product.inputs.push(input.plane(0, matrix.columns));
+            low_planes.push(input.plane(1, matrix.columns));
+            product.rows.push(Rescale { step: input.step.times_power(ACTIVATION_POINT + PLANE_BITS), addend: None });
+            product.outputs.push((Disjoint::new(slots.next().expect("the outbox has room for every result")), index));
+        }
+    }
+    product.inputs.extend(low_planes);
+    let tally = match logits {
+        Logits::Range(range) => product.run(pass, range),
+        Logits::Tokens(tokens) => product.run_listed(pass, tokens),
+    }?;
+    tally.commit(Site::Logit, batch);
+    Ok(())
+}

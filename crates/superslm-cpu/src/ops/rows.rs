@@ -1,0 +1,98 @@
+//! The operations in which each row is on its own.
+
+use std::sync::Mutex;
+
+use arrayvec::ArrayVec;
+use superslm_core::fixed::{ACTIVATION_POINT, bits, shift_for};
+use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, Scale, Site};
+use superslm_format::{Norm, PANEL};
+
+use super::tally::Tally;
+use crate::quantise::{self, TRANSFORM_GAIN_BITS, quantise};
+use crate::workspace::lock;
+use crate::{Cpu, CpuPass, Row};
+
+/// A row, and where it stands.
+pub(super) struct Place<'a> {
+    pub(super) row: &'a mut Row,
+    pub(super) segment: usize,
+    pub(super) position: usize,
+    token: u32,
+    has_result: bool,
+}
+
+/// Runs `work` on every row, in parallel, with a scratch vector.
+pub(super) fn each_row(
+    pass: &mut CpuPass<'_>,
+    batch: Batch<'_, '_, Cpu>,
+    work: impl Fn(&mut Place<'_>, &mut [i32]) + Sync,
+) -> Result<(), BackendError> {
+    let mut places = ArrayVec::<_, MAX_BATCH>::new();
+    for (index, segment) in batch.iter_mut().enumerate() {
+        for (position, (row, &token)) in (segment.position..).zip(segment.rows.iter_mut().zip(segment.tokens)) {
+            let has_result = position >= segment.first_result;
+            places.push(Mutex::new(Place { row, segment: index, position, token, has_result }));
+        }
+    }
+    let workspace = &pass.workspace;
+    pass.crew.run(&workspace.claims, places.len(), &|worker, item| {
+        work(&mut lock(&places[item]), &mut workspace.scratch(worker).vector);
+    })
+}
+
+pub(crate) fn embed(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    let (kernels, table, point) = (pass.kernels, pass.file.embedding(), pass.file.config().residual_point as i32);
+    let tally = Tally::default();
+    each_row(pass, batch, |place, _| {
+        let (token, residual) = (place.token as usize, &mut place.row.residual);
+        residual.iter_mut().enumerate().for_each(|(column, value)| *value = table.code(token, column).into());
+        // The transform is its own inverse.
+        kernels.transform(residual, 0);
+        let shift = shift_for(i32::from(table.exponents[token / PANEL]) - TRANSFORM_GAIN_BITS + point - 15);
+        tally.add(place.segment, kernels.scale_clamped(residual, i32::from(table.scales[token]) << 15, shift));
+    })?;
+    tally.commit(Site::Embedding, batch);
+    Ok(())
+}
+
+pub(crate) fn normalise(pass: &mut CpuPass<'_>, norm: Norm, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    let (kernels, config, gains) = (pass.kernels, pass.file.config(), pass.file.gains(norm));
+    each_row(pass, batch, |place, scratch| {
+        let (from, levels) = match norm {
+            Norm::Final if !place.has_result => return,
+            Norm::Final => (&place.row.residual, Levels::Head),
+            Norm::FeedForward(_) => (&place.row.attended, Levels::Narrow),
+            _ => (&place.row.residual, Levels::Narrow),
+        };
+        let values = &mut scratch[..config.hidden];
+        let unit = quantise::normalise(kernels, config, gains, (from, config.residual_point as i32), values);
+        let step = quantise(kernels, values, unit, levels);
+        place.row.input.set(kernels, values, levels, step);
+    })
+}
+
+pub(crate) fn gate(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    let (kernels, width) = (pass.kernels, pass.file.config().feed_forward);
+    each_row(pass, batch, |place, scratch| {
+        let (gate, up) = place.row.projected[..2 * width].split_at(width);
+        let values = &mut scratch[..width];
+        kernels.silu(gate, values);
+        let shift = (bits(kernels.peak(values)) + bits(kernels.peak(up))).saturating_sub(30).max(1);
+        kernels.multiply(values, up, shift);
+        let step = quantise(kernels, values, Scale::new(1, shift as i32 - 2 * ACTIVATION_POINT), Levels::Narrow);
+        place.row.input.set(kernels, values, Levels::Narrow, step);
+    })
+}
+
+pub(crate) fn hidden(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) {
+    let (kernels, config, gains) = (pass.kernels, pass.file.config(), pass.file.gains(Norm::Final));
+    for segment in batch {
+        for (position, row) in (segment.position..).zip(&*segment.rows) {
+            let Some(slot) = position.checked_sub(segment.first_result) else { continue };
+            let to = &mut segment.outbox.values[slot * config.hidden..][..config.hidden];
+            let unit = quantise::normalise(kernels, config, gains, (&row.residual, config.residual_point as i32), to);
+            let clamps = kernels.scale_clamped(to, unit.mantissa(), shift_for(unit.exponent() + ACTIVATION_POINT));
+            segment.outbox.saturation.record(Site::Hidden, clamps.into());
+        }
+    }
+}

@@ -1,0 +1,128 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use superslm_core::{BackendError, PAGE};
+use superslm_format::{Config, PANEL};
+
+use crate::aligned::Aligned;
+
+/// The keys and values of [`PAGE`] positions.
+///
+/// For each layer and head it holds the key steps, the value steps, the keys and the values. The keys are a panel, so
+/// that scores are a product like any other; the values pair up positions, for 16-bit dot products.
+#[derive(Debug)]
+pub struct Page(Aligned<i32>);
+
+/// Where one head of one layer lies in a page.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct HeadLayout {
+    pub(crate) head_dim: usize,
+    pub(crate) wide: bool,
+    start: usize,
+}
+
+/// One head's part of a page.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct HeadPage<'a> {
+    pub(crate) key_steps: &'a [i32],
+    pub(crate) value_steps: &'a [i32],
+    pub(crate) keys: &'a [i32],
+    pub(crate) values: &'a [i8],
+}
+
+/// One head's part of consecutive pages.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct HeadPages<'a> {
+    pub(crate) pages: &'a [Arc<Page>],
+    pub(crate) layout: HeadLayout,
+}
+
+/// One head's key and value at one position, as packed codes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub(crate) key_step: i32,
+    pub(crate) value_step: i32,
+    pub(crate) key: &'a [i32],
+    pub(crate) value: &'a [i32],
+}
+
+#[inline]
+pub(crate) fn value_index(slot: usize, element: usize) -> usize {
+    element / PANEL * PANEL * PAGE + slot / 2 * 2 * PANEL + element % PANEL * 2 + slot % 2
+}
+
+impl HeadLayout {
+    pub(crate) fn first(config: &Config, layer: usize) -> Self {
+        let earlier: usize = (0..layer).map(|layer| config.kv_heads * config.head_kv_bytes(layer)).sum();
+        Self { head_dim: config.head_dim, wide: config.has_wide_keys(layer), start: earlier / 4 * PAGE }
+    }
+
+    /// The head that lies `count` heads after this one.
+    pub(crate) fn after(self, count: usize) -> Self {
+        Self { start: self.start + count * self.entry_words() * PAGE, ..self }
+    }
+
+    /// Words in one key, and in one query.
+    #[inline]
+    pub(crate) fn key_words(self) -> usize {
+        self.head_dim / if self.wide { 2 } else { 4 }
+    }
+
+    #[inline]
+    pub(crate) fn entry_words(self) -> usize {
+        2 + self.key_words() + self.head_dim / 4
+    }
+
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.start..self.start + self.entry_words() * PAGE
+    }
+}
+
+impl Page {
+    pub(crate) fn new(config: &Config) -> Result<Self, BackendError> {
+        Aligned::new(config.token_kv_bytes() / 4 * PAGE).map(Self)
+    }
+
+    #[inline]
+    fn head(&self, layout: HeadLayout) -> HeadPage<'_> {
+        let (steps, codes) = self.0[layout.range()].split_at(2 * PAGE);
+        let (keys, values) = codes.split_at(layout.key_words() * PAGE);
+        HeadPage { key_steps: &steps[..PAGE], value_steps: &steps[PAGE..], keys, values: cast_slice(values) }
+    }
+
+    pub(crate) fn store(&mut self, layout: HeadLayout, slot: usize, entry: Entry<'_>) {
+        let (steps, codes) = self.0[layout.range()].split_at_mut(2 * PAGE);
+        let (keys, values) = codes.split_at_mut(layout.key_words() * PAGE);
+        (steps[slot], steps[PAGE + slot]) = (entry.key_step, entry.value_step);
+        keys[slot..].iter_mut().step_by(PAGE).zip(entry.key).for_each(|(to, &word)| *to = word);
+        let values: &mut [i8] = cast_slice_mut(values);
+        for (element, &code) in cast_slice::<i32, i8>(entry.value).iter().enumerate() {
+            values[value_index(slot, element)] = code;
+        }
+    }
+
+    /// Writes one entry in canonical order: the key's step, the value's step, the key, the value.
+    pub(crate) fn export(&self, layout: HeadLayout, slot: usize, to: &mut [i32]) {
+        let head = self.head(layout);
+        (to[0], to[1]) = (head.key_steps[slot], head.value_steps[slot]);
+        let (key, value) = to[2..].split_at_mut(layout.key_words());
+        key.iter_mut().zip(head.keys[slot..].iter().step_by(PAGE)).for_each(|(to, &word)| *to = word);
+        for (element, code) in cast_slice_mut::<i32, i8>(value).iter_mut().enumerate() {
+            *code = head.values[value_index(slot, element)];
+        }
+    }
+}
+
+impl<'a> HeadPages<'a> {
+    #[inline]
+    pub(crate) fn count(&self) -> usize {
+        self.pages.len()
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, page: usize) -> HeadPage<'a> {
+        self.pages[page].head(self.layout)
+    }
+}

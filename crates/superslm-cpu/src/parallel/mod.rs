@@ -1,0 +1,107 @@
+//! Spreads the items of an operation over threads.
+
+mod claims;
+mod disjoint;
+mod team;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+pub(crate) use claims::Claims;
+pub(crate) use disjoint::Disjoint;
+use rayon::ThreadPool;
+use superslm_core::BackendError;
+use team::Team;
+
+/// The most threads that work on one step.
+pub const MAX_THREADS: usize = 64;
+
+/// Calls its second argument once with each index below its first, and returns when all those calls have.
+pub type ParallelFor = dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Send + Sync;
+
+/// Who does the work. Each count is from 1 to [`MAX_THREADS`].
+#[derive(Clone)]
+pub enum Threads {
+    /// The caller alone.
+    Caller,
+    /// This many: the caller, and the rest from a rayon pool, or from the global one.
+    Rayon(usize, Option<Arc<ThreadPool>>),
+    /// At most this many tasks of the game's job system.
+    Custom(usize, Arc<ParallelFor>),
+}
+
+impl Threads {
+    /// How many may work at once.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Caller => 1,
+            Self::Rayon(count, _) | Self::Custom(count, _) => *count,
+        }
+    }
+}
+
+impl fmt::Debug for Threads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Caller => f.write_str("Caller"),
+            Self::Rayon(count, _) => write!(f, "Rayon({count})"),
+            Self::Custom(count, _) => write!(f, "Custom({count})"),
+        }
+    }
+}
+
+/// The threads of one step.
+pub(crate) enum Crew<'a> {
+    Caller,
+    Rayon(Team),
+    Custom(usize, &'a ParallelFor),
+}
+
+impl<'a> Crew<'a> {
+    pub(crate) fn gather(threads: &'a Threads) -> Self {
+        match threads {
+            Threads::Caller | Threads::Rayon(1, _) => Self::Caller,
+            Threads::Rayon(count, pool) => Self::Rayon(Team::gather(*count, pool.as_deref())),
+            Threads::Custom(count, parallel_for) => Self::Custom(*count, &**parallel_for),
+        }
+    }
+
+    /// Calls `work(worker, item)` once for each item. No two calls at the same time have the same worker.
+    pub(crate) fn run(
+        &mut self,
+        claims: &Claims,
+        items: usize,
+        work: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<(), BackendError> {
+        let share = |worker| claims.each(worker, |item| work(worker, item));
+        match self {
+            Self::Rayon(team) if items > 1 => {
+                claims.deal(items, team.size());
+                team.run(&share);
+            }
+            Self::Custom(most, parallel_for) if items > 1 => {
+                let tasks = items.min(*most);
+                claims.deal(items, tasks);
+                run_checked(*parallel_for, tasks, &share)?;
+            }
+            _ => (0..items).for_each(|item| work(0, item)),
+        }
+        Ok(())
+    }
+}
+
+/// Trusts the game's parallel-for with nothing: a task that comes twice, or out of range, is not run.
+fn run_checked(parallel_for: &ParallelFor, tasks: usize, task: &(dyn Fn(usize) + Sync)) -> Result<(), BackendError> {
+    let (started, finished, abused) = (AtomicU64::new(0), AtomicU64::new(0), AtomicBool::new(false));
+    parallel_for(tasks, &|index| {
+        if index < tasks && started.fetch_or(1 << index, Relaxed) >> index & 1 == 0 {
+            task(index);
+            finished.fetch_add(1, AcqRel);
+        } else {
+            abused.store(true, Relaxed);
+        }
+    });
+    if finished.into_inner() == tasks as u64 && !abused.into_inner() { Ok(()) } else { Err(BackendError::ParallelFor) }
+}

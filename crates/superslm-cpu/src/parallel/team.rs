@@ -1,0 +1,113 @@
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::{hint, ptr, thread};
+
+use rayon::ThreadPool;
+
+use crate::workspace::lock;
+
+/// Turns of a wait before it starts giving way to other threads: a few microseconds.
+const SPINS: u32 = 200;
+
+type Job<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// The caller, and helpers from a rayon pool who stay for one step.
+///
+/// A token is some 160 operations of tens of microseconds, and waking a sleeping thread takes as long as one of them.
+/// So helpers are asked for once, and watch for jobs until the team is dropped. The caller never waits for one to
+/// arrive: in a busy pool it does everything itself.
+pub(crate) struct Team {
+    board: Arc<Board>,
+    size: usize,
+}
+
+#[derive(Default)]
+struct Board {
+    /// Points to a [`Job`] while one is on offer.
+    job: AtomicPtr<()>,
+    jobs_posted: AtomicUsize,
+    /// Helpers who may be holding the job.
+    busy: AtomicUsize,
+    disbanded: AtomicBool,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Team {
+    pub(super) fn gather(size: usize, pool: Option<&ThreadPool>) -> Self {
+        let board = Arc::<Board>::default();
+        for worker in 1..size {
+            let board = Arc::clone(&board);
+            let help = move || board.help(worker);
+            match pool {
+                Some(pool) => pool.spawn(help),
+                None => rayon::spawn(help),
+            }
+        }
+        Self { board, size }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Runs `job(0)` here and `job(worker)` on each helper who comes in time, and waits for those.
+    pub(super) fn run(&mut self, job: Job<'_>) {
+        let board = &*self.board;
+        board.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
+        board.jobs_posted.fetch_add(1, Release);
+        board.attempt(job, 0);
+        board.job.store(ptr::null_mut(), SeqCst);
+        wait_until(|| board.busy.load(SeqCst) == 0);
+        if let Some(panic) = lock(&board.panic).take() {
+            resume_unwind(panic);
+        }
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        self.board.disbanded.store(true, Release);
+    }
+}
+
+impl Board {
+    fn help(&self, worker: usize) {
+        let mut seen = 0;
+        loop {
+            wait_until(|| self.jobs_posted.load(Acquire) != seen || self.disbanded.load(Acquire));
+            if self.disbanded.load(Acquire) {
+                return;
+            }
+            seen = self.jobs_posted.load(Acquire);
+            self.busy.fetch_add(1, SeqCst);
+            // SAFETY: `run` withdraws the pointer and then waits for `busy` to be zero before the job's borrow ends.
+            // All four accesses are sequentially consistent, so either it sees our count or we see null.
+            if let Some(&job) = unsafe { self.job.load(SeqCst).cast::<Job<'_>>().as_ref() } {
+                self.attempt(job, worker);
+            }
+            self.busy.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Holds back a panic: nobody may unwind while others still use the job.
+    fn attempt(&self, job: Job<'_>, worker: usize) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| job(worker))) {
+            *lock(&self.panic) = Some(panic);
+        }
+    }
+}
+
+fn wait_until(done: impl Fn() -> bool) {
+    let mut turns = 0;
+    while !done() {
+        if turns < SPINS {
+            turns += 1;
+            hint::spin_loop();
+        } else {
+            thread::yield_now();
+        }
+    }
+}

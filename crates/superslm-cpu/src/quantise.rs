@@ -1,0 +1,52 @@
+//! The steps between products, on one vector. A vector's real values are its integers times its `unit`.
+
+use superslm_core::fixed::{bits, ceil_log2, shift_for};
+use superslm_core::{Levels, Scale};
+use superslm_format::{Config, Gains};
+
+use crate::kernels::Kernels;
+
+/// Bits that a vector is brought to before the transform, which can add six.
+const TRANSFORM_BITS: i32 = 24;
+/// The integer transform is eight times the orthonormal one.
+pub(crate) const TRANSFORM_GAIN_BITS: i32 = 3;
+
+/// RMS normalisation of `from`, which has `point` fraction bits, times the gains. Returns the unit of `to`.
+pub(crate) fn normalise(
+    kernels: &dyn Kernels,
+    config: &Config,
+    gains: Gains<'_>,
+    (from, point): (&[i32], i32),
+    to: &mut [i32],
+) -> Scale {
+    let lift = 30 - bits(kernels.peak(from)) as i32;
+    kernels.shift(from, lift, to);
+    let exponent = -point - lift;
+    let shift = 30 + ceil_log2(from.len());
+    let squares = Scale::new(kernels.sum_squares(to, shift) as u64, shift as i32 + 2 * exponent);
+    let variance = squares / Scale::new(from.len() as u64, 0) + Scale::new(config.epsilon.0.into(), config.epsilon.1);
+    kernels.multiply(to, gains.values, 30);
+    Scale::new(1, exponent + gains.exponent + 30) / variance.sqrt()
+}
+
+/// Transforms `values` and turns them into codes, in place. Returns the codes' step.
+pub(crate) fn quantise(kernels: &dyn Kernels, values: &mut [i32], unit: Scale, levels: Levels) -> Scale {
+    let lift = TRANSFORM_BITS - bits(kernels.peak(values)) as i32;
+    let peak = kernels.transform(values, lift);
+    round(kernels, values, peak, levels) * unit.times_power(-lift - TRANSFORM_GAIN_BITS)
+}
+
+/// As [`quantise`], for values that are transformed already.
+pub(crate) fn quantise_transformed(kernels: &dyn Kernels, from: &[i32], unit: Scale, to: &mut [i32]) -> Scale {
+    let peak = kernels.peak(from);
+    let lift = 30 - bits(peak) as i32;
+    kernels.shift(from, lift, to);
+    round(kernels, to, peak << lift, Levels::Narrow) * unit.times_power(-lift)
+}
+
+fn round(kernels: &dyn Kernels, values: &mut [i32], peak: u32, levels: Levels) -> Scale {
+    let step = Scale::step(peak, levels);
+    let (multiplier, exponent) = step.reciprocal();
+    kernels.scale(values, multiplier, shift_for(exponent));
+    step
+}

@@ -1,0 +1,150 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::error::{multiple, within};
+use crate::hash::{CHUNK, FileHasher};
+use crate::{Bytes, Digest, FormatError, SectionId, limits};
+
+/// The version of the layout of files that this release writes.
+pub const FORMAT_VERSION: u32 = 1;
+/// The version of the arithmetic that this release's files ask for.
+pub const ARITHMETIC_VERSION: u32 = 1;
+
+/// The high first byte and the line ending show up transfers that treated the file as text.
+pub(crate) const MAGIC: [u8; 8] = *b"\x89sslm\r\n\x1a";
+const CPP_MAGIC: &[u8] = b"SSLM";
+pub(crate) const KIND_MODEL: u32 = 1;
+pub(crate) const ALIGNMENT: u64 = 64;
+pub(crate) const HASH_FIELD: Range<usize> = std::mem::offset_of!(Header, hash)..size_of::<Header>();
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Header {
+    pub(crate) magic: [u8; 8],
+    pub(crate) format: u32,
+    pub(crate) arithmetic: u32,
+    pub(crate) kind: u32,
+    pub(crate) sections: u32,
+    pub(crate) length: u64,
+    pub(crate) hash: Digest,
+}
+
+/// One entry of the section table.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Section {
+    /// Its name.
+    pub id: SectionId,
+    /// Where it starts, in bytes from the start of the file.
+    pub offset: u64,
+    /// Its size in bytes.
+    pub length: u64,
+}
+
+pub(crate) fn table_end(sections: usize) -> usize {
+    size_of::<Header>() + sections * size_of::<Section>()
+}
+
+/// A file whose header, section table and hash have been checked.
+#[derive(Debug)]
+pub struct Container {
+    bytes: Bytes,
+    identity: Digest,
+    sections: BTreeMap<SectionId, Section>,
+}
+
+impl Container {
+    /// Checks `bytes`, whole.
+    pub fn new(bytes: Bytes) -> Result<Self, FormatError> {
+        let file = bytes.get();
+        let header = read_header(file)?;
+        let sections = read_table(file, &header)?;
+        let mut hasher = FileHasher::default();
+        file.chunks(CHUNK).for_each(|chunk| hasher.chunk(chunk));
+        if hasher.finish() != header.hash {
+            return Err(FormatError::Hash);
+        }
+        Ok(Self { bytes, identity: header.hash, sections })
+    }
+
+    /// The hash of every byte of the file.
+    pub fn identity(&self) -> &Digest {
+        &self.identity
+    }
+
+    /// The size of the file in bytes.
+    pub fn size(&self) -> usize {
+        self.bytes.get().len()
+    }
+
+    /// The sections, in the order of their names.
+    pub fn sections(&self) -> impl Iterator<Item = &Section> {
+        self.sections.values()
+    }
+
+    /// The bytes of a section, if the file has it.
+    pub fn get(&self, id: SectionId) -> Option<&[u8]> {
+        let section = self.sections.get(&id)?;
+        Some(&self.bytes.get()[section.offset as usize..][..section.length as usize])
+    }
+
+    /// A section as values of a type with an alignment of 4 at most.
+    pub(crate) fn values<T: Pod>(&self, id: SectionId) -> Result<&[T], FormatError> {
+        let bytes = self.get(id).ok_or_else(|| id.error("is missing"))?;
+        bytemuck::try_cast_slice(bytes).map_err(|_| id.error("does not hold a whole number of entries"))
+    }
+
+    /// As [`values`](Self::values), for a section that must hold exactly `count`.
+    pub(crate) fn exactly<T: Pod>(&self, id: SectionId, count: u64) -> Result<&[T], FormatError> {
+        let values = self.values::<T>(id)?;
+        let expected = count * size_of::<T>() as u64;
+        within(format_args!("the length of section {id}"), size_of_val(values) as u64, expected..=expected)?;
+        Ok(values)
+    }
+}
+
+fn read_header(file: &[u8]) -> Result<Header, FormatError> {
+    if file.starts_with(CPP_MAGIC) {
+        return Err(FormatError::CppFile);
+    }
+    if file.iter().zip(MAGIC).any(|(&found, expected)| found != expected) {
+        return Err(FormatError::Magic);
+    }
+    let found = file.len() as u64;
+    let Some(header) = file.get(..size_of::<Header>()).map(bytemuck::pod_read_unaligned::<Header>) else {
+        return Err(FormatError::Truncated { expected: size_of::<Header>() as u64, found });
+    };
+    if (header.format, header.arithmetic) != (FORMAT_VERSION, ARITHMETIC_VERSION) {
+        return Err(FormatError::Version { format: header.format, arithmetic: header.arithmetic });
+    }
+    within("the kind of file", header.kind, KIND_MODEL..=KIND_MODEL)?;
+    within("the declared length of the file", header.length, 0..=limits::FILE_BYTES)?;
+    if found < header.length {
+        return Err(FormatError::Truncated { expected: header.length, found });
+    }
+    within("the length of the file", found, header.length..=header.length)?;
+    Ok(header)
+}
+
+fn read_table(file: &[u8], header: &Header) -> Result<BTreeMap<SectionId, Section>, FormatError> {
+    let room = (file.len() - size_of::<Header>()) / size_of::<Section>();
+    let count = within("the number of sections", header.sections as usize, 0..=room.min(limits::SECTIONS))?;
+    let mut sections = BTreeMap::new();
+    let mut free = table_end(count) as u64;
+    for entry in file[size_of::<Header>()..table_end(count)].chunks_exact(size_of::<Section>()) {
+        let section @ Section { id, offset, length } = bytemuck::pod_read_unaligned(entry);
+        within(format_args!("the offset of section {id}"), offset, 0..=header.length)?;
+        multiple(format_args!("the offset of section {id}"), offset, ALIGNMENT)?;
+        within(format_args!("the length of section {id}"), length, 0..=header.length - offset)?;
+        if offset < free {
+            return Err(FormatError::Overlap { section: id.to_string() });
+        }
+        if sections.insert(id, section).is_some() {
+            return Err(id.error("appears twice"));
+        }
+        free = offset + length;
+    }
+    Ok(sections)
+}

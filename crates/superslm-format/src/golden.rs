@@ -1,0 +1,40 @@
+use crate::error::within;
+use crate::{Config, Container, Digest, FormatError, Tag, limits};
+
+/// A greedy run, and the digests that it gave when the model was converted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Golden {
+    /// The tokens read first.
+    pub prompt: Vec<u32>,
+    /// How many tokens are then chosen and read.
+    pub steps: usize,
+    /// Each layer's K/V, then the logits, then the chosen tokens.
+    pub digests: Vec<Digest>,
+}
+
+impl Golden {
+    /// The bytes of a golden section.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let counts = [self.prompt.len() as u32, self.steps as u32];
+        [bytemuck::cast_slice(&counts), bytemuck::cast_slice(&self.prompt), self.digests.as_flattened()].concat()
+    }
+
+    pub(crate) fn read_all(file: &Container, config: &Config) -> Result<Vec<Self>, FormatError> {
+        let present = (0..limits::GOLDENS).take_while(|&index| file.get(Tag::GOLDEN.at(index)).is_some());
+        present.map(|index| Self::read(file, index, config)).collect()
+    }
+
+    fn read(file: &Container, index: usize, config: &Config) -> Result<Self, FormatError> {
+        let id = Tag::GOLDEN.at(index);
+        let &[prompt, steps, ..] = file.values::<u32>(id)? else { return Err(id.error("ends early")) };
+        let most = config.context.min(limits::GOLDEN_TOKENS);
+        let prompt = within("the length of a golden prompt", prompt as usize, 1..=most)?;
+        let steps = within("the length of a golden reply", steps as usize, 0..=most - prompt)?;
+        let words = 2 + prompt + (config.layers + 2) * size_of::<Digest>() / 4;
+        let (prompt, digests) = file.exactly::<u32>(id, words as u64)?[2..].split_at(prompt);
+        for &token in prompt {
+            within("a token of a golden prompt", token as usize, 0..=config.vocabulary - 1)?;
+        }
+        Ok(Self { prompt: prompt.to_vec(), steps, digests: bytemuck::cast_slice(digests).to_vec() })
+    }
+}

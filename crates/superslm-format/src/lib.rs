@@ -1,0 +1,38 @@
+//! The file container of [SuperSLM](https://docs.rs/superslm): validated views of a model file, and its writer.
+//!
+//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+//! `docs/format.md` in the repository specifies the bytes.
+
+#![deny(clippy::float_arithmetic)]
+
+#[cfg(target_endian = "big")]
+compile_error!("SuperSLM uses little-endian files in place, so it needs a little-endian target");
+
+mod bytes;
+mod config;
+mod container;
+mod error;
+mod frames;
+mod golden;
+mod hash;
+pub mod limits;
+mod matrix;
+mod model;
+mod section;
+mod vector;
+mod vocabulary;
+mod writer;
+
+pub use bytes::Bytes;
+pub use config::Config;
+pub use container::{ARITHMETIC_VERSION, Container, FORMAT_VERSION, Section};
+pub use error::FormatError;
+pub use frames::{Frame, Frames};
+pub use golden::Golden;
+pub use hash::{Digest, hex};
+pub use matrix::{BLOCK, Matrix, MatrixWriter, PANEL, Projection, QUAD};
+pub use model::ModelFile;
+pub use section::{SectionId, Tag};
+pub use vector::{Gains, LIMIT, Norm};
+pub use vocabulary::{AddedToken, CharClass, Merge, NO_TOKEN, SplitRule, Vocabulary, VocabularyTables};
+pub use writer::{Writer, patch, seal};

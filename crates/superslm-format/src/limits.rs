@@ -1,0 +1,34 @@
+//! The largest sizes that a file may declare. The arithmetic's bounds are proved at these.
+
+/// Bytes in a file.
+pub const FILE_BYTES: u64 = 16 << 30;
+/// Sections in a file.
+pub const SECTIONS: usize = 4096;
+/// Transformer layers.
+pub const LAYERS: usize = 128;
+/// Width of the residual stream, and of all query heads together.
+pub const HIDDEN: usize = 1 << 14;
+/// Width of the feed-forward layer.
+pub const FEED_FORWARD: usize = 1 << 15;
+/// Logits, and so tokens.
+pub const VOCABULARY: usize = 1 << 19;
+/// Positions in a sequence.
+pub const CONTEXT: usize = 1 << 17;
+/// Magnitude of a stored binary exponent.
+pub const EXPONENT: i32 = 128;
+/// Fraction bits of the residual stream.
+pub const RESIDUAL_POINT: u32 = 24;
+/// Bytes in one token.
+pub const TOKEN_BYTES: usize = 1024;
+/// BPE merges.
+pub const MERGES: usize = 1 << 21;
+/// Added and control tokens.
+pub const ADDED_TOKENS: usize = 4096;
+/// Tokens that end a reply.
+pub const END_TOKENS: usize = 64;
+/// Bytes in one piece of a chat frame.
+pub const FRAME_BYTES: usize = 1 << 14;
+/// Golden runs in a model.
+pub const GOLDENS: usize = 8;
+/// Tokens in one golden run, prompt and reply together.
+pub const GOLDEN_TOKENS: usize = 1024;

@@ -1,0 +1,125 @@
+use std::collections::BTreeSet;
+
+use crate::vector::check_limit;
+use crate::{
+    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Matrix, Norm, Projection, SectionId, Tag, Vocabulary,
+    vocabulary,
+};
+
+const CHECKED: &str = "the section was checked when the file was loaded";
+
+/// A model whose every section has been checked, so that its views cannot fail.
+#[derive(Debug)]
+pub struct ModelFile {
+    container: Container,
+    config: Config,
+    frames: Option<Frames>,
+    goldens: Vec<Golden>,
+    longest_token: usize,
+}
+
+impl ModelFile {
+    /// Checks `bytes`, whole.
+    pub fn new(bytes: Bytes) -> Result<Self, FormatError> {
+        let container = Container::new(bytes)?;
+        let config = Config::read(&container)?;
+        let frames = Frames::read(&container)?;
+        let goldens = Golden::read_all(&container, &config)?;
+        let vocabulary = Vocabulary::read(&container)?;
+        vocabulary.validate(&config)?;
+        let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.spelling(token).len());
+        let longest_token = lengths.max().unwrap_or(0);
+
+        let mut known = BTreeSet::from([Tag::CONFIG.at(0), Tag::FRAMES.at(0)]);
+        known.extend(vocabulary::SECTIONS);
+        known.extend((0..goldens.len()).map(|index| Tag::GOLDEN.at(index)));
+        for (id, shape) in config.matrices() {
+            Matrix::read(&container, id, shape)?;
+            known.insert(id);
+        }
+        for norm in Norm::all(&config) {
+            check_limit(norm.section(), Gains::read(&container, norm, &config)?.values)?;
+            known.insert(norm.section());
+        }
+        for (id, count) in vectors(&config) {
+            check_limit(id, container.exactly(id, count as u64)?)?;
+            known.insert(id);
+        }
+        if let Some(stranger) = container.sections().find(|section| !known.contains(&section.id)) {
+            return Err(stranger.id.error("has no place in this model"));
+        }
+        Ok(Self { container, config, frames, goldens, longest_token })
+    }
+
+    /// The header and the section table.
+    pub fn container(&self) -> &Container {
+        &self.container
+    }
+
+    /// The model's shape.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The chat frames; a base model has none.
+    pub fn frames(&self) -> Option<&Frames> {
+        self.frames.as_ref()
+    }
+
+    /// The stored runs.
+    pub fn goldens(&self) -> &[Golden] {
+        &self.goldens
+    }
+
+    /// The tokenizer's tables.
+    pub fn vocabulary(&self) -> Vocabulary<'_> {
+        Vocabulary::read(&self.container).expect(CHECKED)
+    }
+
+    /// The bytes in the longest token.
+    pub fn longest_token(&self) -> usize {
+        self.longest_token
+    }
+
+    /// One row for each token.
+    pub fn embedding(&self) -> Matrix<'_> {
+        self.table(Tag::EMBEDDING)
+    }
+
+    /// One row for each logit.
+    pub fn head(&self) -> Matrix<'_> {
+        self.table(if self.config.tied_head { Tag::EMBEDDING } else { Tag::HEAD })
+    }
+
+    /// A layer's weights.
+    pub fn projection(&self, layer: usize, projection: Projection) -> Matrix<'_> {
+        Matrix::read(&self.container, projection.tag().at(layer), self.config.shape(projection)).expect(CHECKED)
+    }
+
+    /// The gains of one of [`Norm::all`].
+    pub fn gains(&self, norm: Norm) -> Gains<'_> {
+        Gains::read(&self.container, norm, &self.config).expect(CHECKED)
+    }
+
+    /// A layer's Q, K and V biases, with 16 fraction bits.
+    pub fn bias(&self, layer: usize) -> Option<&[i32]> {
+        self.config.biases.then(|| self.container.values(Tag::BIAS.at(layer)).expect(CHECKED))
+    }
+
+    /// Half a head of cosines, then as many sines, with 30 fraction bits.
+    pub fn rope(&self, position: usize) -> &[i32] {
+        let table: &[i32] = self.container.values(Tag::ROPE.at(0)).expect(CHECKED);
+        &table[position * self.config.head_dim..][..self.config.head_dim]
+    }
+
+    fn table(&self, tag: Tag) -> Matrix<'_> {
+        Matrix::read(&self.container, tag.at(0), (self.config.table_rows(), self.config.hidden)).expect(CHECKED)
+    }
+}
+
+/// The sections that are plain 32-bit values, with their counts.
+fn vectors(config: &Config) -> impl Iterator<Item = (SectionId, usize)> {
+    let biased_layers = if config.biases { config.layers } else { 0 };
+    let biases = (0..biased_layers).map(|layer| (Tag::BIAS.at(layer), config.shape(Projection::Qkv).0));
+    biases.chain([(Tag::ROPE.at(0), config.context * config.head_dim)])
+}

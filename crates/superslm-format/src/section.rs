@@ -1,0 +1,63 @@
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::FormatError;
+
+/// The four letters that say what a section holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Tag(pub(crate) [u8; 4]);
+
+impl Tag {
+    /// The model's shape.
+    pub const CONFIG: Self = Self(*b"CONF");
+    /// The embedding matrix, which is also the head when they are tied.
+    pub const EMBEDDING: Self = Self(*b"EMBD");
+    /// The head's matrix, when it is not tied.
+    pub const HEAD: Self = Self(*b"HEAD");
+    /// A layer's Q, K and V biases.
+    pub const BIAS: Self = Self(*b"BQKV");
+    /// Cosines and sines by position.
+    pub const ROPE: Self = Self(*b"ROPE");
+    /// The text around each role's turn.
+    pub const FRAMES: Self = Self(*b"CHAT");
+    /// A run whose digests every implementation must reproduce.
+    pub const GOLDEN: Self = Self(*b"GOLD");
+
+    /// The section with this tag for a layer, or with index 0 where a file has only one.
+    pub const fn at(self, index: usize) -> SectionId {
+        SectionId { tag: self, index: index as u32 }
+    }
+}
+
+/// Names one section of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+pub struct SectionId {
+    tag: Tag,
+    index: u32,
+}
+
+impl SectionId {
+    /// What the section holds.
+    pub fn tag(self) -> Tag {
+        self.tag
+    }
+
+    pub(crate) fn error(self, problem: &'static str) -> FormatError {
+        FormatError::Section { section: self.to_string(), problem }
+    }
+}
+
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.escape_ascii().fmt(f)
+    }
+}
+
+impl fmt::Display for SectionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.tag, self.index)
+    }
+}

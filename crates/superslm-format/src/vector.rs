@@ -1,0 +1,77 @@
+use std::io::{self, Read, Seek, Write};
+
+use crate::error::within;
+use crate::{Config, Container, FormatError, SectionId, Tag, Writer, limits};
+
+/// The largest magnitude of a 32-bit value, stored or computed. Two such values add without overflow.
+pub const LIMIT: i32 = (1 << 30) - 1;
+
+/// The places where a model normalises.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Norm {
+    /// Before a layer's attention.
+    Attention(usize),
+    /// Before a layer's feed-forward part.
+    FeedForward(usize),
+    /// Each query head of a layer.
+    Query(usize),
+    /// Each key head of a layer.
+    Key(usize),
+    /// Before the head.
+    Final,
+}
+
+impl Norm {
+    pub(crate) fn section(self) -> SectionId {
+        match self {
+            Self::Attention(layer) => Tag(*b"NATT").at(layer),
+            Self::FeedForward(layer) => Tag(*b"NFFN").at(layer),
+            Self::Query(layer) => Tag(*b"NQRY").at(layer),
+            Self::Key(layer) => Tag(*b"NKEY").at(layer),
+            Self::Final => Tag(*b"NFIN").at(0),
+        }
+    }
+
+    /// How many gains this norm has.
+    pub fn width(self, config: &Config) -> usize {
+        if matches!(self, Self::Query(_) | Self::Key(_)) { config.head_dim } else { config.hidden }
+    }
+
+    /// Every norm of a model.
+    pub fn all(config: &Config) -> impl Iterator<Item = Self> {
+        let each = if config.head_norms { 4 } else { 2 };
+        let layer = move |n| [Self::Attention(n), Self::FeedForward(n), Self::Query(n), Self::Key(n)];
+        (0..config.layers).flat_map(move |n| layer(n).into_iter().take(each)).chain([Self::Final])
+    }
+}
+
+/// A norm's gains: each value times 2^`exponent`.
+#[derive(Debug, Clone, Copy)]
+pub struct Gains<'a> {
+    /// One for each element.
+    pub values: &'a [i32],
+    /// Their shared binary exponent.
+    pub exponent: i32,
+}
+
+impl<'a> Gains<'a> {
+    /// Writes these as the gains of `norm`.
+    pub fn write<W: Read + Write + Seek>(&self, writer: &mut Writer<W>, norm: Norm) -> io::Result<()> {
+        writer.section(norm.section(), self.values)?;
+        writer.append(&[self.exponent])
+    }
+
+    pub(crate) fn read(file: &'a Container, norm: Norm, config: &Config) -> Result<Self, FormatError> {
+        let (id, width) = (norm.section(), norm.width(config));
+        let words = file.exactly::<i32>(id, width as u64 + 1)?;
+        let allowed = -limits::EXPONENT..=limits::EXPONENT;
+        let exponent = within(format_args!("the exponent of section {id}"), words[width], allowed)?;
+        Ok(Self { values: &words[..width], exponent })
+    }
+}
+
+pub(crate) fn check_limit(id: SectionId, values: &[i32]) -> Result<(), FormatError> {
+    values
+        .iter()
+        .try_for_each(|&value| within(format_args!("a value in section {id}"), value, -LIMIT..=LIMIT).map(drop))
+}

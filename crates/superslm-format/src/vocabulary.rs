@@ -1,0 +1,226 @@
+use std::io::{self, Read, Seek, Write};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::error::within;
+use crate::{Config, Container, FormatError, SectionId, Tag, Writer, limits};
+
+/// Stands in the byte table for a byte that the vocabulary lacks.
+pub const NO_TOKEN: u32 = u32::MAX;
+
+const RULES: SectionId = Tag(*b"TRUL").at(0);
+const OFFSETS: SectionId = Tag(*b"TOFF").at(0);
+const TEXT: SectionId = Tag(*b"TTXT").at(0);
+const MERGES: SectionId = Tag(*b"TMRG").at(0);
+const ADDED: SectionId = Tag(*b"TADD").at(0);
+const CLASSES: SectionId = Tag(*b"TCLS").at(0);
+const ENDS: SectionId = Tag(*b"TEND").at(0);
+pub(crate) const SECTIONS: [SectionId; 7] = [RULES, OFFSETS, TEXT, MERGES, ADDED, CLASSES, ENDS];
+
+/// How text is cut into words before merging.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SplitRule {
+    /// GPT-2's pattern.
+    Gpt2 = 0,
+    /// Each number character alone, and GPT-2's pattern between them.
+    DigitsThenGpt2 = 1,
+}
+
+/// What the split rules need to know of a character.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CharClass {
+    /// None of the others.
+    Other = 0,
+    /// Unicode's category L.
+    Letter = 1,
+    /// Unicode's category N.
+    Number = 2,
+    /// Unicode's property `White_Space`.
+    Space = 3,
+}
+
+const CLASS_CODES: [CharClass; 4] = [CharClass::Other, CharClass::Letter, CharClass::Number, CharClass::Space];
+
+/// One BPE merge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Merge {
+    /// The left token and the right one.
+    pub pair: [u32; 2],
+    /// Lower ranks merge first.
+    pub rank: u32,
+    /// The token that replaces them.
+    pub merged: u32,
+}
+
+/// A token that is found by its whole spelling, before text is split.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct AddedToken {
+    id: u32,
+    control: u32,
+}
+
+impl AddedToken {
+    /// A control token is found only in trusted text, and adds nothing to a reply's text.
+    pub fn new(id: u32, control: bool) -> Self {
+        Self { id, control: control.into() }
+    }
+
+    /// The token.
+    pub fn id(self) -> u32 {
+        self.id
+    }
+
+    /// Whether it is a control token.
+    pub fn is_control(self) -> bool {
+        self.control == 1
+    }
+}
+
+/// The tokenizer's tables, borrowed from a file.
+#[derive(Debug, Clone, Copy)]
+pub struct Vocabulary<'a> {
+    /// How text is cut into words.
+    pub split: SplitRule,
+    /// The token of each byte, or [`NO_TOKEN`].
+    pub byte_tokens: &'a [u32],
+    /// In order of id.
+    pub added: &'a [AddedToken],
+    /// The tokens that end a reply.
+    pub ends: &'a [u32],
+    offsets: &'a [u32],
+    text: &'a [u8],
+    merges: &'a [Merge],
+    classes: &'a [u32],
+}
+
+impl<'a> Vocabulary<'a> {
+    /// How many tokens there are.
+    pub fn count(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// The bytes that a token spells; none for a row of the head past the last token.
+    pub fn spelling(&self, token: u32) -> &'a [u8] {
+        match self.offsets.get(token as usize..) {
+            Some(&[start, end, ..]) => &self.text[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+
+    /// Whether `token` is a control token.
+    pub fn is_control(&self, token: u32) -> bool {
+        self.added.binary_search_by_key(&token, |added| added.id).is_ok_and(|index| self.added[index].is_control())
+    }
+
+    /// The merge of two neighbours, if they have one.
+    pub fn merge(&self, pair: [u32; 2]) -> Option<Merge> {
+        self.merges.binary_search_by_key(&pair, |merge| merge.pair).ok().map(|index| self.merges[index])
+    }
+
+    /// The class of a character.
+    pub fn class(&self, character: char) -> CharClass {
+        let after = self.classes.partition_point(|run| run >> 8 <= u32::from(character));
+        CLASS_CODES[self.classes[after - 1] as usize & 0xff]
+    }
+
+    /// Finds the tables, at a cost that does not depend on their size.
+    pub(crate) fn read(file: &'a Container) -> Result<Self, FormatError> {
+        let rules = file.exactly::<u32>(RULES, 257)?;
+        let split = match within("the split rule", rules[0], 0..=1)? {
+            0 => SplitRule::Gpt2,
+            _ => SplitRule::DigitsThenGpt2,
+        };
+        Ok(Self {
+            split,
+            byte_tokens: &rules[1..],
+            added: file.values(ADDED)?,
+            ends: file.values(ENDS)?,
+            offsets: file.values(OFFSETS)?,
+            text: file.values(TEXT)?,
+            merges: file.values(MERGES)?,
+            classes: file.values(CLASSES)?,
+        })
+    }
+
+    pub(crate) fn validate(&self, config: &Config) -> Result<(), FormatError> {
+        within("the number of tokens", self.offsets.len().saturating_sub(1), 1..=config.vocabulary)?;
+        within("the number of merges", self.merges.len(), 0..=limits::MERGES)?;
+        within("the number of added tokens", self.added.len(), 0..=limits::ADDED_TOKENS)?;
+        within("the number of end tokens", self.ends.len(), 0..=limits::END_TOKENS)?;
+        for pair in self.offsets.windows(2) {
+            within("the length of a token", i64::from(pair[1]) - i64::from(pair[0]), 0..=limits::TOKEN_BYTES as i64)?;
+        }
+        within("the end of the last token", self.offsets[self.count()] as usize, self.text.len()..=self.text.len())?;
+
+        let bytes = self.byte_tokens.iter().copied().filter(|&token| token != NO_TOKEN);
+        let merged = self.merges.iter().flat_map(|merge| [merge.pair[0], merge.pair[1], merge.merged]);
+        let added = self.added.iter().map(|added| added.id);
+        for token in bytes.chain(merged).chain(added).chain(self.ends.iter().copied()) {
+            within("a token in the tokenizer's tables", token as usize, 0..=self.count() - 1)?;
+        }
+
+        ascending(MERGES, self.merges.iter().map(|merge| merge.pair))?;
+        ascending(ADDED, self.added.iter().map(|added| added.id))?;
+        for added in self.added {
+            within("the kind of an added token", added.control, 0..=1)?;
+            if !str::from_utf8(self.spelling(added.id)).is_ok_and(|text| !text.is_empty()) {
+                return Err(ADDED.error("has a token that is empty or not UTF-8"));
+            }
+        }
+
+        ascending(CLASSES, self.classes.iter().map(|run| run >> 8))?;
+        if self.classes.first().is_none_or(|run| run >> 8 != 0) {
+            return Err(CLASSES.error("does not start at the first character"));
+        }
+        for run in self.classes {
+            within("a character class", *run as usize & 0xff, 0..=CLASS_CODES.len() - 1)?;
+        }
+        Ok(())
+    }
+}
+
+fn ascending<T: PartialOrd>(id: SectionId, keys: impl Iterator<Item = T>) -> Result<(), FormatError> {
+    if keys.is_sorted_by(|a, b| a < b) { Ok(()) } else { Err(id.error("is out of order")) }
+}
+
+/// The tokenizer's tables, to be written.
+#[derive(Debug, Clone)]
+pub struct VocabularyTables {
+    /// How text is cut into words.
+    pub split: SplitRule,
+    /// The token of each byte, or [`NO_TOKEN`].
+    pub byte_tokens: [u32; 256],
+    /// The bytes of each token.
+    pub spellings: Vec<Vec<u8>>,
+    /// In any order, each pair once.
+    pub merges: Vec<Merge>,
+    /// In any order.
+    pub added: Vec<AddedToken>,
+    /// The character at which each run of one class starts, in order from U+0000.
+    pub classes: Vec<(char, CharClass)>,
+    /// The tokens that end a reply.
+    pub ends: Vec<u32>,
+}
+
+impl VocabularyTables {
+    /// Writes the tokenizer's sections.
+    pub fn write<W: Read + Write + Seek>(mut self, writer: &mut Writer<W>) -> io::Result<()> {
+        self.merges.sort_by_key(|merge| merge.pair);
+        self.added.sort_by_key(|added| added.id);
+        let mut offsets = vec![0];
+        for spelling in &self.spellings {
+            offsets.push(offsets[offsets.len() - 1] + spelling.len() as u32);
+        }
+        let classes: Vec<u32> = self.classes.iter().map(|&(from, class)| u32::from(from) << 8 | class as u32).collect();
+        writer.section(RULES, &[self.split as u32])?;
+        writer.append(&self.byte_tokens)?;
+        writer.section(OFFSETS, &offsets)?;
+        writer.section(TEXT, &self.spellings.concat())?;
+        writer.section(MERGES, &self.merges)?;
+        writer.section(ADDED, &self.added)?;
+        writer.section(CLASSES, &classes)?;
+        writer.section(ENDS, &self.ends)
+    }
+}

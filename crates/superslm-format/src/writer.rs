@@ -1,0 +1,108 @@
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::container::{ALIGNMENT, HASH_FIELD, Header, KIND_MODEL, MAGIC, table_end};
+use crate::hash::{CHUNK, FileHasher};
+use crate::{ARITHMETIC_VERSION, FORMAT_VERSION, Section, SectionId};
+
+/// Writes a file a section at a time, holding none of it in memory.
+#[derive(Debug)]
+pub struct Writer<W> {
+    out: W,
+    position: u64,
+    capacity: usize,
+    sections: Vec<Section>,
+}
+
+impl<W: Read + Write + Seek> Writer<W> {
+    /// Starts a file in the empty `out`, with room in its table for `capacity` sections.
+    pub fn new(mut out: W, capacity: usize) -> io::Result<Self> {
+        let position = table_end(capacity);
+        out.write_all(&vec![0; position])?;
+        Ok(Self { out, position: position as u64, capacity, sections: Vec::new() })
+    }
+
+    /// Writes a whole section.
+    pub fn section<T: Pod>(&mut self, id: SectionId, values: &[T]) -> io::Result<()> {
+        self.begin(id)?;
+        self.append(values)
+    }
+
+    pub(crate) fn begin(&mut self, id: SectionId) -> io::Result<()> {
+        if self.sections.len() == self.capacity {
+            return Err(io::Error::other(format!("the section table has no room for {id}")));
+        }
+        let offset = self.position.next_multiple_of(ALIGNMENT);
+        self.out.write_all(&[0; ALIGNMENT as usize][..(offset - self.position) as usize])?;
+        self.position = offset;
+        self.sections.push(Section { id, offset, length: 0 });
+        Ok(())
+    }
+
+    pub(crate) fn append<T: Pod>(&mut self, values: &[T]) -> io::Result<()> {
+        self.out.write_all(bytemuck::cast_slice(values))?;
+        self.position += size_of_val(values) as u64;
+        let section = self.sections.last_mut().expect("a section was begun");
+        section.length = self.position - section.offset;
+        Ok(())
+    }
+
+    /// Writes the header, the table and the hash.
+    pub fn finish(mut self) -> io::Result<W> {
+        let header = Header {
+            magic: MAGIC,
+            format: FORMAT_VERSION,
+            arithmetic: ARITHMETIC_VERSION,
+            kind: KIND_MODEL,
+            sections: self.sections.len() as u32,
+            length: self.position,
+            hash: [0; 32],
+        };
+        self.out.rewind()?;
+        self.out.write_all(bytemuck::bytes_of(&header))?;
+        self.out.write_all(bytemuck::cast_slice(&self.sections))?;
+        seal(&mut self.out)?;
+        Ok(self.out)
+    }
+}
+
+/// Replaces a section of a finished file with as many new bytes. The file needs [`seal`] afterwards.
+pub fn patch(file: &mut (impl Read + Write + Seek), id: SectionId, bytes: &[u8]) -> io::Result<()> {
+    file.rewind()?;
+    let header: Header = read_value(file)?;
+    for _ in 0..header.sections {
+        let section: Section = read_value(file)?;
+        if section.id == id && section.length == bytes.len() as u64 {
+            file.seek(SeekFrom::Start(section.offset))?;
+            return file.write_all(bytes);
+        }
+    }
+    Err(io::Error::other(format!("the file has no section {id} of {} bytes", bytes.len())))
+}
+
+/// Hashes a file and stores the hash in its header.
+pub fn seal(file: &mut (impl Read + Write + Seek)) -> io::Result<()> {
+    let mut left = file.seek(SeekFrom::End(0))?;
+    if left < size_of::<Header>() as u64 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    file.rewind()?;
+    let mut hasher = FileHasher::default();
+    let mut buffer = vec![0; CHUNK];
+    while left > 0 {
+        let chunk = &mut buffer[..left.min(CHUNK as u64) as usize];
+        file.read_exact(chunk)?;
+        hasher.chunk(chunk);
+        left -= chunk.len() as u64;
+    }
+    file.seek(SeekFrom::Start(HASH_FIELD.start as u64))?;
+    file.write_all(&hasher.finish())?;
+    file.flush()
+}
+
+fn read_value<T: Pod>(file: &mut impl Read) -> io::Result<T> {
+    let mut value: T = Zeroable::zeroed();
+    file.read_exact(bytemuck::bytes_of_mut(&mut value))?;
+    Ok(value)
+}

@@ -1,0 +1,102 @@
+use std::io;
+use std::path::PathBuf;
+
+use superslm_core::BackendError;
+
+use crate::{FormatError, Kernel};
+
+/// What went wrong. The object that returned it is as it was before the call, or can carry on from where it stopped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be opened.
+    #[error("cannot open {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Open {
+        /// The file.
+        path: PathBuf,
+        /// What the operating system said.
+        cause: io::Error,
+    },
+    /// A file is damaged, or is not a model.
+    #[error(transparent)]
+    Format(#[from] FormatError),
+    /// The chosen tier needs instructions that this CPU lacks.
+    #[error("this CPU cannot run the {0} kernels; its fastest are {fastest}", fastest = Kernel::fastest())]
+    KernelUnavailable(Kernel),
+    /// A setting or an input's size is outside its range.
+    #[error("{what} is {value}, but must be from {least} to {most}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// The setting or input.
+        what: &'static str,
+        /// What it was.
+        value: usize,
+        /// The least that it may be.
+        least: usize,
+        /// The most that it may be.
+        most: usize,
+    },
+    /// The operating system refused to start threads.
+    #[error("cannot start the model's threads: {0}")]
+    Threads(String),
+    /// An allocation failed.
+    #[error("out of memory: could not allocate {bytes} bytes")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The size of the allocation that failed.
+        bytes: usize,
+    },
+    /// The game's parallel-for skipped or repeated a task. The step can be called again.
+    #[error(
+        "the parallel-for did not run each of its tasks exactly once; nothing is lost, and the step can be repeated"
+    )]
+    ParallelFor,
+    /// The sequence is still working on a reply, or on tokens whose results were asked for.
+    #[error("the sequence is busy: step it until it is idle or finished")]
+    Busy,
+    /// The sequence has no room for what it was given.
+    #[error("the prompt is too long: it needs {needed} tokens, and the sequence has room for {available}")]
+    #[non_exhaustive]
+    TooLong {
+        /// Tokens needed, with one for the start of a reply if one was asked for.
+        needed: usize,
+        /// Tokens left in the sequence.
+        available: usize,
+    },
+    /// There is no token to continue from, or to give results for.
+    #[error("the prompt is empty: without a chat template, the model needs at least one token")]
+    EmptyPrompt,
+    /// The model has no chat template, so it only continues raw text.
+    #[error("the model has no chat template: use an instruct model, or a raw request")]
+    NoChatTemplate,
+    /// [`finish`](crate::Sequence::finish) was called with no reply under way or waiting.
+    #[error("there is no reply to finish: call `ask` first")]
+    NothingAsked,
+    /// A run did not give the digests that it must.
+    #[error("{part} did not match the golden digest: this machine or build computes wrongly, so please report it")]
+    #[non_exhaustive]
+    Mismatch {
+        /// The first part of the run that differed.
+        part: String,
+    },
+}
+
+impl From<BackendError> for Error {
+    fn from(error: BackendError) -> Self {
+        match error {
+            BackendError::OutOfMemory(bytes) => Self::OutOfMemory { bytes },
+            BackendError::ParallelFor => Self::ParallelFor,
+        }
+    }
+}
+
+pub(crate) fn in_range(what: &'static str, value: usize, least: usize, most: usize) -> Result<usize, Error> {
+    if (least..=most).contains(&value) { Ok(value) } else { Err(Error::OutOfRange { what, value, least, most }) }
+}
+
+/// Makes room for `length` values in all, so that a step need not allocate.
+pub(crate) fn reserve<T>(values: &mut Vec<T>, length: usize) -> Result<(), Error> {
+    let bytes = length.saturating_mul(size_of::<T>());
+    values.try_reserve_exact(length.saturating_sub(values.len())).map_err(|_| Error::OutOfMemory { bytes })
+}

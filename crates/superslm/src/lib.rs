@@ -1,0 +1,77 @@
+//! Runs a small language model inside a game.
+//!
+//! The arithmetic is integer-only, so a model file, a prompt and the decoding settings decide every bit of the reply.
+//! The CPU, the number of threads and how the work is sliced decide only how soon it comes.
+//!
+//! Make a model file with the `superslm` command (crate `superslm-cli`):
+//!
+//! ```text
+//! superslm convert HuggingFaceTB/SmolLM2-360M-Instruct -o assets/npc.sslm
+//! ```
+//!
+//! Then [`Model`] loads it, and each character is a [`Sequence`]:
+//!
+//! ```no_run
+//! use superslm::Model;
+//!
+//! let model = Model::builder().threads(2).open("assets/npc.sslm")?;
+//! let mut mara = model.sequence().system("You are Mara, a smith.").build()?;
+//! mara.ask("Can you mend this sword?")?;
+//! println!("{}", mara.finish()?.text());
+//! # Ok::<(), superslm::Error>(())
+//! ```
+//!
+//! [`finish`](Sequence::finish) blocks. In a game, give [`step`](Sequence::step) a [`Budget`] each frame instead:
+//!
+//! ```
+//! use superslm::{Budget, Request};
+//!
+//! # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+//! # let mut mara = model.sequence().build()?;
+//! mara.ask(Request::new("Can you mend this sword?").max_tokens(40))?;
+//! let mut bubble = String::new();
+//! loop {
+//!     // One frame:
+//!     mara.step(&mut Budget::layers(4))?;
+//!     bubble.push_str(&mara.take_text());
+//!     if let Some(reply) = mara.take_reply() {
+//!         assert_eq!(bubble, reply.text());
+//!         break;
+//!     }
+//! }
+//! # Ok::<(), superslm::Error>(())
+//! ```
+//!
+//! The library prints nothing, reads no environment variable, and creates no thread unless it is told to.
+
+#![forbid(unsafe_code)]
+#![deny(clippy::float_arithmetic)]
+
+mod budget;
+mod decoder;
+mod error;
+mod model;
+#[doc(hidden)]
+pub mod plumbing;
+mod reply;
+mod request;
+mod sequence;
+mod text;
+
+pub use budget::Budget;
+pub use error::Error;
+pub use model::{Model, ModelBuilder};
+pub use reply::{FinishReason, Reply};
+pub use request::Request;
+pub use sequence::{Keep, Sequence, SequenceBuilder, Status};
+pub use superslm_core::{Saturation, Site};
+pub use superslm_cpu::Kernel;
+pub use superslm_format::FormatError;
+
+/// Logits and hidden states are integers with this many fraction bits: divide by 65,536 for the real value.
+pub const FRACTION_BITS: u32 = superslm_core::fixed::ACTIVATION_POINT as u32;
+
+const _: () = {
+    const fn fits_in_a_component<T: Send + Sync + std::fmt::Debug + 'static>() {}
+    fits_in_a_component::<(Model, ModelBuilder, Sequence, SequenceBuilder, Budget, Request, Reply, Error)>();
+};

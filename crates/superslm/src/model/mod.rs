@@ -1,0 +1,112 @@
+mod builder;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use builder::ModelBuilder;
+use superslm_core::{Backend, Goal};
+use superslm_cpu::Cpu;
+use superslm_format::{Config, ModelFile};
+
+use crate::error::in_range;
+use crate::sequence::Device;
+use crate::text::{self, Piece, TextStream};
+use crate::{Error, Kernel, SequenceBuilder, plumbing};
+
+/// A loaded model. Clones are cheap, and share the weights and the threads.
+#[derive(Clone)]
+pub struct Model {
+    pub(crate) device: Arc<Device<Cpu>>,
+}
+
+impl Model {
+    /// Chooses threads and kernels before loading.
+    pub fn builder() -> ModelBuilder {
+        ModelBuilder::default()
+    }
+
+    /// [`ModelBuilder::open`], to run on the caller's thread.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().open(path)
+    }
+
+    /// [`ModelBuilder::load`], to run on the caller's thread.
+    pub fn load(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
+        Self::builder().load(bytes)
+    }
+
+    /// Starts a character, or any other run of text.
+    pub fn sequence(&self) -> SequenceBuilder {
+        SequenceBuilder::new(self.clone())
+    }
+
+    /// The tokens of `text`, with nothing added. Text that spells a control token stays plain text.
+    ///
+    /// Fails if the text is over 16 MiB.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>, Error> {
+        text::encode(self.file().vocabulary(), &[Piece::Plain(text)])
+    }
+
+    /// As [`tokenize`](Self::tokenize), but `<|im_end|>` and its like become control tokens. Not for a player's text.
+    pub fn tokenize_trusted(&self, text: &str) -> Result<Vec<u32>, Error> {
+        text::encode(self.file().vocabulary(), &[Piece::Trusted(text)])
+    }
+
+    /// The text of `tokens`, as a reply would show it: without control tokens or an unfinished last character.
+    pub fn detokenize(&self, tokens: &[u32]) -> Result<String, Error> {
+        self.check_tokens(tokens)?;
+        let (vocabulary, mut stream) = (self.file().vocabulary(), TextStream::default());
+        tokens.iter().for_each(|&token| stream.push_token(&vocabulary, token));
+        Ok(stream.text().to_owned())
+    }
+
+    /// The most tokens that a sequence can hold, its system turn included.
+    pub fn context(&self) -> usize {
+        self.config().context
+    }
+
+    /// How many logits a position has.
+    pub fn vocabulary_size(&self) -> usize {
+        self.config().vocabulary
+    }
+
+    /// The [layer units](crate::Budget::layers) that one token of a reply costs: the layers and the head's slices.
+    pub fn units_per_token(&self) -> usize {
+        superslm_core::units(self.config(), Goal::Logits)
+    }
+
+    /// The tier of kernels in use.
+    pub fn kernel(&self) -> Kernel {
+        self.device.backend.kernel()
+    }
+
+    /// Replays the runs that the converter stored, checks that they give the same bits here, and returns their count.
+    ///
+    /// This blocks for about as long as a short reply. The file's hash was checked when it was loaded.
+    pub fn verify(&self) -> Result<usize, Error> {
+        let goldens = self.file().goldens();
+        goldens.iter().try_for_each(|golden| plumbing::replay(self.sequence(), golden, usize::MAX))?;
+        Ok(goldens.len())
+    }
+
+    #[doc(hidden)]
+    pub fn file(&self) -> &ModelFile {
+        self.device.backend.file()
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        self.file().config()
+    }
+
+    pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<(), Error> {
+        let most = self.vocabulary_size() - 1;
+        tokens.iter().try_for_each(|&token| in_range("a token id", token as usize, 0, most).map(drop))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("config", self.config()).field("kernel", &self.kernel()).finish_non_exhaustive()
+    }
+}

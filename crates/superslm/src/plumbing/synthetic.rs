@@ -1,0 +1,149 @@
+//! Models with random weights, made in integers so that they are the same bytes everywhere.
+
+use std::io::{self, Cursor};
+
+use superslm_core::fixed::{LIMIT, ceil_log2, mul_shift};
+use superslm_format::{
+    AddedToken, CharClass, Config, Frame, Frames, Gains, MatrixWriter, Merge, Norm, PANEL, Projection, SplitRule, Tag,
+    VocabularyTables, Writer,
+};
+
+/// Small, but with every feature of the arithmetic, a head of several slices, and more logits than tokens.
+pub const SYNTHETIC: Config = Config {
+    layers: 3,
+    hidden: 192,
+    feed_forward: 320,
+    heads: 6,
+    kv_heads: 2,
+    head_dim: 128,
+    vocabulary: 7001,
+    context: 2048,
+    residual_point: 18,
+    epsilon: (21_475, -31),
+    tied_head: true,
+    biases: true,
+    head_norms: true,
+    wide_keys: 0b010,
+};
+
+/// The file of the built-in synthetic model.
+pub fn synthetic() -> Vec<u8> {
+    random_model(&SYNTHETIC)
+}
+
+/// The file of a model of this shape, which must be valid and have at least 1,000 logits.
+pub fn random_model(config: &Config) -> Vec<u8> {
+    write(config).expect("memory takes every write").into_inner()
+}
+
+/// SplitMix64.
+struct Random(u64);
+
+impl Random {
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+
+    /// From `least` up to but not including `least + 2^bits`.
+    fn above(&mut self, least: i32, bits: u32) -> i32 {
+        least + (self.next() >> (64 - bits)) as i32
+    }
+}
+
+fn write(config: &Config) -> io::Result<Cursor<Vec<u8>>> {
+    let weights: usize = config.matrices().map(|(_, (rows, columns))| rows * (columns + 3)).sum();
+    let room = weights + 4 * config.context * config.head_dim + (2 << 20);
+    let mut writer = Writer::new(Cursor::new(Vec::with_capacity(room)), config.most_sections())?;
+    let mut random = Random(0);
+    writer.section(Tag::CONFIG.at(0), &config.to_bytes())?;
+    writer.section(Tag::FRAMES.at(0), &frames().to_bytes())?;
+    writer.section(Tag::ROPE.at(0), &rope(config))?;
+    tokenizer().write(&mut writer)?;
+    for norm in Norm::all(config) {
+        // Queries are the larger, so that attention is uneven.
+        let exponent = if matches!(norm, Norm::Query(_)) { -27 } else { -28 };
+        let values: Vec<i32> = (0..norm.width(config)).map(|_| random.above(1 << 27, 28)).collect();
+        Gains { values: &values, exponent }.write(&mut writer, norm)?;
+    }
+    for layer in (0..config.layers).filter(|_| config.biases) {
+        let bias: Vec<i32> = (0..config.shape(Projection::Qkv).0).map(|_| random.above(-1 << 13, 14)).collect();
+        writer.section(Tag::BIAS.at(layer), &bias)?;
+    }
+    for (id, (rows, columns)) in config.matrices() {
+        // Any byte is a code, -128 too. The exponent makes a product's results about as large as its inputs.
+        let exponent = -22 - (ceil_log2(columns) / 2) as i16;
+        let (mut matrix, mut words) = (MatrixWriter::new(&mut writer, id)?, vec![0u64; PANEL * columns / 8]);
+        for _ in 0..rows / PANEL {
+            words.fill_with(|| random.next());
+            let scales = std::array::from_fn(|_| random.above(1 << 15, 15) as u16);
+            matrix.panel(bytemuck::cast_slice(&words), scales, exponent)?;
+        }
+        matrix.finish()?;
+    }
+    writer.finish()
+}
+
+/// Each pair turns by a fixed angle a position, and each angle is a fraction of the one before.
+fn rope(config: &Config) -> Vec<i32> {
+    let (half, one) = (config.head_dim / 2, 1i64 << 30);
+    let mut table = vec![0; config.context * config.head_dim];
+    let mut half_tangent = one / 2;
+    for pair in 0..half {
+        let square = half_tangent * half_tangent / one;
+        let [turn_cos, turn_sin] = [one - square, 2 * half_tangent].map(|side| (side * one / (one + square)) as i32);
+        let (mut cos, mut sin) = (LIMIT, 0);
+        for row in table.chunks_exact_mut(config.head_dim) {
+            (row[pair], row[half + pair]) = (cos.clamp(-LIMIT, LIMIT), sin.clamp(-LIMIT, LIMIT));
+            (cos, sin) = (
+                mul_shift(cos, turn_cos, 30) - mul_shift(sin, turn_sin, 30),
+                mul_shift(sin, turn_cos, 30) + mul_shift(cos, turn_sin, 30),
+            );
+        }
+        half_tangent -= half_tangent * 8 / half as i64;
+    }
+    table
+}
+
+/// Every byte, each lower-case letter after a space or another, and two control tokens.
+fn tokenizer() -> VocabularyTables {
+    let mut spellings: Vec<Vec<u8>> = (0..=u8::MAX).map(|byte| vec![byte]).collect();
+    let mut merges = Vec::new();
+    for left in [b' '].into_iter().chain(b'a'..=b'z') {
+        for right in b'a'..=b'z' {
+            let (rank, merged) = (merges.len() as u32, spellings.len() as u32);
+            merges.push(Merge { pair: [left.into(), right.into()], rank, merged });
+            spellings.push(vec![left, right]);
+        }
+    }
+    let (start, end) = (spellings.len() as u32, spellings.len() as u32 + 1);
+    spellings.extend([b"<|start|>".to_vec(), b"<|end|>".to_vec()]);
+    let class = |byte: u8| match byte {
+        b'0'..=b'9' => CharClass::Number,
+        b'\t'..=b'\r' | b' ' => CharClass::Space,
+        b'A'..=b'Z' | b'a'..=b'z' | 0x80.. => CharClass::Letter,
+        _ => CharClass::Other,
+    };
+    VocabularyTables {
+        split: SplitRule::DigitsThenGpt2,
+        byte_tokens: std::array::from_fn(|byte| byte as u32),
+        spellings,
+        merges,
+        added: vec![AddedToken::new(start, true), AddedToken::new(end, true)],
+        classes: (0..=0x80).map(|byte| (char::from(byte), class(byte))).collect(),
+        ends: vec![end],
+    }
+}
+
+fn frames() -> Frames {
+    let frame = |role: &str| Frame { open: format!("<|start|>{role}\n"), close: "<|end|>\n".to_owned() };
+    Frames {
+        system: frame("system"),
+        no_system: "<|start|>system\nBe brief.<|end|>\n".to_owned(),
+        user: frame("user"),
+        assistant: frame("assistant"),
+        reply: frame("assistant").open,
+    }
+}

@@ -1,0 +1,42 @@
+/// Why a reply ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// The model ended its turn.
+    End,
+    /// The reply reached [`Request::max_tokens`](crate::Request::max_tokens).
+    TokenLimit,
+    /// The sequence has no room for another token.
+    Full,
+}
+
+/// A finished reply.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reply {
+    pub(crate) text: String,
+    pub(crate) tokens: Vec<u32>,
+    pub(crate) prompt_tokens: Vec<u32>,
+    pub(crate) finish_reason: FinishReason,
+}
+
+impl Reply {
+    /// The whole text, including what [`take_text`](crate::Sequence::take_text) has given already.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The tokens that the model chose, without the one that ended its turn.
+    pub fn tokens(&self) -> &[u32] {
+        &self.tokens
+    }
+
+    /// The tokens that the request added before the reply, chat template included.
+    pub fn prompt_tokens(&self) -> &[u32] {
+        &self.prompt_tokens
+    }
+
+    /// Why it ended.
+    pub fn finish_reason(&self) -> FinishReason {
+        self.finish_reason
+    }
+}
