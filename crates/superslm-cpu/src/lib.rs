@@ -6,6 +6,7 @@
 
 mod aligned;
 mod backend;
+mod codes;
 mod kernels;
 mod ops;
 mod page;

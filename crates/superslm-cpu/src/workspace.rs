@@ -10,7 +10,7 @@ use crate::parallel::Claims;
 /// What one thread needs while it works on an item. Nothing in it outlives the item.
 #[derive(Debug, Default)]
 pub(crate) struct Scratch {
-    /// Any one vector of a row.
+    /// Any one vector of a row, or the head's two planes.
     pub(crate) vector: Aligned<i32>,
     /// The sums of one item of a product.
     pub(crate) sums: Aligned<i32>,
@@ -46,7 +46,7 @@ impl Workspace {
         let positions = positions.next_multiple_of(PAGE);
         for worker in 0..self.scratch.len() {
             let mut scratch = self.scratch(worker);
-            scratch.vector.reserve(config.hidden.max(config.query_width()).max(config.feed_forward))?;
+            scratch.vector.reserve(config.widest_input().max(2 * config.hidden))?;
             scratch.sums.reserve(MAX_PANELS * 2 * MAX_BATCH * PANEL)?;
             scratch.key_steps.reserve(positions)?;
             scratch.value_steps.reserve(positions)?;

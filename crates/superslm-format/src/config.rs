@@ -67,6 +67,11 @@ impl Config {
         self.kv_heads * self.head_dim
     }
 
+    /// Width of the widest input of a product.
+    pub fn widest_input(&self) -> usize {
+        self.hidden.max(self.query_width()).max(self.feed_forward)
+    }
+
     /// Whether `layer` keeps 13-bit queries and keys.
     pub fn has_wide_keys(&self, layer: usize) -> bool {
         self.wide_keys >> layer & 1 == 1

@@ -13,6 +13,7 @@ use superslm_core::Scale;
 use superslm_format::PANEL;
 pub use tier::Kernel;
 
+use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
 
 /// One value for each row of a panel, or for each position of a page.
@@ -22,15 +23,6 @@ pub(crate) type Lanes = [i32; PANEL];
 pub(crate) const MAX_PANELS: usize = 4;
 /// The most queries that share a pass over K/V.
 pub(crate) const MAX_QUERIES: usize = 4;
-
-/// Quantised values to multiply: four narrow codes a word, or two wide ones.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Codes<'a> {
-    /// No narrow code is -128.
-    pub(crate) words: &'a [i32],
-    /// The sum of the narrow codes, for instructions that need their other factor unsigned.
-    pub(crate) sum: i32,
-}
 
 /// What turns one row's exact sums into activations.
 #[derive(Debug, Clone, Copy)]
@@ -66,6 +58,8 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn transform(&self, values: &mut [i32], exponent: i32) -> u32;
     /// Stores values that fit 8 bits, and returns their sum.
     fn narrow(&self, from: &[i32], to: &mut [i8]) -> i32;
+    /// Takes from narrow codes what this tier could not multiply exactly, and returns how many `spills` that makes.
+    fn spill(&self, words: &mut [i32], spills: &mut [Spill]) -> usize;
     /// Shifts by `exponent` and stores 16 bits, saturating.
     fn narrow_wide(&self, from: &[i32], exponent: i32, to: &mut [i16]);
 

@@ -4,7 +4,8 @@ use superslm_core::curves::{exp2_negative, silu};
 use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
 use superslm_format::{BLOCK, PANEL, QUAD};
 
-use super::{Codes, Kernels, Lanes, PanelScales, Rescale};
+use super::{Kernels, Lanes, PanelScales, Rescale};
+use crate::codes::{Codes, Spill};
 use crate::page::{HeadPages, value_index};
 
 /// The scalar tier.
@@ -79,6 +80,10 @@ impl Kernels for Reference {
     fn narrow(&self, from: &[i32], to: &mut [i8]) -> i32 {
         to.iter_mut().zip(from).for_each(|(to, &from)| *to = from as i8);
         from.iter().sum()
+    }
+
+    fn spill(&self, _words: &mut [i32], _spills: &mut [Spill]) -> usize {
+        0
     }
 
     fn narrow_wide(&self, from: &[i32], exponent: i32, to: &mut [i16]) {

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use bytemuck::cast_slice_mut;
 use superslm_core::fixed::{ACTIVATION_POINT, STEP_POINT};
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, PAGE, Site};
 use superslm_format::{BLOCK, Config, Norm};
@@ -10,7 +9,7 @@ use super::ACTIVATION_UNIT;
 use super::rows::each_row;
 use super::softmax::{MAX_HEAD_DIM, Query, attend_tile};
 use super::tally::Tally;
-use crate::kernels::{Codes, MAX_QUERIES};
+use crate::kernels::MAX_QUERIES;
 use crate::page::{Entry, HeadLayout, HeadPages};
 use crate::parallel::Disjoint;
 use crate::quantise::{normalise, quantise, quantise_transformed};
@@ -26,7 +25,7 @@ pub(crate) fn attend(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, 
         // The values were stored transformed, so their weighted sum is too.
         let codes = &mut scratch[..config.query_width()];
         let step = quantise_transformed(kernels, &place.row.mixed, ACTIVATION_UNIT, codes);
-        place.row.input.set(kernels, codes, Levels::Narrow, step);
+        place.row.input.set_input(kernels, codes, step);
     })?;
     keys.commit(Site::KeyStep, batch);
     values.commit(Site::ValueStep, batch);
@@ -42,9 +41,8 @@ fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu
     let key_levels = if config.has_wide_keys(layer) { Levels::Wide } else { Levels::Narrow };
     each_row(pass, batch, |place, scratch| {
         let (rope, values) = (file.rope(place.position), &mut scratch[..config.head_dim]);
-        let Row { projected, head_codes, head_steps, .. } = place.row;
-        let heads = projected.chunks_exact(config.head_dim).zip(head_codes.chunks_exact_mut(config.head_dim / 2));
-        for (head, ((from, codes), (step, sum))) in heads.zip(head_steps).enumerate() {
+        let Row { projected, heads, .. } = place.row;
+        for (head, (from, to)) in projected.chunks_exact(config.head_dim).zip(heads).enumerate() {
             let is_value = head >= config.heads + config.kv_heads;
             let mut unit = ACTIVATION_UNIT;
             match gains.filter(|_| !is_value).map(|gains| gains[usize::from(head >= config.heads)]) {
@@ -56,10 +54,11 @@ fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu
                 unit = unit.times_power(1);
             }
             let levels = if is_value { Levels::Narrow } else { key_levels };
-            *step = quantise(kernels, values, unit, levels);
+            let step = quantise(kernels, values, unit, levels);
             match levels {
-                Levels::Wide => kernels.narrow_wide(values, 0, cast_slice_mut(codes)),
-                _ => *sum = kernels.narrow(values, cast_slice_mut(codes)),
+                Levels::Wide => to.set_wide(kernels, values, step),
+                _ if head < config.heads => to.set_input(kernels, values, step),
+                _ => to.set_narrow(kernels, values, step),
             }
         }
     })
@@ -73,12 +72,12 @@ fn store(config: &Config, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> [Tal
         for (position, row) in (segment.position..).zip(&*segment.rows) {
             let page = Arc::get_mut(&mut segment.pages[position / PAGE]).expect("a page being written is not shared");
             for head in 0..config.kv_heads {
-                let (key, value) = (config.heads + head, config.heads + config.kv_heads + head);
+                let (key, value) = (&row.heads[config.heads + head], &row.heads[config.heads + config.kv_heads + head]);
                 let entry = Entry {
-                    key_step: row.head_steps[key].0.to_fixed(STEP_POINT, &mut clamps[0]),
-                    value_step: row.head_steps[value].0.to_fixed(STEP_POINT, &mut clamps[1]),
-                    key: &row.head_codes[key * config.head_dim / 2..][..layout.key_words()],
-                    value: &row.head_codes[value * config.head_dim / 2..][..config.head_dim / 4],
+                    key_step: key.step.to_fixed(STEP_POINT, &mut clamps[0]),
+                    value_step: value.step.to_fixed(STEP_POINT, &mut clamps[1]),
+                    key: key.codes().words,
+                    value: value.codes().words,
                 };
                 page.store(layout.after(head), position % PAGE, entry);
             }
@@ -99,8 +98,8 @@ fn mix(pass: &mut CpuPass<'_>, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) ->
     let mut items = 0;
     for segment in batch {
         let first_row = rows.len();
-        for (position, Row { head_codes, head_steps, mixed, .. }) in (segment.position..).zip(segment.rows.iter_mut()) {
-            rows.push((position, &**head_codes, &**head_steps, Disjoint::new(mixed)));
+        for (position, Row { heads, mixed, .. }) in (segment.position..).zip(segment.rows.iter_mut()) {
+            rows.push((position, &**heads, Disjoint::new(mixed)));
         }
         segments.push((items, first_row..rows.len(), &*segment.pages));
         items += config.kv_heads * ((rows.len() - first_row) * group).div_ceil(MAX_QUERIES);
@@ -117,10 +116,8 @@ fn mix(pass: &mut CpuPass<'_>, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) ->
         let members = members.map(|member| (&rows[member / group], kv_head * group + member % group));
 
         let mut queries = ArrayVec::<_, MAX_QUERIES>::new();
-        for ((position, codes, steps, _), head) in members.clone() {
-            let words = &codes[head * config.head_dim / 2..][..layout.key_words()];
-            let (step, sum) = steps[head];
-            queries.push(Query { codes: Codes { words, sum }, step, positions: position + 1 });
+        for ((position, heads, _), head) in members.clone() {
+            queries.push(Query { codes: heads[head].codes(), step: heads[head].step, positions: position + 1 });
         }
         let pages = HeadPages { pages, layout: layout.after(kv_head) };
         let mut results = [0; MAX_QUERIES * MAX_HEAD_DIM];

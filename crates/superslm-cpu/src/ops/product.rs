@@ -7,13 +7,12 @@ use superslm_core::fixed::{ACTIVATION_POINT, shift};
 use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site};
 use superslm_format::{Matrix, PANEL, Projection};
 
+use super::PLANE_BITS;
 use super::tally::Tally;
-use crate::kernels::{Codes, Kernels, Lanes, PanelScales, Rescale};
+use crate::codes::Codes;
+use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};
 use crate::parallel::Disjoint;
 use crate::{Cpu, CpuPass, Row};
-
-/// The head's high plane is worth this many bits more than its low one.
-const PLANE_BITS: i32 = 7;
 
 /// A matrix, and the rows to multiply by it.
 struct Product<'a> {
@@ -125,7 +124,7 @@ pub(crate) fn project(
                 Projection::GateUp => (None, projected),
                 Projection::Down => (Some(attended), residual),
             };
-            product.inputs.push(input.plane(0, matrix.columns));
+            product.inputs.push(input.codes());
             product.rows.push(Rescale { step: input.step.times_power(point), addend });
             product.outputs.push((Disjoint::new(output), index));
         }
@@ -147,9 +146,9 @@ pub(crate) fn head(pass: &mut CpuPass<'_>, logits: Logits<'_>, batch: Batch<'_, 
         let rows = segment.rows.iter().skip(segment.first_result.saturating_sub(segment.position));
         let mut slots =
             segment.outbox.values.chunks_exact_mut(width).skip(segment.position.saturating_sub(segment.first_result));
-        for Row { input, .. } in rows {
-            product.inputs.push(input.plane(0, matrix.columns));
-            low_planes.push(input.plane(1, matrix.columns));
+        for Row { input, low_plane, .. } in rows {
+            product.inputs.push(input.codes());
+            low_planes.push(low_plane.codes());
             product.rows.push(Rescale { step: input.step.times_power(ACTIVATION_POINT + PLANE_BITS), addend: None });
             product.outputs.push((Disjoint::new(slots.next().expect("the outbox has room for every result")), index));
         }

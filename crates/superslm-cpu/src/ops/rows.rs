@@ -3,10 +3,11 @@
 use std::sync::Mutex;
 
 use arrayvec::ArrayVec;
-use superslm_core::fixed::{ACTIVATION_POINT, bits, shift_for};
+use superslm_core::fixed::{self, ACTIVATION_POINT, bits, shift_for};
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, Scale, Site};
 use superslm_format::{Norm, PANEL};
 
+use super::PLANE_BITS;
 use super::tally::Tally;
 use crate::quantise::{self, TRANSFORM_GAIN_BITS, quantise};
 use crate::workspace::lock;
@@ -64,10 +65,18 @@ pub(crate) fn normalise(pass: &mut CpuPass<'_>, norm: Norm, batch: Batch<'_, '_,
             Norm::FeedForward(_) => (&place.row.attended, Levels::Narrow),
             _ => (&place.row.residual, Levels::Narrow),
         };
-        let values = &mut scratch[..config.hidden];
+        let (values, rest) = scratch.split_at_mut(config.hidden);
         let unit = quantise::normalise(kernels, config, gains, (from, config.residual_point as i32), values);
         let step = quantise(kernels, values, unit, levels);
-        place.row.input.set(kernels, values, levels, step);
+        if levels == Levels::Head {
+            let low = &mut rest[..config.hidden];
+            for (code, low) in values.iter_mut().zip(&mut *low) {
+                let high = fixed::shift(*code, -PLANE_BITS);
+                (*code, *low) = (high, *code - (high << PLANE_BITS));
+            }
+            place.row.low_plane.set_input(kernels, low, step);
+        }
+        place.row.input.set_input(kernels, values, step);
     })
 }
 
@@ -80,7 +89,7 @@ pub(crate) fn gate(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) -> Result<
         let shift = (bits(kernels.peak(values)) + bits(kernels.peak(up))).saturating_sub(30).max(1);
         kernels.multiply(values, up, shift);
         let step = quantise(kernels, values, Scale::new(1, shift as i32 - 2 * ACTIVATION_POINT), Levels::Narrow);
-        place.row.input.set(kernels, values, Levels::Narrow, step);
+        place.row.input.set_input(kernels, values, step);
     })
 }
 

@@ -2,7 +2,8 @@ use arrayvec::ArrayVec;
 use superslm_core::fixed::{ACTIVATION_POINT, LIMIT, SCORE_POINT, STEP_POINT, bits, ceil_log2, shift_for};
 use superslm_core::{PAGE, Scale, curves};
 
-use crate::kernels::{Codes, Kernels, MAX_QUERIES};
+use crate::codes::Codes;
+use crate::kernels::{Kernels, MAX_QUERIES};
 use crate::page::HeadPages;
 use crate::workspace::Scratch;
 

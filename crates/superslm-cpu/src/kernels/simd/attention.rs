@@ -4,8 +4,9 @@ use superslm_format::PANEL;
 use super::elementwise::{exp2_negative, largest_lane, may_clamp};
 use super::product::{Line, Prefetch, tile};
 use super::{Simd, vectors, vectors_mut};
+use crate::codes::Codes;
 use crate::kernels::reference::Reference;
-use crate::kernels::{Codes, Kernels, Lanes};
+use crate::kernels::{Kernels, Lanes};
 use crate::page::HeadPages;
 
 /// Pages lie far apart, where the CPU's own prefetcher cannot follow.

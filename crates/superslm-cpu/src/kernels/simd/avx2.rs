@@ -25,12 +25,10 @@ macro_rules! halves {
 
 impl Simd for Avx2 {
     type Vector = Vector;
-    /// The weights, and their magnitudes.
-    type Quads = (Vector, Vector);
 
     const ACCUMULATORS: usize = 4;
     const TILE_ROWS: usize = 4;
-    const QUAD_OFFSET: i32 = 0;
+    const QUAD_OFFSET: i32 = 128;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {
@@ -122,16 +120,25 @@ impl Simd for Avx2 {
             [_mm256_add_epi32(low, high), _mm256_sub_epi32(low, high)]
         }
 
-        fn load_quads(self, from: &[i8; 64]) -> Self::Quads {
+        fn load_quads(self, from: &[i8; 64]) -> Vector {
             let weights: Vector = cast(*from);
-            (weights, halves!(weights => _mm256_abs_epi8(weights)))
+            halves!(weights => _mm256_xor_si256(weights, _mm256_set1_epi8(i8::MIN)))
         }
 
-        fn dot_quads(self, sums: Vector, quads: Self::Quads, input: i32) -> Vector {
-            // The weight's sign moves to the input. A pair is then at most 2 * 128 * 127, and `maddubs` is exact.
-            let ((weights, magnitudes), input) = (quads, _mm256_set1_epi32(input));
-            halves!(sums, weights, magnitudes => {
-                let pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(input, weights));
+        fn oversized(self, words: Vector) -> u16 {
+            // `maddubs` saturates at 16 bits, which weights of 255 reach only with two codes that sum past 128. That is
+            // about one pair in a hundred, and setting those aside costs far less than moving signs in the inner loop.
+            let [low, high] = halves!(words => {
+                let pairs = _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), words));
+                let fine = _mm256_cmpeq_epi32(_mm256_subs_epu16(pairs, _mm256_set1_epi16(128)), _mm256_setzero_si256());
+                _mm256_movemask_ps(_mm256_castsi256_ps(fine)) as u16
+            });
+            !(high << 8 | low)
+        }
+
+        fn dot_quads(self, sums: Vector, quads: Vector, input: i32) -> Vector {
+            halves!(sums, quads => {
+                let pairs = _mm256_maddubs_epi16(quads, _mm256_set1_epi32(input));
                 _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
             })
         }

@@ -21,8 +21,6 @@ type Vector = __m512i;
 
 impl Simd for Avx512 {
     type Vector = Vector;
-    /// The weights with their top bits flipped, since `dpbusd` needs one factor unsigned.
-    type Quads = Vector;
 
     const ACCUMULATORS: usize = 16;
     const TILE_ROWS: usize = 8;
@@ -66,6 +64,7 @@ impl Simd for Avx512 {
         fn shr_each(self, a: Vector, counts: Vector) -> Vector { _mm512_srlv_epi32(a, counts) }
         fn is_zero(self, a: Vector) -> bool { _mm512_test_epi32_mask(a, a) == 0 }
         fn load_quads(self, from: &[i8; 64]) -> Vector { _mm512_xor_si512(cast(*from), _mm512_set1_epi8(i8::MIN)) }
+        fn oversized(self, _words: Vector) -> u16 { 0 }
         fn widen_pairs(self, from: &[i8; 32]) -> Vector { _mm512_cvtepi8_epi16(cast(*from)) }
         fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
 

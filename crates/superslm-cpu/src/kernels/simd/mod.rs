@@ -16,7 +16,8 @@ use std::fmt::Debug;
 pub(super) use avx2::Avx2;
 pub(super) use avx512::Avx512;
 
-use super::{Codes, Kernels, Lanes, MAX_PANELS, PanelScales, Rescale};
+use super::{Kernels, Lanes, MAX_PANELS, PanelScales, Rescale};
+use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
 
 /// An instruction set. Holding a value of the type proves that the CPU has it.
@@ -25,8 +26,6 @@ use crate::page::HeadPages;
 pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// Sixteen `i32`.
     type Vector: Copy;
-    /// Sixteen times four int8 weights, ready for [`dot_quads`](Self::dot_quads).
-    type Quads: Copy;
 
     /// Vectors of sums that fit in registers beside a product's other needs.
     const ACCUMULATORS: usize;
@@ -65,9 +64,12 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// The Hadamard transform of the sixteen lanes.
     fn hadamard(self, a: Self::Vector) -> Self::Vector;
 
-    fn load_quads(self, from: &[i8; 64]) -> Self::Quads;
-    /// Adds to each lane its four weights times the four codes of `input`, none of which is -128.
-    fn dot_quads(self, sums: Self::Vector, quads: Self::Quads, input: i32) -> Self::Vector;
+    /// Four weights a lane, each plus [`QUAD_OFFSET`](Self::QUAD_OFFSET).
+    fn load_quads(self, from: &[i8; 64]) -> Self::Vector;
+    /// A bit for each word of codes that [`dot_quads`](Self::dot_quads) might not multiply exactly. Half of any word is fine.
+    fn oversized(self, words: Self::Vector) -> u16;
+    /// Adds to each lane its four weights times the four codes of `input`.
+    fn dot_quads(self, sums: Self::Vector, quads: Self::Vector, input: i32) -> Self::Vector;
     /// Two 16-bit values a lane.
     fn widen_pairs(self, from: &[i8; 32]) -> Self::Vector;
     /// Adds to each lane its two 16-bit values times the two of `input`.
@@ -114,6 +116,7 @@ impl<S: Simd> Kernels for S {
         elementwise::transform(values: &mut [i32], exponent: i32) -> u32;
         elementwise::narrow(from: &[i32], to: &mut [i8]) -> i32;
         elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
+        product::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
         product::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
         attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]);
         attention::score(dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32;

@@ -1,10 +1,12 @@
+use bytemuck::cast;
 use superslm_core::fixed::shift_for;
 use superslm_format::{PANEL, QUAD};
 
 use super::elementwise::may_clamp;
-use super::{Simd, vectors};
+use super::{Simd, vectors, vectors_mut};
+use crate::codes::{Codes, Spill};
 use crate::kernels::reference::Reference;
-use crate::kernels::{Codes, Kernels, Lanes, PanelScales, Rescale};
+use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};
 
 /// One quad of columns of a panel: a cache line.
 pub(super) type Line = [i8; PANEL * QUAD];
@@ -44,7 +46,33 @@ pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
         }
         ahead.address = ahead.address.wrapping_add(ahead.stride);
     }
+    for row in 0..R {
+        for spill in inputs[row].spills {
+            for panel in 0..P {
+                let quads = simd.load_quads(&panels[panel][spill.index as usize]);
+                sums[panel][row] = simd.dot_quads(sums[panel][row], quads, spill.word);
+            }
+        }
+    }
     sums
+}
+
+#[inline(always)]
+pub(super) fn spill<S: Simd>(simd: S, words: &mut [i32], spills: &mut [Spill]) -> usize {
+    let mut count = 0;
+    for (vector, words) in vectors_mut(words).iter_mut().enumerate() {
+        let mut oversized = simd.oversized(simd.load(words));
+        while oversized != 0 {
+            let lane = oversized.trailing_zeros() as usize;
+            let whole: [i8; QUAD] = cast(words[lane]);
+            words[lane] = cast(whole.map(|code| code >> 1));
+            let word = cast(whole.map(|code| code - (code >> 1)));
+            spills[count] = Spill { index: (vector * PANEL + lane) as u32, word };
+            count += 1;
+            oversized &= oversized - 1;
+        }
+    }
+    count
 }
 
 type StoreTile<S> = fn(S, &[Line], &[Codes<'_>], Prefetch, &mut [Lanes], usize);

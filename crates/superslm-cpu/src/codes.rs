@@ -1,0 +1,67 @@
+//! Quantised vectors, as the products take them.
+
+use bytemuck::{Pod, Zeroable, cast_slice_mut};
+use superslm_core::{BackendError, Scale};
+
+use crate::aligned::Aligned;
+use crate::kernels::Kernels;
+
+/// Values to multiply: four narrow codes a word, or two wide ones.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Codes<'a> {
+    /// No narrow code is -128.
+    pub(crate) words: &'a [i32],
+    /// What was taken out of `words`, to be multiplied on its own.
+    pub(crate) spills: &'a [Spill],
+    /// The sum of the narrow codes, for instructions that need their other factor unsigned.
+    pub(crate) sum: i32,
+}
+
+/// Part of a word of codes that is too large for a tier's instructions to multiply exactly.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Spill {
+    pub(crate) index: u32,
+    pub(crate) word: i32,
+}
+
+/// Room for one quantised vector.
+#[derive(Debug)]
+pub(crate) struct CodeBuffer {
+    pub(crate) step: Scale,
+    words: Aligned<i32>,
+    length: usize,
+    spills: Aligned<Spill>,
+    spill_count: usize,
+    sum: i32,
+}
+
+impl CodeBuffer {
+    /// With room for this many words.
+    pub(crate) fn new(words: usize) -> Result<Self, BackendError> {
+        let (words, spills) = (Aligned::new(words)?, Aligned::new(words)?);
+        Ok(Self { step: Scale::ONE, words, length: 0, spills, spill_count: 0, sum: 0 })
+    }
+
+    /// Stores 8-bit codes as they are, to be copied out.
+    pub(crate) fn set_narrow(&mut self, kernels: &dyn Kernels, codes: &[i32], step: Scale) {
+        (self.step, self.length, self.spill_count) = (step, codes.len() / 4, 0);
+        self.sum = kernels.narrow(codes, cast_slice_mut(&mut self.words[..self.length]));
+    }
+
+    /// Stores 8-bit codes as the input of a product.
+    pub(crate) fn set_input(&mut self, kernels: &dyn Kernels, codes: &[i32], step: Scale) {
+        self.set_narrow(kernels, codes, step);
+        self.spill_count = kernels.spill(&mut self.words[..self.length], &mut self.spills);
+    }
+
+    pub(crate) fn set_wide(&mut self, kernels: &dyn Kernels, codes: &[i32], step: Scale) {
+        (self.step, self.length, self.spill_count) = (step, codes.len() / 2, 0);
+        kernels.narrow_wide(codes, 0, cast_slice_mut(&mut self.words[..self.length]));
+    }
+
+    #[inline]
+    pub(crate) fn codes(&self) -> Codes<'_> {
+        Codes { words: &self.words[..self.length], spills: &self.spills[..self.spill_count], sum: self.sum }
+    }
+}
