@@ -1,1 +1,7 @@
-//! x
+//! Fixtures for the tests and benchmarks that span the crates.
+
+mod checkpoint;
+mod smol;
+
+pub use checkpoint::Checkpoint;
+pub use smol::{Smol, smol};

@@ -22,7 +22,8 @@ pub enum Norm {
 }
 
 impl Norm {
-    pub(crate) fn section(self) -> SectionId {
+    /// The section that holds its gains.
+    pub fn section(self) -> SectionId {
         match self {
             Self::Attention(layer) => Tag(*b"NATT").at(layer),
             Self::FeedForward(layer) => Tag(*b"NFFN").at(layer),

@@ -1,1 +1,214 @@
+//! One suite that every tier runs against the reference, up to the edges of what the arithmetic allows.
 
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use superslm_core::fixed::{LIMIT, bits};
+use superslm_core::{MAX_BATCH, PAGE, Scale};
+use superslm_format::{Config, PANEL};
+
+use super::reference::Reference;
+use super::{Kernel, Kernels, MAX_QUERIES, PanelScales, Rescale};
+use crate::Page;
+use crate::codes::CodeBuffer;
+use crate::page::{Entry, HeadLayout, HeadPages};
+
+#[track_caller]
+fn agree<T: PartialEq + Debug>(run: impl Fn(&dyn Kernels) -> T) {
+    let expected = run(&Reference);
+    for kernel in Kernel::available() {
+        assert_eq!(run(kernel.detect().unwrap()), expected, "{kernel}");
+    }
+}
+
+/// Runs a kernel that works in place, and gives the values with its result.
+fn changed<T>(values: &[i32], run: impl FnOnce(&mut [i32]) -> T) -> (T, Vec<i32>) {
+    let mut values = values.to_vec();
+    (run(&mut values), values)
+}
+
+/// Values up to `most` in size: of one magnitude, of mixed ones, or at the extremes.
+fn values(length: usize, most: i32) -> impl Strategy<Value = Vec<i32>> {
+    prop_oneof![
+        (0..bits(most as u32)).prop_flat_map(move |less| vec(-(most >> less)..=most >> less, length)),
+        vec((-most..=most, 0..31).prop_map(|(value, less)| value >> less), length),
+        vec(prop_oneof![Just(most), Just(-most), Just(0), Just(1)], length),
+        prop_oneof![Just(most), Just(-most)].prop_map(move |value| vec![value; length]),
+    ]
+}
+
+fn magnitudes(length: usize) -> impl Strategy<Value = Vec<i32>> {
+    values(length, LIMIT).prop_map(|values| values.into_iter().map(i32::abs).collect())
+}
+
+/// Any bytes, -128 among them.
+fn weights(length: usize) -> impl Strategy<Value = Vec<i8>> {
+    values(length, 128).prop_map(|values| values.into_iter().map(|value| value.min(127) as i8).collect())
+}
+
+fn input(kernels: &dyn Kernels, codes: &[i32], wide: bool) -> CodeBuffer {
+    let mut buffer = CodeBuffer::new(codes.len() / 2).unwrap();
+    if wide {
+        buffer.set_wide(kernels, codes, Scale::ONE)
+    } else {
+        buffer.set_input(kernels, codes, Scale::ONE)
+    }
+    buffer
+}
+
+fn product(kernels: &dyn Kernels, weights: &[i8], rows: &[Vec<i32>]) -> Vec<[i32; PANEL]> {
+    let buffers: Vec<_> = rows.iter().map(|codes| input(kernels, codes, false)).collect();
+    let inputs: Vec<_> = buffers.iter().map(CodeBuffer::codes).collect();
+    let (count, panel) = (kernels.panels_at_once(rows.len()), PANEL * rows[0].len());
+    let mut sums = vec![[0; PANEL]; weights.len() / panel * rows.len()];
+    for (panels, sums) in weights.chunks(count * panel).zip(sums.chunks_mut(count * rows.len())) {
+        kernels.product(panels, &inputs, sums);
+    }
+    sums
+}
+
+/// Pages of one head, whose keys and values are runs of `codes`.
+fn pages(count: usize, head_dim: usize, wide: bool, codes: &[i32]) -> (Vec<Arc<Page>>, HeadLayout) {
+    let config = Config {
+        layers: 1,
+        hidden: 64,
+        feed_forward: 64,
+        heads: 1,
+        kv_heads: 1,
+        head_dim,
+        vocabulary: 1,
+        context: 1,
+        residual_point: 0,
+        epsilon: (1 << 14, 0),
+        tied_head: true,
+        biases: false,
+        head_norms: false,
+        wide_keys: wide.into(),
+    };
+    let layout = HeadLayout::first(&config, 0);
+    let mut runs = codes.windows(head_dim).cycle();
+    let pages = (0..count).map(|_| {
+        let mut page = Page::new(&config).unwrap();
+        for slot in 0..PAGE {
+            let run = runs.next().unwrap();
+            let wide_key: Vec<i16> = run.iter().map(|&code| code as i16).collect();
+            let narrow: Vec<i8> = run.iter().map(|&code| (code >> 5) as i8).collect();
+            let (key, value): (Vec<i32>, Vec<i32>) = (
+                bytemuck::pod_collect_to_vec::<i8, _>(if wide { cast_slice(&wide_key) } else { &narrow }),
+                bytemuck::pod_collect_to_vec(&narrow),
+            );
+            page.store(layout, slot, Entry { key_step: 0, value_step: 0, key: &key, value: &value });
+        }
+        Arc::new(page)
+    });
+    (pages.collect(), layout)
+}
+
+#[test]
+fn the_widest_product_is_exact_at_its_extremes() {
+    let columns = superslm_format::limits::FEED_FORWARD;
+    for (weight, code) in [(-128, 127), (-128, -127), (127, 127), (127, -127), (127, 64), (127, -65)] {
+        for kernel in Kernel::available() {
+            let sums = product(kernel.detect().unwrap(), &vec![weight; 4 * PANEL * columns], &[vec![code; columns]]);
+            assert_eq!(sums, [[i32::from(weight) * code * columns as i32; PANEL]; 4], "{kernel}");
+        }
+    }
+}
+
+#[test]
+fn every_pair_of_codes_is_exact_against_the_largest_weights() {
+    for first in -127..=127 {
+        let row: Vec<i32> = (-127..=128).flat_map(|second: i32| [first, second.min(127)]).collect();
+        agree(|kernels| product(kernels, &vec![127; 4 * PANEL * row.len()], std::slice::from_ref(&row)));
+    }
+}
+
+proptest! {
+    #[test]
+    fn reductions(x in values(128, LIMIT), shift in 37..=45u32) {
+        agree(|kernels| (kernels.peak(&x), kernels.largest(&x), kernels.sum_squares(&x, shift)));
+    }
+
+    #[test]
+    fn shifts(x in values(64, i32::MAX), by in -31..=30i32) {
+        let x: Vec<i32> = x.iter().map(|value| value >> by.max(0)).collect();
+        agree(|kernels| changed(&x, |to| kernels.shift(&x, by, to)));
+        agree(|kernels| changed(&[0; 32], |to| kernels.narrow_wide(&x, by, cast_slice_mut(to))));
+    }
+
+    #[test]
+    fn multiplications(x in values(64, LIMIT), y in values(64, LIMIT), shift in 1..=62u32) {
+        let fits = shift.max((bits(Reference.peak(&x)) + bits(Reference.peak(&y))).saturating_sub(30));
+        agree(|kernels| changed(&x, |x| kernels.multiply(x, &y, fits)));
+        agree(|kernels| changed(&x, |x| kernels.scale(x, y[0], fits)));
+        agree(|kernels| changed(&x, |x| kernels.scale_clamped(x, 2 * y[0], shift)));
+        agree(|kernels| changed(&x, |x| kernels.rotate(x, &y)));
+    }
+
+    #[test]
+    fn silu(x in values(256, LIMIT)) {
+        agree(|kernels| changed(&x, |to| kernels.silu(&x, to)));
+    }
+
+    #[test]
+    fn transforms(x in values(192, i32::MAX), codes in values(64, 127)) {
+        agree(|kernels| changed(&x, |x| kernels.transform(x, 24 - bits(Reference.peak(x)) as i32)));
+        agree(|kernels| changed(&[0; 16], |to| kernels.narrow(&codes, cast_slice_mut(to))));
+    }
+
+    #[test]
+    fn products(weights in weights(4 * PANEL * 64), rows in vec(values(64, 127), 1..=2 * MAX_BATCH)) {
+        agree(|kernels| product(kernels, &weights, &rows));
+    }
+
+    #[test]
+    fn rescaling(
+        sums in values(2 * PANEL, 1 << 29),
+        scales in any::<[u16; PANEL]>(),
+        addend in values(2 * PANEL, LIMIT),
+        (mantissa, exponent) in (1 << 14..1u64 << 15, -70..5),
+    ) {
+        let panel = PanelScales { index: 1, scales: &scales, exponent };
+        let rows = [None, Some(&addend[..])].map(|addend| Rescale { step: Scale::new(mantissa, 0), addend });
+        agree(|kernels| {
+            let mut clamps = [0; 2];
+            (changed(&sums, |sums| kernels.rescale(panel, &rows, sums.as_chunks_mut().0, &mut clamps)), clamps)
+        });
+    }
+
+    #[test]
+    fn softmax(dots in values(96, 128 * 4095 * 4095), steps in magnitudes(96), mantissa in 1 << 14..1 << 15, shift in 1..=62u32) {
+        agree(|kernels| {
+            changed(&dots, |scores| {
+                let clamps = kernels.score(scores, &steps, mantissa, shift);
+                let (largest, before) = (kernels.largest(scores), scores.to_vec());
+                (clamps, before, kernels.weigh(scores, largest, &steps, bits(kernels.peak(&steps)).max(1)))
+            })
+        });
+    }
+
+    #[test]
+    fn attention_products(
+        count in prop_oneof![8 => 1..4usize, 1 => Just(32)],
+        (head_dim, wide) in (prop_oneof![Just(64), Just(128)], any::<bool>()),
+        codes in values(200, 4095),
+        queries in vec(values(128, 4095), 1..=MAX_QUERIES),
+        weights in values(32 * PAGE + 2 * MAX_QUERIES, 32767),
+    ) {
+        let (pages, layout) = pages(count, head_dim, wide, &codes);
+        let pages = HeadPages { pages: &pages, layout };
+        agree(|kernels| {
+            let narrowed = |query: &[i32]| query.iter().map(|code| if wide { *code } else { code / 32 }).collect::<Vec<_>>();
+            let buffers: Vec<_> = queries.iter().map(|query| input(kernels, &narrowed(&query[..head_dim]), wide)).collect();
+            let mut dots = vec![[0; PAGE]; queries.len() * count];
+            kernels.key_dots(pages, &buffers.iter().map(CodeBuffer::codes).collect::<Vec<_>>(), &mut dots);
+            dots
+        });
+        let weights: Vec<i16> = weights.iter().map(|weight| weight.abs() as i16).collect();
+        let rows: Vec<_> = (0..queries.len()).map(|query| &weights[2 * query..]).collect();
+        agree(|kernels| changed(&vec![0; rows.len() * head_dim], |sums| kernels.mix(pages, &rows, sums)));
+    }
+}

@@ -28,7 +28,6 @@ impl Simd for Avx2 {
 
     const ACCUMULATORS: usize = 4;
     const TILE_ROWS: usize = 4;
-    const QUAD_OFFSET: i32 = 128;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {

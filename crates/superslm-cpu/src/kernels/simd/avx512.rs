@@ -24,7 +24,6 @@ impl Simd for Avx512 {
 
     const ACCUMULATORS: usize = 16;
     const TILE_ROWS: usize = 8;
-    const QUAD_OFFSET: i32 = 128;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {

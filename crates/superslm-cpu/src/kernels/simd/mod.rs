@@ -31,8 +31,6 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     const ACCUMULATORS: usize;
     /// The most inputs in a tile of a product.
     const TILE_ROWS: usize;
-    /// What [`load_quads`](Self::load_quads) adds to each weight.
-    const QUAD_OFFSET: i32;
 
     /// Runs `work` in a function that is compiled with these instructions.
     fn enter<T>(self, work: impl FnOnce() -> T) -> T;
@@ -64,7 +62,7 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// The Hadamard transform of the sixteen lanes.
     fn hadamard(self, a: Self::Vector) -> Self::Vector;
 
-    /// Four weights a lane, each plus [`QUAD_OFFSET`](Self::QUAD_OFFSET).
+    /// Four weights a lane, each plus 128 to make it unsigned.
     fn load_quads(self, from: &[i8; 64]) -> Self::Vector;
     /// A bit for each word of codes that [`dot_quads`](Self::dot_quads) might not multiply exactly. Half of any word is fine.
     fn oversized(self, words: Self::Vector) -> u16;

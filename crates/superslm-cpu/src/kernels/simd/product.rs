@@ -11,6 +11,9 @@ use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};
 /// One quad of columns of a panel: a cache line.
 pub(super) type Line = [i8; PANEL * QUAD];
 
+/// How many lines ahead a streaming product asks for weights.
+const STREAM_LEAD: usize = 12;
+
 /// Memory to ask for while a tile is computed: for each line read, the address moves on by `stride`.
 #[derive(Clone, Copy)]
 pub(super) struct Prefetch {
@@ -33,7 +36,8 @@ pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
         words[row] = &inputs[row].words[..length];
         for panel in 0..P {
             panels[panel] = &lines[panel * length..][..length];
-            sums[panel][row] = simd.splat(-S::QUAD_OFFSET * inputs[row].sum);
+            // Takes back what making the weights unsigned will add.
+            sums[panel][row] = simd.splat(-128 * inputs[row].sum);
         }
     }
     for index in 0..length {
@@ -101,9 +105,10 @@ fn store_tile<S: Simd, const P: usize, const R: usize>(
 
 /// Runs `P` panels past every input, a tile of rows at a time.
 fn sweep<S: Simd, const P: usize>(simd: S, lines: &[Line], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
-    // The tiles share the fetching of the next panels, so that memory is never idle and never hurried.
-    let stride = size_of::<Line>().div_ceil(inputs.len().div_ceil(S::TILE_ROWS));
-    let mut ahead = Prefetch { address: lines.as_ptr_range().end.cast(), stride };
+    // Several tiles share the fetching of the next panels. A lone one is bound by memory, and looks just ahead.
+    let tiles = inputs.len().div_ceil(S::TILE_ROWS);
+    let (lead, stride) = (if tiles > 1 { lines.len() } else { STREAM_LEAD }, size_of::<Line>().div_ceil(tiles));
+    let mut ahead = Prefetch { address: lines.as_ptr().wrapping_add(lead).cast(), stride };
     let mut done = 0;
     while done < inputs.len() {
         let (rest, sums) = (&inputs[done..], &mut sums[done..]);

@@ -1,0 +1,219 @@
+//! The command, as a user runs it.
+
+use std::fs;
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+use superslm::plumbing::synthetic;
+use superslm::{Keep, Model, Request};
+use superslm_tests::Checkpoint;
+use tempfile::TempDir;
+
+/// A working folder with the synthetic model in it, caches of its own, and no network.
+struct Desk {
+    folder: TempDir,
+    closed_port: String,
+}
+
+impl Desk {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("m.sslm"), synthetic()).unwrap();
+        let closed_port = format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+        Self { folder, closed_port }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_superslm"));
+        command.args(arguments).current_dir(self.folder.path()).env("SUPERSLM_CACHE", self.path("cache"));
+        command.env("HF_HUB_CACHE", self.path("hub")).env("HF_ENDPOINT", &self.closed_port).env("NO_PROXY", "*");
+        command.env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn run(&self, arguments: &[&str], input: &str) -> Output {
+        let mut child = self.command(arguments).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    fn stdout(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments, "");
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.stdout(arguments)).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, arguments: &[&str], expected: &str) {
+        let output = self.run(arguments, "");
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(
+            (output.status.code(), &*output.stdout, message.lines().count()),
+            (Some(1), &b""[..], 1),
+            "{message}"
+        );
+        assert!(message.starts_with("error: ") && message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn run_gives_the_librarys_reply_under_any_engine_options() {
+    let desk = Desk::new();
+    let mut sequence = Model::load(synthetic()).unwrap().sequence().system("You are Mara.").build().unwrap();
+    let reply = sequence.ask(Request::new("Hi").max_tokens(9)).and_then(|()| sequence.finish()).unwrap();
+    let run = ["run", "m.sslm", "Hi", "--system", "You are Mara.", "--max-tokens", "9"];
+    for options in
+        [&[][..], &["--threads", "3"], &["--kernel", "scalar", "--layers-per-step", "1"], &["--layers-per-step", "999"]]
+    {
+        assert_eq!(desk.stdout(&[&run, options].concat()), format!("{}\n", reply.text()));
+    }
+    let expected = json!({"text": reply.text(), "tokens": reply.tokens(), "prompt_tokens": reply.prompt_tokens(), "finish": "token_limit"});
+    assert_eq!(desk.json(&[&run[..], &["--json"]].concat()), expected);
+    assert_eq!(
+        desk.json(&["run", "m.sslm", "A", "--raw", "--max-tokens", "0", "--json"])["prompt_tokens"],
+        json!([65])
+    );
+    assert_eq!(desk.json(&["run", "m.sslm", "", "--max-tokens", "1", "--json"])["finish"], "token_limit");
+    assert_eq!(desk.json(&["run", "m.sslm", &"1".repeat(2046), "--raw", "--json"])["finish"], "full");
+}
+
+#[test]
+fn a_folder_is_converted_once_and_again_when_it_or_the_cache_changes() {
+    let (desk, checkpoint) = (Desk::new(), Checkpoint::default().folder());
+    let source = checkpoint.path().to_str().unwrap();
+    let converts = || {
+        let output = desk.run(&["verify", source], "");
+        assert!(output.stdout.starts_with(b"ok"), "{output:?}");
+        String::from_utf8_lossy(&output.stderr).contains("converting")
+    };
+    assert_eq!([converts(), converts()], [true, false]);
+    let cached = fs::read_dir(desk.path("cache")).unwrap().next().unwrap().unwrap().path();
+    assert!(desk.stdout(&["convert", source, "-o", "out.sslm"]).contains("256 tokens of context"));
+    assert!(fs::read(desk.path("out.sslm")).unwrap() == fs::read(&cached).unwrap());
+    fs::write(cached, "damaged").unwrap();
+    assert_eq!([converts(), converts()], [true, false]);
+    fs::write(checkpoint.path().join("generation_config.json"), "{\"eos_token_id\": [258]}").unwrap();
+    assert_eq!([converts(), converts()], [true, false]);
+    assert_eq!(desk.json(&["inspect", source, "--json"])["text"]["end_tokens"], json!([258, 259]));
+}
+
+#[test]
+fn a_checkpoint_in_the_hugging_face_cache_needs_no_network() {
+    let (desk, commit) = (Desk::new(), "0123456789".repeat(4));
+    let repository = desk.path("hub/models--someone--tiny");
+    ["refs", "snapshots"].iter().for_each(|folder| fs::create_dir_all(repository.join(folder)).unwrap());
+    fs::write(repository.join("refs/main"), &commit).unwrap();
+    fs::rename(Checkpoint::default().folder().path(), repository.join("snapshots").join(commit)).unwrap();
+    assert!(desk.stdout(&["verify", "someone/tiny"]).starts_with("ok"));
+}
+
+#[test]
+fn tokenize_reads_and_writes_a_line_at_a_time() {
+    let desk = Desk::new();
+    let input = "\u{feff}\"A<|end|>\"\r\n\"\"\n\n\"\\n\"";
+    assert_eq!(desk.run(&["tokenize", "m.sslm", "--special"], input).stdout, b"[65,959]\n[]\n[10]\n");
+    assert!(desk.run(&["tokenize", "m.sslm"], input).stdout.starts_with(b"[65,60,124,"));
+    let output = desk.run(&["tokenize", "m.sslm"], "\"A\"\nB\n");
+    assert_eq!((output.status.code(), &*output.stdout), (Some(1), &b"[65]\n"[..]));
+    assert!(output.stderr.starts_with(b"error: line 2 must be a JSON string"));
+}
+
+#[test]
+fn logits_writes_a_numpy_file() {
+    let (desk, tokens) = (Desk::new(), (0..35).collect::<Vec<u32>>());
+    fs::write(desk.path("ids.json"), json!(tokens).to_string()).unwrap();
+    let command = ["logits", "m.sslm", "--tokens", "ids.json", "-o", "out.npy"];
+    assert_eq!(desk.stdout(&command), "");
+    let mut sequence = Model::load(synthetic()).unwrap().sequence().build().unwrap();
+    sequence.feed_tokens(&tokens, Keep::AllLogits).and_then(|()| sequence.flush()).unwrap();
+    let mut expected = b"\x93NUMPY\x01\x00\x76\x00".to_vec();
+    writeln!(expected, "{:117}", "{'descr': '<f4', 'fortran_order': False, 'shape': (35, 7001), }").unwrap();
+    expected.extend(sequence.logits().unwrap().iter().flat_map(|&logit| (logit as f32 / 65536.0).to_le_bytes()));
+
+    fs::write(desk.path("ids.json"), "[1, 7001]").unwrap();
+    desk.fails(&command, "a token id is 7001");
+    fs::write(desk.path("ids.json"), "1 2 3").unwrap();
+    desk.fails(&command, "a JSON list of token ids");
+    assert!(fs::read(desk.path("out.npy")).unwrap() == expected);
+}
+
+#[test]
+fn inspect_selfcheck_and_bench_report() {
+    let desk = Desk::new();
+    let facts = desk.json(&["inspect", "m.sslm", "--json"]);
+    assert_eq!((&facts["shape"]["wide_key_layers"], &facts["sections"][0]["name"]), (&json!([1]), &json!("CONF.0")));
+    assert_eq!(facts["memory"]["kv_bytes_per_token"], 2 * (264 + 392 + 264));
+    assert!(desk.stdout(&["inspect", "m.sslm"]).contains("WQKV x3"));
+    assert_eq!(desk.stdout(&["selfcheck"]).matches("ok\n").count(), 2 * superslm::Kernel::available().count());
+    let figures = desk.json(&[
+        "bench",
+        "m.sslm",
+        "--prefill",
+        "0",
+        "--decode",
+        "3",
+        "--depth",
+        "20",
+        "--sequences",
+        "2",
+        "--json",
+    ]);
+    assert!(figures["prefill_tps"].is_null() && figures["decode_tps"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+fn each_failure_is_one_clear_message() {
+    let desk = Desk::new();
+    fs::write(desk.path("cut.sslm"), &synthetic()[..100_000]).unwrap();
+    let mut gpt2 = Checkpoint::default();
+    gpt2.config["model_type"] = "gpt2".into();
+    let gpt2 = gpt2.folder();
+
+    desk.fails(&["run", "assets/npc.sslm", "Hi"], "there is no file or folder assets/npc.sslm");
+    desk.fails(&["run", "./nowhere", "Hi"], "there is no file or folder");
+    desk.fails(&["run", "someone/something", "Hi"], "Hugging Face cannot be reached");
+    desk.fails(&["run", "m.sslm", "", "--raw"], "the prompt is empty");
+    desk.fails(&["run", "m.sslm", &"1".repeat(2048), "--raw"], "it needs 2049 tokens, and the model's context is 2048");
+    desk.fails(&["run", "m.sslm", "Hi", "--system", &"1".repeat(2048)], "the prompt is too long");
+    desk.fails(&["run", gpt2.path().to_str().unwrap(), "Hi"], "the architecture \"gpt2\" is not supported");
+    desk.fails(&["run", "cut.sslm", "Hi"], "cut.sslm: the file is truncated, at 100000 of");
+    desk.fails(&["verify", "m.sslm"], "no golden digests");
+    desk.fails(&["convert", "m.sslm", "-o", "out.sslm"], "a checkpoint is a folder");
+    desk.fails(
+        &["convert", Checkpoint::default().folder().path().to_str().unwrap(), "-o", "no/out.sslm"],
+        "there is no folder no",
+    );
+    desk.fails(&["bench", "m.sslm", "--depth", "2000"], "the model's context is 2048");
+    for usage in [
+        &["run", "m.sslm"][..],
+        &["run", "m.sslm", "Hi", "--threads", "0"],
+        &["run", "m.sslm", "Hi", "--kernel", "mmx"],
+        &["bench"],
+        &[],
+    ] {
+        assert_eq!(desk.run(usage, "").status.code(), Some(2));
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_the_command_quietly() {
+    let desk = Desk::new();
+    let closed = || io::pipe().unwrap().1;
+    for arguments in [&["run", "m.sslm", "Hi"][..], &["run", "m.sslm", "Hi", "--json"], &["inspect", "m.sslm"]] {
+        let output = desk.command(arguments).stdout(closed()).output().unwrap();
+        assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
+    }
+    assert_eq!(desk.command(&["inspect", "nowhere"]).stderr(closed()).status().unwrap().code(), Some(1));
+}

@@ -1,0 +1,113 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use half::{bf16, f16};
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
+use serde_json::{Map, Value, json};
+
+const HIDDEN: usize = 128;
+const FEED_FORWARD: usize = 192;
+const VOCABULARY: usize = 300;
+const TEMPLATE: &str = "{% for message in messages %}<s>{{ message.role }}\n{{ message.content }}</s>\n{% endfor %}\
+                        {% if add_generation_prompt %}<s>assistant\n{% endif %}";
+
+/// A small Llama checkpoint in the real format, to be changed and then written.
+#[derive(Debug, Clone)]
+pub struct Checkpoint {
+    /// `config.json`.
+    pub config: Value,
+    /// `tokenizer.json`.
+    pub tokenizer: Value,
+    /// `tokenizer_config.json`.
+    pub tokenizer_config: Value,
+    /// Each tensor's shape and values, which every supported type holds exactly.
+    pub tensors: BTreeMap<String, (Vec<usize>, Vec<f32>)>,
+    /// How the tensors are stored.
+    pub dtype: Dtype,
+}
+
+impl Default for Checkpoint {
+    fn default() -> Self {
+        let config = json!({
+            "model_type": "llama", "hidden_size": HIDDEN, "intermediate_size": FEED_FORWARD, "num_hidden_layers": 2,
+            "num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": VOCABULARY, "rms_norm_eps": 1e-5,
+            "max_position_embeddings": 256, "rope_theta": 5000, "tie_word_embeddings": true, "eos_token_id": 259,
+        });
+        let tokenizer_config = json!({"chat_template": TEMPLATE, "eos_token": "</s>"});
+        Self { config, tokenizer: tokenizer(), tokenizer_config, tensors: tensors(), dtype: Dtype::BF16 }
+    }
+}
+
+impl Checkpoint {
+    /// Writes it into a new temporary folder.
+    pub fn folder(&self) -> tempfile::TempDir {
+        let folder = tempfile::Builder::new().prefix("un modèle ").tempdir().unwrap();
+        let files =
+            [("config", &self.config), ("tokenizer", &self.tokenizer), ("tokenizer_config", &self.tokenizer_config)];
+        for (name, value) in files {
+            fs::write(folder.path().join(format!("{name}.json")), format!("{value:#}")).unwrap();
+        }
+        self.write_tensors(&folder.path().join("model.safetensors"), |_| true);
+        folder
+    }
+
+    /// Writes the tensors whose names pass `filter`.
+    pub fn write_tensors(&self, path: &Path, filter: impl Fn(&str) -> bool) {
+        let encode = |&value: &f32| match self.dtype {
+            Dtype::BF16 => bf16::from_f32(value).to_le_bytes().to_vec(),
+            Dtype::F16 => f16::from_f32(value).to_le_bytes().to_vec(),
+            _ => value.to_le_bytes().to_vec(),
+        };
+        let chosen = self.tensors.iter().filter(|(name, _)| filter(name));
+        let stored: Vec<(_, _, Vec<u8>)> =
+            chosen.map(|(name, (shape, values))| (name, shape, values.iter().flat_map(encode).collect())).collect();
+        let views = stored
+            .iter()
+            .map(|(name, shape, bytes)| (name, TensorView::new(self.dtype, shape.to_vec(), bytes).unwrap()));
+        fs::write(path, safetensors::serialize(views, None).unwrap()).unwrap();
+    }
+}
+
+fn tensors() -> BTreeMap<String, (Vec<usize>, Vec<f32>)> {
+    let mut shapes = vec![("embed_tokens".to_owned(), vec![VOCABULARY, HIDDEN]), ("norm".to_owned(), vec![HIDDEN])];
+    for layer in 0..2 {
+        let modules = [
+            ("input_layernorm", vec![HIDDEN]),
+            ("post_attention_layernorm", vec![HIDDEN]),
+            ("self_attn.q_proj", vec![HIDDEN, HIDDEN]),
+            ("self_attn.k_proj", vec![64, HIDDEN]),
+            ("self_attn.v_proj", vec![64, HIDDEN]),
+            ("self_attn.o_proj", vec![HIDDEN, HIDDEN]),
+            ("mlp.gate_proj", vec![FEED_FORWARD, HIDDEN]),
+            ("mlp.up_proj", vec![FEED_FORWARD, HIDDEN]),
+            ("mlp.down_proj", vec![HIDDEN, FEED_FORWARD]),
+        ];
+        shapes.extend(modules.map(|(module, shape)| (format!("layers.{layer}.{module}"), shape)));
+    }
+    let mut state = 1u32;
+    let mut random = move || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 26) as f32 - 31.5
+    };
+    let tensors = shapes.into_iter().map(|(name, shape)| {
+        let (mean, spread) = if shape.len() == 1 { (1.0, 64.0) } else { (0.0, 256.0) };
+        let values = (0..shape.iter().product()).map(|_| mean + random() / spread).collect();
+        (format!("model.{name}.weight"), (shape, values))
+    });
+    tensors.collect()
+}
+
+/// Every byte, two merges and two control tokens: fewer tokens than the model has logits.
+fn tokenizer() -> Value {
+    let printable = |byte: &u32| matches!(byte, 0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff);
+    let letters = (0..256).filter(printable).chain(256..324).map(|code| char::from_u32(code).unwrap().to_string());
+    let vocab: Map<_, _> = letters.chain(["th".into(), "the".into()]).zip((0..).map(Value::from)).collect();
+    let added = |id: u32, content: &str| json!({"id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false});
+    json!({
+        "added_tokens": [added(258, "<s>"), added(259, "</s>")],
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true},
+        "model": {"type": "BPE", "vocab": vocab, "merges": ["t h", "th e"]},
+    })
+}

@@ -1,0 +1,127 @@
+//! The integers compute a transformer, and stay defined when a file asks for more than they hold.
+
+use std::collections::HashSet;
+use std::io::Cursor;
+
+use superslm::plumbing::{SYNTHETIC, random_model, synthetic};
+use superslm::{Keep, Kernel, Model, Saturation};
+use superslm_format::{Config, LIMIT, Norm, Projection, Tag, patch, seal};
+
+use crate::float::{FloatModel, relative_error};
+use crate::tokens;
+
+fn read(model: &Model, chunk: usize, tokens: &[u32], keep: Keep) -> (Vec<i32>, Saturation) {
+    let mut sequence = model.sequence().tokens(tokens.len()).chunk(chunk).build().unwrap();
+    sequence.feed_tokens(tokens, keep).unwrap();
+    sequence.flush().unwrap();
+    (sequence.logits().or(sequence.hidden()).unwrap().to_vec(), sequence.saturation())
+}
+
+fn edited(bytes: Vec<u8>, edit: impl FnOnce(&Model, &mut Cursor<Vec<u8>>)) -> Vec<u8> {
+    let mut file = Cursor::new(bytes.clone());
+    edit(&Model::load(bytes).unwrap(), &mut file);
+    seal(&mut file).unwrap();
+    file.into_inner()
+}
+
+fn error_of(bytes: Vec<u8>, count: usize) -> f64 {
+    let (model, tokens) = (Model::load(bytes).unwrap(), tokens(count));
+    let oracle = FloatModel::from_file(model.file());
+    let hidden = oracle.hidden(&tokens);
+    let (got, saturation) = read(&model, 32, &tokens, Keep::AllLogits);
+    assert_eq!(saturation.total(), 0);
+    let want: Vec<f64> = hidden[count - 8..].iter().flat_map(|hidden| oracle.logits(hidden)).collect();
+    let last = relative_error(&read(&model, 32, &tokens, Keep::Hidden).0, &hidden[count - 1]);
+    relative_error(&got[got.len() - want.len()..], &want).max(last)
+}
+
+#[test]
+fn biases_head_norms_and_wide_keys_match_floats() {
+    let error = error_of(random_model(&Config { vocabulary: 1000, ..SYNTHETIC }), 40);
+    assert!(error < 0.05, "{error}");
+}
+
+#[test]
+fn sums_past_512_positions_match_floats() {
+    let config = Config {
+        layers: 1,
+        hidden: 64,
+        feed_forward: 64,
+        heads: 1,
+        kv_heads: 1,
+        vocabulary: 1000,
+        wide_keys: 0,
+        ..SYNTHETIC
+    };
+    let error = error_of(random_model(&config), 1100);
+    assert!(error < 0.04, "{error}");
+}
+
+#[test]
+fn wide_keys_withstand_biases_in_the_hundreds() {
+    let error_with = |wide_keys| {
+        let config = Config { layers: 1, vocabulary: 1000, head_norms: false, wide_keys, ..SYNTHETIC };
+        let biased = edited(random_model(&config), |model, file| {
+            let mut bias = model.file().bias(0).unwrap().to_vec();
+            for head in bias[config.query_width()..][..config.kv_width()].chunks_mut(config.head_dim) {
+                (head[62], head[63], head[127]) = (150 << 16, -220 << 16, 90 << 16);
+            }
+            patch(file, Tag::BIAS.at(0), bytemuck::cast_slice(&bias)).unwrap();
+        });
+        error_of(biased, 40)
+    };
+    let (narrow, wide) = (error_with(0), error_with(1));
+    assert!(wide < 0.03 && wide < narrow / 2.0, "{wide} against {narrow}");
+}
+
+/// The synthetic model with extreme scales, gains, biases and rotations, as `seed` picks them.
+fn overdriven(seed: u64) -> Vec<u8> {
+    let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
+    let mut pick = move |count: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) as usize % count
+    };
+    let config = Config { vocabulary: 1000, context: 64, head_norms: seed.is_multiple_of(2), ..SYNTHETIC };
+    edited(random_model(&config), |model, file| {
+        let container = model.file().container();
+        for (id, (rows, _)) in config.matrices() {
+            let mut bytes = container.get(id).unwrap().to_vec();
+            let (start, exponent) = (bytes.len() - rows / 8, [-26, -26, -22, -14, -8, 3, i16::MIN, i16::MAX][pick(8)]);
+            bytes[start..].chunks_mut(2).for_each(|to| to.copy_from_slice(&exponent.to_le_bytes()));
+            patch(file, id, &bytes).unwrap();
+        }
+        let mut extremes =
+            |count: usize| (0..count).map(|_| [LIMIT, -LIMIT, 0, 1 << 20][pick(4)]).collect::<Vec<i32>>();
+        if seed.is_multiple_of(3) {
+            patch(file, Tag::ROPE.at(0), bytemuck::cast_slice(&extremes(64 * 128))).unwrap();
+            patch(file, Tag::BIAS.at(1), bytemuck::cast_slice(&extremes(config.shape(Projection::Qkv).0))).unwrap();
+        }
+        for norm in Norm::all(&config) {
+            let exponent = [-28, -28, -28, -12, -128, 128][pick(6)];
+            let words = [model.file().gains(norm).values, &[exponent]].concat();
+            patch(file, norm.section(), bytemuck::cast_slice(&words)).unwrap();
+        }
+    })
+}
+
+#[test]
+fn clamping_is_counted_and_is_the_same_on_every_tier() {
+    let (mut seen, tokens) = (HashSet::new(), tokens(20));
+    for seed in 0..40 {
+        let bytes = overdriven(seed);
+        for keep in [Keep::AllLogits, Keep::Hidden] {
+            let expected =
+                read(&Model::builder().kernel(Kernel::Scalar).load(bytes.clone()).unwrap(), 32, &tokens, keep);
+            seen.extend(expected.1.iter().filter(|&(_, count)| count > 0).map(|(site, _)| site));
+            for kernel in Kernel::available().skip(1) {
+                let model = Model::builder().kernel(kernel).threads(2).load(bytes.clone()).unwrap();
+                assert!(read(&model, 1 + seed as usize % 9, &tokens, keep) == expected, "{kernel}, seed {seed}");
+            }
+        }
+    }
+    let unseen: Vec<_> =
+        Saturation::default().iter().map(|(site, _)| site).filter(|site| !seen.contains(site)).collect();
+    // A weighted mean of values that fit is hard to push past the limit.
+    assert!(unseen.iter().all(|&site| site == superslm::Site::Attention), "{unseen:?}");
+    assert_eq!(read(&Model::load(synthetic()).unwrap(), 32, &tokens, Keep::Logits).1.total(), 0);
+}

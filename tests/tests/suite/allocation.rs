@@ -1,0 +1,61 @@
+//! A decode step allocates nothing on one thread.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use superslm::{Budget, Keep, Model, Request, Status};
+
+use crate::synthetic_model;
+
+struct Counting;
+
+thread_local! {
+    static CALLS: Cell<usize> = const { Cell::new(0) };
+}
+
+// SAFETY: every call goes to the system's allocator unchanged, and the counter allocates nothing.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        CALLS.set(CALLS.get() + 1);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations(work: impl FnOnce()) -> usize {
+    let before = CALLS.get();
+    work();
+    CALLS.get() - before
+}
+
+fn reply_without_allocating(model: &Model, units: usize) {
+    let mut sequence = model.sequence().build().unwrap();
+    assert!(allocations(|| sequence.ask(Request::raw("Once upon a time").max_tokens(70)).unwrap()) > 0);
+    while sequence.step(&mut Budget::layers(1)).unwrap() != Status::Replying {}
+    assert_eq!(allocations(|| while sequence.step(&mut Budget::layers(units)).unwrap().is_working() {}), 0);
+    // Long enough to have crossed several pages.
+    assert_eq!(sequence.take_reply().unwrap().tokens().len(), 70);
+}
+
+#[test]
+fn a_reply_allocates_nothing_from_its_first_token_to_its_end() {
+    [1, 4, usize::MAX].into_iter().for_each(|units| reply_without_allocating(&synthetic_model(), units));
+    let Some(smol) = superslm_tests::smol() else { return };
+    reply_without_allocating(&Model::load(smol.bytes.clone()).unwrap(), 5);
+}
+
+#[test]
+fn nor_does_the_raw_level() {
+    let mut sequence = synthetic_model().sequence().build().unwrap();
+    let mut read = |token| sequence.feed_tokens(&[token], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
+    read(0);
+    assert_eq!(allocations(|| (1..50).for_each(read)), 0);
+}

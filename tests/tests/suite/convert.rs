@@ -1,0 +1,205 @@
+//! The converter, on small checkpoints in the real format.
+
+use std::fs;
+use std::path::Path;
+
+use safetensors::Dtype;
+use serde_json::{Value, json};
+use superslm::{Error, Keep, Model, Request};
+use superslm_convert::{Conversion, Stage};
+use superslm_tests::Checkpoint;
+
+use crate::float::{FloatModel, relative_error};
+
+const EMBEDDING: &str = "model.embed_tokens.weight";
+const DOWN: &str = "model.layers.1.mlp.down_proj.weight";
+
+fn convert(folder: &Path) -> Result<Vec<u8>, String> {
+    let scratch = tempfile::tempdir().unwrap();
+    let output = scratch.path().join("out.sslm");
+    fs::write(&output, "an older file").unwrap();
+    let outcome = Conversion::new(folder).write(&output);
+    let bytes = fs::read(&output).unwrap();
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 1, "a partial file was left");
+    assert_eq!(outcome.is_err(), bytes == b"an older file");
+    outcome.map(|_| bytes).map_err(|error| error.to_string())
+}
+
+fn bytes(checkpoint: &Checkpoint) -> Vec<u8> {
+    convert(checkpoint.folder().path()).unwrap()
+}
+
+pub(crate) fn model(checkpoint: &Checkpoint) -> Model {
+    Model::load(bytes(checkpoint)).unwrap()
+}
+
+fn changed(change: impl FnOnce(&mut Checkpoint)) -> Checkpoint {
+    let mut checkpoint = Checkpoint::default();
+    change(&mut checkpoint);
+    checkpoint
+}
+
+fn with_head(scale: f32) -> Checkpoint {
+    changed(|checkpoint| {
+        let (shape, values) = &checkpoint.tensors[EMBEDDING];
+        let head = (shape.clone(), values.iter().map(|value| value * scale).collect());
+        checkpoint.tensors.insert("lm_head.weight".to_owned(), head);
+    })
+}
+
+#[test]
+fn the_model_computes_what_its_checkpoint_does() {
+    for (checkpoint, tied) in [(Checkpoint::default(), true), (with_head(1.0), true), (with_head(-2.0), false)] {
+        let (model, tokens) = (model(&checkpoint), (0..60).map(|n| n * n % 300).collect::<Vec<_>>());
+        assert_eq!((model.file().config().tied_head, model.verify().unwrap()), (tied, 1));
+        let oracle = FloatModel::from_checkpoint(&checkpoint, *model.file().config());
+        let want: Vec<_> = oracle.hidden(&tokens).iter().flat_map(|hidden| oracle.logits(hidden)).collect();
+        let mut sequence = model.sequence().build().unwrap();
+        sequence.feed_tokens(&tokens, Keep::AllLogits).and_then(|()| sequence.flush()).unwrap();
+        let error = relative_error(sequence.logits().unwrap(), &want);
+        assert!(error < 0.04, "{error}");
+    }
+}
+
+#[test]
+fn the_same_checkpoint_in_other_spellings_gives_the_same_bytes() {
+    let expected = bytes(&Checkpoint::default());
+    let variants = [
+        changed(|checkpoint| checkpoint.dtype = Dtype::F16),
+        changed(|checkpoint| checkpoint.dtype = Dtype::F32),
+        changed(|checkpoint| checkpoint.tokenizer["model"]["merges"] = json!([["t", "h"], ["th", "e"]])),
+        changed(|checkpoint| checkpoint.tokenizer_config["eos_token"] = json!({"content": "</s>"})),
+        changed(|checkpoint| checkpoint.config["eos_token_id"] = json!([259])),
+        changed(|checkpoint| {
+            checkpoint.config["rope_parameters"] =
+                json!({"rope_type": "default", "rope_theta": checkpoint.config["rope_theta"].take()});
+        }),
+        changed(|checkpoint| {
+            let template = &mut checkpoint.tokenizer_config["chat_template"];
+            *template = json!([{"name": "tools", "template": "?"}, {"name": "default", "template": template.take()}]);
+        }),
+    ];
+    for (index, variant) in variants.iter().enumerate() {
+        assert!(bytes(variant) == expected, "variant {index}");
+    }
+
+    let checkpoint = Checkpoint::default();
+    let folder = checkpoint.folder();
+    for name in ["config.json", "tokenizer.json", "tokenizer_config.json"].map(|name| folder.path().join(name)) {
+        fs::write(&name, format!("\u{feff}{}", fs::read_to_string(&name).unwrap().replace('\n', "\r\n"))).unwrap();
+    }
+    let shard = |name: &str| if name.contains("mlp") { "a.safetensors" } else { "b.safetensors" };
+    for file in ["a.safetensors", "b.safetensors"] {
+        checkpoint.write_tensors(&folder.path().join(file), |name| shard(name) == file);
+    }
+    let map: Value = checkpoint.tensors.keys().map(|name| (name.clone(), shard(name))).collect();
+    fs::write(folder.path().join("model.safetensors.index.json"), json!({"weight_map": map}).to_string()).unwrap();
+    fs::write(folder.path().join("model.safetensors"), "a stray file").unwrap();
+    assert!(convert(folder.path()).unwrap() == expected);
+}
+
+#[test]
+fn what_cannot_be_converted_is_refused_by_name() {
+    let config = |key: &str, value: Value| changed(|checkpoint| checkpoint.config[key] = value);
+    let tokenizer = |key: &str, value: Value| changed(|checkpoint| checkpoint.tokenizer[key] = value);
+    let template = |source: &str| changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = source.into());
+    for (checkpoint, expected) in [
+        (config("model_type", json!("gpt2")), "the architecture \"gpt2\" is not supported"),
+        (config("quantization_config", json!({"bits": 4})), "a quantised checkpoint"),
+        (config("hidden_act", json!("gelu")), "the activation \"gelu\""),
+        (config("mlp_bias", json!(true)), "mlp_bias"),
+        (config("rope_scaling", json!({"type": "yarn"})), "RoPE scaling of type \"yarn\""),
+        (config("num_attention_heads", json!(0)), "the number of heads is 0"),
+        (config("num_hidden_layers", json!(1u64 << 40)), "the number of layers"),
+        (config("hidden_size", json!("128")), "config.json: invalid type"),
+        (
+            config("intermediate_size", json!(256)),
+            "gate_proj.weight has shape [192, 128], but config.json implies [256, 128]",
+        ),
+        (config("vocab_size", json!(200)), "it has 260 tokens"),
+        (config("tie_word_embeddings", json!(false)), "the tensor lm_head.weight is missing"),
+        (changed(|checkpoint| drop(checkpoint.tensors.remove(DOWN))), "down_proj.weight is missing"),
+        (
+            changed(|checkpoint| checkpoint.tensors.get_mut(DOWN).unwrap().1[999] = f32::NAN),
+            "down_proj.weight holds a NaN",
+        ),
+        (changed(|checkpoint| checkpoint.dtype = Dtype::I32), "the type I32"),
+        (tokenizer("normalizer", json!({"type": "NFKC"})), "the normalizer \"NFKC\""),
+        (tokenizer("pre_tokenizer", json!({"type": "Metaspace"})), "Metaspace"),
+        (tokenizer("model", json!({"type": "Unigram", "vocab": []})), "a Unigram model"),
+        (changed(|checkpoint| checkpoint.tokenizer["model"]["merges"] = json!(["x y"])), "the token \"xy\""),
+        (template("{% for m in messages %}[{{ m.content | upper }}]{% endfor %}"), "a chat template whose frames"),
+        (template("{% for m in messages %}[{{ m.content | trim }}]{% endfor %}"), "rewrites the text"),
+        (template("{{ raise_exception('no system turn') }}"), "no system turn"),
+        (template("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"), "fuel"),
+    ] {
+        let message = convert(checkpoint.folder().path()).map(drop).unwrap_err();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn damaged_files_are_named() {
+    let whole = fs::read(Checkpoint::default().folder().path().join("model.safetensors")).unwrap();
+    for (file, contents, expected) in [
+        ("model.safetensors", &whole[..whole.len() - 1], "truncated"),
+        ("model.safetensors", &whole[..100], "truncated"),
+        ("model.safetensors", b"abc", "not a safetensors file"),
+        ("model.safetensors", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ("model.safetensors.index.json", br#"{"weight_map": {"a": "../other"}}"#, "is not a file beside it"),
+        ("tokenizer.json", b"{\"model\":", "EOF"),
+        ("config.json", b"\xff\xfe{\0}\0", "not UTF-8"),
+    ] {
+        let folder = Checkpoint::default().folder();
+        fs::write(folder.path().join(file), contents).unwrap();
+        let message = convert(folder.path()).map(drop).unwrap_err();
+        assert!(message.contains(file) && message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn the_binary_point_leaves_room_for_a_large_residual() {
+    let point = |scale: f32| {
+        let model = model(&changed(|checkpoint| {
+            checkpoint.tensors.get_mut(DOWN).unwrap().1.iter_mut().for_each(|value| *value *= scale)
+        }));
+        let mut sequence = model.sequence().build().unwrap();
+        sequence.ask(Request::new("Something else entirely").max_tokens(30)).and_then(|()| sequence.finish()).unwrap();
+        assert_eq!(sequence.saturation().total(), 0);
+        model.file().config().residual_point
+    };
+    assert_eq!(point(64.0), point(4096.0) + 6);
+}
+
+#[test]
+fn a_base_model_takes_raw_text_only_and_never_emits_padding() {
+    let model = model(&changed(|checkpoint| checkpoint.tokenizer_config = json!({})));
+    assert!(matches!(model.sequence().system("You are Mara.").build(), Err(Error::NoChatTemplate)));
+    let mut sequence = model.sequence().build().unwrap();
+    assert!(matches!(sequence.ask("Hi"), Err(Error::NoChatTemplate)));
+    let reply = sequence.ask(Request::raw("the")).and_then(|()| sequence.finish()).unwrap();
+    assert_eq!(reply.prompt_tokens(), [257]);
+    assert!(reply.tokens().len() > 30 && reply.tokens().iter().all(|&token| token < 260), "{reply:?}");
+}
+
+#[test]
+fn the_context_can_be_chosen_and_progress_is_reported() {
+    let folder = Checkpoint::default().folder();
+    let output = folder.path().join("out.sslm");
+    for context in [1, 100] {
+        let mut finished = Vec::new();
+        let conversion = Conversion::new(folder.path()).context(context);
+        let summary = conversion
+            .on_progress(|now| finished.extend((now.done == now.total).then_some(now.stage)))
+            .write(&output)
+            .unwrap();
+        assert_eq!(finished, [Stage::Quantise, Stage::Probe]);
+        assert_eq!((summary.bytes, summary.kv_bytes_per_token), (fs::metadata(&output).unwrap().len(), 2 * 136));
+        assert_eq!(Model::open(&output).unwrap().context(), context);
+    }
+    for context in [0, 257] {
+        assert!(
+            Conversion::new(folder.path()).context(context).write(&output).unwrap_err().to_string().contains("context")
+        );
+    }
+}

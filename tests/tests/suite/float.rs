@@ -1,0 +1,166 @@
+//! A transformer in `f64`, written from the architecture and not from the integer code: the oracle for accuracy.
+
+use superslm_format::{Config, Matrix, ModelFile, Norm, Projection};
+use superslm_tests::Checkpoint;
+
+type Rows = Vec<Vec<f64>>;
+
+pub(crate) struct FloatModel {
+    config: Config,
+    embedding: Rows,
+    head: Rows,
+    layers: Vec<[Rows; 4]>,
+    biases: Vec<Vec<f64>>,
+    gains: Vec<(Norm, Vec<f64>)>,
+    epsilon: f64,
+    /// For each position, cosines and then sines.
+    rope: Rows,
+}
+
+/// The rows that a matrix stands for.
+fn dequantise(matrix: Matrix<'_>) -> Rows {
+    let weight = |row: usize, column: usize| {
+        let sign = |other: usize| if (column & other & 63).count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
+        let sum: f64 = (column & !63..=column | 63).map(|other| sign(other) * f64::from(matrix.code(row, other))).sum();
+        sum / 8.0 * f64::from(matrix.scales[row]) * f64::from(matrix.exponents[row / 16]).exp2()
+    };
+    (0..matrix.scales.len()).map(|row| (0..matrix.columns).map(|column| weight(row, column)).collect()).collect()
+}
+
+fn reals(values: &[i32], exponent: i32) -> Vec<f64> {
+    values.iter().map(|&value| f64::from(value) * f64::from(exponent).exp2()).collect()
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn product(rows: &Rows, input: &[f64]) -> Vec<f64> {
+    rows.iter().map(|row| dot(row, input)).collect()
+}
+
+fn add(to: &mut [f64], values: &[f64]) {
+    to.iter_mut().zip(values).for_each(|(to, value)| *to += value);
+}
+
+impl FloatModel {
+    pub(crate) fn from_file(file: &ModelFile) -> Self {
+        let config = *file.config();
+        let gains = |norm| (norm, reals(file.gains(norm).values, file.gains(norm).exponent));
+        Self {
+            config,
+            embedding: dequantise(file.embedding()),
+            head: dequantise(file.head()),
+            layers: (0..config.layers)
+                .map(|n| Projection::ALL.map(|part| dequantise(file.projection(n, part))))
+                .collect(),
+            biases: (0..config.layers).map(|n| reals(file.bias(n).unwrap_or_default(), -16)).collect(),
+            gains: Norm::all(&config).map(gains).collect(),
+            epsilon: reals(&[config.epsilon.0 as i32], config.epsilon.1)[0],
+            rope: (0..config.context).map(|position| reals(file.rope(position), -30)).collect(),
+        }
+    }
+
+    /// Takes nothing from `config` but the shape.
+    pub(crate) fn from_checkpoint(checkpoint: &Checkpoint, config: Config) -> Self {
+        let rows = |name: &str| -> Rows {
+            let (shape, values) = &checkpoint.tensors[&format!("{name}.weight")];
+            values.chunks(shape[shape.len() - 1]).map(|row| row.iter().map(|&value| value.into()).collect()).collect()
+        };
+        let stack = |n: usize, names: &[&str]| {
+            names.iter().flat_map(|name| rows(&format!("model.layers.{n}.{name}"))).collect()
+        };
+        let parts: [&[&str]; 4] = [
+            &["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+            &["self_attn.o_proj"],
+            &["mlp.gate_proj", "mlp.up_proj"],
+            &["mlp.down_proj"],
+        ];
+        let gains = |norm| match norm {
+            Norm::Attention(n) => rows(&format!("model.layers.{n}.input_layernorm")),
+            Norm::FeedForward(n) => rows(&format!("model.layers.{n}.post_attention_layernorm")),
+            _ => rows("model.norm"),
+        };
+        let (theta, half) = (checkpoint.config["rope_theta"].as_f64().unwrap(), config.head_dim / 2);
+        let angles =
+            |position: usize| (0..half).map(move |pair| position as f64 / theta.powf(pair as f64 / half as f64));
+        Self {
+            config,
+            embedding: rows("model.embed_tokens"),
+            head: rows(if checkpoint.tensors.contains_key("lm_head.weight") {
+                "lm_head"
+            } else {
+                "model.embed_tokens"
+            }),
+            layers: (0..config.layers).map(|n| parts.map(|names| stack(n, names))).collect(),
+            biases: vec![Vec::new(); config.layers],
+            gains: Norm::all(&config).map(|norm| (norm, gains(norm).remove(0))).collect(),
+            epsilon: checkpoint.config["rms_norm_eps"].as_f64().unwrap(),
+            rope: (0..config.context)
+                .map(|n| angles(n).map(f64::cos).chain(angles(n).map(f64::sin)).collect())
+                .collect(),
+        }
+    }
+
+    fn normalise(&self, norm: Norm, x: &[f64]) -> Vec<f64> {
+        let Some((_, gains)) = self.gains.iter().find(|(which, _)| *which == norm) else { return x.to_vec() };
+        let size = (dot(x, x) / x.len() as f64 + self.epsilon).sqrt();
+        x.iter().zip(gains).map(|(x, gain)| x / size * gain).collect()
+    }
+
+    fn rotate(&self, norm: Norm, position: usize, head: &[f64]) -> Vec<f64> {
+        let (x, half) = (self.normalise(norm, head), head.len() / 2);
+        let (cos, sin) = self.rope[position].split_at(half);
+        let partner = |n: usize| if n < half { -x[n + half] } else { x[n - half] };
+        (0..x.len()).map(|n| x[n] * cos[n % half] + partner(n) * sin[n % half]).collect()
+    }
+
+    /// Every position's final hidden state.
+    pub(crate) fn hidden(&self, tokens: &[u32]) -> Rows {
+        let Config { heads, kv_heads, head_dim, feed_forward, .. } = self.config;
+        let mut stream: Rows = tokens.iter().map(|&token| self.embedding[token as usize].clone()).collect();
+        for (layer, [qkv, output, gate_up, down]) in self.layers.iter().enumerate() {
+            let mut cache = vec![Vec::new(); kv_heads];
+            for (position, x) in stream.iter_mut().enumerate() {
+                let mut projected = product(qkv, &self.normalise(Norm::Attention(layer), x));
+                add(&mut projected, &self.biases[layer]);
+                let parts: Vec<_> = projected.chunks(head_dim).collect();
+                for (head, cache) in cache.iter_mut().enumerate() {
+                    let key = self.rotate(Norm::Key(layer), position, parts[heads + head]);
+                    cache.push((key, parts[heads + kv_heads + head].to_vec()));
+                }
+                let mut mixed = Vec::new();
+                for head in 0..heads {
+                    let (query, cache) =
+                        (self.rotate(Norm::Query(layer), position, parts[head]), &cache[head * kv_heads / heads]);
+                    let scores: Vec<_> =
+                        cache.iter().map(|(key, _)| dot(&query, key) / (head_dim as f64).sqrt()).collect();
+                    let largest = scores.iter().copied().fold(f64::MIN, f64::max);
+                    let weights: Vec<_> = scores.iter().map(|score| (score - largest).exp()).collect();
+                    let total: f64 = weights.iter().sum();
+                    mixed.extend(
+                        (0..head_dim)
+                            .map(|n| weights.iter().zip(cache).map(|(w, (_, v))| w * v[n]).sum::<f64>() / total),
+                    );
+                }
+                add(x, &product(output, &mixed));
+                let factors = product(gate_up, &self.normalise(Norm::FeedForward(layer), x));
+                let gated =
+                    factors.iter().zip(&factors[feed_forward..]).map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up);
+                add(x, &product(down, &gated.collect::<Vec<_>>()));
+            }
+        }
+        stream.iter().map(|x| self.normalise(Norm::Final, x)).collect()
+    }
+
+    pub(crate) fn logits(&self, hidden: &[f64]) -> Vec<f64> {
+        product(&self.head, hidden)[..self.config.vocabulary].to_vec()
+    }
+}
+
+/// The size of the error in `got`, which has 16 fraction bits, against the size of `want`.
+pub(crate) fn relative_error(got: &[i32], want: &[f64]) -> f64 {
+    assert_eq!(got.len(), want.len());
+    let error: Vec<_> = reals(got, -16).iter().zip(want).map(|(got, want)| got - want).collect();
+    (dot(&error, &error) / dot(want, want)).sqrt()
+}

@@ -1,0 +1,110 @@
+//! The game's pool, the game's job system, and job systems that misbehave.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Barrier};
+
+use rayon::prelude::*;
+use superslm::plumbing::synthetic;
+use superslm::{Budget, Error, Model, ModelBuilder, Reply, Request, Sequence};
+
+use crate::synthetic_model;
+
+fn asked(model: &Model) -> Sequence {
+    let mut sequence = model.sequence().system("You are Mara.").build().unwrap();
+    sequence.ask(Request::new("Can you mend this sword?").max_tokens(6)).unwrap();
+    sequence
+}
+
+fn reply(builder: ModelBuilder) -> Reply {
+    asked(&builder.load(synthetic()).unwrap()).finish().unwrap()
+}
+
+fn pool(threads: usize) -> Arc<rayon::ThreadPool> {
+    Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap())
+}
+
+#[test]
+fn every_source_of_threads_gives_the_same_reply() {
+    let expected = reply(Model::builder());
+    assert_eq!(reply(Model::builder().threads(64)), expected);
+    assert_eq!(reply(Model::builder().thread_pool(3, pool(2))), expected);
+    assert_eq!(reply(Model::builder().global_thread_pool(2)), expected);
+    for most in [1, 3, 64] {
+        let backwards_on_threads = move |tasks: usize, task: &(dyn Fn(usize) + Sync)| {
+            assert!((1..=most).contains(&tasks));
+            (0..tasks).into_par_iter().rev().for_each(task);
+        };
+        assert_eq!(reply(Model::builder().parallel_for(most, backwards_on_threads)), expected);
+    }
+}
+
+#[test]
+fn a_step_does_not_wait_for_a_busy_pool() {
+    let (pool, release) = (pool(1), Arc::new(Barrier::new(2)));
+    let held = release.clone();
+    pool.spawn(move || _ = held.wait());
+    assert_eq!(reply(Model::builder().thread_pool(2, pool.clone())), reply(Model::builder()));
+    release.wait();
+}
+
+#[test]
+fn sequences_can_be_stepped_from_inside_the_pool_that_helps_them() {
+    let pool = pool(3);
+    let model = Model::builder().thread_pool(3, pool.clone()).load(synthetic()).unwrap();
+    let replies: Vec<_> = pool.install(|| (0..12).into_par_iter().map(|_| asked(&model).finish().unwrap()).collect());
+    assert_eq!(replies, vec![reply(Model::builder()); 12]);
+}
+
+#[test]
+fn a_parallel_for_that_breaks_its_contract_fails_the_step_and_loses_nothing() {
+    let expected = reply(Model::builder());
+    let faults: [fn(usize) -> Vec<usize>; 5] = [
+        |tasks| (1..tasks).collect(),
+        |_| Vec::new(),
+        |tasks| (0..tasks).chain([0]).collect(),
+        |tasks| (0..tasks).map(|task| task.max(1)).collect(),
+        |tasks| (0..=tasks).chain([usize::MAX]).collect(),
+    ];
+    for fault in faults {
+        // With these periods, every call of a layer fails in its turn.
+        for period in [4, 5, 7] {
+            let calls = Arc::new(AtomicUsize::new(0));
+            let counted = calls.clone();
+            let faulty = move |tasks: usize, task: &(dyn Fn(usize) + Sync)| match counted.fetch_add(1, SeqCst) % period
+            {
+                0 => fault(tasks).into_iter().for_each(task),
+                _ => (0..tasks).for_each(task),
+            };
+            let mut sequence = asked(&Model::builder().parallel_for(3, faulty).load(synthetic()).unwrap());
+            let mut failures = 0;
+            while let Err(error) = sequence.step(&mut Budget::unlimited()) {
+                assert!(matches!(error, Error::ParallelFor), "{error}");
+                failures += 1;
+            }
+            assert_eq!(failures, calls.load(SeqCst).div_ceil(period));
+            assert_eq!(sequence.take_reply().unwrap(), expected);
+        }
+    }
+}
+
+#[test]
+fn a_panic_in_the_parallel_for_loses_nothing_either() {
+    let armed = AtomicBool::new(true);
+    let builder = Model::builder().parallel_for(2, move |tasks, task| {
+        (0..tasks).for_each(task);
+        assert!(!armed.swap(false, SeqCst), "the job system fell over");
+    });
+    let mut sequence = asked(&builder.load(synthetic()).unwrap());
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sequence.finish())).is_err());
+    assert_eq!(sequence.finish().unwrap(), asked(&synthetic_model()).finish().unwrap());
+}
+
+#[test]
+fn thread_counts_out_of_range_are_refused() {
+    for builder in
+        [Model::builder().threads(0), Model::builder().threads(65), Model::builder().parallel_for(0, |_, _| {})]
+    {
+        assert!(matches!(builder.load(synthetic()), Err(Error::OutOfRange { least: 1, most: 64, .. })));
+    }
+}
