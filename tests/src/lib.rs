@@ -5,3 +5,8 @@ mod smol;
 
 pub use checkpoint::Checkpoint;
 pub use smol::{Smol, smol};
+
+/// Compiles the README's program.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
