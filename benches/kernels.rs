@@ -34,7 +34,7 @@ fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Oper
     let mut group = criterion.benchmark_group(name);
     for kernel in Kernel::available() {
         let cpu = Cpu::new(file.clone(), kernel, Threads::Caller).unwrap();
-        let mut pages: Vec<_> = (0..(DEPTH + MAX_BATCH) / PAGE).map(|_| Arc::new(cpu.new_page().unwrap())).collect();
+        let mut pages: Vec<_> = cpu.new_pool((DEPTH + MAX_BATCH) / PAGE).unwrap().into_iter().map(Arc::new).collect();
         let mut rows: Vec<_> = (0..MAX_BATCH).map(|_| cpu.new_row().unwrap()).collect();
         let (tokens, mut outbox) = ((0..MAX_BATCH as u32).collect::<Vec<_>>(), Default::default());
         cpu.reserve(&mut outbox, MAX_BATCH * SHAPE.vocabulary).unwrap();

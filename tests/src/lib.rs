@@ -1,9 +1,11 @@
 //! Fixtures for the tests and benchmarks that span the crates.
 
 mod checkpoint;
+mod needs;
 mod smol;
 
 pub use checkpoint::Checkpoint;
+pub use needs::gpu;
 pub use smol::{Smol, smol};
 
 /// Compiles the README's program.

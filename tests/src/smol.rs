@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -29,11 +28,5 @@ pub fn smol() -> Option<&'static Smol> {
         let bytes: Arc<[u8]> = std::fs::read(path).unwrap().into();
         Ok(Smol { folder, model: Model::load(bytes.clone()).unwrap(), bytes })
     });
-    if let Err(error) = smol {
-        assert!(std::env::var_os("CI").is_none(), "{error}");
-        // Straight to stderr, since the harness hides what a passing test prints.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        std::io::stderr().write_all(format!("\n*** SKIPPED {test}: {error} ***\n").as_bytes()).unwrap();
-    }
-    smol.as_ref().ok()
+    smol.as_ref().inspect_err(|error| crate::needs::skip(error)).ok()
 }

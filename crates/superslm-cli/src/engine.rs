@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
-use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use superslm::{Budget, Kernel, Model, ModelBuilder, Sequence};
+use clap::{Args, ValueEnum};
+use superslm::{Backend, Budget, GpuDevice, Kernel, Model, ModelBuilder, Sequence};
+
+use crate::progress::note;
 
 /// Decoding is bound by memory, which this many cores already fill.
 const MOST_DEFAULT_THREADS: usize = 8;
@@ -13,6 +15,15 @@ const MOST_DEFAULT_THREADS: usize = 8;
 #[derive(Args)]
 #[command(next_help_heading = "Engine (these never change a result)")]
 pub(crate) struct Engine {
+    /// Where the model runs
+    #[arg(long, default_value = "cpu")]
+    backend: Place,
+    /// Which GPU, as `superslm devices` numbers them; implies --backend gpu
+    #[arg(long, value_name = "N", conflicts_with = "backend")]
+    device: Option<usize>,
+    /// On a GPU, keeps the output head on the CPU to save video memory
+    #[arg(long)]
+    pub(crate) head_on_host: bool,
     /// Threads to work on [default: the machine's, up to 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     threads: Option<u8>,
@@ -22,6 +33,15 @@ pub(crate) struct Engine {
     /// Slices the work into calls of N layer units
     #[arg(long, value_name = "N")]
     layers_per_step: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Place {
+    Cpu,
+    /// The best GPU, even if it is a software driver
+    Gpu,
+    /// A graphics card if one works, or else the CPU
+    Auto,
 }
 
 fn kernel_parser() -> impl TypedValueParser<Value = Kernel> {
@@ -36,12 +56,29 @@ impl Engine {
         self.threads.map_or_else(machine, usize::from)
     }
 
-    pub(crate) fn builder(&self) -> ModelBuilder {
-        Model::builder().threads(self.threads()).kernel(self.kernel)
+    pub(crate) fn builder(&self) -> Result<ModelBuilder> {
+        let backend = match (self.device, self.backend) {
+            (Some(index), _) => {
+                let device = GpuDevice::list().into_iter().nth(index);
+                Backend::Device(
+                    device.with_context(|| format!("there is no GPU {index}: `superslm devices` lists them"))?,
+                )
+            }
+            (None, Place::Cpu) => Backend::Cpu,
+            (None, Place::Gpu) => Backend::Gpu,
+            (None, Place::Auto) => Backend::GpuOrCpu,
+        };
+        Ok(Model::builder()
+            .backend(backend)
+            .head_on_host(self.head_on_host)
+            .threads(self.threads())
+            .kernel(self.kernel))
     }
 
     pub(crate) fn open(&self, model: &std::path::Path) -> Result<Model> {
-        crate::source::open(model, self.builder())
+        let model = crate::source::open(model, self.builder()?)?;
+        model.fallback_reason().iter().for_each(|reason| note(format_args!("running on the CPU, because {reason}")));
+        Ok(model)
     }
 
     /// The layer units of one call.
@@ -52,7 +89,14 @@ impl Engine {
     /// Steps `sequence` until it has no work.
     pub(crate) fn flush(&self, sequence: &mut Sequence) -> Result<()> {
         let budget = self.units().map_or_else(Budget::unlimited, Budget::layers);
-        while sequence.step(&mut budget.clone()).context("the model stopped")?.is_working() {}
+        while sequence.step(&mut budget.clone()).context("the model stopped")?.is_working() {
+            sequence.wait()?;
+        }
         Ok(())
     }
+}
+
+/// What does the model's work, for reports.
+pub(crate) fn describe(model: &Model) -> String {
+    model.gpu().map_or_else(|| model.kernel().to_string(), ToString::to_string)
 }

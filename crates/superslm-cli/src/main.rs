@@ -4,6 +4,7 @@
 
 mod commands;
 mod engine;
+mod output;
 mod progress;
 mod source;
 
@@ -11,7 +12,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{bench, convert, inspect, logits, run, selfcheck, tokenize, verify};
+use commands::{bench, convert, devices, inspect, logits, run, selfcheck, tokenize, verify};
 
 /// Runs small language models in integers: the same tokens on every machine.
 ///
@@ -37,7 +38,9 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Checks a model's hash, and replays its golden digests
     Verify(verify::Verify),
-    /// Runs a built-in model on every tier of this CPU, against pinned digests
+    /// Lists the GPUs that can run a model, best first
+    Devices,
+    /// Runs a built-in model on every CPU tier and GPU here, against pinned digests
     Selfcheck,
     /// Measures tokens a second
     Bench(bench::Bench),
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         Command::Logits(command) => command.execute(),
         Command::Inspect(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),
+        Command::Devices => devices::execute(out),
         Command::Selfcheck => selfcheck::execute(out),
         Command::Bench(command) => command.execute(out),
     };

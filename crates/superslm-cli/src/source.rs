@@ -33,6 +33,7 @@ impl<'a> Checkpoint<'a> {
     }
 
     pub(crate) fn convert(&self, output: &Path, context: Option<usize>) -> Result<Summary> {
+        crate::output::prepare(output, &[])?;
         let bars = Bars::default();
         let folder = match *self {
             Self::Folder(folder) => folder.to_owned(),

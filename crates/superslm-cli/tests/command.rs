@@ -90,6 +90,35 @@ fn run_gives_the_librarys_reply_under_any_engine_options() {
 }
 
 #[test]
+fn run_and_logits_give_the_same_bytes_on_the_gpu() {
+    let (Some(device), Some(smol)) = (superslm_tests::gpu(), superslm_tests::smol()) else { return };
+    let desk = Desk::new();
+    fs::write(desk.path("smol.sslm"), &smol.bytes).unwrap();
+    fs::write(desk.path("ids.json"), "[1, 9690, 198, 2683, 359]").unwrap();
+    let [cpu, gpu] = ["cpu", "gpu"].map(|backend| {
+        desk.stdout(&["logits", "smol.sslm", "--tokens", "ids.json", "-o", "out.npy", "--backend", backend]);
+        let reply = desk.stdout(&[
+            "run",
+            "smol.sslm",
+            "The capital of France",
+            "--raw",
+            "--max-tokens",
+            "4",
+            "--backend",
+            backend,
+        ]);
+        (reply, fs::read(desk.path("out.npy")).unwrap())
+    });
+    assert!(cpu.0.contains("Paris") && gpu == cpu);
+
+    assert!(desk.stdout(&["devices"]).starts_with(&format!("0  {device}")));
+    let figures = desk.json(&["bench", "m.sslm", "--prefill", "0", "--decode", "2", "--device", "0", "--json"]);
+    assert_eq!(figures["engine"], device.to_string());
+    let bytes = figures["weight_bytes_per_s"].as_f64().unwrap() / figures["decode_tps"].as_f64().unwrap();
+    assert_eq!(bytes.round(), f64::from(3 * 192 * (1280 + 768 + 640 + 320) + 7040 * 192));
+}
+
+#[test]
 fn a_folder_is_converted_once_and_again_when_it_or_the_cache_changes() {
     let (desk, checkpoint) = (Desk::new(), Checkpoint::default().folder());
     let source = checkpoint.path().to_str().unwrap();
@@ -156,7 +185,10 @@ fn inspect_selfcheck_and_bench_report() {
     assert_eq!((&facts["shape"]["wide_key_layers"], &facts["sections"][0]["name"]), (&json!([1]), &json!("CONF.0")));
     assert_eq!(facts["memory"]["kv_bytes_per_token"], 2 * (264 + 392 + 264));
     assert!(desk.stdout(&["inspect", "m.sslm"]).contains("WQKV x3"));
-    assert_eq!(desk.stdout(&["selfcheck"]).matches("ok\n").count(), 2 * superslm::Kernel::available().count());
+    assert_eq!(
+        desk.stdout(&["selfcheck"]).matches("ok\n").count(),
+        2 * superslm::Kernel::available().count() + 3 * superslm::GpuDevice::list().len()
+    );
     let figures = desk.json(&[
         "bench",
         "m.sslm",
@@ -177,6 +209,7 @@ fn inspect_selfcheck_and_bench_report() {
 fn each_failure_is_one_clear_message() {
     let desk = Desk::new();
     fs::write(desk.path("cut.sslm"), &synthetic()[..100_000]).unwrap();
+    fs::write(desk.path("ids.json"), "[1]").unwrap();
     let mut gpt2 = Checkpoint::default();
     gpt2.config["model_type"] = "gpt2".into();
     let gpt2 = gpt2.folder();
@@ -189,6 +222,8 @@ fn each_failure_is_one_clear_message() {
     desk.fails(&["run", "m.sslm", "Hi", "--system", &"1".repeat(2048)], "the prompt is too long");
     desk.fails(&["run", gpt2.path().to_str().unwrap(), "Hi"], "the architecture \"gpt2\" is not supported");
     desk.fails(&["run", "cut.sslm", "Hi"], "cut.sslm: the file is truncated, at 100000 of");
+    desk.fails(&["logits", "m.sslm", "--tokens", "ids.json", "-o", "./m.sslm"], "is an input of this command");
+    desk.fails(&["convert", "someone/something", "-o", "no/out.sslm"], "there is no folder no");
     desk.fails(&["verify", "m.sslm"], "no golden digests");
     desk.fails(&["convert", "m.sslm", "-o", "out.sslm"], "a checkpoint is a folder");
     desk.fails(

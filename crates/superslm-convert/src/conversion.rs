@@ -1,15 +1,14 @@
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::{fmt, fs};
 
 use superslm::Saturation;
 use superslm_format::{Tag, VocabularyTables, Writer};
-use tempfile::NamedTempFile;
 
 use crate::architecture::Architecture;
 use crate::probe::{self, Draft};
 use crate::template::Chat;
 use crate::tensors::Tensors;
-use crate::{Error, Progress, quantise, tokenizer, weights};
+use crate::{Error, Progress, partial, quantise, tokenizer, weights};
 
 /// The conversion of one checkpoint.
 #[must_use]
@@ -55,7 +54,8 @@ impl<'a> Conversion<'a> {
     pub fn write(mut self, output: impl AsRef<Path>) -> Result<Summary, Error> {
         let (folder, output) = (&self.folder, output.as_ref());
         let failed = Error::writing(output);
-        if !fs::metadata(folder).map_err(Error::reading(folder))?.is_dir() {
+        fs::metadata(folder).map_err(Error::reading(folder))?;
+        if !folder.join("config.json").exists() {
             return Err(Error::invalid(folder, "a checkpoint is a folder, with config.json and safetensors weights"));
         }
         let Architecture { mut config, rope_theta, end_tokens } = Architecture::read(folder, self.context)?;
@@ -63,9 +63,10 @@ impl<'a> Conversion<'a> {
         let mut vocabulary = tokenizer::read(folder, config.vocabulary)?;
         vocabulary.ends = ends(&vocabulary, end_tokens, chat.end_token);
         let tensors = Tensors::open(folder)?;
+        weights::refuse_unused(&tensors, &config)?;
         config.tied_head = weights::head_is_tied(&tensors, &config)?;
 
-        let (file, path) = temporary_beside(output).map_err(failed)?.into_parts();
+        let (file, path) = partial::create(output).map_err(failed)?.into_parts();
         let mut writer = Writer::new(file, config.most_sections()).map_err(failed)?;
         writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
         writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
@@ -103,20 +104,4 @@ fn ends(vocabulary: &VocabularyTables, mut ids: Vec<u32>, spelling: Option<Strin
     ids.sort_unstable();
     ids.dedup();
     ids
-}
-
-/// A file that is removed unless it is persisted, on the same volume as `output` so that renaming it is atomic.
-#[doc(hidden)]
-pub fn temporary_beside(output: &Path) -> io::Result<NamedTempFile> {
-    match fs::metadata(output) {
-        Ok(metadata) if !metadata.is_file() => return Err(io::Error::other("it exists, and is not a regular file")),
-        _ => {}
-    }
-    let folder = output.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if !folder.is_dir() {
-        return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", folder.display())));
-    }
-    // Opened as any new file is, so that it gets ordinary permissions and not a temporary file's.
-    let create = |path: &Path| fs::File::options().read(true).write(true).create_new(true).open(path);
-    tempfile::Builder::new().prefix(".superslm-").suffix(".partial").make_in(folder, create)
 }

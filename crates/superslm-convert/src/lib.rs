@@ -21,6 +21,8 @@ mod error;
 #[cfg(feature = "hub")]
 mod hub;
 mod json;
+#[doc(hidden)]
+pub mod partial;
 mod probe;
 mod progress;
 mod quantise;
@@ -30,8 +32,6 @@ mod tokenizer;
 mod unicode;
 mod weights;
 
-#[doc(hidden)]
-pub use conversion::temporary_beside;
 pub use conversion::{Conversion, Summary};
 pub use error::Error;
 #[cfg(feature = "hub")]

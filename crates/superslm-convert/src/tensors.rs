@@ -67,6 +67,14 @@ impl Tensors {
         Ok(Self { folder: folder.to_owned(), shards })
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = String> {
+        self.shards.iter().flat_map(|shard| shard.metadata.offset_keys())
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.shards.iter().any(|shard| shard.metadata.info(name).is_some())
     }

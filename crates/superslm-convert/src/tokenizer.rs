@@ -80,6 +80,10 @@ pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Err
         return Err(Error::unsupported(what, SUPPORTED));
     }
 
+    if let Some(added) = added_tokens.iter().find(|added| added.content.is_empty()) {
+        return Err(Error::invalid(&path, format_args!("the added token {} is empty", added.id)));
+    }
+
     let alphabet = byte_alphabet();
     let byte_tokens = alphabet.map(|letter| vocab.get(letter.encode_utf8(&mut [0; 4])).copied().unwrap_or(NO_TOKEN));
     if pipeline.model.unk_token.is_some() && byte_tokens.contains(&NO_TOKEN) {

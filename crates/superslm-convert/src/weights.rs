@@ -1,5 +1,6 @@
 //! Writes a checkpoint's tensors as the file's matrices and gains.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 
@@ -35,6 +36,19 @@ pub(crate) fn head_is_tied(tensors: &Tensors, config: &Config) -> Result<bool, E
         }
     }
     Ok(true)
+}
+
+/// A tensor that the config does not account for means that the two disagree, and the model would be wrong.
+pub(crate) fn refuse_unused(tensors: &Tensors, config: &Config) -> Result<(), Error> {
+    let matrices = stacks(config).into_iter().flat_map(|stack| stack.parts).map(|(name, _)| name);
+    let used: BTreeSet<_> = matrices.chain(Norm::all(config).map(norm_name)).chain([HEAD.to_owned()]).collect();
+    // Old checkpoints store RoPE's frequencies, which follow from the config.
+    match tensors.names().filter(|name| !used.contains(name) && !name.ends_with("rotary_emb.inv_freq")).min() {
+        Some(name) => {
+            Err(Error::invalid(tensors.folder(), format_args!("config.json has no place for the tensor {name}")))
+        }
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn write<W: Read + Write + Seek>(

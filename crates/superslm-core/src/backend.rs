@@ -1,7 +1,7 @@
 use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use superslm_format::{ModelFile, Norm, Projection};
 
@@ -12,15 +12,23 @@ pub const PAGE: usize = 16;
 /// The most rows in a batch.
 pub const MAX_BATCH: usize = 32;
 
-/// Why a backend could not do what was asked. The operation changed nothing that repeating it will not mend.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+/// Why a backend could not do what was asked. Unless the device is lost, the operation can be repeated.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum BackendError {
-    /// An allocation failed.
-    #[error("could not allocate {0} bytes")]
+    /// An allocation of this many bytes failed on the host.
     OutOfMemory(usize),
+    /// An allocation of this many bytes failed on the device.
+    OutOfVideoMemory(u64),
+    /// The device has this many sequences, and takes no more.
+    TooManySequences(usize),
     /// The game's parallel-for broke its contract.
-    #[error("the parallel-for did not run each of its tasks exactly once")]
     ParallelFor,
+    /// The driver refused the device or the kernels.
+    GpuUnusable(String),
+    /// Nothing on the device can be used any more.
+    DeviceLost(String),
+    /// A browser cannot wait.
+    WouldBlock,
 }
 
 /// A device that holds one model's weights and runs the operations of its forward pass.
@@ -40,17 +48,32 @@ pub trait Backend: Debug + Send + Sync + Sized + 'static {
     /// The model.
     fn file(&self) -> &ModelFile;
 
+    /// The most tokens in one pool of pages.
+    fn most_pool_tokens(&self) -> usize {
+        usize::MAX
+    }
+
     /// Allocates a row.
     fn new_row(&self) -> Result<Self::Row, BackendError>;
 
-    /// Allocates a page.
-    fn new_page(&self) -> Result<Self::Page, BackendError>;
+    /// Allocates pages that one page table may mix: at least one, and no more than hold the most tokens.
+    fn new_pool(&self, pages: usize) -> Result<Vec<Self::Page>, BackendError>;
 
-    /// Makes room for `values` results. Earlier results may be lost; saturation counts stay.
+    /// Makes room for `values` results. Every outbox needs this once. Earlier results may be lost; counts stay.
     fn reserve(&self, outbox: &mut Self::Outbox, values: usize) -> Result<(), BackendError>;
 
     /// Starts a step in which no sequence is longer than `positions`.
     fn begin(&self, positions: usize) -> Result<Self::Pass<'_>, BackendError>;
+
+    /// Whether the sequence's earlier steps are done, as they must be before it joins another. Never waits.
+    fn poll(&self, _outbox: &mut Self::Outbox, _waker: Option<&Waker>) -> Result<Poll<()>, BackendError> {
+        Ok(Poll::Ready(()))
+    }
+
+    /// Blocks until [`poll`](Self::poll) would be ready.
+    fn wait(&self, _outbox: &mut Self::Outbox) -> Result<(), BackendError> {
+        Ok(())
+    }
 }
 
 /// Consecutive tokens of one sequence.
@@ -78,7 +101,7 @@ pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
 pub enum Logits<'a> {
     /// Whole blocks of [`table_rows`](superslm_format::Config::table_rows). A row's result is the whole vocabulary.
     Range(Range<usize>),
-    /// These tokens. A row's result is one logit for each, in their order.
+    /// These tokens, no more than the vocabulary has or than 65,535. A row's result is one logit for each, in their order.
     Tokens(&'a [u32]),
 }
 
@@ -138,6 +161,11 @@ pub trait Pass<B: Backend> {
 
     /// Reads an outbox, unless work that fills it is still in flight. Never waits.
     fn collect<'a>(&mut self, outbox: &'a mut B::Outbox) -> Result<Poll<Delivery<'a>>, BackendError>;
+
+    /// Whether the step must end before the next operation: it has no more room, or that needs this step's results.
+    fn must_pause(&self) -> bool {
+        false
+    }
 
     /// Ends the step. A GPU submits what it recorded.
     fn end(self) -> Result<(), BackendError>;

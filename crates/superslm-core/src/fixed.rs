@@ -11,6 +11,9 @@ pub const STEP_POINT: i32 = 24;
 /// Fraction bits of an attention score, which is a base-2 logarithm.
 pub const SCORE_POINT: i32 = 12;
 
+/// The head's high plane of codes is worth this many bits more than its low one.
+pub const PLANE_BITS: i32 = 7;
+
 /// How many bits `value` needs: 0 for 0, and 1 for 1.
 #[inline]
 pub const fn bits(value: u32) -> u32 {

@@ -103,7 +103,7 @@ impl Cursor {
         units: &mut u64,
     ) -> Result<bool, BackendError> {
         for operation in operations(config, goal).skip(self.operations_done) {
-            if *units == 0 {
+            if *units == 0 || pass.must_pause() {
                 return Ok(false);
             }
             let cost = u64::from(operation.ends_a_unit());

@@ -11,10 +11,12 @@ mod backend;
 pub mod curves;
 pub mod fixed;
 mod forward;
+mod patience;
 mod saturation;
 mod scale;
 
 pub use backend::{Backend, BackendError, Batch, Delivery, Logits, MAX_BATCH, PAGE, Pass, Segment};
 pub use forward::{Cursor, Goal, units};
+pub use patience::{Patience, without_waiting};
 pub use saturation::{Saturation, Site};
 pub use scale::{Levels, Scale};

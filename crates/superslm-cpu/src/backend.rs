@@ -30,6 +30,13 @@ pub struct Outbox {
     pub(crate) saturation: Saturation,
 }
 
+impl Outbox {
+    /// What it holds.
+    pub fn delivery(&self) -> Delivery<'_> {
+        Delivery { values: &self.values, saturation: &self.saturation }
+    }
+}
+
 impl Cpu {
     /// Gives `None` if this CPU lacks `kernel`.
     pub fn new(file: Arc<ModelFile>, kernel: Kernel, threads: Threads) -> Option<Self> {
@@ -59,8 +66,8 @@ impl Backend for Cpu {
         Row::new(self.file.config())
     }
 
-    fn new_page(&self) -> Result<Page, BackendError> {
-        Page::new(self.file.config())
+    fn new_pool(&self, pages: usize) -> Result<Vec<Page>, BackendError> {
+        (0..pages).map(|_| Page::new(self.file.config())).collect()
     }
 
     fn reserve(&self, outbox: &mut Outbox, values: usize) -> Result<(), BackendError> {
@@ -144,7 +151,7 @@ impl Pass<Cpu> for CpuPass<'_> {
     }
 
     fn collect<'a>(&mut self, outbox: &'a mut Outbox) -> Result<Poll<Delivery<'a>>, BackendError> {
-        Ok(Poll::Ready(Delivery { values: &outbox.values, saturation: &outbox.saturation }))
+        Ok(Poll::Ready(outbox.delivery()))
     }
 
     fn end(self) -> Result<(), BackendError> {

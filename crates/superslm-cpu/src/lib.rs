@@ -18,5 +18,5 @@ mod workspace;
 pub use backend::{Cpu, CpuPass, Outbox};
 pub use kernels::Kernel;
 pub use page::Page;
-pub use parallel::{MAX_THREADS, ParallelFor, Threads};
+pub use parallel::{Helpers, MAX_THREADS, ParallelFor, Pool, Threads};
 pub use row::Row;

@@ -37,4 +37,9 @@ impl Row {
             low_plane: CodeBuffer::new(config.hidden / 4)?,
         })
     }
+
+    /// Takes up a row that another backend has brought through the layers.
+    pub fn set_residual(&mut self, values: &[i32]) {
+        self.residual.copy_from_slice(values);
+    }
 }

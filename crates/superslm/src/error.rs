@@ -5,7 +5,7 @@ use superslm_core::BackendError;
 
 use crate::{FormatError, Kernel};
 
-/// What went wrong. The object that returned it is as it was before the call, or can carry on from where it stopped.
+/// What went wrong. Unless the GPU was lost, the object that returned it is as it was, or can carry on where it stopped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -47,6 +47,34 @@ pub enum Error {
         /// The size of the allocation that failed.
         bytes: usize,
     },
+    /// An allocation on the GPU failed. The model and its sequences are unharmed, and the call can be repeated.
+    #[error("out of video memory: could not allocate {bytes} bytes")]
+    #[non_exhaustive]
+    OutOfVideoMemory {
+        /// The size of the allocation that failed.
+        bytes: u64,
+    },
+    /// More K/V was asked for than [`Model::max_pool_tokens`](crate::Model::max_pool_tokens). Nothing was allocated.
+    #[error("the K/V of {tokens} tokens is too large for this GPU, which takes {most}: ask for fewer tokens")]
+    #[non_exhaustive]
+    PoolTooLarge {
+        /// Tokens asked for, the system turn included.
+        tokens: usize,
+        /// The most that the device takes.
+        most: usize,
+    },
+    /// No GPU that can run a model was found.
+    #[error("no usable GPU was found: install or update the graphics driver, or use the CPU")]
+    NoGpu,
+    /// The driver refused the device or the kernels.
+    #[error("the GPU cannot be used ({0}): update the graphics driver, or use the CPU")]
+    GpuUnusable(String),
+    /// The GPU was reset or removed. This model and its sequences can do no more work; open the model again.
+    #[error("the GPU was lost ({0}): open the model again")]
+    DeviceLost(String),
+    /// A call would have to wait for the GPU, which a browser does not allow.
+    #[error("a browser cannot wait for the GPU: use `step`, and the async way of opening")]
+    WouldBlock,
     /// The game's parallel-for skipped or repeated a task. The step can be called again.
     #[error(
         "the parallel-for did not run each of its tasks exactly once; nothing is lost, and the step can be repeated"
@@ -74,7 +102,9 @@ pub enum Error {
     #[error("there is no reply to finish: call `ask` first")]
     NothingAsked,
     /// A run did not give the digests that it must.
-    #[error("{part} did not match the golden digest: this machine or build computes wrongly, so please report it")]
+    #[error(
+        "{part} did not match the golden digest: this machine, driver or build computes wrongly, so please report it"
+    )]
     #[non_exhaustive]
     Mismatch {
         /// The first part of the run that differed.
@@ -86,7 +116,14 @@ impl From<BackendError> for Error {
     fn from(error: BackendError) -> Self {
         match error {
             BackendError::OutOfMemory(bytes) => Self::OutOfMemory { bytes },
+            BackendError::OutOfVideoMemory(bytes) => Self::OutOfVideoMemory { bytes },
+            BackendError::TooManySequences(most) => {
+                Self::OutOfRange { what: "the number of sequences on the GPU", value: most + 1, least: 0, most }
+            }
             BackendError::ParallelFor => Self::ParallelFor,
+            BackendError::GpuUnusable(cause) => Self::GpuUnusable(cause),
+            BackendError::DeviceLost(cause) => Self::DeviceLost(cause),
+            BackendError::WouldBlock => Self::WouldBlock,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a small language model inside a game.
 //!
 //! The arithmetic is integer-only, so a model file, a prompt and the decoding settings decide every bit of the reply.
-//! The CPU, the number of threads and how the work is sliced decide only how soon it comes.
+//! The CPU or GPU, the number of threads and how the work is sliced decide only how soon it comes.
 //!
 //! Make a model file with the `superslm` command (crate `superslm-cli`):
 //!
@@ -42,13 +42,17 @@
 //! # Ok::<(), superslm::Error>(())
 //! ```
 //!
-//! The library prints nothing, reads no environment variable, and creates no thread unless it is told to.
+//! The feature `gpu` adds a backend on wgpu; see [`Backend`].
+//!
+//! The library prints nothing, reads no environment variable, and creates no thread unless it is told to. A graphics
+//! driver may do all three.
 
 #![forbid(unsafe_code)]
 #![deny(clippy::float_arithmetic)]
 
 mod budget;
 mod decoder;
+mod engine;
 mod error;
 mod model;
 #[doc(hidden)]
@@ -60,13 +64,15 @@ mod text;
 
 pub use budget::Budget;
 pub use error::Error;
-pub use model::{Model, ModelBuilder};
+pub use model::{Backend, Model, ModelBuilder};
 pub use reply::{FinishReason, Reply};
 pub use request::Request;
-pub use sequence::{Keep, Sequence, SequenceBuilder, Status};
+pub use sequence::{Keep, Sequence, SequenceBuilder, Status, Step};
 pub use superslm_core::{Saturation, Site};
 pub use superslm_cpu::Kernel;
 pub use superslm_format::FormatError;
+#[cfg(feature = "gpu")]
+pub use superslm_gpu::{GpuApi, GpuDevice};
 
 /// Logits and hidden states are integers with this many fraction bits: divide by 65,536 for the real value.
 pub const FRACTION_BITS: u32 = superslm_core::fixed::ACTIVATION_POINT as u32;

@@ -3,12 +3,15 @@
 use std::collections::HashSet;
 use std::io::Cursor;
 
-use superslm::plumbing::{SYNTHETIC, random_model, synthetic};
+use superslm::plumbing::{GpuOptions, SYNTHETIC, random_model, synthetic};
 use superslm::{Keep, Kernel, Model, Saturation};
 use superslm_format::{Config, LIMIT, Norm, Projection, Tag, patch, seal};
 
 use crate::float::{FloatModel, relative_error};
 use crate::tokens;
+
+/// Enough overdriven models to clamp at every site.
+const SEEDS: u64 = 40;
 
 fn read(model: &Model, chunk: usize, tokens: &[u32], keep: Keep) -> (Vec<i32>, Saturation) {
     let mut sequence = model.sequence().tokens(tokens.len()).chunk(chunk).build().unwrap();
@@ -105,9 +108,25 @@ fn overdriven(seed: u64) -> Vec<u8> {
 }
 
 #[test]
+fn clamping_is_the_same_on_the_gpu() {
+    let Some(device) = superslm_tests::gpu() else { return };
+    for seed in 0..SEEDS {
+        let options = GpuOptions { head_on_host: seed % 4 == 3, ..GpuOptions::default() };
+        let (cpu, gpu) =
+            (Model::load(overdriven(seed)).unwrap(), crate::on_gpu(&device, options).load(overdriven(seed)).unwrap());
+        for keep in [Keep::AllLogits, Keep::Hidden] {
+            assert!(
+                read(&gpu, 1 + seed as usize % 9, &tokens(20), keep) == read(&cpu, 32, &tokens(20), keep),
+                "seed {seed}"
+            );
+        }
+    }
+}
+
+#[test]
 fn clamping_is_counted_and_is_the_same_on_every_tier() {
     let (mut seen, tokens) = (HashSet::new(), tokens(20));
-    for seed in 0..40 {
+    for seed in 0..SEEDS {
         let bytes = overdriven(seed);
         for keep in [Keep::AllLogits, Keep::Hidden] {
             let expected =

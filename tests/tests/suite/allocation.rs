@@ -39,7 +39,9 @@ fn allocations(work: impl FnOnce()) -> usize {
 fn reply_without_allocating(model: &Model, units: usize) {
     let mut sequence = model.sequence().build().unwrap();
     assert!(allocations(|| sequence.ask(Request::raw("Once upon a time").max_tokens(70)).unwrap()) > 0);
-    while sequence.step(&mut Budget::layers(1)).unwrap() != Status::Replying {}
+    while sequence.status() != Status::Replying {
+        sequence.step(&mut Budget::layers(1)).unwrap();
+    }
     assert_eq!(allocations(|| while sequence.step(&mut Budget::layers(units)).unwrap().is_working() {}), 0);
     // Long enough to have crossed several pages.
     assert_eq!(sequence.take_reply().unwrap().tokens().len(), 70);

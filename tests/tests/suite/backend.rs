@@ -1,13 +1,15 @@
 //! What the `Backend` trait promises beyond what one sequence uses: mixed batches, ranges and listed logits.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 
 use superslm::plumbing::synthetic;
 use superslm::{Keep, Kernel};
-use superslm_core::{Backend, Cursor, Goal, Logits, Pass, Segment};
-use superslm_cpu::{Cpu, Threads};
+use superslm_core::{Backend, BackendError, Batch, Cursor, Goal, Logits, Pass, Patience, Segment, without_waiting};
+use superslm_cpu::{Cpu, Pool, Threads};
 use superslm_format::{BLOCK, Bytes, ModelFile, Norm, Projection};
+use superslm_gpu::{Gpu, Options};
 
 use crate::{synthetic_model, tokens};
 
@@ -20,19 +22,14 @@ struct Member<B: Backend> {
 }
 
 impl<B: Backend> Member<B> {
-    fn new(backend: &B, tokens: &[u32]) -> Self {
+    fn new(backend: &B, tokens: &[u32], pages: impl Iterator<Item = B::Page>) -> Self {
         let mut outbox = B::Outbox::default();
         backend.reserve(&mut outbox, tokens.len() * backend.file().config().vocabulary).unwrap();
         let rows = tokens.iter().map(|_| backend.new_row().unwrap()).collect();
-        Self {
-            tokens: tokens.to_vec(),
-            rows,
-            pages: (0..2).map(|_| Arc::new(backend.new_page().unwrap())).collect(),
-            outbox,
-        }
+        Self { tokens: tokens.to_vec(), rows, pages: pages.map(Arc::new).collect(), outbox }
     }
 
-    fn rows(&mut self, range: std::ops::Range<usize>) -> Segment<'_, B> {
+    fn rows(&mut self, range: Range<usize>) -> Segment<'_, B> {
         let Self { tokens, rows, pages, outbox } = self;
         Segment {
             position: range.start,
@@ -48,15 +45,29 @@ impl<B: Backend> Member<B> {
         self.rows(0..self.tokens.len())
     }
 
-    fn results(&mut self, pass: &mut B::Pass<'_>, count: usize) -> Vec<i32> {
-        let Poll::Ready(delivery) = pass.collect(&mut self.outbox).unwrap() else { panic!("work is in flight") };
-        delivery.values[..count].to_vec()
+    fn results(&mut self, backend: &B, count: usize) -> Vec<i32> {
+        loop {
+            let mut pass = backend.begin(0).unwrap();
+            let results = pass.collect(&mut self.outbox).unwrap().map(|delivery| delivery.values[..count].to_vec());
+            pass.end().and_then(|()| backend.wait(&mut self.outbox)).unwrap();
+            if let Poll::Ready(results) = results {
+                return results;
+            }
+        }
     }
 }
 
-fn backends() -> impl Iterator<Item = Cpu> {
-    let file = Arc::new(ModelFile::new(Bytes::new(synthetic()).unwrap()).unwrap());
-    Kernel::available().map(move |kernel| Cpu::new(file.clone(), kernel, Threads::Rayon(2, None)).unwrap())
+/// Runs `work` as a step of its own, and waits for it.
+fn step<B: Backend, T>(
+    backend: &B,
+    batch: Batch<'_, '_, B>,
+    work: impl FnOnce(&mut B::Pass<'_>, Batch<'_, '_, B>) -> Result<T, BackendError>,
+) -> T {
+    let mut pass = backend.begin(32).unwrap();
+    let outcome = work(&mut pass, batch).unwrap();
+    pass.end().unwrap();
+    batch.iter_mut().for_each(|segment| backend.wait(segment.outbox).unwrap());
+    outcome
 }
 
 fn alone(tokens: &[u32]) -> Vec<i32> {
@@ -65,67 +76,93 @@ fn alone(tokens: &[u32]) -> Vec<i32> {
     sequence.logits().unwrap().to_vec()
 }
 
-#[test]
-fn a_row_can_change_batch_in_mid_token() {
-    for backend in backends() {
-        let (config, all) = (backend.file().config(), tokens(32));
-        let [mut a, mut b, mut c] = [&all[..19], &all[19..20], &all[20..]].map(|tokens| Member::new(&backend, tokens));
-        let mut pass = backend.begin(32).unwrap();
-        let mut advance = |mut cursor: Cursor, batch: &mut [Segment<'_, Cpu>], mut units| {
-            cursor.advance(config, Goal::Logits, &mut pass, batch, &mut units).unwrap();
-            cursor
-        };
-        let one = advance(Cursor::default(), &mut [a.whole(), b.whole()], 1);
-        advance(Cursor::default(), &mut [c.whole()], 1);
-        let four = advance(one, &mut [c.whole(), b.whole(), a.whole()], 3);
-        advance(four, &mut [b.whole()], 9);
-        advance(four, &mut [a.whole(), c.whole()], 9);
-        for mut member in [a, b, c] {
-            let expected = alone(&member.tokens);
-            assert!(member.results(&mut pass, expected.len()) == expected);
+fn rows_change_batch_in_mid_token<B: Backend>(backend: &B) {
+    let (config, all) = (backend.file().config(), tokens(32));
+    // Two members share a pool, with their pages out of order, and one has a pool of its own.
+    let mut pool = backend.new_pool(3).unwrap().into_iter().rev();
+    let [mut a, mut b] = [(&all[..19], 2), (&all[19..20], 1)]
+        .map(|(tokens, pages)| Member::new(backend, tokens, pool.by_ref().take(pages)));
+    let mut c = Member::new(backend, &all[20..], backend.new_pool(1).unwrap().into_iter());
+    let advance = |mut cursor: Cursor, batch: Batch<'_, '_, B>, mut units| {
+        while !step(backend, batch, |pass, batch| cursor.advance(config, Goal::Logits, pass, batch, &mut units))
+            && units > 0
+        {}
+        cursor
+    };
+    let one = advance(Cursor::default(), &mut [a.whole(), b.whole()], 1);
+    advance(Cursor::default(), &mut [c.whole()], 1);
+    // Taking many rows makes a GPU move the half-done ones.
+    let _crowd: Vec<_> = (0..150).map(|_| backend.new_row().unwrap()).collect();
+    let four = advance(one, &mut [c.whole(), b.whole(), a.whole()], 3);
+    advance(four, &mut [b.whole()], 9);
+    advance(four, &mut [a.whole(), c.whole()], 9);
+    for mut member in [a, b, c] {
+        let expected = alone(&member.tokens);
+        assert!(member.results(backend, expected.len()) == expected);
+    }
+}
+
+fn operations_are_cut_by_rows_and_outputs_and_repeated<B: Backend>(backend: &B) {
+    type Operation<'a, B> =
+        &'a dyn Fn(&mut <B as Backend>::Pass<'_>, Range<usize>, Batch<'_, '_, B>) -> Result<(), BackendError>;
+    let config = backend.file().config();
+    let mut member = Member::new(backend, &tokens(21), backend.new_pool(2).unwrap().into_iter());
+    let mut piecewise = |outputs: usize, operation: Operation<'_, B>| {
+        for rows in [0..2, 0..2, 2..17, 17..21] {
+            step(backend, &mut [member.rows(rows)], |pass, batch| {
+                let mut starts = (0..outputs).step_by(3 * BLOCK).rev();
+                starts.try_for_each(|start| operation(pass, start..outputs.min(start + 3 * BLOCK), batch))
+            });
         }
+    };
+    piecewise(1, &|pass, _, batch| pass.embed(batch));
+    for layer in 0..config.layers {
+        for projection in Projection::ALL {
+            piecewise(1, &|pass, _, batch| match projection {
+                Projection::Qkv => pass.normalise(Norm::Attention(layer), batch),
+                Projection::Output => pass.attend(layer, batch),
+                Projection::GateUp => pass.normalise(Norm::FeedForward(layer), batch),
+                Projection::Down => pass.gate(batch),
+            });
+            piecewise(config.shape(projection).0, &|pass, outputs, batch| {
+                pass.project(layer, projection, outputs, batch)
+            });
+        }
+    }
+    piecewise(1, &|pass, _, batch| pass.normalise(Norm::Final, batch));
+    piecewise(config.table_rows(), &|pass, outputs, batch| pass.head(Logits::Range(outputs), batch));
+    let expected = alone(&member.tokens);
+    assert!(member.results(backend, expected.len()) == expected);
+
+    let listed = [7000, 0, 17, 18, 17];
+    step(backend, &mut [member.whole()], |pass, batch| pass.head(Logits::Tokens(&listed), batch));
+    let picked: Vec<_> =
+        expected.chunks(config.vocabulary).flat_map(|row| listed.map(|token| row[token as usize])).collect();
+    assert_eq!(member.results(backend, picked.len()), picked);
+}
+
+fn cpu(kernel: Kernel) -> Cpu {
+    let file = Arc::new(ModelFile::new(Bytes::new(synthetic()).unwrap()).unwrap());
+    Cpu::new(file, kernel, Threads::rayon(2, Pool::Global)).unwrap()
+}
+
+#[test]
+fn on_every_tier() {
+    for backend in Kernel::available().map(cpu) {
+        rows_change_batch_in_mid_token(&backend);
+        operations_are_cut_by_rows_and_outputs_and_repeated(&backend);
     }
 }
 
 #[test]
-fn operations_can_be_cut_by_rows_and_outputs_and_repeated() {
-    for backend in backends() {
-        let (config, mut member) = (backend.file().config(), Member::new(&backend, &tokens(21)));
-        let mut pass = backend.begin(21).unwrap();
-        let mut piecewise = |outputs: usize, operation: &dyn Fn(&mut _, _, &mut [Segment<'_, Cpu>])| {
-            for rows in [0..2, 0..2, 2..17, 17..21] {
-                for start in (0..outputs).step_by(2 * BLOCK).rev() {
-                    operation(&mut pass, start..outputs.min(start + 2 * BLOCK), &mut [member.rows(rows.clone())]);
-                }
-            }
-        };
-        type Cpus<'a> = <Cpu as Backend>::Pass<'a>;
-        piecewise(1, &|pass: &mut Cpus<'_>, _, batch| pass.embed(batch).unwrap());
-        for layer in 0..config.layers {
-            for projection in Projection::ALL {
-                piecewise(1, &|pass, _, batch| {
-                    match projection {
-                        Projection::Qkv => pass.normalise(Norm::Attention(layer), batch),
-                        Projection::Output => pass.attend(layer, batch),
-                        Projection::GateUp => pass.normalise(Norm::FeedForward(layer), batch),
-                        Projection::Down => pass.gate(batch),
-                    }
-                    .unwrap();
-                });
-                piecewise(config.shape(projection).0, &|pass, outputs, batch| {
-                    pass.project(layer, projection, outputs, batch).unwrap()
-                });
-            }
-        }
-        piecewise(1, &|pass, _, batch| pass.normalise(Norm::Final, batch).unwrap());
-        piecewise(config.table_rows(), &|pass, outputs, batch| pass.head(Logits::Range(outputs), batch).unwrap());
-        let expected = alone(&member.tokens);
-        assert!(member.results(&mut pass, expected.len()) == expected);
-
-        let listed = [7000, 0, 17, 18, 17];
-        pass.head(Logits::Tokens(&listed), &mut [member.whole()]).unwrap();
-        let picked: Vec<_> =
-            expected.chunks(config.vocabulary).flat_map(|row| listed.map(|token| row[token as usize])).collect();
-        assert_eq!(member.results(&mut pass, picked.len()), picked);
+fn on_the_gpu() {
+    let Some(device) = superslm_tests::gpu() else { return };
+    for head_on_host in [false, true] {
+        let options = Options { head_on_host, binding_limit: 500_000, ..Options::default() };
+        let backend = without_waiting(Gpu::open(&device, cpu(Kernel::fastest()).into(), options, Patience::Block))
+            .unwrap()
+            .unwrap();
+        rows_change_batch_in_mid_token(&backend);
+        operations_are_cut_by_rows_and_outputs_and_repeated(&backend);
     }
 }

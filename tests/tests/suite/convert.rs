@@ -116,6 +116,7 @@ fn what_cannot_be_converted_is_refused_by_name() {
             config("intermediate_size", json!(256)),
             "gate_proj.weight has shape [192, 128], but config.json implies [256, 128]",
         ),
+        (config("num_hidden_layers", json!(1)), "no place for the tensor model.layers.1.input_layernorm.weight"),
         (config("vocab_size", json!(200)), "it has 260 tokens"),
         (config("tie_word_embeddings", json!(false)), "the tensor lm_head.weight is missing"),
         (changed(|checkpoint| drop(checkpoint.tensors.remove(DOWN))), "down_proj.weight is missing"),

@@ -1,13 +1,13 @@
-//! The same digests on every tier, thread count, slice size and chunk size.
+//! The same digests on every backend, tier, thread count, slice size and chunk size.
 
 use std::sync::Arc;
 
-use superslm::plumbing::{self, SYNTHETIC, digests, part_name, random_model, synthetic};
-use superslm::{Kernel, Model};
+use superslm::plumbing::{self, GpuOptions, SYNTHETIC, digests, part_name, random_model, synthetic};
+use superslm::{GpuDevice, Kernel, Model};
 use superslm_format::{Config, Digest, hex};
-use superslm_tests::smol;
+use superslm_tests::{gpu, smol};
 
-use crate::tokens;
+use crate::{on_gpu, tokens};
 
 /// A run whose digests are pinned.
 struct Run {
@@ -59,6 +59,30 @@ impl Run {
         (1..=32).for_each(|chunk| self.check(&self.model, chunk, usize::MAX));
     }
 
+    /// On the GPU, with the head on either side and the optional features on and off.
+    fn gpu_models(&self, device: &GpuDevice) -> impl Iterator<Item = Model> {
+        [(false, true), (true, false), (true, true), (false, false)].into_iter().map(|(head_on_host, optional)| {
+            let options =
+                GpuOptions { head_on_host, packed_dots: optional, subgroups: optional, ..GpuOptions::default() };
+            on_gpu(device, options).threads(2).load(self.bytes.clone()).unwrap()
+        })
+    }
+
+    /// Every chunk size and every slice size, paired up to save time, on each of `models`.
+    fn at_every_size_on(&self, models: impl Iterator<Item = Model>) {
+        let slices = self.model.units_per_token() + 1;
+        for model in models {
+            (0..slices.max(32)).for_each(|size| self.check(&model, 1 + size % 32, 1 + size % slices));
+            self.check(&model, 32, usize::MAX);
+        }
+    }
+
+    /// One size on each of the GPU's settings.
+    fn at_some_sizes_on_the_gpu(&self, device: &GpuDevice) {
+        let sizes = [(32, usize::MAX), (13, 7), (32, 1), (3, 2)];
+        self.gpu_models(device).zip(sizes).for_each(|(model, (chunk, units))| self.check(&model, chunk, units));
+    }
+
     fn on_every_axis(&self) {
         self.on_every_tier_and_thread_count();
         self.at_every_slice_size();
@@ -66,41 +90,101 @@ impl Run {
     }
 }
 
-#[test]
-fn the_synthetic_model() {
-    let run = Run::new(synthetic().into(), tokens(45), 12).pinned("synthetic");
-    run.on_every_axis();
-    for kernel in Kernel::available() {
-        let model = Model::builder().kernel(kernel).threads(3).load(run.bytes.clone()).unwrap();
-        (1..=32).for_each(|chunk| run.check(&model, chunk, 1 + chunk % 7));
-    }
+fn short_run() -> Run {
+    Run::new(synthetic().into(), tokens(45), 12)
 }
 
-#[test]
-fn the_synthetic_model_past_a_thousand_positions() {
-    Run::new(synthetic().into(), tokens(1020), 20).pinned("synthetic_long").on_every_axis();
+fn long_run() -> Run {
+    Run::new(synthetic().into(), tokens(1020), 20)
 }
 
-#[test]
-fn smollm2() {
-    let Some(smol) = smol() else { return };
+fn smollm2_run() -> Option<Run> {
+    let smol = smol()?;
     let text = "<|im_start|>system\nYou are Mara, the smith of Emberfall.<|im_end|>\n\
                 <|im_start|>user\nCan you mend this sword by noon?<|im_end|>\n<|im_start|>assistant\n";
     let prompt = smol.model.tokenize_trusted(text).unwrap();
     assert!(prompt.len() > 32);
-    Run::new(smol.bytes.clone(), prompt, 4).pinned("smollm2_135m").on_every_axis();
-    assert_eq!(smol.model.verify().unwrap(), 1);
+    Some(Run::new(smol.bytes.clone(), prompt, 4))
+}
+
+fn other_runs() -> impl Iterator<Item = Run> {
+    let plain =
+        Config { head_dim: 64, biases: false, head_norms: false, tied_head: false, vocabulary: 1024, ..SYNTHETIC };
+    [(1, 1, 0, 64), (7, 1, 0b101, 1088), (4, 4, 0b111, 192), (20, 2, 0, 128)].into_iter().map(
+        move |(heads, kv_heads, wide_keys, hidden)| {
+            Run::new(random_model(&Config { heads, kv_heads, wide_keys, hidden, ..plain }).into(), tokens(37), 3)
+        },
+    )
+}
+
+#[test]
+fn the_synthetic_model() {
+    let run = short_run().pinned("synthetic");
+    run.on_every_axis();
+    run.at_every_size_on(
+        Kernel::available().map(|kernel| Model::builder().kernel(kernel).threads(3).load(synthetic()).unwrap()),
+    );
+}
+
+#[test]
+fn the_synthetic_model_past_a_thousand_positions() {
+    long_run().pinned("synthetic_long").on_every_axis();
+}
+
+#[test]
+fn smollm2() {
+    let Some(run) = smollm2_run() else { return };
+    assert_eq!(run.model.verify().unwrap(), 1);
+    run.pinned("smollm2_135m").on_every_axis();
 }
 
 #[test]
 fn other_shapes() {
-    let plain =
-        Config { head_dim: 64, biases: false, head_norms: false, tied_head: false, vocabulary: 1024, ..SYNTHETIC };
-    for (heads, kv_heads, wide_keys) in [(1, 1, 0), (7, 1, 0b101), (4, 4, 0b111), (10, 2, 0)] {
-        let run = Run::new(random_model(&Config { heads, kv_heads, wide_keys, ..plain }).into(), tokens(37), 3);
+    for run in other_runs() {
         run.on_every_tier_and_thread_count();
         run.check(&run.model, 5, 1);
     }
+}
+
+#[test]
+fn the_synthetic_model_on_the_gpu() {
+    let Some(device) = gpu() else { return };
+    let run = short_run();
+    run.at_every_size_on(run.gpu_models(&device));
+    long_run().at_some_sizes_on_the_gpu(&device);
+}
+
+#[test]
+fn smollm2_on_the_gpu() {
+    let (Some(device), Some(run)) = (gpu(), smollm2_run()) else { return };
+    run.at_some_sizes_on_the_gpu(&device);
+}
+
+#[test]
+fn other_shapes_on_the_gpu_with_matrices_split_across_bindings() {
+    let Some(device) = gpu() else { return };
+    for run in other_runs() {
+        let model = on_gpu(&device, GpuOptions { binding_limit: 50_000, ..GpuOptions::default() })
+            .load(run.bytes.clone())
+            .unwrap();
+        [(32, usize::MAX), (2, 1)].into_iter().for_each(|(chunk, units)| run.check(&model, chunk, units));
+    }
+}
+
+#[test]
+#[ignore = "takes minutes on a software driver; .ci/full runs it"]
+fn the_long_runs_at_every_size_on_the_gpu() {
+    let (Some(device), Some(smollm2)) = (gpu(), smollm2_run()) else { return };
+    [long_run(), smollm2].iter().for_each(|run| run.at_every_size_on(run.gpu_models(&device)));
+}
+
+#[test]
+fn the_gpu_agrees_at_16_384_tokens_of_context() {
+    let Some(device) = gpu() else { return };
+    let small = Config { layers: 1, hidden: 64, feed_forward: 64, heads: 1, kv_heads: 1, head_dim: 64, ..SYNTHETIC };
+    let config = Config { vocabulary: 1000, context: 16_384, wide_keys: 0, ..small };
+    let run = Run::new(random_model(&config).into(), tokens(16_380), 4);
+    run.check(&on_gpu(&device, GpuOptions::default()).load(run.bytes.clone()).unwrap(), 32, usize::MAX);
 }
 
 #[test]

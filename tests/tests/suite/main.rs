@@ -6,16 +6,22 @@ mod backend;
 mod convert;
 mod determinism;
 mod float;
+mod gpu;
+mod gpu_faults;
 mod loader;
 mod sequence;
 mod threads;
 mod tokenizer;
 
-use superslm::Model;
-use superslm::plumbing::synthetic;
+use superslm::plumbing::{GpuOptions, synthetic};
+use superslm::{Backend, GpuDevice, Model, ModelBuilder};
 
 fn synthetic_model() -> Model {
     Model::load(synthetic()).unwrap()
+}
+
+fn on_gpu(device: &GpuDevice, options: GpuOptions) -> ModelBuilder {
+    Model::builder().backend(Backend::Device(device.clone())).gpu_options(options)
 }
 
 /// Arbitrary tokens of the synthetic model.

@@ -1,12 +1,12 @@
 //! Asking, stepping, streaming, and the raw level.
 
-use superslm::{Budget, Error, FinishReason, Keep, Model, Request, Sequence, Status};
+use superslm::{Budget, Error, FinishReason, Keep, Model, Request, Sequence, Status, Step};
 use superslm_tests::smol;
 
 use crate::{synthetic_model, tokens};
 
 fn calls_until(sequence: &mut Sequence, units: usize, done: impl Fn(Status) -> bool) -> usize {
-    (1..).find(|_| done(sequence.step(&mut Budget::layers(units)).unwrap())).unwrap()
+    (1..).find(|_| done(sequence.step(&mut Budget::layers(units)).map(|_| sequence.status()).unwrap())).unwrap()
 }
 
 #[test]
@@ -38,9 +38,10 @@ fn a_budget_is_drawn_down_across_calls_and_a_spent_one_does_nothing() {
     first.feed_tokens(&tokens(3), Keep::Nothing).unwrap();
     second.feed_tokens(&tokens(40), Keep::Nothing).unwrap();
     let mut budget = Budget::layers(6);
-    assert_eq!(first.step(&mut budget).unwrap(), Status::Idle);
+    assert_eq!(first.step(&mut budget).unwrap(), Step::Done);
     for _ in 0..9 {
-        assert!(matches!(second.step(&mut budget).unwrap(), Status::Reading { done: 32, total: 40, .. }));
+        assert_eq!(second.step(&mut budget).unwrap(), Step::OutOfBudget);
+        assert!(matches!(second.status(), Status::Reading { done: 32, total: 40, .. }));
         assert!(budget.is_spent());
     }
     assert_eq!(calls_until(&mut second, 0, |status| status == Status::Idle), 3);
@@ -104,8 +105,12 @@ fn a_sequence_holds_exactly_its_tokens_after_the_system_turn() {
 
         let mut sequence = builder.tokens(turn + 3).build().unwrap();
         assert!(matches!(sequence.ask("x y ".repeat(9)), Err(Error::TooLong { .. })));
+        sequence.feed("", Keep::Nothing).unwrap();
         let reply = sequence.ask("Hi").and_then(|()| sequence.finish()).unwrap();
-        assert_eq!((reply.tokens().len(), reply.finish_reason()), (3, FinishReason::Full));
+        assert_eq!(
+            (reply.prompt_tokens()[0], reply.tokens().len(), reply.finish_reason()),
+            (958, 3, FinishReason::Full)
+        );
         assert!(matches!(sequence.ask(""), Err(Error::TooLong { available: 0, .. })));
     }
     let mut raw = model.sequence().tokens(10).build().unwrap();

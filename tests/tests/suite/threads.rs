@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Barrier};
+use std::time::Duration;
 
 use rayon::prelude::*;
 use superslm::plumbing::synthetic;
@@ -46,6 +47,25 @@ fn a_step_does_not_wait_for_a_busy_pool() {
     pool.spawn(move || _ = held.wait());
     assert_eq!(reply(Model::builder().thread_pool(2, pool.clone())), reply(Model::builder()));
     release.wait();
+}
+
+#[test]
+fn the_games_jobs_get_their_thread_back_during_a_long_step() {
+    let pool = pool(1);
+    let model = Model::builder().thread_pool(2, pool.clone()).load(synthetic()).unwrap();
+    let (mut sequence, finished) = (model.sequence().build().unwrap(), AtomicBool::new(false));
+    sequence.feed_tokens(&crate::tokens(2000), superslm::Keep::Nothing).unwrap();
+    let served = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let flushed = sequence.flush();
+            finished.store(true, SeqCst);
+            flushed.unwrap();
+        });
+        let pause = |_: &u32| std::thread::sleep(Duration::from_millis(2));
+        (0..).take_while(|_| pool.install(|| !finished.load(SeqCst))).inspect(pause).count()
+    });
+    // If the helper kept the thread, only jobs from before the step would be served in time.
+    assert!(served > 3, "{served}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use superslm::plumbing::{self, SYNTHETIC};
 use superslm::{Keep, Model, Sequence};
 use superslm_format::Config;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, describe};
 
 const MAX_SEQUENCES: usize = 1024;
 
@@ -66,7 +66,7 @@ impl Bench {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         ensure!(self.sequences.get() <= MAX_SEQUENCES, "--sequences can be {MAX_SEQUENCES} at most");
         let model = match self.shape {
-            Some(shape) => self.engine.builder().load(plumbing::random_model(&shape.config()))?,
+            Some(shape) => self.engine.builder()?.load(plumbing::random_model(&shape.config()))?,
             None => self.engine.open(self.model.as_ref().context("give a model or a shape")?)?,
         };
         let (longest, context) = (self.depth.saturating_add(self.prefill.max(self.decode)), model.context());
@@ -80,14 +80,26 @@ impl Bench {
 
         let prefill = (self.prefill > 0).then(|| self.time_prefill(&model)).transpose()?;
         let decode = (self.decode > 0).then(|| self.time_decode(&model)).transpose()?;
-        let (kernel, threads) = (model.kernel().name(), self.engine.threads());
+        // A decoded token reads each weight on the device once.
+        let config = model.file().config();
+        let head =
+            if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
+        let weight_rate =
+            decode.map(|rate| rate * (config.layers as u64 * config.layer_weights() + head as u64) as f64);
+        let (engine, threads) = (describe(&model), self.engine.threads());
         if self.json {
-            let figures = json!({"prefill_tps": prefill, "decode_tps": decode, "kernel": kernel, "threads": threads});
+            let figures = json!({
+                "prefill_tps": prefill, "decode_tps": decode, "weight_bytes_per_s": weight_rate,
+                "engine": engine, "threads": threads,
+            });
             return Ok(writeln!(out, "{figures}")?);
         }
-        writeln!(out, "kernel   {kernel}\nthreads  {threads}")?;
-        for (phase, rate) in [("prefill", prefill), ("decode", decode)] {
-            rate.iter().try_for_each(|rate| writeln!(out, "{phase:<9}{rate:.1} tokens/s"))?;
+        writeln!(out, "engine   {engine}\nthreads  {threads}")?;
+        let gigabytes = weight_rate.map(|rate| rate / 1e9);
+        for (name, rate, unit) in
+            [("prefill", prefill, "tokens/s"), ("decode", decode, "tokens/s"), ("weights", gigabytes, "GB/s")]
+        {
+            rate.iter().try_for_each(|rate| writeln!(out, "{name:<9}{rate:.1} {unit}"))?;
         }
         Ok(())
     }

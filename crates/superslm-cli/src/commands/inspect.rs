@@ -33,7 +33,7 @@ impl Inspect {
         for (group, fields) in facts.as_object().into_iter().flatten() {
             writeln!(out, "{group}")?;
             for (name, value) in fields.as_object().into_iter().flatten() {
-                writeln!(out, "  {:<28}{}", name.replace('_', " "), value.to_string().trim_matches('"'))?;
+                writeln!(out, "  {:<31}{}", name.replace('_', " "), value.to_string().trim_matches('"'))?;
             }
         }
         let mut by_tag = BTreeMap::<_, (usize, u64)>::new();
@@ -42,7 +42,7 @@ impl Inspect {
             (*count, *bytes) = (*count + 1, *bytes + section.length);
         }
         writeln!(out, "sections")?;
-        by_tag.iter().try_for_each(|(tag, (count, bytes))| writeln!(out, "  {tag} x{count:<22}{bytes} bytes"))?;
+        by_tag.iter().try_for_each(|(tag, (count, bytes))| writeln!(out, "  {tag} x{count:<25}{bytes} bytes"))?;
         Ok(())
     }
 }
@@ -82,6 +82,8 @@ fn facts(model: &Model) -> Value {
         },
         "memory": {
             "file_bytes": file.container().size(),
+            "video_bytes": model.video_memory(false),
+            "video_bytes_with_head_on_host": model.video_memory(true),
             "kv_bytes_per_token": config.token_kv_bytes(),
             "kv_bytes_at_full_context": config.token_kv_bytes() as u64 * config.context as u64,
         },

@@ -29,13 +29,14 @@ pub(crate) struct Logits {
 impl Logits {
     pub(crate) fn execute(self) -> Result<()> {
         let tokens = read_ids(&self.tokens).with_context(|| format!("cannot read {}", self.tokens.display()))?;
+        crate::output::prepare(&self.output, &[&self.model, &self.tokens])?;
         let model = self.engine.open(&self.model)?;
         let (count, context) = (tokens.len(), model.context());
         ensure!(count <= context, "there are {count} tokens, and the model's context is {context}");
         let mut sequence = model.sequence().tokens(count.max(1)).build()?;
 
         let failed = || format!("cannot write {}", self.output.display());
-        let mut file = BufWriter::new(superslm_convert::temporary_beside(&self.output).with_context(failed)?);
+        let mut file = BufWriter::new(superslm_convert::partial::create(&self.output).with_context(failed)?);
         write_header(&mut file, count, model.vocabulary_size()).with_context(failed)?;
         let unit = 1.0 / (1 << FRACTION_BITS) as f32;
         for batch in tokens.chunks(BATCH) {

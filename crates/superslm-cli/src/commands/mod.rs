@@ -1,5 +1,6 @@
 pub(crate) mod bench;
 pub(crate) mod convert;
+pub(crate) mod devices;
 pub(crate) mod inspect;
 pub(crate) mod logits;
 pub(crate) mod run;

@@ -50,6 +50,7 @@ impl Run {
                 write!(out, "{}", sequence.take_text())?;
                 out.flush()?;
             }
+            sequence.wait()?;
         }
 
         let reply = sequence.finish()?;

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use superslm::plumbing;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, describe};
 
 #[derive(Args)]
 pub(crate) struct Verify {
@@ -21,7 +21,7 @@ impl Verify {
         let (goldens, units) = (model.file().goldens(), self.engine.units().unwrap_or(usize::MAX));
         ensure!(!goldens.is_empty(), "the hash is right, but the file has no golden digests: convert it again");
         goldens.iter().try_for_each(|golden| plumbing::replay(model.sequence(), golden, units))?;
-        writeln!(out, "ok: the hash is right, and the {} kernels give the golden digests", model.kernel())?;
+        writeln!(out, "ok: the hash is right, and {} gives the golden digests", describe(&model))?;
         Ok(())
     }
 }

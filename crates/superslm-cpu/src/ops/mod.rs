@@ -12,6 +12,4 @@ pub(crate) use rows::{embed, gate, hidden, normalise};
 use superslm_core::Scale;
 use superslm_core::fixed::ACTIVATION_POINT;
 
-/// The head's high plane is worth this many bits more than its low one.
-const PLANE_BITS: i32 = 7;
 const ACTIVATION_UNIT: Scale = Scale::new(1, -ACTIVATION_POINT);

@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use superslm_core::fixed::{ACTIVATION_POINT, shift};
+use superslm_core::fixed::{ACTIVATION_POINT, PLANE_BITS, shift};
 use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site};
 use superslm_format::{Matrix, PANEL, Projection};
 
-use super::PLANE_BITS;
 use super::tally::Tally;
 use crate::codes::Codes;
 use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};

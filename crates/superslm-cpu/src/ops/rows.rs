@@ -3,11 +3,10 @@
 use std::sync::Mutex;
 
 use arrayvec::ArrayVec;
-use superslm_core::fixed::{self, ACTIVATION_POINT, bits, shift_for};
+use superslm_core::fixed::{self, ACTIVATION_POINT, PLANE_BITS, bits, shift_for};
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, Scale, Site};
 use superslm_format::{Norm, PANEL};
 
-use super::PLANE_BITS;
 use super::tally::Tally;
 use crate::quantise::{self, TRANSFORM_GAIN_BITS, quantise};
 use crate::workspace::lock;

@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub(crate) use claims::Claims;
 pub(crate) use disjoint::Disjoint;
-use rayon::ThreadPool;
 use superslm_core::BackendError;
 use team::Team;
+pub use team::{Helpers, Pool};
 
 /// The most threads that work on one step.
 pub const MAX_THREADS: usize = 64;
@@ -26,13 +26,18 @@ pub type ParallelFor = dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Send + Sync;
 pub enum Threads {
     /// The caller alone.
     Caller,
-    /// This many: the caller, and the rest from a rayon pool, or from the global one.
-    Rayon(usize, Option<Arc<ThreadPool>>),
+    /// This many: the caller, and the rest from rayon.
+    Rayon(usize, Helpers),
     /// At most this many tasks of the game's job system.
     Custom(usize, Arc<ParallelFor>),
 }
 
 impl Threads {
+    /// The caller, and `count - 1` threads of `pool`.
+    pub fn rayon(count: usize, pool: Pool) -> Self {
+        Self::Rayon(count, Helpers::new(pool))
+    }
+
     /// How many may work at once.
     pub fn count(&self) -> usize {
         match self {
@@ -63,7 +68,7 @@ impl<'a> Crew<'a> {
     pub(crate) fn gather(threads: &'a Threads) -> Self {
         match threads {
             Threads::Caller | Threads::Rayon(1, _) => Self::Caller,
-            Threads::Rayon(count, pool) => Self::Rayon(Team::gather(*count, pool.as_deref())),
+            Threads::Rayon(count, helpers) => Self::Rayon(Team::gather(*count, helpers)),
             Threads::Custom(count, parallel_for) => Self::Custom(*count, &**parallel_for),
         }
     }

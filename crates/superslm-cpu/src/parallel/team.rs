@@ -1,16 +1,51 @@
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 use std::{hint, ptr, thread};
 
-use rayon::ThreadPool;
+use rayon::{ThreadPool, Yield};
 
 use crate::workspace::lock;
 
 /// Turns of a wait before it starts giving way to other threads: a few microseconds.
 const SPINS: u32 = 200;
+
+/// Calls for help that may wait in a pool that is too busy to answer them.
+const MOST_UNANSWERED: usize = 4 * super::MAX_THREADS;
+/// How long a borrowed thread stays before it starts looking in on the game's jobs.
+const UNDIVIDED: Duration = Duration::from_millis(1);
+
+thread_local! {
+    static IS_HELPING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A rayon pool.
+#[derive(Debug, Clone)]
+pub enum Pool {
+    /// One that has nothing else to do.
+    Own(Arc<ThreadPool>),
+    /// The game's.
+    Shared(Arc<ThreadPool>),
+    /// Rayon's global one.
+    Global,
+}
+
+/// Where helpers come from.
+#[derive(Debug, Clone)]
+pub struct Helpers {
+    pool: Pool,
+    unanswered: Arc<AtomicUsize>,
+}
+
+impl Helpers {
+    pub(super) fn new(pool: Pool) -> Self {
+        Self { pool, unanswered: Arc::default() }
+    }
+}
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
@@ -36,14 +71,23 @@ struct Board {
 }
 
 impl Team {
-    pub(super) fn gather(size: usize, pool: Option<&ThreadPool>) -> Self {
+    pub(super) fn gather(size: usize, helpers: &Helpers) -> Self {
         let board = Arc::<Board>::default();
-        for worker in 1..size {
-            let board = Arc::clone(&board);
-            let help = move || board.help(worker);
-            match pool {
-                Some(pool) => pool.spawn(help),
-                None => rayon::spawn(help),
+        for worker in (1..size).take_while(|_| helpers.unanswered.load(Relaxed) < MOST_UNANSWERED) {
+            helpers.unanswered.fetch_add(1, Relaxed);
+            let (board, unanswered) = (Arc::clone(&board), Arc::clone(&helpers.unanswered));
+            let is_borrowed = !matches!(helpers.pool, Pool::Own(_));
+            let help = move || {
+                unanswered.fetch_sub(1, Relaxed);
+                // A helper who broke off for the game's jobs does not take up a second post meanwhile.
+                if !IS_HELPING.replace(true) {
+                    board.help(worker, is_borrowed);
+                    IS_HELPING.set(false);
+                }
+            };
+            match &helpers.pool {
+                Pool::Own(pool) | Pool::Shared(pool) => pool.spawn(help),
+                Pool::Global => rayon::spawn(help),
             }
         }
         Self { board, size }
@@ -74,8 +118,8 @@ impl Drop for Team {
 }
 
 impl Board {
-    fn help(&self, worker: usize) {
-        let mut seen = 0;
+    fn help(&self, worker: usize, is_borrowed: bool) {
+        let (arrived, mut seen) = (Instant::now(), 0);
         loop {
             wait_until(|| self.jobs_posted.load(Acquire) != seen || self.disbanded.load(Acquire));
             if self.disbanded.load(Acquire) {
@@ -89,6 +133,9 @@ impl Board {
                 self.attempt(job, worker);
             }
             self.busy.fetch_sub(1, SeqCst);
+            if is_borrowed && arrived.elapsed() > UNDIVIDED {
+                while rayon::yield_now() == Some(Yield::Executed) {}
+            }
         }
     }
 

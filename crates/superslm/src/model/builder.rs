@@ -2,12 +2,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use superslm_cpu::{Cpu, MAX_THREADS, Threads};
+use superslm_core::{Patience, without_waiting};
+use superslm_cpu::{Cpu, MAX_THREADS, Pool, Threads};
 use superslm_format::{Bytes, ModelFile};
 
 use crate::error::in_range;
-use crate::sequence::Device;
-use crate::{Error, Kernel, Model};
+use crate::{Backend, Error, Kernel, Model};
 
 /// Chooses how a [`Model`] runs. No setting here changes what it says.
 ///
@@ -18,6 +18,9 @@ use crate::{Error, Kernel, Model};
 pub struct ModelBuilder {
     workers: Workers,
     kernel: Option<Kernel>,
+    backend: Backend,
+    #[cfg(feature = "gpu")]
+    pub(super) gpu: superslm_gpu::Options,
 }
 
 #[derive(Debug, Clone)]
@@ -34,6 +37,15 @@ impl Default for Workers {
 }
 
 impl ModelBuilder {
+    /// Where the model runs: on the CPU by default.
+    ///
+    /// Opening a GPU uploads the weights, and then replays a short golden run to check that the driver gives the right
+    /// bits. The model gets a device of its own, apart from the game's.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = backend;
+        self
+    }
+
     /// Works on `count` threads: the caller's, and the rest in a pool that belongs to the model.
     pub fn threads(mut self, count: usize) -> Self {
         self.workers = Workers::Own(count);
@@ -42,15 +54,16 @@ impl ModelBuilder {
 
     /// Works on `count` threads: the caller's, and the rest borrowed from the game's rayon pool during each step.
     ///
-    /// A step never waits for a busy pool; the caller does the work that nobody comes for.
+    /// The pool is one of rayon 1. A step never waits for it: the caller does the work that nobody comes for. In a step
+    /// of over a millisecond, borrowed threads break off for the game's own jobs.
     pub fn thread_pool(mut self, count: usize, pool: Arc<ThreadPool>) -> Self {
-        self.workers = Workers::Given(Threads::Rayon(count, Some(pool)));
+        self.workers = Workers::Given(Threads::rayon(count, Pool::Shared(pool)));
         self
     }
 
     /// As [`thread_pool`](Self::thread_pool), with rayon's global pool.
     pub fn global_thread_pool(mut self, count: usize) -> Self {
-        self.workers = Workers::Given(Threads::Rayon(count, None));
+        self.workers = Workers::Given(Threads::rayon(count, Pool::Global));
         self
     }
 
@@ -94,24 +107,47 @@ impl ModelBuilder {
     /// The file must not be changed or truncated while the model is alive; replacing it by a rename is safe. Where
     /// that cannot be promised, read it into memory and [`load`](Self::load) it.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
-        let path = path.as_ref();
-        self.build(Bytes::map(path).map_err(|cause| Error::Open { path: path.to_owned(), cause })?)
+        without_waiting(self.build(map(path.as_ref())?, Patience::Block)).ok_or(Error::WouldBlock)?
     }
 
     /// Takes the bytes of a `.sslm` file and checks all of them.
     ///
     /// They are used in place, unless they do not start on a 4-byte boundary; then they are copied.
     pub fn load(self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model, Error> {
-        let length = bytes.as_ref().len();
-        self.build(Bytes::new(bytes).map_err(|_| Error::OutOfMemory { bytes: length })?)
+        without_waiting(self.build(take(bytes)?, Patience::Block)).ok_or(Error::WouldBlock)?
     }
 
-    fn build(self, bytes: Bytes) -> Result<Model, Error> {
+    /// As [`open`](Self::open), but it gives way to other tasks while a GPU works.
+    ///
+    /// Hashing the file and compiling shaders still take CPU time, so run it on a task pool and not in a frame.
+    pub async fn open_async(self, path: impl AsRef<Path>) -> Result<Model, Error> {
+        self.build(map(path.as_ref())?, Patience::Yield).await
+    }
+
+    /// As [`load`](Self::load), but it gives way to other tasks while a GPU works. A browser needs this form.
+    pub async fn load_async(self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model, Error> {
+        self.build(take(bytes)?, Patience::Yield).await
+    }
+
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU never keeps anyone waiting"))]
+    async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
         let file = Arc::new(ModelFile::new(bytes)?);
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
-        let backend = Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
-        Ok(Model { device: Arc::new(Device::new(backend)) })
+        let model =
+            Model::on_cpu(Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?);
+        #[cfg(feature = "gpu")]
+        let model = model.place(self.backend, self.gpu, patience).await?;
+        Ok(model)
     }
+}
+
+fn map(path: &Path) -> Result<Bytes, Error> {
+    Bytes::map(path).map_err(|cause| Error::Open { path: path.to_owned(), cause })
+}
+
+fn take(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Bytes, Error> {
+    let length = bytes.as_ref().len();
+    Bytes::new(bytes).map_err(|_| Error::OutOfMemory { bytes: length })
 }
 
 impl Workers {
@@ -123,7 +159,7 @@ impl Workers {
             Self::Own(count) => {
                 let pool = ThreadPoolBuilder::new().num_threads(check(count)? - 1);
                 let pool = pool.thread_name(|index| format!("superslm-{index}")).build();
-                Ok(Threads::Rayon(count, Some(Arc::new(pool.map_err(|error| Error::Threads(error.to_string()))?))))
+                Ok(Threads::rayon(count, Pool::Own(Arc::new(pool.map_err(|error| Error::Threads(error.to_string()))?))))
             }
         }
     }

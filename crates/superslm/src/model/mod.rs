@@ -1,27 +1,45 @@
+mod backend;
 mod builder;
+#[cfg(feature = "gpu")]
+mod gpu;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use backend::Backend;
 pub use builder::ModelBuilder;
-use superslm_core::{Backend, Goal};
+use superslm_core::{Backend as _, Goal};
 use superslm_cpu::Cpu;
 use superslm_format::{Config, ModelFile};
 
+use crate::engine::{Device, Engine};
 use crate::error::in_range;
-use crate::sequence::Device;
 use crate::text::{self, Piece, TextStream};
 use crate::{Error, Kernel, SequenceBuilder, plumbing};
 
 /// A loaded model. Clones are cheap, and share the weights and the threads.
 #[derive(Clone)]
 pub struct Model {
-    pub(crate) device: Arc<Device<Cpu>>,
+    pub(crate) engine: Arc<dyn Engine>,
+    /// Holds the file, whichever backend the engine is.
+    cpu: Arc<Cpu>,
+    #[cfg(feature = "gpu")]
+    placement: gpu::Placement,
 }
 
 impl Model {
-    /// Chooses threads and kernels before loading.
+    fn on_cpu(cpu: Cpu) -> Self {
+        let cpu = Arc::new(cpu);
+        Self {
+            engine: Device::engine(Arc::clone(&cpu)),
+            cpu,
+            #[cfg(feature = "gpu")]
+            placement: gpu::Placement::Cpu,
+        }
+    }
+
+    /// Chooses the backend and the threads before loading.
     pub fn builder() -> ModelBuilder {
         ModelBuilder::default()
     }
@@ -76,9 +94,20 @@ impl Model {
         superslm_core::units(self.config(), Goal::Logits)
     }
 
-    /// The tier of kernels in use.
+    /// The bytes of K/V that each token of a sequence takes.
+    pub fn kv_bytes_per_token(&self) -> usize {
+        self.config().token_kv_bytes()
+    }
+
+    /// The most tokens whose K/V can be reserved in one piece, as a sequence's is. On the CPU only memory limits it,
+    /// and this is `usize::MAX`.
+    pub fn max_pool_tokens(&self) -> usize {
+        self.engine.most_pool_tokens()
+    }
+
+    /// The tier of CPU kernels in use.
     pub fn kernel(&self) -> Kernel {
-        self.device.backend.kernel()
+        self.cpu.kernel()
     }
 
     /// Replays the runs that the converter stored, checks that they give the same bits here, and returns their count.
@@ -92,7 +121,7 @@ impl Model {
 
     #[doc(hidden)]
     pub fn file(&self) -> &ModelFile {
-        self.device.backend.file()
+        self.cpu.file()
     }
 
     pub(crate) fn config(&self) -> &Config {

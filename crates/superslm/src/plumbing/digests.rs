@@ -1,4 +1,5 @@
 use sha2::{Digest as _, Sha256};
+use superslm_core::{Patience, without_waiting};
 use superslm_format::{Digest, Golden};
 
 use crate::decoder::greedy;
@@ -8,12 +9,42 @@ use crate::{Budget, Error, Keep, SequenceBuilder};
 ///
 /// Gives the digests of each layer's K/V, then of all the logits, then of the picked tokens.
 pub fn digests(builder: SequenceBuilder, prompt: &[u32], steps: usize, units: usize) -> Result<Vec<Digest>, Error> {
+    without_waiting(run(builder, prompt, steps, units, Patience::Block)).ok_or(Error::WouldBlock)?
+}
+
+/// Checks that a golden run gives its digests.
+pub fn replay(builder: SequenceBuilder, golden: &Golden, units: usize) -> Result<(), Error> {
+    without_waiting(replay_async(builder, golden, units, Patience::Block)).ok_or(Error::WouldBlock)?
+}
+
+pub(crate) async fn replay_async(
+    builder: SequenceBuilder,
+    golden: &Golden,
+    units: usize,
+    patience: Patience,
+) -> Result<(), Error> {
+    let found = run(builder, &golden.prompt, golden.steps, units, patience).await?;
+    match found.iter().zip(&golden.digests).position(|(found, expected)| found != expected) {
+        Some(index) => Err(Error::Mismatch { part: part_name(index, found.len()) }),
+        None => Ok(()),
+    }
+}
+
+async fn run(
+    builder: SequenceBuilder,
+    prompt: &[u32],
+    steps: usize,
+    units: usize,
+    patience: Patience,
+) -> Result<Vec<Digest>, Error> {
     let mut sequence = builder.tokens(prompt.len() + steps).build()?;
     let model = sequence.model().clone();
     let (mut all_logits, mut picked) = (Sha256::new(), Vec::new());
     sequence.feed_tokens(prompt, Keep::Logits)?;
     loop {
-        while sequence.step(&mut Budget::layers(units))?.is_working() {}
+        while sequence.step(&mut Budget::layers(units))?.is_working() {
+            sequence.landed(patience).await?;
+        }
         let logits = sequence.logits().expect("logits were asked for");
         all_logits.update(bytemuck::cast_slice(logits));
         if picked.len() == steps {
@@ -23,8 +54,12 @@ pub fn digests(builder: SequenceBuilder, prompt: &[u32], steps: usize, units: us
         sequence.feed_tokens(&picked[picked.len() - 1..], Keep::Logits)?;
     }
     let hash = |words: &[u8]| Digest::from(Sha256::digest(words));
-    let layers = (0..model.config().layers).map(|layer| Ok(hash(bytemuck::cast_slice(&sequence.export_kv(layer)?))));
-    layers.chain([Ok(all_logits.finalize().into()), Ok(hash(bytemuck::cast_slice(&picked)))]).collect()
+    let mut digests = Vec::new();
+    for layer in 0..model.config().layers {
+        digests.push(hash(bytemuck::cast_slice(&sequence.export_kv(layer, patience).await?)));
+    }
+    digests.extend([all_logits.finalize().into(), hash(bytemuck::cast_slice(&picked))]);
+    Ok(digests)
 }
 
 /// What the digest at `index` of `count` covers.
@@ -33,14 +68,5 @@ pub fn part_name(index: usize, count: usize) -> String {
         1 => "the tokens".to_owned(),
         2 => "the logits".to_owned(),
         _ => format!("the K/V of layer {index}"),
-    }
-}
-
-/// Checks that a golden run gives its digests.
-pub fn replay(builder: SequenceBuilder, golden: &Golden, units: usize) -> Result<(), Error> {
-    let found = digests(builder, &golden.prompt, golden.steps, units)?;
-    match found.iter().zip(&golden.digests).position(|(found, expected)| found != expected) {
-        Some(index) => Err(Error::Mismatch { part: part_name(index, found.len()) }),
-        None => Ok(()),
     }
 }

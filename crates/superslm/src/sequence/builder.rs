@@ -1,7 +1,7 @@
 use superslm_core::MAX_BATCH;
 
 use super::Sequence;
-use super::reader::Reader;
+use crate::engine::Tape;
 use crate::error::in_range;
 use crate::text::{self, chat};
 use crate::{Error, Model};
@@ -31,8 +31,8 @@ impl SequenceBuilder {
 
     /// How many tokens the sequence holds after its system turn: prompts, replies and the frames around them.
     ///
-    /// Their K/V is reserved by [`build`](Self::build). The default is 2,048. Either way the sequence ends where the
-    /// model's [context](Model::context) does, if that comes first.
+    /// Their K/V is reserved by [`build`](Self::build). The default is 2,048, and the most is the model's
+    /// [context](Model::context). The system turn counts towards that context, so the sequence may end sooner.
     pub fn tokens(mut self, count: usize) -> Self {
         self.tokens = Some(count);
         self
@@ -45,7 +45,7 @@ impl SequenceBuilder {
         self
     }
 
-    /// Reserves the sequence's memory. It does no model work.
+    /// Reserves the sequence's K/V. It does no model work.
     pub fn build(self) -> Result<Sequence, Error> {
         let Self { model, system, tokens, chunk } = self;
         let (file, context) = (model.file(), model.context());
@@ -60,7 +60,8 @@ impl SequenceBuilder {
             return Err(Error::TooLong { needed: opening + 1, available: context });
         }
         let chunk = in_range("the chunk size", chunk, 1, MAX_BATCH)?;
-        let reader = Reader::new(&model.device.backend, context.min(opening + tokens), chunk)?;
-        Ok(Sequence::new(model, reader, system, opening, tokens))
+        let capacity = context.min(opening + tokens);
+        let reader = model.engine.clone().reader(capacity, chunk)?;
+        Ok(Sequence::new(model, reader, Tape::new(capacity)?, system, opening, tokens))
     }
 }

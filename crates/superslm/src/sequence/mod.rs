@@ -1,48 +1,20 @@
 mod builder;
 mod raw;
-mod reader;
+mod status;
 mod turn;
 
 use std::fmt;
-use std::task::Poll;
 
 pub use builder::SequenceBuilder;
 pub use raw::Keep;
-pub(crate) use reader::Device;
-use reader::Reader;
-use superslm_core::{Backend, Goal, Pass};
-use superslm_cpu::{Cpu, CpuPass};
+pub use status::{Status, Step};
+use superslm_core::Goal;
 use turn::Turn;
 
+use crate::decoder::greedy;
+use crate::engine::{Reader, Tape};
 use crate::text::{self, Piece, TextStream, chat};
 use crate::{Budget, Error, Model, Reply, Request, Saturation};
-
-/// What a [`Sequence`] is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Status {
-    /// It has no work.
-    Idle,
-    /// It is reading a prompt, or tokens that it was fed.
-    #[non_exhaustive]
-    Reading {
-        /// Tokens read so far.
-        done: usize,
-        /// Tokens to read in all.
-        total: usize,
-    },
-    /// It is writing a reply.
-    Replying,
-    /// A reply waits for [`Sequence::take_reply`].
-    Finished,
-}
-
-impl Status {
-    /// Whether [`Sequence::step`] has work to do.
-    pub fn is_working(self) -> bool {
-        matches!(self, Self::Reading { .. } | Self::Replying)
-    }
-}
 
 /// One character's conversation, or any other run of text. Made by [`Model::sequence`].
 ///
@@ -53,7 +25,8 @@ impl Status {
 /// A sequence can be dropped at any moment, and different sequences can be stepped on different threads at once.
 pub struct Sequence {
     model: Model,
-    reader: Reader<Cpu>,
+    reader: Box<dyn Reader>,
+    tape: Tape,
     system: Option<String>,
     /// Tokens of the system turn, or of what the template puts in its place. Zero once a raw start has skipped that.
     opening: usize,
@@ -76,9 +49,28 @@ enum Work {
 }
 
 impl Sequence {
-    fn new(model: Model, reader: Reader<Cpu>, system: Option<String>, opening: usize, allowance: usize) -> Self {
+    fn new(
+        model: Model,
+        reader: Box<dyn Reader>,
+        tape: Tape,
+        system: Option<String>,
+        opening: usize,
+        allowance: usize,
+    ) -> Self {
         let (work, stream, kept) = (Work::None, TextStream::default(), raw::Kept::default());
-        Self { model, reader, system, opening, allowance, reply_is_open: false, work, work_start: 0, stream, kept }
+        Self {
+            model,
+            reader,
+            tape,
+            system,
+            opening,
+            allowance,
+            reply_is_open: false,
+            work,
+            work_start: 0,
+            stream,
+            kept,
+        }
     }
 
     /// Queues a turn. It does no model work, and drops whatever was not taken of the reply before.
@@ -96,10 +88,10 @@ impl Sequence {
             self.encode_next(true, &chat::turn(frames, self.reply_is_open, &request.text))
         }?;
         let room = self.room_after(!request.raw, prompt.len() + 1)? + 1;
-        self.reader.reserve(&self.model.device.backend, self.model.vocabulary_size())?;
+        self.reader.reserve(self.model.vocabulary_size())?;
         self.stream.restart(room.min(request.max_tokens), file.longest_token())?;
 
-        let start = self.reader.tokens.len();
+        let start = self.tape.tokens.len();
         self.enqueue(!request.raw, &prompt, Goal::Logits, 1);
         self.work = Work::Turn(Turn::new(start..start + prompt.len(), request.max_tokens, room));
         self.reply_is_open |= !request.raw;
@@ -109,19 +101,42 @@ impl Sequence {
 
     /// Does queued work until it is done or `budget` is spent. All model work happens here.
     ///
-    /// After an error nothing is lost: the next call takes up the work where this one stopped.
-    pub fn step(&mut self, budget: &mut Budget) -> Result<Status, Error> {
-        if self.status().is_working() && !budget.is_spent() {
-            let model = self.model.clone();
-            let mut pass = model.device.backend.begin(self.capacity(self.opening))?;
-            let worked = self.work(&mut pass, budget);
-            pass.end()?;
-            worked?;
+    /// On a GPU it submits that work, in one submission, and never waits: until the work is done, later calls return
+    /// [`Step::InFlight`] at once and spend nothing. A call gets no further than one token of a reply, or about a
+    /// thousand dispatches of a prompt.
+    ///
+    /// After an error nothing is lost, unless the GPU is: the next call takes up the work where this one stopped.
+    pub fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
+        if !self.status().is_working() {
+            return Ok(Step::Done);
+        } else if budget.is_spent() {
+            return Ok(Step::OutOfBudget);
         }
-        Ok(self.status())
+        let Self { model, reader, tape, work, stream, kept, .. } = self;
+        reader.step(tape, budget, &mut |tape, results| {
+            let Work::Turn(turn) = work else {
+                kept.fill(results);
+                *work = Work::None;
+                return;
+            };
+            let vocabulary = model.file().vocabulary();
+            turn.accept(&vocabulary, greedy(&results[..vocabulary.count()]), &mut tape.tokens, stream);
+            if !turn.is_finished() {
+                tape.queue(Goal::Logits, 1);
+            }
+        })
+    }
+
+    /// Blocks until the GPU has done what this sequence's steps gave it. On the CPU it returns at once.
+    ///
+    /// In a browser, where waiting is impossible, it fails with [`Error::WouldBlock`].
+    pub fn wait(&mut self) -> Result<(), Error> {
+        self.reader.wait()
     }
 
     /// Steps until the reply is done, and takes it. This blocks, so it suits tools and worker threads.
+    ///
+    /// In a browser it cannot wait for a GPU, and fails with [`Error::WouldBlock`].
     pub fn finish(&mut self) -> Result<Reply, Error> {
         if matches!(self.work, Work::Turn(_)) {
             self.flush()?;
@@ -137,7 +152,7 @@ impl Sequence {
     /// The reply, if it is finished. Each reply is given once.
     pub fn take_reply(&mut self) -> Option<Reply> {
         let Work::Turn(turn) = &self.work else { return None };
-        let reply = turn.reply(&self.reader.tokens, self.stream.text())?;
+        let reply = turn.reply(&self.tape.tokens, self.stream.text())?;
         self.work = Work::None;
         Some(reply)
     }
@@ -147,35 +162,16 @@ impl Sequence {
         match &self.work {
             Work::None => Status::Idle,
             Work::Turn(turn) if turn.is_finished() => Status::Finished,
-            Work::Turn(turn) if turn.has_begun(&self.reader.tokens) => Status::Replying,
-            Work::Feed | Work::Turn(_) => Status::Reading {
-                done: self.reader.read - self.work_start,
-                total: self.reader.queued - self.work_start,
-            },
+            Work::Turn(turn) if turn.has_begun(&self.tape.tokens) => Status::Replying,
+            Work::Feed | Work::Turn(_) => {
+                Status::Reading { done: self.tape.read - self.work_start, total: self.tape.queued - self.work_start }
+            }
         }
     }
 
     /// How many values were clamped while this sequence's tokens were read, up to the last finished prompt or token.
     pub fn saturation(&self) -> Saturation {
-        self.reader.saturation
-    }
-
-    fn work(&mut self, pass: &mut CpuPass<'_>, budget: &mut Budget) -> Result<(), Error> {
-        let vocabulary = self.model.file().vocabulary();
-        while let Poll::Ready(results) = self.reader.advance(&self.model.device, pass, budget)? {
-            let Work::Turn(turn) = &mut self.work else {
-                self.kept.fill(results);
-                self.work = Work::None;
-                break;
-            };
-            let token = crate::decoder::greedy(&results[..vocabulary.count()]);
-            turn.accept(&vocabulary, token, &mut self.reader.tokens, &mut self.stream);
-            if turn.is_finished() {
-                break;
-            }
-            self.reader.queue(Goal::Logits, 1);
-        }
-        Ok(())
+        self.tape.saturation
     }
 
     fn check_not_busy(&self) -> Result<(), Error> {
@@ -189,7 +185,7 @@ impl Sequence {
 
     /// Whether the next input brings the opening with it. Raw text has none unless a system turn was given.
     fn opens(&self, chat: bool) -> bool {
-        self.reader.tokens.is_empty() && (chat || self.system.is_some())
+        self.tape.tokens.is_empty() && (chat || self.system.is_some())
     }
 
     /// The tokens of `pieces`, after the opening if they bring it.
@@ -201,7 +197,7 @@ impl Sequence {
     }
 
     fn opening_after(&self, chat: bool) -> usize {
-        if self.reader.tokens.is_empty() && !self.opens(chat) { 0 } else { self.opening }
+        if self.tape.tokens.is_empty() && !self.opens(chat) { 0 } else { self.opening }
     }
 
     fn capacity(&self, opening: usize) -> usize {
@@ -210,23 +206,25 @@ impl Sequence {
 
     /// The tokens that would be left after `needed` more.
     fn room_after(&self, chat: bool, needed: usize) -> Result<usize, Error> {
-        let available = self.capacity(self.opening_after(chat)) - self.reader.tokens.len();
+        let available = self.capacity(self.opening_after(chat)) - self.tape.tokens.len();
         available.checked_sub(needed).ok_or(Error::TooLong { needed, available })
     }
 
     fn enqueue(&mut self, chat: bool, tokens: &[u32], goal: Goal, results: usize) {
-        self.opening = self.opening_after(chat);
-        if !self.status().is_working() {
-            self.work_start = self.reader.read;
+        if !tokens.is_empty() {
+            self.opening = self.opening_after(chat);
         }
-        self.reader.tokens.extend_from_slice(tokens);
-        self.reader.queue(goal, results);
+        if !self.status().is_working() {
+            self.work_start = self.tape.read;
+        }
+        self.tape.tokens.extend_from_slice(tokens);
+        self.tape.queue(goal, results);
     }
 }
 
 impl fmt::Debug for Sequence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tokens = self.reader.tokens.len();
+        let tokens = self.tape.tokens.len();
         f.debug_struct("Sequence").field("status", &self.status()).field("tokens", &tokens).finish_non_exhaustive()
     }
 }

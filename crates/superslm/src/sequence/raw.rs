@@ -1,6 +1,8 @@
 //! The level beneath `ask`: tokens in, logits or hidden states out.
 
-use superslm_core::Goal;
+use std::future::poll_fn;
+
+use superslm_core::{Goal, Patience};
 
 use super::{Sequence, Work};
 use crate::error::{in_range, reserve};
@@ -54,7 +56,7 @@ impl Kept {
 impl Sequence {
     /// Queues text with no chat template around it, tokenised on its own. It is never read as a control token.
     ///
-    /// Like [`ask`](Self::ask), this does no model work and drops a reply that was not taken.
+    /// Like [`ask`](Self::ask), this does no model work and drops whatever was not taken of the reply before.
     ///
     /// ```
     /// use superslm::Keep;
@@ -86,21 +88,24 @@ impl Sequence {
         self.room_after(false, opening.len() + tokens.len())?;
         let values = in_range("the number of logits to keep", rows.saturating_mul(width), 0, MAX_RESULTS)?;
         reserve(&mut self.kept.values, values)?;
-        self.reader.reserve(&self.model.device.backend, values)?;
+        self.reader.reserve(values)?;
 
         if !opening.is_empty() {
             self.enqueue(false, &opening, Goal::Kv, 0);
         }
         self.enqueue(false, tokens, goal, rows);
         self.work = Work::Feed;
+        self.stream.take();
         self.kept.clear();
         self.kept.wanted = (values > 0).then_some((goal, values));
         Ok(())
     }
 
-    /// Steps until no work is left. This blocks.
+    /// Steps until no work is left. This blocks, as [`finish`](Self::finish) does.
     pub fn flush(&mut self) -> Result<(), Error> {
-        while self.step(&mut Budget::unlimited())?.is_working() {}
+        while self.step(&mut Budget::unlimited())?.is_working() {
+            self.wait()?;
+        }
         Ok(())
     }
 
@@ -117,8 +122,22 @@ impl Sequence {
         self.kept.get(Goal::Hidden)
     }
 
-    pub(crate) fn export_kv(&mut self, layer: usize) -> Result<Vec<i32>, Error> {
-        self.reader.export(&self.model.device.backend, layer)
+    /// As [`wait`](Self::wait), for those who may not be able to block.
+    pub(crate) async fn landed(&mut self, patience: Patience) -> Result<(), Error> {
+        match patience {
+            Patience::Block => self.wait(),
+            Patience::Yield => poll_fn(|context| self.reader.poll(context.waker())?.map(Ok)).await,
+        }
+    }
+
+    /// One layer's K/V for every token read, in canonical order. The sequence must have no work.
+    pub(crate) async fn export_kv(&mut self, layer: usize, patience: Patience) -> Result<Vec<i32>, Error> {
+        let config = self.model.config();
+        let words = self.tape.read * config.kv_heads * config.head_kv_bytes(layer) / 4;
+        self.reader.reserve(words)?;
+        self.reader.request_kv(layer, self.tape.read)?;
+        self.landed(patience).await?;
+        self.reader.results(words)
     }
 
     pub(crate) fn model(&self) -> &crate::Model {

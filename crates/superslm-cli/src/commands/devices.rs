@@ -1,0 +1,15 @@
+use std::io::Write;
+
+use anyhow::Result;
+use superslm::{Error, GpuDevice};
+
+pub(crate) fn execute(out: &mut impl Write) -> Result<()> {
+    let devices = GpuDevice::list();
+    if devices.is_empty() {
+        crate::progress::note(Error::NoGpu);
+    }
+    for (index, device) in devices.iter().enumerate() {
+        writeln!(out, "{index}  {device}{}", if device.is_software() { ", software" } else { "" })?;
+    }
+    Ok(())
+}

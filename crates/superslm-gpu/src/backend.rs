@@ -1,0 +1,134 @@
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+
+use superslm_core::{Backend, BackendError, MAX_BATCH, PAGE, Patience};
+use superslm_cpu::Cpu;
+use superslm_format::ModelFile;
+
+use crate::arena::Arena;
+use crate::connection::{Connection, lock};
+use crate::layout::{BINDING_BYTES, Layout, most_pages};
+use crate::pages::Pool;
+use crate::pipelines::Pipelines;
+use crate::source::{Extras, shaders};
+use crate::weights::{Uploader, Weights};
+use crate::{GpuDevice, GpuPass, Instruments, Outbox, Page, Row};
+
+/// How a model is put on a device. Nothing here changes a result.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// Whether the output head runs on the CPU.
+    pub head_on_host: bool,
+    /// The most bytes in one pool of K/V.
+    pub pool_limit: u64,
+    /// Whether to use packed dot products, where the device has them.
+    pub packed_dots: bool,
+    /// Whether to use subgroups, where the device has them.
+    pub subgroups: bool,
+    /// The most bytes of a matrix in one binding.
+    pub binding_limit: u64,
+    /// Counters and faults.
+    pub instruments: Arc<Instruments>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            head_on_host: false,
+            // A pool of 4 GiB has made a driver drop its device.
+            pool_limit: 2 << 30,
+            packed_dots: true,
+            subgroups: true,
+            binding_limit: BINDING_BYTES,
+            instruments: Arc::default(),
+        }
+    }
+}
+
+/// The GPU backend: one model on a device of its own.
+#[derive(Debug)]
+pub struct Gpu {
+    /// Holds the file, and runs the head if that is on the host.
+    pub(crate) host: Arc<Cpu>,
+    pub(crate) head_on_host: bool,
+    pub(crate) layout: Layout,
+    pub(crate) pipelines: Pipelines,
+    pub(crate) weights: Weights,
+    pub(crate) arena: Mutex<Arena>,
+    pub(crate) connection: Connection,
+    most_pages: usize,
+}
+
+impl Gpu {
+    /// Compiles the kernels and uploads the weights. A failure leaves nothing behind.
+    pub async fn open(
+        device: &GpuDevice,
+        host: Arc<Cpu>,
+        options: Options,
+        patience: Patience,
+    ) -> Result<Self, BackendError> {
+        let Options { head_on_host, pool_limit, packed_dots, subgroups, binding_limit, instruments } = options;
+        let (file, config) = (host.file(), host.file().config());
+        let connection = Connection::open(device, subgroups, instruments).await?;
+        let subgroups = connection.device.features().contains(wgpu::Features::SUBGROUP);
+        let extras = Extras { packed_dots: packed_dots && device.packed_dots, subgroups };
+        let layout = Layout::new(config, head_on_host);
+        let pipelines = Pipelines::compile(&connection, shaders(config, &layout, extras))?;
+        let uploader =
+            Uploader { connection: &connection, layout: &pipelines.weights, binding_limit, patience, staged: 0 };
+        let weights = Weights::upload(file, !head_on_host, uploader).await?;
+        let arena = Mutex::new(Arena::new(&connection, layout, &pipelines.common, &weights.constants)?);
+        let most_pages = most_pages(config, pool_limit);
+        Ok(Self { host, head_on_host, layout, pipelines, weights, arena, connection, most_pages })
+    }
+}
+
+impl Backend for Gpu {
+    type Row = Row;
+    type Page = Page;
+    type Outbox = Outbox;
+    type Pass<'a> = GpuPass<'a>;
+
+    fn file(&self) -> &ModelFile {
+        self.host.file()
+    }
+
+    fn most_pool_tokens(&self) -> usize {
+        self.most_pages * PAGE
+    }
+
+    fn new_row(&self) -> Result<Row, BackendError> {
+        lock(&self.arena).take_row(&self.connection)
+    }
+
+    fn new_pool(&self, pages: usize) -> Result<Vec<Page>, BackendError> {
+        Pool::pages(&self.connection, &self.pipelines.pages, self.file().config(), pages)
+    }
+
+    fn reserve(&self, outbox: &mut Outbox, values: usize) -> Result<(), BackendError> {
+        if outbox.counter.is_none() {
+            outbox.counter = Some(lock(&self.arena).take_counter()?);
+        }
+        if self.head_on_host {
+            self.host.reserve(&mut outbox.host, values)?;
+            return outbox.reserve(&self.connection, values.max(MAX_BATCH * self.file().config().hidden));
+        }
+        outbox.reserve(&self.connection, values)
+    }
+
+    fn begin(&self, _positions: usize) -> Result<GpuPass<'_>, BackendError> {
+        self.connection.check().map(|()| GpuPass::new(self))
+    }
+
+    fn poll(&self, outbox: &mut Outbox, waker: Option<&Waker>) -> Result<Poll<()>, BackendError> {
+        match &outbox.ticket {
+            Some(ticket) if self.connection.poll(ticket, waker)?.is_pending() => Ok(Poll::Pending),
+            _ => outbox.land(&self.connection).map(Poll::Ready),
+        }
+    }
+
+    fn wait(&self, outbox: &mut Outbox) -> Result<(), BackendError> {
+        outbox.ticket.iter().try_for_each(|ticket| self.connection.wait(ticket))?;
+        outbox.land(&self.connection)
+    }
+}

@@ -1,0 +1,108 @@
+//! The sizes of a model's buffers, and where things lie in them.
+
+use superslm_core::{MAX_BATCH, PAGE};
+use superslm_format::{BLOCK, Config, Norm, Projection, Tag};
+
+/// The most that wgpu's default limits let one binding hold.
+pub(crate) const BINDING_BYTES: u64 = 128 << 20;
+/// Dispatches that one submission has room for.
+pub(crate) const MAX_DISPATCHES: usize = 2048;
+/// Bytes from one dispatch's parameters to the next: the default alignment of a uniform binding.
+pub(crate) const PARAMS_STRIDE: usize = 256;
+/// Words of row lists, page tables and embeddings that one submission has room for.
+pub(crate) const TABLE_WORDS: usize = 1 << 20;
+/// Sequences that can be alive at once.
+pub(crate) const MAX_COUNTERS: usize = 4096;
+/// Words in one sequence's saturation counts: two for each site, and spare.
+pub(crate) const COUNTER_WORDS: usize = 32;
+/// Rows that there is room for at first: a batch, and a few more sequences.
+pub(crate) const FIRST_ROWS: usize = MAX_BATCH + 8;
+/// The depth up to which a whole batch attends in one go.
+const ORDINARY_DEPTH: usize = 4096;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    // In a row's values, by fours. The residual stream is at 0.
+    pub(crate) attended: usize,
+    pub(crate) projected: usize,
+    pub(crate) work: usize,
+    pub(crate) row_values: usize,
+    // In a row's codes, by words. The input's step is at 0, and its codes follow.
+    pub(crate) low_plane: usize,
+    pub(crate) queries: usize,
+    pub(crate) query_steps: usize,
+    pub(crate) mix_units: usize,
+    pub(crate) row_codes: usize,
+    // In the scratch buffer, by words. Attention's sums are at 0, and so are results.
+    pub(crate) scores: usize,
+    pub(crate) scratch: usize,
+}
+
+impl Layout {
+    pub(crate) fn new(config: &Config, head_on_host: bool) -> Self {
+        let projected = config.hidden / 2;
+        let work = projected + config.shape(Projection::Qkv).0.max(2 * config.feed_forward) / 4;
+        let low_plane = 2 + config.widest_input() / 4;
+        let queries = low_plane + config.hidden / 4;
+        let query_steps = queries + config.query_width() / 2;
+        let scores = MAX_BATCH * config.query_width() * 2;
+        let attention = scores + config.heads * config.context.max(MAX_BATCH * config.context.min(ORDINARY_DEPTH));
+        let widest_result = if head_on_host { config.hidden } else { config.hidden.max(config.table_rows()) };
+        Self {
+            attended: config.hidden / 4,
+            projected,
+            work,
+            row_values: work + config.widest_input() / 4,
+            low_plane,
+            queries,
+            query_steps,
+            mix_units: query_steps + 2 * config.heads,
+            row_codes: query_steps + 4 * config.heads,
+            scores,
+            scratch: attention.max(MAX_BATCH * widest_result),
+        }
+    }
+
+    /// The bytes of the values and of the codes of this many rows.
+    pub(crate) fn row_bytes(&self, rows: usize) -> [u64; 2] {
+        [16 * self.row_values as u64, 4 * self.row_codes as u64].map(|bytes| bytes * rows as u64)
+    }
+}
+
+/// The bytes of some rows of a matrix: their codes, and a word each for the scale and the exponent.
+pub(crate) fn matrix_bytes(rows: usize, columns: usize) -> u64 {
+    rows as u64 * (columns as u64 + 4)
+}
+
+/// The most rows of a matrix in one binding of `limit` bytes, in whole blocks.
+pub(crate) fn part_rows(columns: usize, limit: u64) -> usize {
+    (limit / matrix_bytes(BLOCK, columns)).max(1) as usize * BLOCK
+}
+
+/// The bytes of one page in one layer's K/V.
+pub(crate) fn page_bytes(config: &Config, layer: usize) -> u64 {
+    (PAGE * config.kv_heads * config.head_kv_bytes(layer)) as u64
+}
+
+/// The most pages in a pool that may take `limit` bytes, with a binding for each layer.
+pub(crate) fn most_pages(config: &Config, limit: u64) -> usize {
+    let fit_a_binding = (0..config.layers).map(|layer| BINDING_BYTES / page_bytes(config, layer));
+    fit_a_binding.fold(limit / (PAGE * config.token_kv_bytes()) as u64, u64::min) as usize
+}
+
+/// The bytes of the buffers that a model needs before it has any sequence.
+pub fn video_memory(config: &Config, head_on_host: bool) -> u64 {
+    let layout = Layout::new(config, head_on_host);
+    let layers = config.matrices().filter(|(id, _)| ![Tag::EMBEDDING, Tag::HEAD].contains(&id.tag()));
+    let head = (!head_on_host).then_some((config.table_rows(), config.hidden));
+    let weights: u64 =
+        layers.map(|(_, shape)| shape).chain(head).map(|(rows, columns)| matrix_bytes(rows, columns)).sum();
+    let gains: usize = Norm::all(config).map(|norm| norm.width(config)).sum();
+    let biases = usize::from(config.biases) * config.layers * config.shape(Projection::Qkv).0;
+    let words =
+        config.context * config.head_dim + gains + biases + layout.scratch + TABLE_WORDS + MAX_COUNTERS * COUNTER_WORDS;
+    weights
+        + 4 * words as u64
+        + (MAX_DISPATCHES * PARAMS_STRIDE) as u64
+        + layout.row_bytes(FIRST_ROWS).iter().sum::<u64>()
+}

@@ -1,0 +1,33 @@
+//! The GPU backend of [SuperSLM](https://docs.rs/superslm): the CPU's bits, in WGSL.
+//!
+//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm` with
+//! its feature `gpu`.
+
+#![forbid(unsafe_code)]
+#![deny(clippy::float_arithmetic)]
+
+mod arena;
+mod backend;
+mod connection;
+mod device;
+mod instruments;
+mod layout;
+mod outbox;
+mod pages;
+mod pass;
+mod pipelines;
+mod recording;
+mod source;
+#[cfg(test)]
+mod tests;
+mod ticket;
+mod weights;
+
+pub use arena::Row;
+pub use backend::{Gpu, Options};
+pub use device::{GpuApi, GpuDevice};
+pub use instruments::Instruments;
+pub use layout::video_memory;
+pub use outbox::Outbox;
+pub use pages::Page;
+pub use pass::GpuPass;

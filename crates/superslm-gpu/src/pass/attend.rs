@@ -1,0 +1,77 @@
+use std::sync::Arc;
+
+use superslm_core::{Batch, MAX_BATCH};
+use superslm_format::Norm;
+
+use super::{GpuPass, Which};
+use crate::recording::{Params, Source};
+use crate::source::{ATTENTION_THREADS, Kernel};
+use crate::{Gpu, Outbox, Page};
+
+/// A split shorter than this is not worth a workgroup.
+const SHORTEST_SPLIT: usize = 256;
+/// At least sixteen invocations share a split's positions, and 512 of them surely sum within 32 bits.
+const LONGEST_SPLIT: usize = 16 * 512;
+const MOST_SPLITS: usize = 16;
+const MOST_WORKGROUPS: usize = u16::MAX as usize;
+
+impl GpuPass<'_> {
+    /// Attends for segments whose pages are all in one pool.
+    pub(super) fn record_attention(&mut self, layer: usize, batch: Batch<'_, '_, Gpu>) {
+        let (config, layout) = (self.config, self.gpu.layout);
+        let mut params = Params { wide: config.has_wide_keys(layer).into(), ..self.list_rows(batch, Which::All) };
+        let (pages, rows) = (Some(batch[0].pages[0].pool.layer(layer)), params.rows as usize);
+        if config.head_norms {
+            (params.gains_at, params.gains_exponent) = self.gains(Norm::Query(layer));
+            (params.key_gains_at, params.key_gains_exponent) = self.gains(Norm::Key(layer));
+        }
+        self.record().dispatch(Kernel::Store, pages, params, [config.heads + 2 * config.kv_heads, rows, 1]);
+
+        // The scratch buffer holds the sums of a batch's worth of splits, and scores up to an ordinary depth.
+        let depth = batch.iter().map(|segment| segment.position + segment.rows.len()).fold(1, usize::max);
+        let fewest_splits = depth.div_ceil(LONGEST_SPLIT);
+        let at_once = (MAX_BATCH / fewest_splits).min((layout.scratch - layout.scores) / (config.heads * depth));
+        for first in (0..rows).step_by(at_once) {
+            let count = at_once.min(rows - first);
+            let splits = depth.div_ceil(SHORTEST_SPLIT).min(MOST_SPLITS).min(MAX_BATCH / count);
+            let rows_at = params.rows_at + 4 * first as u32;
+            let params = Params { rows_at, rows: count as u32, splits: splits as u32, stride: depth as u32, ..params };
+            self.record().dispatch(
+                Kernel::Score,
+                pages,
+                params,
+                [config.heads, depth.div_ceil(ATTENTION_THREADS), count],
+            );
+            self.record().dispatch(Kernel::Mix, pages, params, [config.heads, splits, count]);
+            self.each_row(Kernel::Join, params);
+        }
+    }
+
+    pub(super) fn record_export(&mut self, layer: usize, pages: &[Arc<Page>], positions: usize, outbox: &mut Outbox) {
+        let config = self.config;
+        let counter = outbox.join(&mut self.recording);
+        outbox.results_are_on_host = false;
+        let params = Params {
+            list_at: self.page_table(counter, pages),
+            wide: config.has_wide_keys(layer).into(),
+            ..Params::default()
+        };
+        let words = config.kv_heads * config.head_kv_bytes(layer) / 4;
+        let at_once = (self.gpu.layout.scratch / words).min(MOST_WORKGROUPS);
+        for first in (0..positions).step_by(at_once) {
+            let (count, params) = (at_once.min(positions - first), Params { first_output: first as u32, ..params });
+            self.record().dispatch(
+                Kernel::Canonical,
+                Some(pages[0].pool.layer(layer)),
+                params,
+                [config.kv_heads, count, 1],
+            );
+            self.record().copy(
+                Source::Scratch,
+                0,
+                count * words,
+                outbox.target(first * words, (first + count) * words),
+            );
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Turns the operations of the forward pass into dispatches.
+
+mod attend;
+mod head;
+mod host_head;
+mod product;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Poll;
+
+use head::HeadRun;
+use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, Pass, Segment};
+use superslm_format::{Config, Norm, PANEL, Projection, QUAD};
+
+use crate::connection::lock;
+use crate::recording::{Params, Recording};
+use crate::source::Kernel;
+use crate::{Gpu, Outbox, Page};
+
+/// One step on the GPU: what it records becomes one submission.
+#[derive(Debug)]
+pub struct GpuPass<'a> {
+    gpu: &'a Gpu,
+    config: &'a Config,
+    recording: Recording,
+    /// The last list of rows, which the next operation nearly always wants again, and where it is in the tables.
+    last_rows: (Vec<RowEntry>, u32),
+    /// Where each sequence's page table is, by its counter.
+    page_tables: HashMap<u32, u32>,
+    /// Slices of the head that wait to become one dispatch.
+    head_run: Option<HeadRun>,
+    /// Whether the next operation needs something that this submission reads back.
+    awaits_readback: bool,
+}
+
+/// A row's slot, position, counter and page table, as `batch_row` in `bindings.wgsl` reads them.
+type RowEntry = [u32; 4];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Which {
+    All,
+    WithResults,
+}
+
+impl<'a> GpuPass<'a> {
+    pub(crate) fn new(gpu: &'a Gpu) -> Self {
+        Self {
+            gpu,
+            config: gpu.file().config(),
+            recording: Recording::new(),
+            last_rows: (Vec::new(), 0),
+            page_tables: HashMap::new(),
+            head_run: None,
+            awaits_readback: false,
+        }
+    }
+
+    /// Lists rows of `batch` for the kernels, and gives parameters that name the list.
+    fn list_rows(&mut self, batch: Batch<'_, '_, Gpu>, which: Which) -> Params {
+        let mut entries = Vec::new();
+        for segment in batch {
+            let counter = segment.outbox.join(&mut self.recording);
+            let page_table = self.page_table(counter, segment.pages);
+            let rows = (segment.position..).zip(&*segment.rows);
+            let rows = rows.filter(|&(position, _)| which == Which::All || position >= segment.first_result);
+            entries.extend(rows.map(|(position, row)| [row.slot.index, position as u32, counter, page_table]));
+        }
+        if entries != self.last_rows.0 {
+            let at = self.recording.table(entries.as_flattened().iter().copied());
+            self.last_rows = (entries, at);
+        }
+        Params { rows_at: self.last_rows.1, rows: self.last_rows.0.len() as u32, ..Params::default() }
+    }
+
+    fn page_table(&mut self, counter: u32, pages: &[Arc<Page>]) -> u32 {
+        *self.page_tables.entry(counter).or_insert_with(|| self.recording.table(pages.iter().map(|page| page.index)))
+    }
+
+    /// The recording, with every earlier operation in it.
+    fn record(&mut self) -> &mut Recording {
+        self.end_head_run();
+        &mut self.recording
+    }
+
+    /// Runs a kernel that has a workgroup for each row.
+    fn each_row(&mut self, kernel: Kernel, params: Params) {
+        if params.rows > 0 {
+            self.record().dispatch(kernel, None, params, [params.rows as usize, 1, 1]);
+        }
+    }
+
+    /// Where a norm's gains are, and their exponent.
+    fn gains(&self, norm: Norm) -> (u32, i32) {
+        (self.gpu.weights.start(norm.section()), self.gpu.file().gains(norm).exponent)
+    }
+}
+
+impl Pass<Gpu> for GpuPass<'_> {
+    fn embed(&mut self, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        let (table, params) = (self.gpu.file().embedding(), self.list_rows(batch, Which::All));
+        let row = |token: usize| {
+            let quad = move |start: usize| bytemuck::cast([0, 1, 2, 3].map(|offset| table.code(token, start + offset)));
+            let scale = [table.scales[token].into(), i32::from(table.exponents[token / PANEL]) as u32];
+            scale.into_iter().chain((0..table.columns).step_by(QUAD).map(quad))
+        };
+        let tokens = batch.iter().flat_map(|segment: &Segment<'_, Gpu>| segment.tokens);
+        let list_at = self.recording.table(tokens.flat_map(|&token| row(token as usize)));
+        self.each_row(Kernel::Embed, Params { list_at, ..params });
+        Ok(())
+    }
+
+    fn normalise(&mut self, norm: Norm, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        let is_final = norm == Norm::Final;
+        if is_final && self.gpu.head_on_host {
+            self.send_residuals(batch);
+            return Ok(());
+        }
+        let params = self.list_rows(batch, if is_final { Which::WithResults } else { Which::All });
+        let source = if matches!(norm, Norm::FeedForward(_)) { self.gpu.layout.attended as u32 } else { 0 };
+        let (gains_at, gains_exponent) = self.gains(norm);
+        self.each_row(Kernel::Normalise, Params { source, gains_at, gains_exponent, wide: is_final.into(), ..params });
+        Ok(())
+    }
+
+    fn project(
+        &mut self,
+        layer: usize,
+        projection: Projection,
+        outputs: Range<usize>,
+        batch: Batch<'_, '_, Gpu>,
+    ) -> Result<(), BackendError> {
+        self.record_projection(layer, projection, outputs, batch);
+        Ok(())
+    }
+
+    fn attend(&mut self, layer: usize, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        let same_pool = |a: &Segment<'_, Gpu>, b: &Segment<'_, Gpu>| Arc::ptr_eq(&a.pages[0].pool, &b.pages[0].pool);
+        batch.chunk_by_mut(same_pool).for_each(|segments| self.record_attention(layer, segments));
+        Ok(())
+    }
+
+    fn gate(&mut self, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        let params = self.list_rows(batch, Which::All);
+        self.each_row(Kernel::Gate, params);
+        Ok(())
+    }
+
+    fn head(&mut self, logits: Logits<'_>, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        match logits {
+            _ if self.gpu.head_on_host => return self.run_head_on_host(logits, batch),
+            Logits::Range(range) => self.record_head(range, batch),
+            Logits::Tokens(tokens) => self.record_listed_head(tokens, batch),
+        }
+        Ok(())
+    }
+
+    fn hidden(&mut self, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        self.record_hidden(batch);
+        Ok(())
+    }
+
+    fn export(
+        &mut self,
+        layer: usize,
+        pages: &[Arc<Page>],
+        positions: usize,
+        outbox: &mut Outbox,
+    ) -> Result<(), BackendError> {
+        self.record_export(layer, pages, positions, outbox);
+        Ok(())
+    }
+
+    fn collect<'a>(&mut self, outbox: &'a mut Outbox) -> Result<Poll<Delivery<'a>>, BackendError> {
+        outbox.request(self.record());
+        Ok(if outbox.ticket.is_some() { Poll::Pending } else { Poll::Ready(outbox.deliver()) })
+    }
+
+    fn must_pause(&self) -> bool {
+        self.awaits_readback || self.recording.is_full()
+    }
+
+    fn end(mut self) -> Result<(), BackendError> {
+        self.end_head_run();
+        let Gpu { connection, pipelines, arena, .. } = self.gpu;
+        self.recording.submit(connection, pipelines, &mut lock(arena));
+        connection.check()
+    }
+}

@@ -1,0 +1,63 @@
+use std::ops::Range;
+
+use superslm_core::fixed::ACTIVATION_POINT;
+use superslm_core::{Batch, Site};
+use superslm_format::{PANEL, Projection, SectionId, Tag};
+
+use super::{GpuPass, Which};
+use crate::Gpu;
+use crate::recording::Params;
+use crate::source::Kernel;
+
+/// Up to this many rows each stream the weights, and find them in the cache. More share tiles.
+const STREAMED_ROWS: u32 = 3;
+const TILE_OUTPUTS: usize = 32;
+const NO_ADDEND: (u32, u32) = (0, 0);
+const IN_CONSTANTS: u32 = 1;
+const IN_ROW: u32 = 2;
+
+impl GpuPass<'_> {
+    pub(super) fn record_projection(
+        &mut self,
+        layer: usize,
+        projection: Projection,
+        outputs: Range<usize>,
+        batch: Batch<'_, '_, Gpu>,
+    ) {
+        let (layout, residual_point) = (&self.gpu.layout, self.config.residual_point as i32);
+        let (residual, attended, projected) = (0, layout.attended as u32, layout.projected as u32);
+        let bias = self.config.biases.then(|| (IN_CONSTANTS, self.gpu.weights.start(Tag::BIAS.at(layer))));
+        let (site, point, (addend, addend_at), destination) = match projection {
+            Projection::Qkv => (Site::Qkv, ACTIVATION_POINT, bias.unwrap_or(NO_ADDEND), projected),
+            Projection::Output => (Site::AttentionResidual, residual_point, (IN_ROW, residual), attended),
+            Projection::GateUp => (Site::GateUp, ACTIVATION_POINT, NO_ADDEND, projected),
+            Projection::Down => (Site::FeedForwardResidual, residual_point, (IN_ROW, attended), residual),
+        };
+        let (columns, rows) = (self.config.shape(projection).1 as u32, self.list_rows(batch, Which::All));
+        let params = Params { columns, site: site as u32, point, addend, addend_at, destination, ..rows };
+        self.record_product([Kernel::Stream, Kernel::Tile], projection.tag().at(layer), outputs, params);
+    }
+
+    /// A dispatch for each part of the matrix that has some of `outputs`.
+    pub(super) fn record_product(
+        &mut self,
+        [stream, tile]: [Kernel; 2],
+        matrix: SectionId,
+        outputs: Range<usize>,
+        params: Params,
+    ) {
+        for part in self.gpu.weights.parts(matrix) {
+            let outputs = outputs.start.max(part.rows.start)..outputs.end.min(part.rows.end);
+            if outputs.is_empty() || params.rows == 0 {
+                continue;
+            }
+            let (kernel, grid) = match params.rows {
+                ..=STREAMED_ROWS => (stream, [params.rows as usize, outputs.len() / PANEL, 1]),
+                _ => (tile, [1, outputs.len() / TILE_OUTPUTS, 1]),
+            };
+            let (part_start, part_rows) = (part.rows.start as u32, part.rows.len() as u32);
+            let params = Params { first_output: outputs.start as u32, part_start, part_rows, ..params };
+            self.record().dispatch(kernel, Some(&part.group), params, grid);
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! One submission's commands. They are encoded only at its end, so that nothing can fail halfway through.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::arena::Arena;
+use crate::connection::Connection;
+use crate::layout::{COUNTER_WORDS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS};
+use crate::pipelines::Pipelines;
+use crate::source::Kernel;
+use crate::ticket::Ticket;
+
+/// What one dispatch is told. The twin of `Params` in `bindings.wgsl`.
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Params {
+    /// Where the list of rows starts in the tables, and its length.
+    pub(crate) rows_at: u32,
+    pub(crate) rows: u32,
+    /// Where in a row's values a norm reads, and a product writes.
+    pub(crate) source: u32,
+    pub(crate) destination: u32,
+    /// A norm's gains in the constants; with head norms, the queries'.
+    pub(crate) gains_at: u32,
+    pub(crate) gains_exponent: i32,
+    pub(crate) key_gains_at: u32,
+    pub(crate) key_gains_exponent: i32,
+    pub(crate) columns: u32,
+    /// The first output of a product, or the first position of an export.
+    pub(crate) first_output: u32,
+    /// The rows of the matrix that the bound part holds.
+    pub(crate) part_start: u32,
+    pub(crate) part_rows: u32,
+    pub(crate) point: i32,
+    pub(crate) site: u32,
+    /// Where a product's addend is: 0 nowhere, 1 in the constants, 2 in the row's values.
+    pub(crate) addend: u32,
+    pub(crate) addend_at: u32,
+    /// Embeddings, listed tokens or a page table, in the tables.
+    pub(crate) list_at: u32,
+    /// Whether keys are wide, or a norm's result is the head's input.
+    pub(crate) wide: u32,
+    pub(crate) splits: u32,
+    /// Words from one row's results, or one head's scores, to the next.
+    pub(crate) stride: u32,
+}
+
+/// A buffer of the arena.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Source {
+    Scratch,
+    Counters,
+    RowValues,
+}
+
+#[derive(Debug)]
+enum Command {
+    Dispatch { kernel: Kernel, operand: Option<wgpu::BindGroup>, params_offset: u32, grid: [u32; 3] },
+    Copy { source: Source, offset: u64, bytes: u64, target: (wgpu::Buffer, u64) },
+}
+
+#[derive(Debug)]
+pub(crate) struct Recording {
+    pub(crate) ticket: Arc<Ticket>,
+    commands: Vec<Command>,
+    params: Vec<u8>,
+    tables: Vec<u32>,
+    new_counters: Vec<u32>,
+    readbacks: Vec<wgpu::Buffer>,
+}
+
+impl Recording {
+    pub(crate) fn new() -> Self {
+        let (commands, params, tables) = (Vec::new(), Vec::new(), Vec::new());
+        Self { ticket: Ticket::new(), commands, params, tables, new_counters: Vec::new(), readbacks: Vec::new() }
+    }
+
+    /// Whether it is time to submit. Half of the room is kept, which is more than any one operation takes.
+    pub(crate) fn is_full(&self) -> bool {
+        self.params.len() >= MAX_DISPATCHES * PARAMS_STRIDE / 2 || self.tables.len() >= TABLE_WORDS / 2
+    }
+
+    /// Adds words to the tables, and says where they start.
+    pub(crate) fn table(&mut self, words: impl IntoIterator<Item = u32>) -> u32 {
+        let start = self.tables.len() as u32;
+        self.tables.extend(words);
+        start
+    }
+
+    pub(crate) fn dispatch(
+        &mut self,
+        kernel: Kernel,
+        operand: Option<&wgpu::BindGroup>,
+        params: Params,
+        grid: [usize; 3],
+    ) {
+        let offset = self.params.len();
+        self.params.extend_from_slice(bytemuck::bytes_of(&params));
+        self.params.resize(offset + PARAMS_STRIDE, 0);
+        let (operand, grid) = (operand.cloned(), grid.map(|count| count as u32));
+        self.commands.push(Command::Dispatch { kernel, operand, params_offset: offset as u32, grid });
+    }
+
+    /// Copies `words` from word `start` of `source`.
+    pub(crate) fn copy(&mut self, source: Source, start: usize, words: usize, target: (wgpu::Buffer, u64)) {
+        self.commands.push(Command::Copy { source, offset: 4 * start as u64, bytes: 4 * words as u64, target });
+    }
+
+    pub(crate) fn clear_counter(&mut self, counter: u32) {
+        self.new_counters.push(counter);
+    }
+
+    pub(crate) fn read_back(&mut self, staging: wgpu::Buffer) {
+        if !self.readbacks.contains(&staging) {
+            self.readbacks.push(staging);
+        }
+    }
+
+    /// The caller holds the arena's lock, so that no other submission comes between the writes and this one.
+    pub(crate) fn submit(self, connection: &Connection, pipelines: &Pipelines, arena: &mut Arena) {
+        if self.commands.is_empty() {
+            return self.ticket.arrive();
+        }
+        let Connection { device, queue, instruments, .. } = connection;
+        if !self.params.is_empty() {
+            queue.write_buffer(&arena.fixed.params, 0, &self.params);
+            queue.write_buffer(&arena.fixed.tables, 0, bytemuck::cast_slice(&self.tables));
+        }
+        let mut encoder = device.create_command_encoder(&Default::default());
+        if let Some(old) = arena.outgrown.take() {
+            encoder.copy_buffer_to_buffer(&old.values, 0, &arena.rows.values, 0, old.values.size());
+            encoder.copy_buffer_to_buffer(&old.codes, 0, &arena.rows.codes, 0, old.codes.size());
+        }
+        let counter_bytes = 4 * COUNTER_WORDS as u64;
+        for &counter in &self.new_counters {
+            encoder.clear_buffer(&arena.fixed.counters, u64::from(counter) * counter_bytes, Some(counter_bytes));
+        }
+        self.encode(&mut encoder, pipelines, arena);
+        instruments.dispatches.fetch_add((self.params.len() / PARAMS_STRIDE) as u64, Relaxed);
+        instruments.readbacks.fetch_add(self.readbacks.len() as u64, Relaxed);
+        for staging in &self.readbacks {
+            // If mapping fails, so will reading the buffer.
+            let ticket = self.ticket.expect();
+            encoder.map_buffer_on_submit(staging, wgpu::MapMode::Read, .., move |_| ticket.arrive());
+        }
+        connection.submit(Some(encoder.finish()), &self.ticket);
+    }
+
+    fn encode(&self, encoder: &mut wgpu::CommandEncoder, pipelines: &Pipelines, arena: &Arena) {
+        let mut open_pass = None;
+        for command in &self.commands {
+            match command {
+                Command::Dispatch { kernel, operand, params_offset, grid: [x, y, z] } => {
+                    let pass = open_pass
+                        .get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
+                    pass.set_pipeline(&pipelines.kernels[kernel]);
+                    pass.set_bind_group(0, &arena.rows.group, &[*params_offset]);
+                    operand.iter().for_each(|operand| pass.set_bind_group(1, operand, &[]));
+                    pass.dispatch_workgroups(*x, *y, *z);
+                }
+                Command::Copy { source, offset, bytes, target: (target, target_offset) } => {
+                    open_pass = None;
+                    let source = match source {
+                        Source::Scratch => &arena.fixed.scratch,
+                        Source::Counters => &arena.fixed.counters,
+                        Source::RowValues => &arena.rows.values,
+                    };
+                    encoder.copy_buffer_to_buffer(source, *offset, target, *target_offset, *bytes);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Puts each shader's text together, with the model's shape as constants.
+
+use std::fmt::Write;
+
+use superslm_core::fixed::LIMIT;
+use superslm_core::{Levels, Saturation, curves};
+use superslm_format::Config;
+
+use crate::layout::{COUNTER_WORDS, Layout};
+
+/// Positions that one workgroup scores, and invocations in one that mixes.
+pub(crate) const ATTENTION_THREADS: usize = 128;
+
+/// Optional parts of WGSL. The bits are the same without them.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Extras {
+    pub(crate) packed_dots: bool,
+    pub(crate) subgroups: bool,
+}
+
+/// What a shader has in its second bind group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operand {
+    None,
+    Weights,
+    Pages,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kernel {
+    Embed,
+    Normalise,
+    Gate,
+    Join,
+    Hidden,
+    Store,
+    Canonical,
+    Score,
+    Mix,
+    Stream,
+    Tile,
+    HeadStream,
+    HeadListed,
+    HeadTile,
+}
+
+pub(crate) struct Shader {
+    pub(crate) text: String,
+    pub(crate) operand: Operand,
+    /// Each kernel in it, with its entry point.
+    pub(crate) kernels: &'static [(Kernel, &'static str)],
+}
+
+const BINDINGS: &str = include_str!("shaders/bindings.wgsl");
+const WORKGROUP: &str = include_str!("shaders/workgroup.wgsl");
+const PAGES: &str = include_str!("shaders/pages.wgsl");
+const PRODUCT: &str = include_str!("shaders/product.wgsl");
+
+pub(crate) fn shaders(config: &Config, layout: &Layout, extras: Extras) -> Vec<Shader> {
+    use Kernel::*;
+
+    let common = [primitives(config, extras), offsets(config, layout), BINDINGS.to_owned()].concat();
+    let together = [subgroup_functions(extras), WORKGROUP].concat();
+    let shader = |threads: usize, parts: &[&str], operand, kernels| Shader {
+        text: format!("{common}const THREADS = {threads}u;\n{}", parts.concat()),
+        operand,
+        kernels,
+    };
+    let (layer, head) = ("const HEAD = false;\n", "const HEAD = true;\n");
+    let (stream, tile) = (include_str!("shaders/stream.wgsl"), include_str!("shaders/tile.wgsl"));
+    let rows = &[(Embed, "embed"), (Normalise, "normalise"), (Gate, "gate"), (Join, "join"), (Hidden, "hidden")];
+    let (store, attend) = (include_str!("shaders/store.wgsl"), include_str!("shaders/attend.wgsl"));
+    vec![
+        shader(256, &[&together, include_str!("shaders/rows.wgsl")], Operand::None, rows),
+        shader(
+            config.head_dim / 4,
+            &[&together, PAGES, store],
+            Operand::Pages,
+            &[(Store, "store"), (Canonical, "canonical")],
+        ),
+        shader(
+            ATTENTION_THREADS,
+            &[&together, PAGES, attend],
+            Operand::Pages,
+            &[(Score, "score"), (Mix, "mix_values")],
+        ),
+        shader(128, &[layer, PRODUCT, stream], Operand::Weights, &[(Stream, "stream")]),
+        shader(64, &[layer, PRODUCT, tile], Operand::Weights, &[(Tile, "tile")]),
+        shader(128, &[head, PRODUCT, stream], Operand::Weights, &[(HeadStream, "stream"), (HeadListed, "listed")]),
+        shader(64, &[head, PRODUCT, tile], Operand::Weights, &[(HeadTile, "tile")]),
+    ]
+}
+
+/// The fixed-point functions, with the constants that their Rust twins use.
+pub(crate) fn primitives(config: &Config, extras: Extras) -> String {
+    let mut text = String::new();
+    for (name, coefficients) in [("HALVING", &curves::HALVING[..]), ("RECIPROCAL", &curves::RECIPROCAL)] {
+        for (index, coefficient) in coefficients.iter().enumerate() {
+            declare(&mut text, "i32", &[(&format!("{name}_{index}"), *coefficient)]);
+        }
+    }
+    declare(&mut text, "i32", &[("LIMIT", LIMIT), ("LOG2_E", curves::LOG2_E), ("EPSILON_EXPONENT", config.epsilon.1)]);
+    declare(&mut text, "u32", &[("LOG2_E_SHIFT", curves::LOG2_E_SHIFT), ("EPSILON_MANTISSA", config.epsilon.0)]);
+    // In one function, because naga's Metal output declares a variable twice if it is called twice in a scope.
+    let dot = if extras.packed_dots { "dot4I8Packed(a, b)" } else { "sum(unpack_narrow(a) * unpack_narrow(b))" };
+    let (fixed, scale) = (include_str!("shaders/fixed.wgsl"), include_str!("shaders/scale.wgsl"));
+    format!("{text}fn dot_quad(a: u32, b: u32) -> i32 {{ return {dot}; }}\n{fixed}{scale}")
+}
+
+fn offsets(config: &Config, layout: &Layout) -> String {
+    let (mut text, score) = (String::new(), curves::score_scale(config.head_dim));
+    let sizes = [
+        ("HIDDEN", config.hidden),
+        ("FEED_FORWARD", config.feed_forward),
+        ("HEADS", config.heads),
+        ("KV_HEADS", config.kv_heads),
+        ("HEAD_DIM", config.head_dim),
+        ("NARROW_LEVELS", Levels::Narrow as usize),
+        ("WIDE_LEVELS", Levels::Wide as usize),
+        ("HEAD_LEVELS", Levels::Head as usize),
+        ("SCORE_MANTISSA", score.mantissa() as usize),
+        ("ROPE", 0),
+        ("RESIDUAL", 0),
+        ("PROJECTED", layout.projected),
+        ("WORK", layout.work),
+        ("ROW_VALUES", layout.row_values),
+        ("INPUT_STEP", 0),
+        ("INPUT", 2),
+        ("LOW_PLANE", layout.low_plane),
+        ("QUERIES", layout.queries),
+        ("QUERY_STEPS", layout.query_steps),
+        ("MIX_UNITS", layout.mix_units),
+        ("ROW_CODES", layout.row_codes),
+        ("SCORES", layout.scores),
+        ("COUNTER_WORDS", COUNTER_WORDS),
+    ];
+    declare(&mut text, "u32", &sizes);
+    declare(
+        &mut text,
+        "i32",
+        &[("RESIDUAL_POINT", config.residual_point as i32), ("SCORE_EXPONENT", score.exponent())],
+    );
+    declare(&mut text, "bool", &[("HEAD_NORMS", config.head_norms)]);
+    for (site, _) in Saturation::default().iter() {
+        declare(&mut text, "u32", &[(&format!("SITE_{site:?}").to_uppercase(), site as u32)]);
+    }
+    text
+}
+
+fn subgroup_functions(extras: Extras) -> &'static str {
+    if extras.subgroups {
+        "fn subgroup_max(value: u32) -> u32 { return subgroupMax(value); }
+         fn subgroup_sum(value: u32) -> u32 { return subgroupAdd(value); }
+         fn leads_subgroup() -> bool { return subgroupBroadcastFirst(thread) == thread; }\n"
+    } else {
+        "fn subgroup_max(value: u32) -> u32 { return value; }
+         fn subgroup_sum(value: u32) -> u32 { return value; }
+         fn leads_subgroup() -> bool { return true; }\n"
+    }
+}
+
+fn declare(text: &mut String, kind: &str, constants: &[(&str, impl std::fmt::Display)]) {
+    for (name, value) in constants {
+        writeln!(text, "const {name}: {kind} = {value};").expect("a string takes every write");
+    }
+}

@@ -1,0 +1,23 @@
+//! The shaders on their own. Whole models are tested against the CPU in the workspace's `tests`.
+
+mod primitives;
+mod translation;
+
+use superslm_format::Config;
+
+const CONFIG: Config = Config {
+    layers: 1,
+    hidden: 896,
+    feed_forward: 4864,
+    heads: 14,
+    kv_heads: 2,
+    head_dim: 64,
+    vocabulary: 151_936,
+    context: 32_768,
+    residual_point: 14,
+    epsilon: (17_180, -34),
+    tied_head: true,
+    biases: true,
+    head_norms: false,
+    wide_keys: 1,
+};

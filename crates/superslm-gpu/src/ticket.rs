@@ -1,0 +1,42 @@
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
+
+use crate::connection::lock;
+
+/// Tells when one submission, and the readbacks that follow it, are done.
+#[derive(Debug)]
+pub(crate) struct Ticket {
+    /// Starts at one, for the submission that is yet to be made.
+    awaited: AtomicUsize,
+    waker: Mutex<Option<Waker>>,
+    pub(crate) submission: OnceLock<wgpu::SubmissionIndex>,
+}
+
+impl Ticket {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self { awaited: AtomicUsize::new(1), waker: Mutex::default(), submission: OnceLock::new() })
+    }
+
+    /// Adds something to wait for.
+    pub(crate) fn expect(self: &Arc<Self>) -> Arc<Self> {
+        self.awaited.fetch_add(1, SeqCst);
+        Arc::clone(self)
+    }
+
+    /// Reports one thing done.
+    pub(crate) fn arrive(&self) {
+        if self.awaited.fetch_sub(1, SeqCst) == 1 {
+            lock(&self.waker).take().into_iter().for_each(Waker::wake);
+        }
+    }
+
+    pub(crate) fn wake_when_done(&self, waker: &Waker) {
+        *lock(&self.waker) = Some(waker.clone());
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.awaited.load(SeqCst) == 0
+    }
+}

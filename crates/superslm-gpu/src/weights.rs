@@ -1,0 +1,117 @@
+//! What is copied from the file to the device, once.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use superslm_core::{BackendError, Patience};
+use superslm_format::{Matrix, ModelFile, Norm, PANEL, Projection, SectionId, Tag};
+
+use crate::connection::{Allocation, Connection};
+use crate::layout::{matrix_bytes, part_rows};
+
+/// The most bytes in staging memory at once: running out of that loses the device.
+const UPLOAD_CHUNK: usize = 16 << 20;
+
+/// Some rows of a matrix, in a binding of their own.
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub(crate) rows: Range<usize>,
+    pub(crate) group: wgpu::BindGroup,
+    _buffer: Allocation,
+}
+
+#[derive(Debug)]
+pub(crate) struct Weights {
+    /// The RoPE table, then gains and biases.
+    pub(crate) constants: Allocation,
+    /// Where each of those starts, by fours.
+    starts: BTreeMap<SectionId, u32>,
+    matrices: BTreeMap<SectionId, Vec<Part>>,
+}
+
+pub(crate) struct Uploader<'a> {
+    pub(crate) connection: &'a Connection,
+    pub(crate) layout: &'a wgpu::BindGroupLayout,
+    pub(crate) binding_limit: u64,
+    pub(crate) patience: Patience,
+    pub(crate) staged: usize,
+}
+
+impl Weights {
+    /// The embedding is never uploaded as such: a token's row of it is sent with the token.
+    pub(crate) async fn upload(
+        file: &ModelFile,
+        with_head: bool,
+        mut uploader: Uploader<'_>,
+    ) -> Result<Self, BackendError> {
+        let config = file.config();
+        let rope = file.container().get(Tag::ROPE.at(0)).expect("every model has a RoPE table");
+        let mut vectors = vec![(Tag::ROPE.at(0), rope)];
+        vectors.extend(Norm::all(config).map(|norm| (norm.section(), cast_slice(file.gains(norm).values))));
+        vectors
+            .extend((0..config.layers).filter_map(|layer| Some((Tag::BIAS.at(layer), cast_slice(file.bias(layer)?)))));
+        let size = vectors.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+        let constants = uploader.connection.storage("constants", size)?;
+        let (mut starts, mut offset) = (BTreeMap::new(), 0);
+        for (id, bytes) in vectors {
+            starts.insert(id, (offset / 16) as u32);
+            uploader.write(&constants, offset, bytes).await?;
+            offset += bytes.len();
+        }
+
+        let mut matrices = BTreeMap::new();
+        for layer in 0..config.layers {
+            for projection in Projection::ALL {
+                matrices.insert(projection.tag().at(layer), uploader.matrix(file.projection(layer, projection)).await?);
+            }
+        }
+        if with_head {
+            matrices.insert(Tag::HEAD.at(0), uploader.matrix(file.head()).await?);
+        }
+        uploader.connection.drain(uploader.patience).await?;
+        Ok(Self { constants, starts, matrices })
+    }
+
+    pub(crate) fn start(&self, id: SectionId) -> u32 {
+        self.starts[&id]
+    }
+
+    pub(crate) fn parts(&self, id: SectionId) -> &[Part] {
+        &self.matrices[&id]
+    }
+}
+
+impl Uploader<'_> {
+    async fn matrix(&mut self, matrix: Matrix<'_>) -> Result<Vec<Part>, BackendError> {
+        let (all_rows, most) = (matrix.scales.len(), part_rows(matrix.columns, self.binding_limit));
+        let mut parts = Vec::new();
+        for rows in (0..all_rows).step_by(most).map(|start| start..all_rows.min(start + most)) {
+            let buffer = self.connection.storage("weights", matrix_bytes(rows.len(), matrix.columns))?;
+            let codes = &matrix.codes[rows.start * matrix.columns..rows.end * matrix.columns];
+            let word = |row: usize| i32::from(matrix.exponents[row / PANEL]) << 16 | i32::from(matrix.scales[row]);
+            let scales: Vec<i32> = rows.clone().map(word).collect();
+            self.write(&buffer, 0, cast_slice(codes)).await?;
+            self.write(&buffer, codes.len(), cast_slice(&scales)).await?;
+            parts.push(Part {
+                rows,
+                group: self.connection.bind(self.layout, [buffer.as_entire_binding()])?,
+                _buffer: buffer,
+            });
+        }
+        Ok(parts)
+    }
+
+    async fn write(&mut self, buffer: &wgpu::Buffer, offset: usize, bytes: &[u8]) -> Result<(), BackendError> {
+        for (index, chunk) in bytes.chunks(UPLOAD_CHUNK).enumerate() {
+            if self.staged + chunk.len() > UPLOAD_CHUNK {
+                self.connection.drain(self.patience).await?;
+                self.staged = 0;
+            }
+            let (queue, at) = (&self.connection.queue, (offset + index * UPLOAD_CHUNK) as u64);
+            self.connection.create(chunk.len() as u64, |_| queue.write_buffer(buffer, at, chunk))?;
+            self.staged += chunk.len();
+        }
+        Ok(())
+    }
+}
