@@ -12,3 +12,8 @@ pub use smol::{Smol, smol};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+/// Compiles the example in the GPU's page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/gpu.md")]
+struct GpuPage;

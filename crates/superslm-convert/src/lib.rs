@@ -6,7 +6,7 @@
 //! ```no_run
 //! let summary = superslm_convert::Conversion::new("checkpoints/SmolLM2-360M-Instruct")
 //!     .context(4096)
-//!     .write("assets/npc.sslm")?;
+//!     .write("npc.sslm")?;
 //! println!("{} bytes", summary.bytes);
 //! # Ok::<(), superslm_convert::Error>(())
 //! ```

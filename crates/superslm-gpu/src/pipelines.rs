@@ -66,7 +66,11 @@ pub(crate) fn pipeline(
         layout,
         module,
         entry_point: Some(entry),
-        compilation_options: Default::default(),
+        // Some drivers have one invocation do all the clearing, which would take longer than a product does.
+        compilation_options: wgpu::PipelineCompilationOptions {
+            constants: &[],
+            zero_initialize_workgroup_memory: false,
+        },
         cache: None,
     })
 }

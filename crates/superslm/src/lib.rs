@@ -6,7 +6,7 @@
 //! Make a model file with the `superslm` command (crate `superslm-cli`):
 //!
 //! ```text
-//! superslm convert HuggingFaceTB/SmolLM2-360M-Instruct -o assets/npc.sslm
+//! superslm convert HuggingFaceTB/SmolLM2-360M-Instruct -o npc.sslm
 //! ```
 //!
 //! Then [`Model`] loads it, and each character is a [`Sequence`]:
@@ -14,7 +14,7 @@
 //! ```no_run
 //! use superslm::Model;
 //!
-//! let model = Model::builder().threads(2).open("assets/npc.sslm")?;
+//! let model = Model::builder().threads(2).open("npc.sslm")?;
 //! let mut mara = model.sequence().system("You are Mara, a smith.").build()?;
 //! mara.ask("Can you mend this sword?")?;
 //! println!("{}", mara.finish()?.text());

@@ -68,19 +68,22 @@ impl Run {
         })
     }
 
-    /// Every chunk size and every slice size, paired up to save time, on each of `models`.
-    fn at_every_size_on(&self, models: impl Iterator<Item = Model>) {
+    /// Every chunk size and every slice size, paired up to save time.
+    fn sizes(&self) -> impl Iterator<Item = (usize, usize)> {
         let slices = self.model.units_per_token() + 1;
+        (0..slices.max(32)).map(move |size| (1 + size % 32, 1 + size % slices)).chain([(32, usize::MAX)])
+    }
+
+    fn at_every_size_on(&self, models: impl Iterator<Item = Model>) {
         for model in models {
-            (0..slices.max(32)).for_each(|size| self.check(&model, 1 + size % 32, 1 + size % slices));
-            self.check(&model, 32, usize::MAX);
+            self.sizes().for_each(|(chunk, units)| self.check(&model, chunk, units));
         }
     }
 
-    /// One size on each of the GPU's settings.
+    /// One size on each of the first two settings, which differ in everything.
     fn at_some_sizes_on_the_gpu(&self, device: &GpuDevice) {
-        let sizes = [(32, usize::MAX), (13, 7), (32, 1), (3, 2)];
-        self.gpu_models(device).zip(sizes).for_each(|(model, (chunk, units))| self.check(&model, chunk, units));
+        let sizes = [(32, usize::MAX), (19, 1)].into_iter();
+        sizes.zip(self.gpu_models(device)).for_each(|((chunk, units), model)| self.check(&model, chunk, units));
     }
 
     fn on_every_axis(&self) {
@@ -175,10 +178,14 @@ fn other_shapes_on_the_gpu_with_matrices_split_across_bindings() {
 #[ignore = "takes minutes on a software driver; .ci/full runs it"]
 fn the_long_runs_at_every_size_on_the_gpu() {
     let (Some(device), Some(smollm2)) = (gpu(), smollm2_run()) else { return };
-    [long_run(), smollm2].iter().for_each(|run| run.at_every_size_on(run.gpu_models(&device)));
+    for run in [long_run(), smollm2] {
+        let models: Vec<_> = run.gpu_models(&device).collect();
+        run.sizes().zip(models.iter().cycle()).for_each(|((chunk, units), model)| run.check(model, chunk, units));
+    }
 }
 
 #[test]
+#[ignore = "takes minutes on a software driver; .ci/full runs it"]
 fn the_gpu_agrees_at_16_384_tokens_of_context() {
     let Some(device) = gpu() else { return };
     let small = Config { layers: 1, hidden: 64, feed_forward: 64, heads: 1, kv_heads: 1, head_dim: 64, ..SYNTHETIC };

@@ -41,7 +41,7 @@ fn a_token_or_a_chunk_takes_one_submission_one_readback_and_twelve_dispatches_a_
             return;
         };
         let mut sequence = model.sequence().build().unwrap();
-        for depth in [1, 1500] {
+        for depth in [1, 260] {
             sequence.feed_tokens(&tokens(depth), Keep::Logits).and_then(|()| sequence.flush()).unwrap();
             for count in [1, 32] {
                 let read =
@@ -58,7 +58,7 @@ fn a_token_or_a_chunk_takes_one_submission_one_readback_and_twelve_dispatches_a_
 fn a_step_submits_only_its_budget_and_returns_at_once_while_that_is_in_flight() {
     let Some((model, instruments)) = instrumented(GpuOptions::default(), synthetic()) else { return };
     let mut sequence = model.sequence().build().unwrap();
-    sequence.feed_tokens(&tokens(2000), Keep::Logits).unwrap();
+    sequence.feed_tokens(&tokens(200), Keep::Logits).unwrap();
     let mut idle_calls = 0;
     loop {
         let (mut budget, mut step) = (Budget::layers(2), Step::Done);

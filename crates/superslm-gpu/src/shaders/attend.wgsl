@@ -70,7 +70,7 @@ fn store_sums(at: u32, quarter: u32, sums: Ints) {
 // which is cheaper than another dispatch.
 @compute @workgroup_size(THREADS)
 fn mix_values(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-    thread = local;
+    begin(local);
     let head = group.x;
     let kv_head = head / (HEADS / KV_HEADS);
     let row = batch_row(group.z);

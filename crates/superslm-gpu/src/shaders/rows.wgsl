@@ -71,7 +71,7 @@ fn normalise_row(row: Row) -> Normalised {
 // The host sends each token's row of the table: its scale, its exponent and its codes.
 @compute @workgroup_size(THREADS)
 fn embed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-    thread = local;
+    begin(local);
     let row = batch_row(group.x);
     let at = params.list_at + group.x * (2u + HIDDEN / 4u);
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
@@ -88,7 +88,7 @@ fn embed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
 
 @compute @workgroup_size(THREADS)
 fn normalise(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-    thread = local;
+    begin(local);
     let row = batch_row(group.x);
     let normalised = normalise_row(row);
     quantise_row(row, HIDDEN / 4u, normalised.own_peak, normalised.unit, select(NARROW_LEVELS, HEAD_LEVELS, params.wide != 0u));
@@ -96,7 +96,7 @@ fn normalise(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_
 
 @compute @workgroup_size(THREADS)
 fn hidden(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-    thread = local;
+    begin(local);
     let row = batch_row(group.x);
     let unit = normalise_row(row).unit;
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
@@ -109,7 +109,7 @@ fn hidden(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_ind
 
 @compute @workgroup_size(THREADS)
 fn gate(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-    thread = local;
+    begin(local);
     let row = batch_row(group.x);
     let count = FEED_FORWARD / 4u;
     let up = row.values + PROJECTED + count;
@@ -133,7 +133,7 @@ fn gate(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 // Joins the splits of attention's weighted sums, and divides by the softmax's denominator.
 @compute @workgroup_size(THREADS)
 fn join(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-    thread = local;
+    begin(local);
     let row = batch_row(group.x);
     let count = HEADS * HEAD_DIM / 4u;
     let excess = bits(row.position / 512u);

@@ -4,7 +4,7 @@
 
 @compute @workgroup_size(THREADS)
 fn store(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-    thread = local;
+    begin(local);
     let head = group.x;
     let row = batch_row(group.y);
     let is_query = head < HEADS;

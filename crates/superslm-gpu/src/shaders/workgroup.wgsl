@@ -1,9 +1,17 @@
 // What the THREADS invocations of a workgroup do together. Every one of them must make each call.
 
 var<private> thread: u32;
-// Each reduction in a kernel has a slot of its own, so that none needs clearing.
+// Each reduction in a kernel has a slot of its own, so that they are cleared only once.
 var<workgroup> reductions: array<atomic<u32>, 5>;
 var<workgroup> exchange: array<Ints, THREADS>;
+
+fn begin(local: u32) {
+    thread = local;
+    if local < 5u {
+        atomicStore(&reductions[local], 0u);
+    }
+    workgroupBarrier();
+}
 
 fn all_max(slot: u32, value: u32) -> u32 {
     let largest = subgroup_max(value);

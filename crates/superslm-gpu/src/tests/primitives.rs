@@ -132,7 +132,8 @@ fn rounding_and_clamping() {
     bench.agrees("return shift(Ints(a), b);", shifts, |[a, b, ..]| [fixed::shift(a, b); 4]);
     let products =
         || cases().flat_map(|[a, b, c, _]| [1, 31, 32, 33, 62, 1 + c.rem_euclid(62)].map(|count| [a, b, count, 0]));
-    let fitting = products().filter(|&[a, b, count, _]| ((i64::from(a) * i64::from(b)) >> count).abs() < i32::MAX.into());
+    let fitting =
+        products().filter(|&[a, b, count, _]| ((i64::from(a) * i64::from(b)) >> count).abs() < i32::MAX.into());
     bench.agrees("return mul_shift(Ints(a), Ints(b), u32(c));", fitting, |[a, b, c, _]| {
         [fixed::mul_shift(a, b, c as u32); 4]
     });
