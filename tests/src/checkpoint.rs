@@ -104,7 +104,12 @@ fn tokenizer() -> Value {
     let printable = |byte: &u32| matches!(byte, 0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff);
     let letters = (0..256).filter(printable).chain(256..324).map(|code| char::from_u32(code).unwrap().to_string());
     let vocab: Map<_, _> = letters.chain(["th".into(), "the".into()]).zip((0..).map(Value::from)).collect();
-    let added = |id: u32, content: &str| json!({"id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false});
+    let added = |id: u32, content: &str| {
+        json!({
+            "id": id, "content": content, "special": true,
+            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+        })
+    };
     json!({
         "added_tokens": [added(258, "<s>"), added(259, "</s>")],
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true},

@@ -79,7 +79,9 @@ fn run_gives_the_librarys_reply_under_any_engine_options() {
     {
         assert_eq!(desk.stdout(&[&run, options].concat()), format!("{}\n", reply.text()));
     }
-    let expected = json!({"text": reply.text(), "tokens": reply.tokens(), "prompt_tokens": reply.prompt_tokens(), "finish": "token_limit"});
+    let expected = json!({
+        "text": reply.text(), "tokens": reply.tokens(), "prompt_tokens": reply.prompt_tokens(), "finish": "token_limit",
+    });
     assert_eq!(desk.json(&[&run[..], &["--json"]].concat()), expected);
     assert_eq!(
         desk.json(&["run", "m.sslm", "A", "--raw", "--max-tokens", "0", "--json"])["prompt_tokens"],

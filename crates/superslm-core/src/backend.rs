@@ -101,7 +101,7 @@ pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
 pub enum Logits<'a> {
     /// Whole blocks of [`table_rows`](superslm_format::Config::table_rows). A row's result is the whole vocabulary.
     Range(Range<usize>),
-    /// These tokens, no more than the vocabulary has or than 65,535. A row's result is one logit for each, in their order.
+    /// These tokens: no more than the vocabulary has, or than 65,535. A row's result is one logit for each.
     Tokens(&'a [u32]),
 }
 

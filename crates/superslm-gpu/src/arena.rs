@@ -99,7 +99,10 @@ impl Arena {
                 return Ok(Row { slot, host: None, crossing: false });
             }
             let (old, most) = (self.rows.capacity, (BINDING_BYTES / self.fixed.layout.row_bytes(1)[0]) as usize);
-            let grown = self.fixed.rows(connection, (2 * old).min(most).max(old + 1))?;
+            if old >= most {
+                return Err(BackendError::OutOfVideoMemory(self.fixed.layout.row_bytes(old + 1)[0]));
+            }
+            let grown = self.fixed.rows(connection, most.min(2 * old))?;
             lock(&self.free_rows).extend((old as u32..grown.capacity as u32).rev());
             // If they have grown twice with no submission between, the contents are still in the first buffers.
             self.outgrown.get_or_insert(std::mem::replace(&mut self.rows, grown));

@@ -6,12 +6,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use superslm_core::{BackendError, Patience, without_waiting};
 use wgpu::{BufferUsages, ErrorFilter};
 
 use crate::ticket::Ticket;
-use crate::{GpuDevice, Instruments, device};
+use crate::{GpuApi, GpuDevice, Instruments, device};
+
+/// The time between polls, where the driver's own wait cannot be used.
+const NAP: Duration = Duration::from_micros(200);
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -24,6 +28,8 @@ pub(crate) struct Connection {
     pub(crate) instruments: Arc<Instruments>,
     /// Why nothing that the device gives can be trusted any more.
     failure: Arc<OnceLock<String>>,
+    /// OpenGL's wait holds the context, which would stall a step on another thread.
+    waits_under_lock: bool,
 }
 
 /// A buffer that is counted while it lives.
@@ -39,10 +45,11 @@ impl Connection {
         subgroups: bool,
         instruments: Arc<Instruments>,
     ) -> Result<Self, BackendError> {
-        let wanted = if subgroups { wgpu::Features::SUBGROUP } else { wgpu::Features::empty() };
+        let features =
+            if subgroups && gpu.has_subgroups() { wgpu::Features::SUBGROUP } else { wgpu::Features::empty() };
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("superslm"),
-            required_features: wanted & gpu.adapter.features(),
+            required_features: features,
             required_limits: device::limits(),
             // The other hint reserves blocks of hundreds of megabytes, which the game needs more.
             memory_hints: wgpu::MemoryHints::MemoryUsage,
@@ -57,7 +64,7 @@ impl Connection {
         });
         // Without a handler, wgpu panics.
         device.on_uncaptured_error(Arc::new(move |error| _ = uncaptured.set(one_line(&error))));
-        Ok(Self { device, queue, instruments, failure })
+        Ok(Self { device, queue, instruments, failure, waits_under_lock: gpu.api() == GpuApi::Gl })
     }
 
     pub(crate) fn check(&self) -> Result<(), BackendError> {
@@ -91,12 +98,17 @@ impl Connection {
         let (limits, instruments) = (device::limits(), Arc::clone(&self.instruments));
         let is_bound = usage.contains(BufferUsages::STORAGE);
         let most = if is_bound { limits.max_storage_buffer_binding_size } else { limits.max_buffer_size };
-        let is_doomed = instruments.allocations.fetch_add(1, Relaxed) + 1 == instruments.fail_allocation.load(Relaxed);
-        if is_doomed || size > most {
-            return Err(BackendError::OutOfVideoMemory(size));
+        if size > most {
+            return Err(BackendError::GpuUnusable(format!("{size} bytes of {label} are past the limit of {most}")));
         }
+        let is_doomed = instruments.allocations.fetch_add(1, Relaxed) + 1 == instruments.fail_allocation.load(Relaxed);
         let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation: false };
-        let buffer = self.create(size, |device| device.create_buffer(&descriptor))?;
+        let attempt = || match is_doomed {
+            true => Err(BackendError::OutOfVideoMemory(size)),
+            false => self.create(size, |device| device.create_buffer(&descriptor)),
+        };
+        // What was dropped with work in flight is freed only by a poll.
+        let buffer = attempt().or_else(|_| self.maintain(wgpu::PollType::Poll).and_then(|()| attempt()))?;
         instruments.live_bytes.fetch_add(size, Relaxed);
         Ok(Allocation { buffer, instruments })
     }
@@ -155,7 +167,12 @@ impl Connection {
             if cfg!(target_family = "wasm") {
                 return Err(BackendError::WouldBlock);
             }
-            self.maintain(wgpu::PollType::Wait { submission_index: ticket.submission.get().cloned(), timeout: None })?;
+            if self.waits_under_lock {
+                std::thread::sleep(NAP);
+            } else {
+                let submission_index = ticket.submission.get().cloned();
+                self.maintain(wgpu::PollType::Wait { submission_index, timeout: None })?;
+            }
         }
         Ok(())
     }
@@ -172,12 +189,16 @@ impl Connection {
 
     fn maintain(&self, kind: wgpu::PollType) -> Result<(), BackendError> {
         self.check()?;
-        // wgpu panics if the driver reports the loss of the device during a poll.
-        match catch_unwind(AssertUnwindSafe(|| self.device.poll(kind))) {
-            Ok(Ok(_)) => self.check(),
-            Ok(Err(error)) => Err(self.fail(error)),
-            Err(_) => Err(self.fail("the driver stopped answering")),
+        match self.guarded(|| self.device.poll(kind))? {
+            Ok(_) | Err(wgpu::PollError::Timeout) => Ok(()),
+            Err(error) => Err(self.fail(error)),
         }
+    }
+
+    /// wgpu panics if a driver reports the loss of the device during a poll, or holds OpenGL's context too long.
+    pub(crate) fn guarded<T>(&self, call: impl FnOnce() -> T) -> Result<T, BackendError> {
+        let result = catch_unwind(AssertUnwindSafe(call)).map_err(|_| self.fail("the driver stopped answering"))?;
+        self.check().map(|()| result)
     }
 }
 

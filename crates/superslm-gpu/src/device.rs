@@ -39,7 +39,7 @@ impl GpuDevice {
 
     /// As [`list`](Self::list), for a browser too.
     pub async fn list_async() -> Vec<Self> {
-        let mut devices = Self::on(Backends::PRIMARY).await;
+        let mut devices = Self::on_primary_apis().await;
         devices.extend(Self::on(Backends::GL).await);
         devices.sort_by_key(Self::rank);
         devices
@@ -48,7 +48,7 @@ impl GpuDevice {
     /// The first of the list. OpenGL, which is slow to start, is left alone if another API has hardware.
     #[doc(hidden)]
     pub async fn best() -> Option<Self> {
-        let mut devices = Self::on(Backends::PRIMARY).await;
+        let mut devices = Self::on_primary_apis().await;
         if devices.iter().all(Self::is_software) {
             devices.extend(Self::on(Backends::GL).await);
         }
@@ -75,10 +75,27 @@ impl GpuDevice {
         self.info.device_type == DeviceType::Cpu
     }
 
+    /// Whether the kernels use subgroups on it. A browser would need a directive for them that naga refuses.
+    #[doc(hidden)]
+    pub fn has_subgroups(&self) -> bool {
+        cfg!(not(target_family = "wasm")) && self.adapter.features().contains(wgpu::Features::SUBGROUP)
+    }
+
+    async fn on_primary_apis() -> Vec<Self> {
+        let mut devices = Self::on(Backends::DX12).await;
+        devices.extend(Self::on(Backends::PRIMARY - Backends::DX12).await);
+        devices
+    }
+
     async fn on(backends: Backends) -> Vec<Self> {
         // No flags: in a debug build the default ones load validation layers, which print.
         let (flags, rest) = (wgpu::InstanceFlags::empty(), wgpu::InstanceDescriptor::new_without_display_handle());
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags, ..rest });
+        // Windows pages video memory rather than refuse it, which would slow the whole game. Vulkan gets no such
+        // threshold: it would cover each step's staging memory too, and a refusal of that loses the device.
+        let for_resource_creation = (backends == Backends::DX12).then_some(95);
+        let memory_budget_thresholds = wgpu::MemoryBudgetThresholds { for_resource_creation, ..Default::default() };
+        let instance =
+            wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags, memory_budget_thresholds, ..rest });
         let packed_dots =
             instance.wgsl_language_features().contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct);
         let usable = |adapter: wgpu::Adapter| {

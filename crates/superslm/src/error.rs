@@ -5,7 +5,7 @@ use superslm_core::BackendError;
 
 use crate::{FormatError, Kernel};
 
-/// What went wrong. Unless the GPU was lost, the object that returned it is as it was, or can carry on where it stopped.
+/// What went wrong. Unless the GPU was lost, the object that returned it is still usable, and has lost nothing.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

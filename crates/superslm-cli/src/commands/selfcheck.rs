@@ -44,7 +44,7 @@ pub(crate) fn execute(out: &mut impl Write) -> Result<()> {
         report.line("gpu: none found");
     }
     for device in devices {
-        report.line(&device);
+        report.line(format_args!("{device}, {} subgroups", if device.has_subgroups() { "with" } else { "without" }));
         let builder = Model::builder().backend(Backend::Device(device));
         let plain = GpuOptions { packed_dots: false, subgroups: false, ..GpuOptions::default() };
         report.check("whole", builder.clone(), WHOLE);

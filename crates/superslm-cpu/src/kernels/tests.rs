@@ -180,7 +180,11 @@ proptest! {
     }
 
     #[test]
-    fn softmax(dots in values(96, 128 * 4095 * 4095), steps in magnitudes(96), mantissa in 1 << 14..1 << 15, shift in 1..=62u32) {
+    fn softmax(
+        dots in values(96, 128 * 4095 * 4095),
+        steps in magnitudes(96),
+        (mantissa, shift) in (1 << 14..1 << 15, 1..=62u32),
+    ) {
         agree(|kernels| {
             changed(&dots, |scores| {
                 let clamps = kernels.score(scores, &steps, mantissa, shift);
@@ -200,9 +204,10 @@ proptest! {
     ) {
         let (pages, layout) = pages(count, head_dim, wide, &codes);
         let pages = HeadPages { pages: &pages, layout };
+        let fit = |query: &Vec<i32>| query[..head_dim].iter().map(|code| code / if wide { 1 } else { 32 }).collect();
+        let queries: Vec<Vec<i32>> = queries.iter().map(fit).collect();
         agree(|kernels| {
-            let narrowed = |query: &[i32]| query.iter().map(|code| if wide { *code } else { code / 32 }).collect::<Vec<_>>();
-            let buffers: Vec<_> = queries.iter().map(|query| input(kernels, &narrowed(&query[..head_dim]), wide)).collect();
+            let buffers: Vec<_> = queries.iter().map(|query| input(kernels, query, wide)).collect();
             let mut dots = vec![[0; PAGE]; queries.len() * count];
             kernels.key_dots(pages, &buffers.iter().map(CodeBuffer::codes).collect::<Vec<_>>(), &mut dots);
             dots

@@ -184,7 +184,6 @@ impl Pass<Gpu> for GpuPass<'_> {
     fn end(mut self) -> Result<(), BackendError> {
         self.end_head_run();
         let Gpu { connection, pipelines, arena, .. } = self.gpu;
-        self.recording.submit(connection, pipelines, &mut lock(arena));
-        connection.check()
+        connection.guarded(|| self.recording.submit(connection, pipelines, &mut lock(arena)))
     }
 }

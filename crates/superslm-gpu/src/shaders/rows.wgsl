@@ -81,7 +81,8 @@ fn embed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
     let factor = Ints(i32(tables[at] << 15u));
     let count = shift_for(bitcast<i32>(tables[at + 1u]) + RESIDUAL_POINT - 18);
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
-        row_values[row.values + RESIDUAL + index] = mul_shift_clamped(row_values[row.values + WORK + index], factor, count);
+        let four = row_values[row.values + WORK + index];
+        row_values[row.values + RESIDUAL + index] = mul_shift_clamped(four, factor, count);
     }
     report(row, SITE_EMBEDDING);
 }
@@ -91,7 +92,8 @@ fn normalise(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_
     begin(local);
     let row = batch_row(group.x);
     let normalised = normalise_row(row);
-    quantise_row(row, HIDDEN / 4u, normalised.own_peak, normalised.unit, select(NARROW_LEVELS, HEAD_LEVELS, params.wide != 0u));
+    let levels = select(NARROW_LEVELS, HEAD_LEVELS, params.wide != 0u);
+    quantise_row(row, HIDDEN / 4u, normalised.own_peak, normalised.unit, levels);
 }
 
 @compute @workgroup_size(THREADS)

@@ -16,7 +16,8 @@ fn store(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
         let lift = 30 - bits(all_max(0u, peak(four)));
         four = shift(four, lift);
         let squares = all_sum(1u, u32(sum(mul_shift(four, four, square_shift(HEAD_DIM)))));
-        unit = norm_unit(squares, HEAD_DIM, 16, lift, select(params.key_gains_exponent, params.gains_exponent, is_query));
+        let gains_exponent = select(params.key_gains_exponent, params.gains_exponent, is_query);
+        unit = norm_unit(squares, HEAD_DIM, 16, lift, gains_exponent);
         four = mul_shift(four, constants[select(params.key_gains_at, params.gains_at, is_query) + thread], 30u);
     }
     exchange[thread] = four;

@@ -9,8 +9,8 @@ use crate::error::{in_range, reserve};
 use crate::text::Piece;
 use crate::{Budget, Error};
 
-/// The most values that one feed may ask for: 1 GiB of them.
-const MAX_RESULTS: usize = 1 << 28;
+/// The most values that one feed may ask for, on any backend: they fit a GPU's largest buffer.
+const MAX_RESULTS: usize = 60_000_000;
 
 /// What to keep of tokens that are [fed](Sequence::feed) to a sequence, beyond their K/V.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Keep {
     Nothing,
     /// The logits after the last token.
     Logits,
-    /// The logits after each token, 2^28 values at most.
+    /// The logits after each token, 60 million values at most; feed a longer text in parts.
     AllLogits,
     /// The final hidden state of the last token, after the last norm.
     Hidden,

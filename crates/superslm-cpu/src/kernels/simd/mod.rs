@@ -64,7 +64,8 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
 
     /// Four weights a lane, each plus 128 to make it unsigned.
     fn load_quads(self, from: &[i8; 64]) -> Self::Vector;
-    /// A bit for each word of codes that [`dot_quads`](Self::dot_quads) might not multiply exactly. Half of any word is fine.
+    /// A bit for each word of codes that [`dot_quads`](Self::dot_quads) might not multiply exactly.
+    /// Half of any word is fine.
     fn oversized(self, words: Self::Vector) -> u16;
     /// Adds to each lane its four weights times the four codes of `input`.
     fn dot_quads(self, sums: Self::Vector, quads: Self::Vector, input: i32) -> Self::Vector;
