@@ -93,7 +93,7 @@ pub enum Error {
         available: usize,
     },
     /// There is no token to continue from, or to give results for.
-    #[error("the prompt is empty: without a chat template, the model needs at least one token")]
+    #[error("the prompt is empty: the model needs at least one token to go on from")]
     EmptyPrompt,
     /// The model has no chat template, so it only continues raw text.
     #[error("the model has no chat template: use an instruct model, or a raw request")]

@@ -184,6 +184,13 @@ fn a_base_model_takes_raw_text_only_and_never_emits_padding() {
 }
 
 #[test]
+fn an_empty_turn_in_a_template_that_adds_nothing_is_refused() {
+    let bare = "{% for message in messages %}{{ message.content }}{% endfor %}";
+    let model = model(&changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = bare.into()));
+    assert!(matches!(model.sequence().build().unwrap().ask(""), Err(Error::EmptyPrompt)));
+}
+
+#[test]
 fn the_context_can_be_chosen_and_progress_is_reported() {
     let folder = Checkpoint::default().folder();
     let output = folder.path().join("out.sslm");

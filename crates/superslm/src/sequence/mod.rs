@@ -81,12 +81,14 @@ impl Sequence {
         self.check_not_busy()?;
         let file = self.model.file();
         let prompt = if request.raw {
-            let prompt = self.encode_next(false, &[Piece::Plain(&request.text)])?;
-            if prompt.is_empty() { Err(Error::EmptyPrompt) } else { Ok(prompt) }
+            self.encode_next(false, &[Piece::Plain(&request.text)])
         } else {
             let frames = file.frames().ok_or(Error::NoChatTemplate)?;
             self.encode_next(true, &chat::turn(frames, self.reply_is_open, &request.text))
         }?;
+        if prompt.is_empty() {
+            return Err(Error::EmptyPrompt);
+        }
         let room = self.room_after(!request.raw, prompt.len() + 1)? + 1;
         self.reader.reserve(self.model.vocabulary_size())?;
         self.stream.restart(room.min(request.max_tokens), file.longest_token())?;
