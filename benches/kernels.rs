@@ -5,7 +5,7 @@ use std::sync::Arc;
 use criterion::{BenchmarkId, Criterion, Throughput};
 use superslm::Kernel;
 use superslm::plumbing::{SYNTHETIC, random_model};
-use superslm_core::{Backend, BackendError, Batch, Cursor, Goal, Logits, MAX_BATCH, PAGE, Pass, Segment};
+use superslm_core::{Backend, BackendError, Batch, Goal, Logits, MAX_BATCH, PAGE, Pass, Segment, operations};
 use superslm_cpu::{Cpu, CpuPass, Threads};
 use superslm_format::{Bytes, Config, ModelFile, Norm, Projection};
 
@@ -43,7 +43,7 @@ fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Oper
             let (tokens, rows, pages) = (&tokens[..count], &mut rows[..count], &mut pages[..]);
             let batch =
                 &mut [Segment { position: DEPTH, tokens, rows, pages, first_result: DEPTH, outbox: &mut outbox }];
-            Cursor::default().advance(&SHAPE, Goal::Kv, &mut pass, batch, &mut 1).unwrap();
+            operations(&SHAPE, Goal::Kv).try_for_each(|operation| operation.run(&mut pass, batch)).unwrap();
             prepare(&mut pass, batch).unwrap();
             group.throughput(Throughput::Elements((count * elements) as u64));
             group.bench_function(BenchmarkId::new(kernel.name(), count), |timer| {

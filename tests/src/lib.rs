@@ -13,6 +13,11 @@ pub use smol::{Smol, smol};
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
+/// Compiles the example in the cast's page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cast.md")]
+struct CastPage;
+
 /// Compiles the example in the GPU's page.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/gpu.md")]

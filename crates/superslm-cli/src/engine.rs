@@ -86,10 +86,14 @@ impl Engine {
         self.layers_per_step.map(NonZeroUsize::get)
     }
 
+    /// The budget of one call.
+    pub(crate) fn budget(&self) -> Budget {
+        self.units().map_or_else(Budget::unlimited, Budget::layers)
+    }
+
     /// Steps `sequence` until it has no work.
     pub(crate) fn flush(&self, sequence: &mut Sequence) -> Result<()> {
-        let budget = self.units().map_or_else(Budget::unlimited, Budget::layers);
-        while sequence.step(&mut budget.clone()).context("the model stopped")?.is_working() {
+        while sequence.step(&mut self.budget()).context("the model stopped")?.is_working() {
             sequence.wait()?;
         }
         Ok(())

@@ -4,15 +4,17 @@
 
 mod commands;
 mod engine;
+mod lines;
 mod output;
 mod progress;
 mod source;
+mod speech;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{bench, convert, devices, inspect, logits, run, selfcheck, tokenize, verify};
+use commands::{bench, chat, convert, devices, inspect, logits, run, selfcheck, tokenize, verify};
 
 /// Runs small language models in integers: the same tokens on every machine.
 ///
@@ -30,6 +32,8 @@ enum Command {
     Convert(convert::Convert),
     /// Streams one reply
     Run(run::Run),
+    /// Holds a conversation, one turn a line
+    Chat(chat::Chat),
     /// Reads a JSON string a line, and prints a JSON list of token ids a line
     Tokenize(tokenize::Tokenize),
     /// Writes every position's logits, as f32 [tokens, vocabulary]
@@ -51,6 +55,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Convert(command) => command.execute(out),
         Command::Run(command) => command.execute(out),
+        Command::Chat(command) => command.execute(out),
         Command::Tokenize(command) => command.execute(out),
         Command::Logits(command) => command.execute(),
         Command::Inspect(command) => command.execute(out),

@@ -92,6 +92,29 @@ fn run_gives_the_librarys_reply_under_any_engine_options() {
 }
 
 #[test]
+fn run_stops_at_a_stop_string() {
+    let (desk, run) = (Desk::new(), ["run", "m.sslm", "Hi", "--max-tokens", "30", "--json"]);
+    let whole = desk.json(&run)["text"].as_str().unwrap().to_owned();
+    let stop = whole.matches(|letter: char| letter.is_ascii_lowercase()).next_back().unwrap();
+    let stopped = desk.json(&[&run[..], &["--stop", "never said", "--stop", stop]].concat());
+    assert_eq!((&stopped["text"], &stopped["finish"]), (&json!(whole.split(stop).next()), &json!("stop")));
+}
+
+#[test]
+fn chat_takes_a_turn_a_line_and_goes_on_when_it_is_full() {
+    let (desk, lines) = (Desk::new(), ["Hi", "Who are you?", "Why?", "Bye"]);
+    let mut sequence = Model::load(synthetic()).unwrap().sequence().system("Mara").tokens(70).build().unwrap();
+    let replies =
+        lines.map(|line| sequence.ask(Request::new(line).max_tokens(4)).and_then(|()| sequence.finish()).unwrap());
+    assert!(sequence.history().len() < lines.len());
+    let chat = ["chat", "m.sslm", "--system", "Mara", "--tokens", "70", "--max-tokens", "4"];
+    let output = desk.run(&chat, &format!("\u{feff}{}", lines.join("\r\n\r\n")));
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), replies.map(|reply| format!("{}\n", reply.text())).concat());
+    let output = desk.run(&chat, &"1".repeat(99));
+    assert!(output.status.code() == Some(1) && output.stderr.starts_with(b"error: line 1: the prompt is too long"));
+}
+
+#[test]
 fn run_and_logits_give_the_same_bytes_on_the_gpu() {
     let (Some(device), Some(smol)) = (superslm_tests::gpu(), superslm_tests::smol()) else { return };
     let desk = Desk::new();
@@ -205,6 +228,9 @@ fn inspect_selfcheck_and_bench_report() {
         "--json",
     ]);
     assert!(figures["prefill_tps"].is_null() && figures["decode_tps"].as_f64().unwrap() > 0.0);
+    let figures = desk.json(&["bench", "m.sslm", "--prefill", "40", "--decode", "2", "--frame-ms", "0.5", "--json"]);
+    let [p99, longest] = ["call_p99_ms", "call_max_ms"].map(|name| figures[name].as_f64().unwrap());
+    assert!(0.0 < p99 && p99 <= longest);
 }
 
 #[test]
@@ -220,7 +246,10 @@ fn each_failure_is_one_clear_message() {
     desk.fails(&["run", "./nowhere", "Hi"], "there is no file or folder");
     desk.fails(&["run", "someone/something", "Hi"], "Hugging Face cannot be reached");
     desk.fails(&["run", "m.sslm", "", "--raw"], "the prompt is empty");
-    desk.fails(&["run", "m.sslm", &"1".repeat(2048), "--raw"], "it needs 2049 tokens, and the model's context is 2048");
+    desk.fails(
+        &["run", "m.sslm", &"1".repeat(2048), "--raw"],
+        "it needs 2049 tokens, and the sequence has room for 2048",
+    );
     desk.fails(&["run", "m.sslm", "Hi", "--system", &"1".repeat(2048)], "the prompt is too long");
     desk.fails(&["run", gpt2.path().to_str().unwrap(), "Hi"], "the architecture \"gpt2\" is not supported");
     desk.fails(&["run", "cut.sslm", "Hi"], "cut.sslm: the file is truncated, at 100000 of");
@@ -238,6 +267,9 @@ fn each_failure_is_one_clear_message() {
         &["run", "m.sslm", "Hi", "--threads", "0"],
         &["run", "m.sslm", "Hi", "--kernel", "mmx"],
         &["bench"],
+        &["bench", "m.sslm", "--frame-ms", "0"],
+        &["bench", "m.sslm", "--frame-ms", "NaN"],
+        &["run", "m.sslm", "Hi", "--stop", ""],
         &[],
     ] {
         assert_eq!(desk.run(usage, "").status.code(), Some(2));

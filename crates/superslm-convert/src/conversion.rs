@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use superslm::Saturation;
-use superslm_format::{Tag, VocabularyTables, Writer};
+use superslm_format::{Kind, Tag, VocabularyTables, Writer};
 
 use crate::architecture::Architecture;
 use crate::probe::{self, Draft};
@@ -67,7 +67,7 @@ impl<'a> Conversion<'a> {
         config.tied_head = weights::head_is_tied(&tensors, &config)?;
 
         let (file, path) = partial::create(output).map_err(failed)?.into_parts();
-        let mut writer = Writer::new(file, config.most_sections()).map_err(failed)?;
+        let mut writer = Writer::new(file, Kind::Model, config.most_sections()).map_err(failed)?;
         writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
         writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
         if let Some(frames) = chat.frames {

@@ -85,6 +85,6 @@ fn saturation(model: &Model) -> Result<Saturation, Error> {
         Err(superslm::Error::NoChatTemplate | superslm::Error::TooLong { .. }) => {}
         asked => asked.and_then(|()| chat.flush())?,
     }
-    chat.saturation().iter().for_each(|(site, count)| clamps.record(site, count));
+    clamps.absorb(&chat.saturation());
     Ok(clamps)
 }

@@ -2,15 +2,18 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use superslm_format::{ModelFile, Norm, Projection};
 
-use crate::Saturation;
+use crate::{Operation, Saturation};
 
 /// Positions in a page of K/V.
 pub const PAGE: usize = 16;
 /// The most rows in a batch.
 pub const MAX_BATCH: usize = 32;
+/// The most positions in one export: with the most layers, a GPU then still has room for its dispatches.
+pub const MAX_EXPORT: usize = 8 * PAGE;
 
 /// Why a backend could not do what was asked. Unless the device is lost, the operation can be repeated.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,6 +51,11 @@ pub trait Backend: Debug + Send + Sync + Sized + 'static {
     /// The model.
     fn file(&self) -> &ModelFile;
 
+    /// Whether `operation` is only recorded by a pass, and done after its end.
+    fn defers(&self, _operation: &Operation) -> bool {
+        false
+    }
+
     /// The most tokens in one pool of pages.
     fn most_pool_tokens(&self) -> usize {
         usize::MAX
@@ -58,6 +66,23 @@ pub trait Backend: Debug + Send + Sync + Sized + 'static {
 
     /// Allocates pages that one page table may mix: at least one, and no more than hold the most tokens.
     fn new_pool(&self, pages: usize) -> Result<Vec<Self::Page>, BackendError>;
+
+    /// Has the operating system supply a new page's memory now, and not when a step first writes it.
+    fn touch_page(&self, _page: &mut Self::Page) {}
+
+    /// Copies a page, of any pool. That comes after every pass that has ended, and before all others.
+    fn copy_page(&self, from: &Self::Page, to: &mut Self::Page) -> Result<(), BackendError>;
+
+    /// Fills a page's first positions from [canonical](crate::kv) `words`, in the same order of events as a copy.
+    fn import_page(&self, words: &[i32], to: &mut Self::Page) -> Result<(), BackendError>;
+
+    /// Sets the saturation counts to zero, before the next operation that has this outbox.
+    fn clear_counts(&self, outbox: &mut Self::Outbox);
+
+    /// The device's time for the pass that [started the stopwatch](Pass::start_stopwatch), once that is done.
+    fn read_stopwatch(&self) -> Option<Duration> {
+        None
+    }
 
     /// Makes room for `values` results. Every outbox needs this once. Earlier results may be lost; counts stay.
     fn reserve(&self, outbox: &mut Self::Outbox, values: usize) -> Result<(), BackendError>;
@@ -93,6 +118,19 @@ pub struct Segment<'a, B: Backend> {
     pub outbox: &'a mut B::Outbox,
 }
 
+impl<B: Backend> Segment<'_, B> {
+    /// How many of the first rows have no results.
+    pub fn rows_without_results(&self) -> usize {
+        self.first_result.saturating_sub(self.position).min(self.rows.len())
+    }
+
+    /// The places in the outbox of the other rows' results.
+    pub fn result_slots(&self) -> Range<usize> {
+        let first = self.position.saturating_sub(self.first_result);
+        first..first + self.rows.len() - self.rows_without_results()
+    }
+}
+
 /// Segments of different sequences, with [`MAX_BATCH`] rows at most between them.
 pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
 
@@ -110,7 +148,7 @@ pub enum Logits<'a> {
 pub struct Delivery<'a> {
     /// At least as many results as were reserved.
     pub values: &'a [i32],
-    /// Every clamp so far.
+    /// Every clamp since the counts were cleared.
     pub saturation: &'a Saturation,
 }
 
@@ -150,12 +188,11 @@ pub trait Pass<B: Backend> {
     /// Sends the final hidden state to the outbox, for the rows with results.
     fn hidden(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Sends one layer's K/V at the first `positions` to the outbox, in canonical order, four bytes a value.
+    /// Sends the K/V of up to [`MAX_EXPORT`] `positions` to the outbox, in [canonical order](crate::kv).
     fn export(
         &mut self,
-        layer: usize,
         pages: &[Arc<B::Page>],
-        positions: usize,
+        positions: Range<usize>,
         outbox: &mut B::Outbox,
     ) -> Result<(), BackendError>;
 
@@ -164,6 +201,11 @@ pub trait Pass<B: Backend> {
 
     /// Whether the step must end before the next operation: it has no more room, or that needs this step's results.
     fn must_pause(&self) -> bool {
+        false
+    }
+
+    /// Has what was recorded timed, and says whether it will be. One pass is timed at a time.
+    fn start_stopwatch(&mut self) -> bool {
         false
     }
 

@@ -3,7 +3,8 @@ use std::ops::Range;
 
 use superslm_format::{BLOCK, Config, Norm, Projection};
 
-use crate::{Backend, BackendError, Batch, Logits, Pass};
+use crate::fixed::ACTIVATION_POINT;
+use crate::{Backend, BackendError, Batch, Logits, Pass, Site};
 
 /// What a batch is read for, beyond its K/V.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,11 +17,13 @@ pub enum Goal {
     Hidden,
 }
 
+/// One call of a [`Pass`], whose methods say what each does. A number is a layer, and a range is of outputs.
 #[derive(Debug, Clone)]
-enum Operation {
+#[expect(missing_docs, reason = "each is the method of its name")]
+pub enum Operation {
     Embed,
     Normalise(Norm),
-    Project(usize, Projection),
+    Project(usize, Projection, Range<usize>),
     Attend(usize),
     Gate,
     Head(Range<usize>),
@@ -28,19 +31,20 @@ enum Operation {
 }
 
 /// The forward pass.
-fn operations(config: &Config, goal: Goal) -> impl Iterator<Item = Operation> {
+pub fn operations(config: &Config, goal: Goal) -> impl Iterator<Item = Operation> {
     use Operation::*;
 
     let layers = (0..config.layers).flat_map(|layer| {
+        let project = |projection| Project(layer, projection, 0..config.shape(projection).0);
         [
             Normalise(Norm::Attention(layer)),
-            Project(layer, Projection::Qkv),
+            project(Projection::Qkv),
             Attend(layer),
-            Project(layer, Projection::Output),
+            project(Projection::Output),
             Normalise(Norm::FeedForward(layer)),
-            Project(layer, Projection::GateUp),
+            project(Projection::GateUp),
             Gate,
-            Project(layer, Projection::Down),
+            project(Projection::Down),
         ]
     });
     let logits =
@@ -56,61 +60,42 @@ fn head_slices(config: &Config) -> impl Iterator<Item = Range<usize>> {
     (0..rows).step_by(width).map(move |start| start..rows.min(start + width))
 }
 
-impl Operation {
-    fn ends_a_unit(&self) -> bool {
-        matches!(self, Self::Project(_, Projection::Down) | Self::Head(_) | Self::Hidden)
-    }
-
-    fn run<B: Backend>(
-        self,
-        config: &Config,
-        pass: &mut impl Pass<B>,
-        batch: Batch<'_, '_, B>,
-    ) -> Result<(), BackendError> {
-        match self {
-            Self::Embed => pass.embed(batch),
-            Self::Normalise(norm) => pass.normalise(norm, batch),
-            Self::Project(layer, projection) => pass.project(layer, projection, 0..config.shape(projection).0, batch),
-            Self::Attend(layer) => pass.attend(layer, batch),
-            Self::Gate => pass.gate(batch),
-            Self::Head(slice) => pass.head(Logits::Range(slice), batch),
-            Self::Hidden => pass.hidden(batch),
-        }
-    }
-}
-
 /// The layer units that a batch costs.
 pub fn units(config: &Config, goal: Goal) -> usize {
     operations(config, goal).filter(Operation::ends_a_unit).count()
 }
 
-/// How far some rows have come through the forward pass.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cursor {
-    operations_done: usize,
+/// Where a projection's clamps are counted, and the binary point of its result.
+pub fn projection_result(config: &Config, projection: Projection) -> (Site, i32) {
+    match projection {
+        Projection::Qkv => (Site::Qkv, ACTIVATION_POINT),
+        Projection::Output => (Site::AttentionResidual, config.residual_point as i32),
+        Projection::GateUp => (Site::GateUp, ACTIVATION_POINT),
+        Projection::Down => (Site::FeedForwardResidual, config.residual_point as i32),
+    }
 }
 
-impl Cursor {
-    /// Takes `batch` onwards, drawing down `units`, and says whether it reached the end.
-    ///
-    /// After an error the cursor stands at the operation that failed.
-    pub fn advance<B: Backend>(
-        &mut self,
-        config: &Config,
-        goal: Goal,
-        pass: &mut impl Pass<B>,
-        batch: Batch<'_, '_, B>,
-        units: &mut u64,
-    ) -> Result<bool, BackendError> {
-        for operation in operations(config, goal).skip(self.operations_done) {
-            if *units == 0 || pass.must_pause() {
-                return Ok(false);
-            }
-            let cost = u64::from(operation.ends_a_unit());
-            operation.run(config, pass, batch)?;
-            self.operations_done += 1;
-            *units -= cost;
+impl Operation {
+    /// Whether this is the last operation of a layer, or a slice of the head.
+    pub fn ends_a_unit(&self) -> bool {
+        matches!(self, Self::Project(_, Projection::Down, _) | Self::Head(_) | Self::Hidden)
+    }
+
+    /// A product's outputs. They may be narrowed, by whole blocks, to run a part of it.
+    pub fn outputs(&mut self) -> Option<&mut Range<usize>> {
+        if let Self::Project(.., outputs) | Self::Head(outputs) = self { Some(outputs) } else { None }
+    }
+
+    /// Makes the call.
+    pub fn run<B: Backend>(self, pass: &mut impl Pass<B>, batch: Batch<'_, '_, B>) -> Result<(), BackendError> {
+        match self {
+            Self::Embed => pass.embed(batch),
+            Self::Normalise(norm) => pass.normalise(norm, batch),
+            Self::Project(layer, projection, outputs) => pass.project(layer, projection, outputs, batch),
+            Self::Attend(layer) => pass.attend(layer, batch),
+            Self::Gate => pass.gate(batch),
+            Self::Head(outputs) => pass.head(Logits::Range(outputs), batch),
+            Self::Hidden => pass.hidden(batch),
         }
-        Ok(true)
     }
 }

@@ -11,12 +11,15 @@ mod backend;
 pub mod curves;
 pub mod fixed;
 mod forward;
+pub mod kv;
+mod lock;
 mod patience;
 mod saturation;
 mod scale;
 
-pub use backend::{Backend, BackendError, Batch, Delivery, Logits, MAX_BATCH, PAGE, Pass, Segment};
-pub use forward::{Cursor, Goal, units};
+pub use backend::{Backend, BackendError, Batch, Delivery, Logits, MAX_BATCH, MAX_EXPORT, PAGE, Pass, Segment};
+pub use forward::{Goal, Operation, operations, projection_result, units};
+pub use lock::lock;
 pub use patience::{Patience, without_waiting};
 pub use saturation::{Saturation, Site};
 pub use scale::{Levels, Scale};

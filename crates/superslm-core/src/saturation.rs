@@ -56,7 +56,7 @@ impl Saturation {
 
     /// The count at all sites together.
     pub fn total(&self) -> u64 {
-        self.0.iter().sum()
+        self.0.iter().fold(0, |total, &count| total.saturating_add(count))
     }
 
     /// Every site with its count, in the order of the forward pass.
@@ -66,7 +66,12 @@ impl Saturation {
 
     #[doc(hidden)]
     pub fn record(&mut self, site: Site, clamps: u64) {
-        self.0[site as usize] += clamps;
+        self.0[site as usize] = self.0[site as usize].saturating_add(clamps);
+    }
+
+    #[doc(hidden)]
+    pub fn absorb(&mut self, other: &Self) {
+        other.iter().for_each(|(site, clamps)| self.record(site, clamps));
     }
 }
 

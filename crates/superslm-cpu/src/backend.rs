@@ -3,14 +3,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
-use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, PAGE, Pass, Saturation};
+use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, PAGE, Pass, Saturation, kv, lock};
 use superslm_format::{ModelFile, Norm, Projection};
 
 use crate::aligned::Aligned;
 use crate::kernels::Kernels;
 use crate::page::HeadLayout;
 use crate::parallel::Crew;
-use crate::workspace::{Workspace, lock};
+use crate::workspace::Workspace;
 use crate::{Kernel, MAX_THREADS, Page, Row, Threads, ops};
 
 /// The CPU backend. It uses the weights in place.
@@ -31,6 +31,11 @@ pub struct Outbox {
 }
 
 impl Outbox {
+    /// Sets its saturation counts to zero.
+    pub fn clear_counts(&mut self) {
+        self.saturation = Saturation::default();
+    }
+
     /// What it holds.
     pub fn delivery(&self) -> Delivery<'_> {
         Delivery { values: &self.values, saturation: &self.saturation }
@@ -68,6 +73,28 @@ impl Backend for Cpu {
 
     fn new_pool(&self, pages: usize) -> Result<Vec<Page>, BackendError> {
         (0..pages).map(|_| Page::new(self.file.config())).collect()
+    }
+
+    fn touch_page(&self, page: &mut Page) {
+        page.touch();
+    }
+
+    fn copy_page(&self, from: &Page, to: &mut Page) -> Result<(), BackendError> {
+        to.copy_from(from);
+        Ok(())
+    }
+
+    fn import_page(&self, words: &[i32], to: &mut Page) -> Result<(), BackendError> {
+        let config = self.file.config();
+        for layer in 0..config.layers {
+            let first = HeadLayout::first(config, layer);
+            kv::entries(config, layer, words).for_each(|(slot, head, entry)| to.store(first.after(head), slot, entry));
+        }
+        Ok(())
+    }
+
+    fn clear_counts(&self, outbox: &mut Outbox) {
+        outbox.clear_counts();
     }
 
     fn reserve(&self, outbox: &mut Outbox, values: usize) -> Result<(), BackendError> {
@@ -135,17 +162,19 @@ impl Pass<Cpu> for CpuPass<'_> {
 
     fn export(
         &mut self,
-        layer: usize,
         pages: &[Arc<Page>],
-        positions: usize,
+        positions: Range<usize>,
         outbox: &mut Outbox,
     ) -> Result<(), BackendError> {
         let config = self.file.config();
-        let first = HeadLayout::first(config, layer);
-        let words = &mut outbox.values[..positions * config.kv_heads * first.entry_words()];
-        for (index, entry) in words.chunks_exact_mut(first.entry_words()).enumerate() {
-            let (position, head) = (index / config.kv_heads, index % config.kv_heads);
-            pages[position / PAGE].export(first.after(head), position % PAGE, entry);
+        let stride = kv::position_words(config);
+        for layer in 0..config.layers {
+            let (first, range) = (HeadLayout::first(config, layer), kv::layer_words(config, layer));
+            for (position, words) in positions.clone().zip(outbox.values.chunks_exact_mut(stride)) {
+                for (head, entry) in words[range.clone()].chunks_exact_mut(first.entry_words()).enumerate() {
+                    pages[position / PAGE].export(first.after(head), position % PAGE, entry);
+                }
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use superslm_core::kv::{self, Entry};
 use superslm_core::{BackendError, PAGE};
 use superslm_format::{Config, PANEL};
 
@@ -38,15 +39,6 @@ pub(crate) struct HeadPages<'a> {
     pub(crate) layout: HeadLayout,
 }
 
-/// One head's key and value at one position, as packed codes.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Entry<'a> {
-    pub(crate) key_step: i32,
-    pub(crate) value_step: i32,
-    pub(crate) key: &'a [i32],
-    pub(crate) value: &'a [i32],
-}
-
 #[inline]
 pub(crate) fn value_index(slot: usize, element: usize) -> usize {
     element / PANEL * PANEL * PAGE + slot / 2 * 2 * PANEL + element % PANEL * 2 + slot % 2
@@ -54,8 +46,8 @@ pub(crate) fn value_index(slot: usize, element: usize) -> usize {
 
 impl HeadLayout {
     pub(crate) fn first(config: &Config, layer: usize) -> Self {
-        let earlier: usize = (0..layer).map(|layer| config.kv_heads * config.head_kv_bytes(layer)).sum();
-        Self { head_dim: config.head_dim, wide: config.has_wide_keys(layer), start: earlier / 4 * PAGE }
+        let start = kv::layer_words(config, layer).start * PAGE;
+        Self { head_dim: config.head_dim, wide: config.has_wide_keys(layer), start }
     }
 
     /// The head that lies `count` heads after this one.
@@ -82,7 +74,16 @@ impl HeadLayout {
 
 impl Page {
     pub(crate) fn new(config: &Config) -> Result<Self, BackendError> {
-        Aligned::new(config.token_kv_bytes() / 4 * PAGE).map(Self)
+        Aligned::new(kv::position_words(config) * PAGE).map(Self)
+    }
+
+    pub(crate) fn touch(&mut self) {
+        // Hidden from the optimiser, which knows that these are zero already.
+        std::hint::black_box(&mut *self.0).fill(0);
+    }
+
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.0.copy_from_slice(&other.0);
     }
 
     #[inline]

@@ -1,6 +1,6 @@
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use superslm_core::{BackendError, MAX_BATCH, PAGE};
+use superslm_core::{BackendError, MAX_BATCH, PAGE, lock};
 use superslm_format::{Config, PANEL};
 
 use crate::aligned::Aligned;
@@ -31,11 +31,6 @@ pub(crate) struct Workspace {
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub(crate) struct OwnLines<T>(pub(crate) T);
-
-/// Locks data that a panic cannot leave half-changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Workspace {
     pub(crate) fn new(workers: usize) -> Self {

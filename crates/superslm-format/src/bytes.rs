@@ -28,6 +28,11 @@ impl Bytes {
         if bytes.as_ptr().cast::<u32>().is_aligned() {
             return Ok(boxed);
         }
+        Self::copy(bytes)
+    }
+
+    /// Copies `bytes`.
+    pub fn copy(bytes: &[u8]) -> io::Result<Self> {
         let mut words = bytemuck::try_zeroed_vec(bytes.len().div_ceil(4)).map_err(|()| io::ErrorKind::OutOfMemory)?;
         bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         Ok(Self(Box::new(AlignedCopy { words, length: bytes.len() })))

@@ -15,9 +15,21 @@ pub const ARITHMETIC_VERSION: u32 = 1;
 /// The high first byte and the line ending show up transfers that treated the file as text.
 pub(crate) const MAGIC: [u8; 8] = *b"\x89sslm\r\n\x1a";
 const CPP_MAGIC: &[u8] = b"SSLM";
-pub(crate) const KIND_MODEL: u32 = 1;
 pub(crate) const ALIGNMENT: u64 = 64;
 pub(crate) const HASH_FIELD: Range<usize> = std::mem::offset_of!(Header, hash)..size_of::<Header>();
+
+/// What a file holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A model.
+    Model = 1,
+    /// A saved prefix.
+    Prefix = 2,
+    /// A saved sequence.
+    Sequence = 3,
+}
+
+const KINDS: [&str; 3] = ["a model", "a saved prefix", "a saved sequence"];
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -57,9 +69,9 @@ pub struct Container {
 
 impl Container {
     /// Checks `bytes`, whole.
-    pub fn new(bytes: Bytes) -> Result<Self, FormatError> {
+    pub fn new(bytes: Bytes, kind: Kind) -> Result<Self, FormatError> {
         let file = bytes.get();
-        let header = read_header(file)?;
+        let header = read_header(file, kind)?;
         let sections = read_table(file, &header)?;
         let mut hasher = FileHasher::default();
         file.chunks(CHUNK).for_each(|chunk| hasher.chunk(chunk));
@@ -91,7 +103,7 @@ impl Container {
     }
 
     /// A section as values of a type with an alignment of 4 at most.
-    pub(crate) fn values<T: Pod>(&self, id: SectionId) -> Result<&[T], FormatError> {
+    pub fn values<T: Pod>(&self, id: SectionId) -> Result<&[T], FormatError> {
         let bytes = self.get(id).ok_or_else(|| id.error("is missing"))?;
         bytemuck::try_cast_slice(bytes).map_err(|_| id.error("does not hold a whole number of entries"))
     }
@@ -105,7 +117,7 @@ impl Container {
     }
 }
 
-fn read_header(file: &[u8]) -> Result<Header, FormatError> {
+fn read_header(file: &[u8], kind: Kind) -> Result<Header, FormatError> {
     if file.starts_with(CPP_MAGIC) {
         return Err(FormatError::CppFile);
     }
@@ -119,7 +131,9 @@ fn read_header(file: &[u8]) -> Result<Header, FormatError> {
     if (header.format, header.arithmetic) != (FORMAT_VERSION, ARITHMETIC_VERSION) {
         return Err(FormatError::Version { format: header.format, arithmetic: header.arithmetic });
     }
-    within("the kind of file", header.kind, KIND_MODEL..=KIND_MODEL)?;
+    if within("the kind of file", header.kind, 1..=KINDS.len() as u32)? != kind as u32 {
+        return Err(FormatError::Kind { found: KINDS[header.kind as usize - 1], expected: KINDS[kind as usize - 1] });
+    }
     within("the declared length of the file", header.length, 0..=limits::FILE_BYTES)?;
     if found < header.length {
         return Err(FormatError::Truncated { expected: header.length, found });

@@ -25,8 +25,17 @@ pub enum FormatError {
         /// The file's arithmetic version.
         arithmetic: u32,
     },
+    /// The file is one of ours, but holds something else.
+    #[error("this is {found}, not {expected}")]
+    #[non_exhaustive]
+    Kind {
+        /// What it holds.
+        found: &'static str,
+        /// What was wanted.
+        expected: &'static str,
+    },
     /// The file is shorter than its header says.
-    #[error("the file is truncated, at {found} of {expected} bytes: copy or convert it again")]
+    #[error("the file is truncated, at {found} of {expected} bytes: replace it with a whole copy")]
     #[non_exhaustive]
     Truncated {
         /// Bytes that it should have.
@@ -53,7 +62,7 @@ pub enum FormatError {
         section: String,
     },
     /// The bytes do not match the hash in the header.
-    #[error("the file does not match its hash, so it is damaged: copy or convert it again")]
+    #[error("the file does not match its hash, so it is damaged: replace it with a good copy")]
     Hash,
     /// A section is missing, repeated, unknown or malformed.
     #[error("section {section} {problem}")]

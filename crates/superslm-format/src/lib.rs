@@ -1,4 +1,4 @@
-//! The file container of [SuperSLM](https://docs.rs/superslm): validated views of a model file, and its writer.
+//! The file container of [SuperSLM](https://docs.rs/superslm): validated views of its files, and their writer.
 //!
 //! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
 //! `docs/format.md` in the repository specifies the bytes.
@@ -25,7 +25,7 @@ mod writer;
 
 pub use bytes::Bytes;
 pub use config::Config;
-pub use container::{ARITHMETIC_VERSION, Container, FORMAT_VERSION, Section};
+pub use container::{ARITHMETIC_VERSION, Container, FORMAT_VERSION, Kind, Section};
 pub use error::FormatError;
 pub use frames::{Frame, Frames};
 pub use golden::Golden;

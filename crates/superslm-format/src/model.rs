@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 
 use crate::vector::check_limit;
 use crate::{
-    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Matrix, Norm, Projection, SectionId, Tag, Vocabulary,
-    vocabulary,
+    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, Norm, Projection, SectionId, Tag,
+    Vocabulary, vocabulary,
 };
 
 const CHECKED: &str = "the section was checked when the file was loaded";
@@ -21,7 +21,7 @@ pub struct ModelFile {
 impl ModelFile {
     /// Checks `bytes`, whole.
     pub fn new(bytes: Bytes) -> Result<Self, FormatError> {
-        let container = Container::new(bytes)?;
+        let container = Container::new(bytes, Kind::Model)?;
         let config = Config::read(&container)?;
         let frames = Frames::read(&container)?;
         let goldens = Golden::read_all(&container, &config)?;

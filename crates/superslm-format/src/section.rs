@@ -24,6 +24,12 @@ impl Tag {
     pub const FRAMES: Self = Self(*b"CHAT");
     /// A run whose digests every implementation must reproduce.
     pub const GOLDEN: Self = Self(*b"GOLD");
+    /// All of a save but its K/V.
+    pub const STATE: Self = Self(*b"STAT");
+    /// The tokens that a save's K/V was read from.
+    pub const KV_TOKENS: Self = Self(*b"KVTK");
+    /// A save's K/V.
+    pub const KV: Self = Self(*b"KVAL");
 
     /// The section with this tag for a layer, or with index 0 where a file has only one.
     pub const fn at(self, index: usize) -> SectionId {
@@ -45,7 +51,8 @@ impl SectionId {
         self.tag
     }
 
-    pub(crate) fn error(self, problem: &'static str) -> FormatError {
+    /// Says what is wrong with this section.
+    pub fn error(self, problem: &'static str) -> FormatError {
         FormatError::Section { section: self.to_string(), problem }
     }
 }

@@ -2,14 +2,15 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::container::{ALIGNMENT, HASH_FIELD, Header, KIND_MODEL, MAGIC, table_end};
+use crate::container::{ALIGNMENT, HASH_FIELD, Header, MAGIC, table_end};
 use crate::hash::{CHUNK, FileHasher};
-use crate::{ARITHMETIC_VERSION, FORMAT_VERSION, Section, SectionId};
+use crate::{ARITHMETIC_VERSION, FORMAT_VERSION, Kind, Section, SectionId};
 
 /// Writes a file a section at a time, holding none of it in memory.
 #[derive(Debug)]
 pub struct Writer<W> {
     out: W,
+    kind: Kind,
     position: u64,
     capacity: usize,
     sections: Vec<Section>,
@@ -17,10 +18,10 @@ pub struct Writer<W> {
 
 impl<W: Read + Write + Seek> Writer<W> {
     /// Starts a file in the empty `out`, with room in its table for `capacity` sections.
-    pub fn new(mut out: W, capacity: usize) -> io::Result<Self> {
+    pub fn new(mut out: W, kind: Kind, capacity: usize) -> io::Result<Self> {
         let position = table_end(capacity);
         out.write_all(&vec![0; position])?;
-        Ok(Self { out, position: position as u64, capacity, sections: Vec::new() })
+        Ok(Self { out, kind, position: position as u64, capacity, sections: Vec::new() })
     }
 
     /// Writes a whole section.
@@ -40,7 +41,8 @@ impl<W: Read + Write + Seek> Writer<W> {
         Ok(())
     }
 
-    pub(crate) fn append<T: Pod>(&mut self, values: &[T]) -> io::Result<()> {
+    /// Adds to the last section.
+    pub fn append<T: Pod>(&mut self, values: &[T]) -> io::Result<()> {
         self.out.write_all(bytemuck::cast_slice(values))?;
         self.position += size_of_val(values) as u64;
         let section = self.sections.last_mut().expect("a section was begun");
@@ -54,7 +56,7 @@ impl<W: Read + Write + Seek> Writer<W> {
             magic: MAGIC,
             format: FORMAT_VERSION,
             arithmetic: ARITHMETIC_VERSION,
-            kind: KIND_MODEL,
+            kind: self.kind as u32,
             sections: self.sections.len() as u32,
             length: self.position,
             hash: [0; 32],
@@ -89,7 +91,7 @@ pub fn seal(file: &mut (impl Read + Write + Seek)) -> io::Result<()> {
     }
     file.rewind()?;
     let mut hasher = FileHasher::default();
-    let mut buffer = vec![0; CHUNK];
+    let mut buffer = vec![0; left.min(CHUNK as u64) as usize];
     while left > 0 {
         let chunk = &mut buffer[..left.min(CHUNK as u64) as usize];
         file.read_exact(chunk)?;

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use superslm_core::BackendError;
+use superslm_core::{BackendError, lock};
 use wgpu::BufferUsages;
 
-use crate::connection::{Allocation, Connection, lock};
+use crate::connection::{Allocation, Connection};
 use crate::layout::{
     BINDING_BYTES, COUNTER_WORDS, FIRST_ROWS, Layout, MAX_COUNTERS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS,
 };

@@ -1,16 +1,18 @@
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
-use superslm_core::{Backend, BackendError, MAX_BATCH, PAGE, Patience};
+use superslm_core::{Backend, BackendError, MAX_BATCH, Operation, PAGE, Patience, lock};
 use superslm_cpu::Cpu;
 use superslm_format::ModelFile;
 
 use crate::arena::Arena;
-use crate::connection::{Connection, lock};
+use crate::connection::Connection;
 use crate::layout::{BINDING_BYTES, Layout, most_pages};
 use crate::pages::Pool;
 use crate::pipelines::Pipelines;
 use crate::source::{Extras, shaders};
+use crate::stopwatch::Stopwatch;
 use crate::weights::{Uploader, Weights};
 use crate::{GpuDevice, GpuPass, Instruments, Outbox, Page, Row};
 
@@ -55,6 +57,7 @@ pub struct Gpu {
     pub(crate) pipelines: Pipelines,
     pub(crate) weights: Weights,
     pub(crate) arena: Mutex<Arena>,
+    pub(crate) stopwatch: Stopwatch,
     pub(crate) connection: Connection,
     most_pages: usize,
 }
@@ -78,8 +81,8 @@ impl Gpu {
             Uploader { connection: &connection, layout: &pipelines.weights, binding_limit, patience, staged: 0 };
         let weights = Weights::upload(file, !head_on_host, uploader).await?;
         let arena = Mutex::new(Arena::new(&connection, layout, &pipelines.common, &weights.constants)?);
-        let most_pages = most_pages(config, pool_limit);
-        Ok(Self { host, head_on_host, layout, pipelines, weights, arena, connection, most_pages })
+        let (stopwatch, most_pages) = (Stopwatch::new(&connection)?, most_pages(config, pool_limit));
+        Ok(Self { host, head_on_host, layout, pipelines, weights, arena, stopwatch, connection, most_pages })
     }
 }
 
@@ -93,6 +96,10 @@ impl Backend for Gpu {
         self.host.file()
     }
 
+    fn defers(&self, operation: &Operation) -> bool {
+        !(self.head_on_host && matches!(operation, Operation::Head(_)))
+    }
+
     fn most_pool_tokens(&self) -> usize {
         self.most_pages * PAGE
     }
@@ -103,6 +110,22 @@ impl Backend for Gpu {
 
     fn new_pool(&self, pages: usize) -> Result<Vec<Page>, BackendError> {
         Pool::pages(&self.connection, &self.pipelines.pages, self.file().config(), pages)
+    }
+
+    fn copy_page(&self, from: &Page, to: &mut Page) -> Result<(), BackendError> {
+        self.connection.guarded(|| to.copy_from(&self.connection, self.file().config(), from, &lock(&self.arena)))
+    }
+
+    fn import_page(&self, words: &[i32], to: &mut Page) -> Result<(), BackendError> {
+        self.connection.guarded(|| to.import(&self.connection, self.file().config(), words))
+    }
+
+    fn clear_counts(&self, outbox: &mut Outbox) {
+        outbox.clear_counts();
+    }
+
+    fn read_stopwatch(&self) -> Option<Duration> {
+        self.stopwatch.read(&self.connection)
     }
 
     fn reserve(&self, outbox: &mut Outbox, values: usize) -> Result<(), BackendError> {

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -16,10 +16,6 @@ use crate::{GpuApi, GpuDevice, Instruments, device};
 
 /// The time between polls, where the driver's own wait cannot be used.
 const NAP: Duration = Duration::from_micros(200);
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Debug)]
 pub(crate) struct Connection {
@@ -47,6 +43,7 @@ impl Connection {
     ) -> Result<Self, BackendError> {
         let features =
             if subgroups && gpu.has_subgroups() { wgpu::Features::SUBGROUP } else { wgpu::Features::empty() };
+        let features = features | (gpu.adapter.features() & wgpu::Features::TIMESTAMP_QUERY);
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("superslm"),
             required_features: features,

@@ -1,6 +1,6 @@
 //! The sizes of a model's buffers, and where things lie in them.
 
-use superslm_core::{MAX_BATCH, PAGE};
+use superslm_core::{MAX_BATCH, PAGE, kv};
 use superslm_format::{BLOCK, Config, Norm, Projection, Tag};
 
 /// The most that wgpu's default limits let one binding hold.
@@ -15,6 +15,8 @@ pub(crate) const TABLE_WORDS: usize = 1 << 20;
 pub(crate) const MAX_COUNTERS: usize = 4096;
 /// Words in one sequence's saturation counts: two for each site, and spare.
 pub(crate) const COUNTER_WORDS: usize = 32;
+/// Bytes in the timestamps at a submission's start and end.
+pub(crate) const TIMESTAMP_BYTES: u64 = 16;
 /// Rows that there is room for at first: a batch, and a few more sequences.
 pub(crate) const FIRST_ROWS: usize = MAX_BATCH + 8;
 /// The depth up to which a whole batch attends in one go.
@@ -33,7 +35,7 @@ pub(crate) struct Layout {
     pub(crate) query_steps: usize,
     pub(crate) mix_units: usize,
     pub(crate) row_codes: usize,
-    // In the scratch buffer, by words. Attention's sums are at 0, and so are results.
+    // In the scratch buffer, by words. Attention's sums are at 0, and so are results and K/V on its way.
     pub(crate) scores: usize,
     pub(crate) scratch: usize,
 }
@@ -48,6 +50,7 @@ impl Layout {
         let scores = MAX_BATCH * config.query_width() * 2;
         let attention = scores + config.heads * config.context.max(MAX_BATCH * config.context.min(ORDINARY_DEPTH));
         let widest_result = if head_on_host { config.hidden } else { config.hidden.max(config.table_rows()) };
+        let position = kv::position_words(config);
         Self {
             attended: config.hidden / 4,
             projected,
@@ -59,7 +62,7 @@ impl Layout {
             mix_units: query_steps + 2 * config.heads,
             row_codes: query_steps + 4 * config.heads,
             scores,
-            scratch: attention.max(MAX_BATCH * widest_result),
+            scratch: attention.max(MAX_BATCH * widest_result).max(PAGE * position),
         }
     }
 
@@ -104,5 +107,6 @@ pub fn video_memory(config: &Config, head_on_host: bool) -> u64 {
     weights
         + 4 * words as u64
         + (MAX_DISPATCHES * PARAMS_STRIDE) as u64
+        + 2 * TIMESTAMP_BYTES
         + layout.row_bytes(FIRST_ROWS).iter().sum::<u64>()
 }

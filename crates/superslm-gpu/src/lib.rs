@@ -18,6 +18,7 @@ mod pass;
 mod pipelines;
 mod recording;
 mod source;
+mod stopwatch;
 #[cfg(test)]
 mod tests;
 mod ticket;

@@ -51,6 +51,11 @@ impl Outbox {
         Ok(())
     }
 
+    pub(crate) fn clear_counts(&mut self) {
+        self.counter_is_cleared = false;
+        self.host.clear_counts();
+    }
+
     /// Notes that `recording` has work for this sequence, and gives the index of its counts.
     pub(crate) fn join(&mut self, recording: &mut Recording) -> u32 {
         let counter = self.counter.as_ref().expect(RESERVED).index;
@@ -104,7 +109,7 @@ impl Outbox {
     pub(crate) fn deliver(&mut self) -> Delivery<'_> {
         let host = self.host.delivery();
         (self.saturation, self.written) = (self.device_saturation, 0);
-        host.saturation.iter().for_each(|(site, count)| self.saturation.record(site, count));
+        self.saturation.absorb(host.saturation);
         Delivery {
             values: if self.results_are_on_host { host.values } else { &self.values },
             saturation: &self.saturation,

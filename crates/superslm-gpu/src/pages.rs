@@ -1,10 +1,12 @@
 use std::sync::Arc;
 
-use superslm_core::BackendError;
+use superslm_core::{BackendError, PAGE, kv};
 use superslm_format::Config;
 
+use crate::arena::Arena;
 use crate::connection::{Allocation, Connection};
 use crate::layout::page_bytes;
+use crate::ticket::Ticket;
 
 /// The keys and values of sixteen positions: a place in each of a pool's buffers.
 #[derive(Debug)]
@@ -16,6 +18,49 @@ pub struct Page {
 /// A buffer for each layer, so that one binding holds all that a layer's attention reads.
 #[derive(Debug)]
 pub(crate) struct Pool(Vec<(wgpu::BindGroup, Allocation)>);
+
+impl Page {
+    /// The buffer that holds one layer of this page, and the offset in it.
+    fn place(&self, config: &Config, layer: usize) -> (&wgpu::Buffer, u64) {
+        (&self.pool.0[layer].1, u64::from(self.index) * page_bytes(config, layer))
+    }
+
+    /// Goes by way of the scratch buffer, since a buffer cannot be copied to itself.
+    pub(crate) fn copy_from(&self, connection: &Connection, config: &Config, other: &Self, arena: &Arena) {
+        let (mut encoder, scratch) =
+            (connection.device.create_command_encoder(&Default::default()), &arena.fixed.scratch);
+        let in_scratch = |layer| (4 * PAGE * kv::layer_words(config, layer).start) as u64;
+        for layer in 0..config.layers {
+            let (buffer, offset) = other.place(config, layer);
+            encoder.copy_buffer_to_buffer(buffer, offset, scratch, in_scratch(layer), page_bytes(config, layer));
+        }
+        for layer in 0..config.layers {
+            let (buffer, offset) = self.place(config, layer);
+            encoder.copy_buffer_to_buffer(scratch, in_scratch(layer), buffer, offset, page_bytes(config, layer));
+        }
+        connection.submit(Some(encoder.finish()), &Ticket::new());
+    }
+
+    /// Lays canonical `words` out as `pages.wgsl` has them.
+    pub(crate) fn import(&self, connection: &Connection, config: &Config, words: &[i32]) {
+        for layer in 0..config.layers {
+            let head_words = PAGE * config.head_kv_bytes(layer) / 4;
+            let mut page = vec![0; config.kv_heads * head_words];
+            for (slot, head, entry) in kv::entries(config, layer, words) {
+                let (steps, codes) = page[head * head_words..][..head_words].split_at_mut(2 * PAGE);
+                let (keys, values) = codes.split_at_mut(PAGE * entry.key.len());
+                (steps[slot], steps[PAGE + slot]) = (entry.key_step, entry.value_step);
+                let places = keys.as_chunks_mut::<4>().0[slot..].iter_mut().step_by(PAGE);
+                places.zip(entry.key.as_chunks().0).for_each(|(to, &four)| *to = four);
+                values[slot * entry.value.len()..][..entry.value.len()].copy_from_slice(entry.value);
+            }
+            let (buffer, offset) = self.place(config, layer);
+            connection.queue.write_buffer(buffer, offset, bytemuck::cast_slice(&page));
+        }
+        // Only a submission lets the staging memory of those writes go.
+        connection.submit(None, &Ticket::new());
+    }
+}
 
 impl Pool {
     pub(crate) fn pages(

@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::Gpu;
 use crate::arena::Arena;
 use crate::connection::Connection;
 use crate::layout::{COUNTER_WORDS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS};
 use crate::pipelines::Pipelines;
 use crate::source::Kernel;
+use crate::stopwatch::Stopwatch;
 use crate::ticket::Ticket;
 
 /// What one dispatch is told. The twin of `Params` in `bindings.wgsl`.
@@ -19,7 +21,7 @@ pub(crate) struct Params {
     /// Where the list of rows starts in the tables, and its length.
     pub(crate) rows_at: u32,
     pub(crate) rows: u32,
-    /// Where in a row's values a norm reads, and a product writes.
+    /// Where in a row's values a norm reads, and a product writes; or where in a position an export writes.
     pub(crate) source: u32,
     pub(crate) destination: u32,
     /// A norm's gains in the constants; with head norms, the queries'.
@@ -43,7 +45,7 @@ pub(crate) struct Params {
     /// Whether keys are wide, or a norm's result is the head's input.
     pub(crate) wide: u32,
     pub(crate) splits: u32,
-    /// Words from one row's results, or one head's scores, to the next.
+    /// Words from one row's results, one head's scores, or one position's K/V to the next.
     pub(crate) stride: u32,
 }
 
@@ -59,6 +61,7 @@ pub(crate) enum Source {
 enum Command {
     Dispatch { kernel: Kernel, operand: Option<wgpu::BindGroup>, params_offset: u32, grid: [u32; 3] },
     Copy { source: Source, offset: u64, bytes: u64, target: (wgpu::Buffer, u64) },
+    ClearCounter(u32),
 }
 
 #[derive(Debug)]
@@ -67,14 +70,14 @@ pub(crate) struct Recording {
     commands: Vec<Command>,
     params: Vec<u8>,
     tables: Vec<u32>,
-    new_counters: Vec<u32>,
     readbacks: Vec<wgpu::Buffer>,
+    is_timed: bool,
 }
 
 impl Recording {
     pub(crate) fn new() -> Self {
         let (commands, params, tables) = (Vec::new(), Vec::new(), Vec::new());
-        Self { ticket: Ticket::new(), commands, params, tables, new_counters: Vec::new(), readbacks: Vec::new() }
+        Self { ticket: Ticket::new(), commands, params, tables, readbacks: Vec::new(), is_timed: false }
     }
 
     /// Whether it is time to submit. Half of the room is kept, which is more than any one operation takes.
@@ -109,7 +112,12 @@ impl Recording {
     }
 
     pub(crate) fn clear_counter(&mut self, counter: u32) {
-        self.new_counters.push(counter);
+        self.commands.push(Command::ClearCounter(counter));
+    }
+
+    pub(crate) fn start(&mut self, stopwatch: &Stopwatch) -> bool {
+        self.is_timed = !self.params.is_empty() && stopwatch.claim(&self.ticket);
+        self.is_timed
     }
 
     pub(crate) fn read_back(&mut self, staging: wgpu::Buffer) {
@@ -119,7 +127,8 @@ impl Recording {
     }
 
     /// The caller holds the arena's lock, so that no other submission comes between the writes and this one.
-    pub(crate) fn submit(self, connection: &Connection, pipelines: &Pipelines, arena: &mut Arena) {
+    pub(crate) fn submit(self, gpu: &Gpu, arena: &mut Arena) {
+        let Gpu { connection, pipelines, stopwatch, .. } = gpu;
         if self.commands.is_empty() {
             return self.ticket.arrive();
         }
@@ -133,14 +142,12 @@ impl Recording {
             encoder.copy_buffer_to_buffer(&old.values, 0, &arena.rows.values, 0, old.values.size());
             encoder.copy_buffer_to_buffer(&old.codes, 0, &arena.rows.codes, 0, old.codes.size());
         }
-        let counter_bytes = 4 * COUNTER_WORDS as u64;
-        for &counter in &self.new_counters {
-            encoder.clear_buffer(&arena.fixed.counters, u64::from(counter) * counter_bytes, Some(counter_bytes));
-        }
-        self.encode(&mut encoder, pipelines, arena);
+        let stopwatch = self.is_timed.then_some(stopwatch);
+        self.encode(&mut encoder, pipelines, arena, stopwatch);
         instruments.dispatches.fetch_add((self.params.len() / PARAMS_STRIDE) as u64, Relaxed);
         instruments.readbacks.fetch_add(self.readbacks.len() as u64, Relaxed);
-        for staging in &self.readbacks {
+        let timestamps = stopwatch.map(|stopwatch| stopwatch.resolve(&mut encoder));
+        for staging in self.readbacks.iter().chain(timestamps) {
             // If mapping fails, so will reading the buffer.
             let ticket = self.ticket.expect();
             encoder.map_buffer_on_submit(staging, wgpu::MapMode::Read, .., move |_| ticket.arrive());
@@ -148,13 +155,29 @@ impl Recording {
         connection.submit(Some(encoder.finish()), &self.ticket);
     }
 
-    fn encode(&self, encoder: &mut wgpu::CommandEncoder, pipelines: &Pipelines, arena: &Arena) {
+    fn encode(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        pipelines: &Pipelines,
+        arena: &Arena,
+        stopwatch: Option<&Stopwatch>,
+    ) {
+        let is_dispatch = |command: &Command| matches!(command, Command::Dispatch { .. });
+        let first_pass = self.commands.iter().position(is_dispatch);
+        let last_dispatch = self.commands.iter().rposition(is_dispatch).unwrap_or(0);
+        let last_pass = self.commands[..last_dispatch].iter().rposition(|command| !is_dispatch(command));
+        let last_pass = last_pass.map_or(0, |before| before + 1);
         let mut open_pass = None;
-        for command in &self.commands {
+        for (index, command) in self.commands.iter().enumerate() {
             match command {
                 Command::Dispatch { kernel, operand, params_offset, grid: [x, y, z] } => {
-                    let pass = open_pass
-                        .get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
+                    let pass = open_pass.get_or_insert_with(|| {
+                        let timestamp_writes =
+                            stopwatch.and_then(|watch| watch.writes(Some(index) == first_pass, index == last_pass));
+                        encoder
+                            .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes })
+                            .forget_lifetime()
+                    });
                     pass.set_pipeline(&pipelines.kernels[kernel]);
                     pass.set_bind_group(0, &arena.rows.group, &[*params_offset]);
                     operand.iter().for_each(|operand| pass.set_bind_group(1, operand, &[]));
@@ -168,6 +191,11 @@ impl Recording {
                         Source::RowValues => &arena.rows.values,
                     };
                     encoder.copy_buffer_to_buffer(source, *offset, target, *target_offset, *bytes);
+                }
+                Command::ClearCounter(counter) => {
+                    open_pass = None;
+                    let bytes = 4 * COUNTER_WORDS as u64;
+                    encoder.clear_buffer(&arena.fixed.counters, u64::from(*counter) * bytes, Some(bytes));
                 }
             }
         }

@@ -3,7 +3,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
-use crate::connection::lock;
+use superslm_core::lock;
 
 /// Tells when one submission, and the readbacks that follow it, are done.
 #[derive(Debug)]

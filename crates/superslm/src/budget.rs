@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 /// How much work the calls that it is passed to may do between them.
 ///
 /// Make one for each frame. A fresh budget always makes progress, and a spent one does nothing. The budget never
@@ -5,11 +7,11 @@
 ///
 /// ```
 /// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
-/// # let mut cast = [model.sequence().build()?, model.sequence().build()?];
-/// # cast[0].ask("Hello")?;
-/// let mut budget = superslm::Budget::layers(8);
-/// for character in &mut cast {
-///     character.step(&mut budget)?;
+/// # let mut guards = [model.sequence().build()?, model.sequence().build()?];
+/// # guards[0].ask("Hello")?;
+/// let mut budget = superslm::Budget::time(std::time::Duration::from_millis(2)).and_layers(8);
+/// for guard in &mut guards {
+///     guard.step(&mut budget)?;
 /// }
 /// assert!(budget.is_spent());
 /// # Ok::<(), superslm::Error>(())
@@ -17,25 +19,45 @@
 #[derive(Debug, Clone)]
 pub struct Budget {
     pub(crate) units: u64,
+    pub(crate) time: Option<Duration>,
+    /// Whether it has yet to buy any work.
+    pub(crate) is_fresh: bool,
 }
 
 impl Budget {
+    /// Allows this much time inside the calls. Time between them is free.
+    ///
+    /// The model measures what its work costs as it goes, and cuts that as finely as it must: down to 64 outputs of
+    /// one product, which a fresh budget always buys. It stops a little short, but no call can keep to its time if the
+    /// operating system takes the thread away.
+    ///
+    /// On a GPU it bounds the time that the device spends on what a call submits, as its timestamps have measured it.
+    pub fn time(limit: Duration) -> Self {
+        Self { time: Some(limit), ..Self::unlimited() }
+    }
+
     /// Allows `count` layer units, or one if `count` is zero.
     ///
     /// A unit is one layer, or a slice of the output head as large as a layer, over at most 32 tokens. A token of a
     /// reply costs [`Model::units_per_token`](crate::Model::units_per_token). The same calls make the same progress
     /// on every CPU. On a GPU the budget bounds the work that a call submits.
     pub fn layers(count: usize) -> Self {
-        Self { units: count.max(1) as u64 }
+        Self::unlimited().and_layers(count)
     }
 
     /// Allows all the work there is.
     pub fn unlimited() -> Self {
-        Self { units: u64::MAX }
+        Self { units: u64::MAX, time: None, is_fresh: true }
+    }
+
+    /// Adds a limit in [layer units](Self::layers). Whichever limit is reached first spends the budget.
+    #[must_use]
+    pub fn and_layers(self, count: usize) -> Self {
+        Self { units: self.units.min(count.max(1) as u64), ..self }
     }
 
     /// Whether nothing is left.
     pub fn is_spent(&self) -> bool {
-        self.units == 0
+        self.units == 0 || (self.time == Some(Duration::ZERO) && !self.is_fresh)
     }
 }

@@ -21,6 +21,9 @@ pub enum Error {
     /// A file is damaged, or is not a model.
     #[error(transparent)]
     Format(#[from] FormatError),
+    /// A save is damaged, or is not a save of the right kind.
+    #[error("the save cannot be restored: {}", save_problem(.0))]
+    Save(FormatError),
     /// The chosen tier needs instructions that this CPU lacks.
     #[error("this CPU cannot run the {0} kernels; its fastest are {fastest}", fastest = Kernel::fastest())]
     KernelUnavailable(Kernel),
@@ -58,18 +61,33 @@ pub enum Error {
     #[error("the K/V of {tokens} tokens is too large for this GPU, which takes {most}: ask for fewer tokens")]
     #[non_exhaustive]
     PoolTooLarge {
-        /// Tokens asked for, the system turn included.
+        /// Tokens asked for, with any system turn.
         tokens: usize,
         /// The most that the device takes.
         most: usize,
     },
+    /// The pool has too little room left for a prefix or a sequence. Nothing was reserved.
+    #[error(
+        "the pool is full: {needed} more tokens are needed, and {available} are free; drop something, or build a larger pool"
+    )]
+    #[non_exhaustive]
+    PoolFull {
+        /// Tokens needed, in whole pages.
+        needed: usize,
+        /// Tokens that nobody has reserved.
+        available: usize,
+    },
+    /// A sequence was to move onto a prefix of another model.
+    #[error("the prefix belongs to another model: save the sequence, and restore it in that model's pool")]
+    OtherModel,
     /// No GPU that can run a model was found.
     #[error("no usable GPU was found: install or update the graphics driver, or use the CPU")]
     NoGpu,
     /// The driver refused the device or the kernels.
     #[error("the GPU cannot be used ({0}): update the graphics driver, or use the CPU")]
     GpuUnusable(String),
-    /// The GPU was reset or removed. This model and its sequences can do no more work; open the model again.
+    /// The GPU was reset or removed. This model and its sequences can do no more work, but they can still be
+    /// [saved](crate::Sequence::save), and go on in a model that is opened anew.
     #[error("the GPU was lost ({0}): open the model again")]
     DeviceLost(String),
     /// A call would have to wait for the GPU, which a browser does not allow.
@@ -89,7 +107,16 @@ pub enum Error {
     TooLong {
         /// Tokens needed, with one for the start of a reply if one was asked for.
         needed: usize,
-        /// Tokens left in the sequence.
+        /// Tokens that the sequence could give it.
+        available: usize,
+    },
+    /// The sequence would have to forget turns, and is set to [refuse](crate::WhenFull::Refuse). Nothing has changed.
+    #[error("the conversation is full: it needs {needed} tokens, and has {available}; undo or reset it")]
+    #[non_exhaustive]
+    Full {
+        /// Tokens of the history, the new turn and the room for its reply.
+        needed: usize,
+        /// Tokens that the sequence holds.
         available: usize,
     },
     /// There is no token to continue from, or to give results for.
@@ -125,6 +152,15 @@ impl From<BackendError> for Error {
             BackendError::DeviceLost(cause) => Self::DeviceLost(cause),
             BackendError::WouldBlock => Self::WouldBlock,
         }
+    }
+}
+
+/// The format's own words, unless their remedy suits only a model.
+fn save_problem(error: &FormatError) -> String {
+    match error {
+        FormatError::Magic | FormatError::CppFile => "it is not a SuperSLM save".to_owned(),
+        FormatError::Version { .. } => "it was written by a newer release of superslm".to_owned(),
+        error => error.to_string(),
     }
 }
 

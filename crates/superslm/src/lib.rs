@@ -24,6 +24,7 @@
 //! [`finish`](Sequence::finish) blocks. In a game, give [`step`](Sequence::step) a [`Budget`] each frame instead:
 //!
 //! ```
+//! use std::time::Duration;
 //! use superslm::{Budget, Request};
 //!
 //! # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
@@ -32,7 +33,7 @@
 //! let mut bubble = String::new();
 //! loop {
 //!     // One frame:
-//!     mara.step(&mut Budget::layers(4))?;
+//!     mara.step(&mut Budget::time(Duration::from_millis(2)))?;
 //!     bubble.push_str(&mara.take_text());
 //!     if let Some(reply) = mara.take_reply() {
 //!         assert_eq!(bubble, reply.text());
@@ -41,6 +42,9 @@
 //! }
 //! # Ok::<(), superslm::Error>(())
 //! ```
+//!
+//! For a town, a [`PrefixPool`] reserves the memory and stores the world's prompt once, a [`Cast`] steps everyone in
+//! one budget, and [`Sequence::save`] puts a character in the game's save file.
 //!
 //! The feature `gpu` adds a backend on wgpu; see [`Backend`].
 //!
@@ -51,28 +55,38 @@
 #![deny(clippy::float_arithmetic)]
 
 mod budget;
+mod cast;
 mod decoder;
 mod engine;
 mod error;
+mod memory;
 mod model;
 #[doc(hidden)]
 pub mod plumbing;
+mod pool;
 mod reply;
 mod request;
+mod save;
+mod schedule;
 mod sequence;
 mod text;
+mod turn;
 
 pub use budget::Budget;
+pub use cast::{Cast, Priority};
 pub use error::Error;
 pub use model::{Backend, Model, ModelBuilder};
+pub use pool::{PoolBuilder, PoolStats, Preamble, Prefix, PrefixPool};
 pub use reply::{FinishReason, Reply};
 pub use request::Request;
-pub use sequence::{Keep, Sequence, SequenceBuilder, Status, Step};
+pub use save::RestoreBuilder;
+pub use sequence::{Keep, Sequence, SequenceBuilder, Status, Step, WhenFull};
 pub use superslm_core::{Saturation, Site};
 pub use superslm_cpu::Kernel;
 pub use superslm_format::FormatError;
 #[cfg(feature = "gpu")]
 pub use superslm_gpu::{GpuApi, GpuDevice};
+pub use turn::Turn;
 
 /// Logits and hidden states are integers with this many fraction bits: divide by 65,536 for the real value.
 pub const FRACTION_BITS: u32 = superslm_core::fixed::ACTIVATION_POINT as u32;
@@ -80,4 +94,5 @@ pub const FRACTION_BITS: u32 = superslm_core::fixed::ACTIVATION_POINT as u32;
 const _: () = {
     const fn fits_in_a_component<T: Send + Sync + std::fmt::Debug + 'static>() {}
     fits_in_a_component::<(Model, ModelBuilder, Sequence, SequenceBuilder, Budget, Request, Reply, Error)>();
+    fits_in_a_component::<(PrefixPool, PoolBuilder, PoolStats, Prefix, Preamble, Cast, Turn, RestoreBuilder)>();
 };

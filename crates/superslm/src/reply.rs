@@ -8,6 +8,10 @@ pub enum FinishReason {
     TokenLimit,
     /// The sequence has no room for another token.
     Full,
+    /// The reply came to a [stop string](crate::Request::stop).
+    Stop,
+    /// The game [interrupted](crate::Sequence::interrupt) it.
+    Interrupted,
 }
 
 /// A finished reply.
@@ -26,11 +30,13 @@ impl Reply {
     }
 
     /// The tokens that the model chose, without the one that ended its turn.
+    ///
+    /// If a stop string began inside a token, the part of that before it is tokenised anew.
     pub fn tokens(&self) -> &[u32] {
         &self.tokens
     }
 
-    /// The tokens that the request added before the reply, chat template included.
+    /// Every token that the reply followed: the prefix, the history and the request, chat template included.
     pub fn prompt_tokens(&self) -> &[u32] {
         &self.prompt_tokens
     }

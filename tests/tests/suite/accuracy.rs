@@ -78,13 +78,13 @@ fn wide_keys_withstand_biases_in_the_hundreds() {
 }
 
 /// The synthetic model with extreme scales, gains, biases and rotations, as `seed` picks them.
-fn overdriven(seed: u64) -> Vec<u8> {
+pub(crate) fn overdriven(seed: u64, context: usize) -> Vec<u8> {
     let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
     let mut pick = move |count: usize| {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as usize % count
     };
-    let config = Config { vocabulary: 1000, context: 64, head_norms: seed.is_multiple_of(2), ..SYNTHETIC };
+    let config = Config { vocabulary: 1000, context, head_norms: seed.is_multiple_of(2), ..SYNTHETIC };
     edited(random_model(&config), |model, file| {
         let container = model.file().container();
         for (id, (rows, _)) in config.matrices() {
@@ -96,7 +96,7 @@ fn overdriven(seed: u64) -> Vec<u8> {
         let mut extremes =
             |count: usize| (0..count).map(|_| [LIMIT, -LIMIT, 0, 1 << 20][pick(4)]).collect::<Vec<i32>>();
         if seed.is_multiple_of(3) {
-            patch(file, Tag::ROPE.at(0), bytemuck::cast_slice(&extremes(64 * 128))).unwrap();
+            patch(file, Tag::ROPE.at(0), bytemuck::cast_slice(&extremes(context * 128))).unwrap();
             patch(file, Tag::BIAS.at(1), bytemuck::cast_slice(&extremes(config.shape(Projection::Qkv).0))).unwrap();
         }
         for norm in Norm::all(&config) {
@@ -112,8 +112,10 @@ fn clamping_is_the_same_on_the_gpu() {
     let Some(device) = superslm_tests::gpu() else { return };
     for seed in 0..SEEDS {
         let options = GpuOptions { head_on_host: seed % 4 == 3, ..GpuOptions::default() };
-        let (cpu, gpu) =
-            (Model::load(overdriven(seed)).unwrap(), crate::on_gpu(&device, options).load(overdriven(seed)).unwrap());
+        let (cpu, gpu) = (
+            Model::load(overdriven(seed, 64)).unwrap(),
+            crate::on_gpu(&device, options).load(overdriven(seed, 64)).unwrap(),
+        );
         for keep in [Keep::AllLogits, Keep::Hidden] {
             assert!(
                 read(&gpu, 1 + seed as usize % 9, &tokens(20), keep) == read(&cpu, 32, &tokens(20), keep),
@@ -127,7 +129,7 @@ fn clamping_is_the_same_on_the_gpu() {
 fn clamping_is_counted_and_is_the_same_on_every_tier() {
     let (mut seen, tokens) = (HashSet::new(), tokens(20));
     for seed in 0..SEEDS {
-        let bytes = overdriven(seed);
+        let bytes = overdriven(seed, 64);
         for keep in [Keep::AllLogits, Keep::Hidden] {
             let expected =
                 read(&Model::builder().kernel(Kernel::Scalar).load(bytes.clone()).unwrap(), 32, &tokens, keep);

@@ -1,11 +1,11 @@
-//! A decode step allocates nothing on one thread.
+//! What allocates, and what does not.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use superslm::{Budget, Keep, Model, Request, Status};
+use superslm::{Budget, Cast, Keep, Model, Request, Status};
 
-use crate::synthetic_model;
+use crate::{pool, say, synthetic_model};
 
 struct Counting;
 
@@ -60,4 +60,15 @@ fn nor_does_the_raw_level() {
     let mut read = |token| sequence.feed_tokens(&[token], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
     read(0);
     assert_eq!(allocations(|| (1..50).for_each(read)), 0);
+}
+
+#[test]
+fn building_allocates_as_often_for_any_size_and_resetting_or_idling_not_at_all() {
+    let world = pool(&synthetic_model(), 4000).prefix("A town.").unwrap();
+    let [few, many] = [64, 2000].map(|tokens| allocations(|| drop(world.sequence().tokens(tokens).build().unwrap())));
+    assert_eq!(few, many);
+    let mut cast = [world.sequence().build().unwrap()];
+    say(&mut cast[0], "Hi");
+    assert_eq!(allocations(|| _ = Cast::new().step(&mut cast, &mut Budget::unlimited())), 0);
+    assert_eq!(allocations(|| cast[0].reset()), 0);
 }

@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use superslm::plumbing::synthetic;
 use superslm::{Keep, Kernel};
-use superslm_core::{Backend, BackendError, Batch, Cursor, Goal, Logits, Pass, Patience, Segment, without_waiting};
+use superslm_core::{Backend, BackendError, Batch, Goal, Logits, Pass, Patience, Segment, operations, without_waiting};
 use superslm_cpu::{Cpu, Pool, Threads};
 use superslm_format::{BLOCK, Bytes, ModelFile, Norm, Projection};
 use superslm_gpu::{Gpu, Options};
@@ -83,19 +83,18 @@ fn rows_change_batch_in_mid_token<B: Backend>(backend: &B) {
     let [mut a, mut b] = [(&all[..19], 2), (&all[19..20], 1)]
         .map(|(tokens, pages)| Member::new(backend, tokens, pool.by_ref().take(pages)));
     let mut c = Member::new(backend, &all[20..], backend.new_pool(1).unwrap().into_iter());
-    let advance = |mut cursor: Cursor, batch: Batch<'_, '_, B>, mut units| {
-        while !step(backend, batch, |pass, batch| cursor.advance(config, Goal::Logits, pass, batch, &mut units))
-            && units > 0
-        {}
-        cursor
+    let advance = |done: Range<usize>, batch: Batch<'_, '_, B>| {
+        for operation in operations(config, Goal::Logits).take(done.end).skip(done.start) {
+            step(backend, batch, |pass, batch| operation.run(pass, batch));
+        }
     };
-    let one = advance(Cursor::default(), &mut [a.whole(), b.whole()], 1);
-    advance(Cursor::default(), &mut [c.whole()], 1);
+    advance(0..11, &mut [a.whole(), b.whole()]);
+    advance(0..11, &mut [c.whole()]);
     // Taking many rows makes a GPU move the half-done ones.
     let _crowd: Vec<_> = (0..150).map(|_| backend.new_row().unwrap()).collect();
-    let four = advance(one, &mut [c.whole(), b.whole(), a.whole()], 3);
-    advance(four, &mut [b.whole()], 9);
-    advance(four, &mut [a.whole(), c.whole()], 9);
+    advance(11..27, &mut [c.whole(), b.whole(), a.whole()]);
+    advance(27..usize::MAX, &mut [b.whole()]);
+    advance(27..usize::MAX, &mut [a.whole(), c.whole()]);
     for mut member in [a, b, c] {
         let expected = alone(&member.tokens);
         assert!(member.results(backend, expected.len()) == expected);
@@ -164,5 +163,20 @@ fn on_the_gpu() {
             .unwrap();
         rows_change_batch_in_mid_token(&backend);
         operations_are_cut_by_rows_and_outputs_and_repeated(&backend);
+        one_pass_at_a_time_is_timed(&backend);
+    }
+}
+
+fn one_pass_at_a_time_is_timed(backend: &Gpu) {
+    let mut member = Member::new(backend, &tokens(9), backend.new_pool(1).unwrap().into_iter());
+    let mut timed = || {
+        step(backend, &mut [member.whole()], |pass, batch| {
+            operations(backend.file().config(), Goal::Kv).try_for_each(|operation| operation.run(pass, batch))?;
+            Ok(pass.start_stopwatch())
+        })
+    };
+    for _ in 0..2 {
+        assert_eq!([timed(), timed()], [true, false], "the device must have timestamps");
+        assert!(backend.read_stopwatch().is_some_and(|time| !time.is_zero()) && backend.read_stopwatch().is_none());
     }
 }

@@ -3,21 +3,52 @@
 mod accuracy;
 mod allocation;
 mod backend;
+mod cast;
+mod conversation;
 mod convert;
 mod determinism;
 mod float;
 mod gpu;
 mod gpu_faults;
 mod loader;
+mod prefixes;
+mod programs;
+mod saves;
 mod sequence;
 mod threads;
 mod tokenizer;
 
-use superslm::plumbing::{GpuOptions, synthetic};
-use superslm::{Backend, GpuDevice, Model, ModelBuilder};
+use superslm::plumbing::{GpuOptions, SYNTHETIC, random_model, synthetic};
+use superslm::{Backend, Budget, GpuDevice, Model, ModelBuilder, PrefixPool, Reply, Request, Sequence};
+use superslm_format::Config;
 
 fn synthetic_model() -> Model {
     Model::load(synthetic()).unwrap()
+}
+
+/// A model for tests that run very many tokens.
+fn tiny() -> Vec<u8> {
+    let shape = Config { hidden: 64, feed_forward: 128, heads: 2, kv_heads: 1, head_dim: 64, ..SYNTHETIC };
+    random_model(&Config { layers: 2, vocabulary: 1000, ..shape })
+}
+
+fn pool(model: &Model, tokens: usize) -> PrefixPool {
+    PrefixPool::builder(model).tokens(tokens).build().unwrap()
+}
+
+/// Text of exactly `count` tokens.
+fn digits(count: usize) -> String {
+    "3141592653".chars().cycle().take(count).collect()
+}
+
+fn say(sequence: &mut Sequence, text: &str) -> Reply {
+    sequence.ask(Request::new(text).max_tokens(5)).and_then(|()| sequence.finish()).unwrap()
+}
+
+/// On a GPU, calls that only collect a result count too.
+fn units_to_finish(sequence: &mut Sequence) -> usize {
+    let mut is_working = || sequence.wait().and_then(|()| sequence.step(&mut Budget::layers(1))).unwrap().is_working();
+    (1..).find(|_| !is_working()).unwrap()
 }
 
 fn on_gpu(device: &GpuDevice, options: GpuOptions) -> ModelBuilder {

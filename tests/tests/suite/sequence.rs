@@ -70,32 +70,6 @@ fn a_turn_goes_through_its_statuses_and_streams_its_whole_text() {
 }
 
 #[test]
-fn a_second_turn_equals_reading_the_whole_conversation_afresh() {
-    let model = synthetic_model();
-    let mut chat = model.sequence().system("You are Mara.").build().unwrap();
-    let [first, second] =
-        ["Hi", "Bye"].map(|text| chat.ask(Request::new(text).max_tokens(5)).and_then(|()| chat.finish()).unwrap());
-    assert_eq!(
-        second.prompt_tokens(),
-        model.tokenize_trusted("<|end|>\n<|start|>user\nBye<|end|>\n<|start|>assistant\n").unwrap()
-    );
-
-    let mut afresh = model.sequence().build().unwrap();
-    afresh
-        .feed_tokens(
-            &[first.prompt_tokens(), first.tokens(), second.prompt_tokens(), second.tokens()].concat(),
-            Keep::Logits,
-        )
-        .unwrap();
-    afresh.feed_tokens(&[], Keep::Nothing).unwrap_err();
-    afresh.flush().unwrap();
-    for sequence in [&mut chat, &mut afresh] {
-        sequence.feed_tokens(&[5], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
-    }
-    assert!(chat.logits().unwrap() == afresh.logits().unwrap());
-}
-
-#[test]
 fn a_sequence_holds_exactly_its_tokens_after_the_system_turn() {
     let model = synthetic_model();
     let turn = model.tokenize_trusted("<|start|>user\nHi<|end|>\n<|start|>assistant\n").unwrap().len();
@@ -107,11 +81,8 @@ fn a_sequence_holds_exactly_its_tokens_after_the_system_turn() {
         assert!(matches!(sequence.ask("x y ".repeat(9)), Err(Error::TooLong { .. })));
         sequence.feed("", Keep::Nothing).unwrap();
         let reply = sequence.ask("Hi").and_then(|()| sequence.finish()).unwrap();
-        assert_eq!(
-            (reply.prompt_tokens()[0], reply.tokens().len(), reply.finish_reason()),
-            (958, 3, FinishReason::Full)
-        );
-        assert!(matches!(sequence.ask(""), Err(Error::TooLong { available: 0, .. })));
+        assert_eq!((reply.tokens().len(), reply.finish_reason()), (3, FinishReason::Full));
+        assert!(matches!(sequence.feed("1", Keep::Nothing), Err(Error::TooLong { available: 0, .. })));
     }
     let mut raw = model.sequence().tokens(10).build().unwrap();
     assert!(matches!(

@@ -1,15 +1,16 @@
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 use superslm::plumbing::{self, SYNTHETIC};
-use superslm::{Keep, Model, Sequence};
+use superslm::{Budget, Cast, Keep, Model, PrefixPool, Sequence};
 use superslm_format::Config;
 
+use super::BATCH;
 use crate::engine::{Engine, describe};
 
 const MAX_SEQUENCES: usize = 1024;
@@ -31,9 +32,12 @@ pub(crate) struct Bench {
     /// Tokens already in each sequence
     #[arg(long, value_name = "N", default_value_t = 0)]
     depth: usize,
-    /// Sequences that decode, in turn
+    /// Sequences that decode together, in one cast
     #[arg(long, value_name = "N", default_value = "1")]
     sequences: NonZeroUsize,
+    /// Steps under a time budget of X milliseconds, and reports how long the calls took
+    #[arg(long, value_name = "X", value_parser = milliseconds)]
+    frame_ms: Option<Duration>,
     /// Prints JSON
     #[arg(long)]
     json: bool,
@@ -62,6 +66,45 @@ impl Shape {
     }
 }
 
+/// Steps a cast, and remembers how long each call took.
+struct Frames {
+    budget: Budget,
+    calls: Vec<Duration>,
+    /// From each call's start until a GPU had done its work.
+    rounds: Vec<Duration>,
+}
+
+impl Frames {
+    fn flush(&mut self, members: &mut [Sequence]) -> Result<()> {
+        loop {
+            let start = Instant::now();
+            let step = Cast::new().step(&mut *members, &mut self.budget.clone());
+            self.calls.push(start.elapsed());
+            for member in members.iter_mut() {
+                member.take_error().map_or_else(|| member.wait(), Err).context("the model stopped")?;
+            }
+            self.rounds.push(start.elapsed());
+            if !step.is_working() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// The least time, in milliseconds, that this share of `times` is within.
+fn percentile(times: &mut [Duration], percent: usize) -> Option<f64> {
+    times.sort();
+    let index = (times.len() * percent).div_ceil(100).checked_sub(1)?;
+    Some(times[index].as_secs_f64() * 1e3)
+}
+
+fn milliseconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<f64>().ok().filter(|&value| value > 0.0).map(|value| value / 1e3);
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a number above 0, such as 2 or 0.5")
+}
+
 impl Bench {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         ensure!(self.sequences.get() <= MAX_SEQUENCES, "--sequences can be {MAX_SEQUENCES} at most");
@@ -72,26 +115,38 @@ impl Bench {
         let (longest, context) = (self.depth.saturating_add(self.prefill.max(self.decode)), model.context());
         ensure!(longest <= context, "this needs {longest} tokens in a sequence, and the model's context is {context}");
         // Like llama-bench, do a little of the work first, so that one-off costs are not measured.
-        self.read(
-            &mut model.sequence().tokens(context.min(32)).build()?,
-            &prompt(&model, context.min(32), 0),
-            Keep::Logits,
-        )?;
+        let budget = match self.frame_ms {
+            Some(time) => Budget::time(time).and_layers(self.engine.units().unwrap_or(usize::MAX)),
+            None => self.engine.budget(),
+        };
+        let mut frames = Frames { budget, calls: Vec::new(), rounds: Vec::new() };
+        let mut warm = [model.sequence().tokens(context.min(32)).build()?];
+        warm[0].feed_tokens(&prompt(&model, context.min(32), 0), Keep::Logits)?;
+        frames.flush(&mut warm)?;
+        (frames.calls, frames.rounds) = Default::default();
 
-        let prefill = (self.prefill > 0).then(|| self.time_prefill(&model)).transpose()?;
-        let decode = (self.decode > 0).then(|| self.time_decode(&model)).transpose()?;
-        // A decoded token reads each weight on the device once.
+        let prefill = (self.prefill > 0).then(|| self.time_prefill(&model, &mut frames)).transpose()?;
+        let decode = (self.decode > 0).then(|| self.time_decode(&model, &mut frames)).transpose()?;
+        let [p99, longest] =
+            [99, 100].map(|percent| self.frame_ms.and_then(|_| percentile(&mut frames.calls, percent)));
+        let device_p99 = self.frame_ms.and(model.gpu()).and_then(|_| percentile(&mut frames.rounds, 99));
+        // A batch of decoded tokens reads each weight on the device once.
         let config = model.file().config();
         let head =
             if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
-        let weight_rate =
-            decode.map(|rate| rate * (config.layers as u64 * config.layer_weights() + head as u64) as f64);
+        let batches_a_token = self.sequences.get().div_ceil(BATCH) as f64 / self.sequences.get() as f64;
+        let weight_rate = decode
+            .map(|rate| rate * batches_a_token * (config.layers as u64 * config.layer_weights() + head as u64) as f64);
         let (engine, threads) = (describe(&model), self.engine.threads());
         if self.json {
-            let figures = json!({
+            let mut figures = json!({
                 "prefill_tps": prefill, "decode_tps": decode, "weight_bytes_per_s": weight_rate,
                 "engine": engine, "threads": threads,
             });
+            if self.frame_ms.is_some() {
+                (figures["call_p99_ms"], figures["call_max_ms"]) = (p99.into(), longest.into());
+                figures["device_p99_ms"] = device_p99.into();
+            }
             return Ok(writeln!(out, "{figures}")?);
         }
         writeln!(out, "engine   {engine}\nthreads  {threads}")?;
@@ -101,36 +156,45 @@ impl Bench {
         {
             rate.iter().try_for_each(|rate| writeln!(out, "{name:<9}{rate:.1} {unit}"))?;
         }
+        if let Some((p99, longest)) = p99.zip(longest) {
+            writeln!(out, "calls    {p99:.2} ms at the 99th percentile, {longest:.2} ms at most")?;
+        }
+        device_p99.iter().try_for_each(|time| writeln!(out, "device   {time:.2} ms at the 99th percentile"))?;
         Ok(())
     }
 
-    fn read(&self, sequence: &mut Sequence, tokens: &[u32], keep: Keep) -> Result<()> {
-        sequence.feed_tokens(tokens, keep)?;
-        self.engine.flush(sequence)
+    /// Sequences at `--depth`, in one pool, with room for `more`.
+    fn at_depth(&self, model: &Model, count: usize, more: usize) -> Result<Vec<Sequence>> {
+        let (tokens, template) = (self.depth + more, model.file().frames().map_or(0, |frames| frames.no_system.len()));
+        let pool = PrefixPool::builder(model).sequences(count, tokens + template).build()?;
+        let member = |seed| {
+            let mut sequence = pool.sequence().tokens(tokens).build()?;
+            sequence.feed_tokens(&prompt(model, self.depth, seed), Keep::Nothing)?;
+            self.engine.flush(&mut sequence).map(|()| sequence)
+        };
+        (0..count).map(member).collect()
     }
 
-    /// A sequence at `--depth`, with room for `more`.
-    fn at_depth(&self, model: &Model, more: usize, seed: usize) -> Result<Sequence> {
-        let mut sequence = model.sequence().tokens(self.depth + more).build()?;
-        self.read(&mut sequence, &prompt(model, self.depth, seed), Keep::Nothing)?;
-        Ok(sequence)
-    }
-
-    fn time_prefill(&self, model: &Model) -> Result<f64> {
-        let (mut sequence, tokens) = (self.at_depth(model, self.prefill, 0)?, prompt(model, self.prefill, 1));
+    fn time_prefill(&self, model: &Model, frames: &mut Frames) -> Result<f64> {
+        let (mut members, tokens) = (self.at_depth(model, 1, self.prefill)?, prompt(model, self.prefill, 1));
         let start = Instant::now();
-        self.read(&mut sequence, &tokens, Keep::Logits)?;
+        members[0].feed_tokens(&tokens, Keep::Logits)?;
+        frames.flush(&mut members)?;
         Ok(self.prefill as f64 / start.elapsed().as_secs_f64())
     }
 
-    fn time_decode(&self, model: &Model) -> Result<f64> {
-        let member = |seed| Ok((self.at_depth(model, self.decode, seed)?, prompt(model, 1, seed)[0]));
-        let mut members = (0..self.sequences.get()).map(member).collect::<Result<Vec<_>>>()?;
+    fn time_decode(&self, model: &Model, frames: &mut Frames) -> Result<f64> {
+        let mut members = self.at_depth(model, self.sequences.get(), self.decode)?;
+        let mut tokens = prompt(model, members.len(), 1);
         let start = Instant::now();
         for _ in 0..self.decode {
-            for (sequence, token) in &mut members {
-                self.read(sequence, &[*token], Keep::Logits)?;
-                *token = plumbing::greedy(sequence.logits().context("the model gave no logits")?);
+            members
+                .iter_mut()
+                .zip(&tokens)
+                .try_for_each(|(member, &token)| member.feed_tokens(&[token], Keep::Logits))?;
+            frames.flush(&mut members)?;
+            for (member, token) in members.iter().zip(&mut tokens) {
+                *token = plumbing::greedy(member.logits().context("the model gave no logits")?);
             }
         }
         Ok((self.decode * members.len()) as f64 / start.elapsed().as_secs_f64())

@@ -6,10 +6,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use superslm::{FRACTION_BITS, Keep};
 
+use super::BATCH;
 use crate::engine::Engine;
 
-/// Positions whose logits are in memory at once: one batch.
-const BATCH: usize = 32;
 const MAX_IDS_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]

@@ -1,4 +1,5 @@
 pub(crate) mod bench;
+pub(crate) mod chat;
 pub(crate) mod convert;
 pub(crate) mod devices;
 pub(crate) mod inspect;
@@ -9,6 +10,9 @@ pub(crate) mod tokenize;
 pub(crate) mod verify;
 
 use superslm::Saturation;
+
+/// The most tokens that go through the model together.
+const BATCH: usize = 32;
 
 fn warn_of_saturation(saturation: Saturation) {
     if saturation.total() > 0 {

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
-use superslm::{Budget, Error, FinishReason, Model, Request, Sequence};
+use superslm::{Error, FinishReason, Model, Request, Sequence};
 
 use crate::engine::Engine;
-use crate::progress::note;
+use crate::speech::{self, Ending};
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -21,9 +21,8 @@ pub(crate) struct Run {
     /// Continues the prompt as it is, with no chat template
     #[arg(long)]
     raw: bool,
-    /// The most tokens in the reply
-    #[arg(long, value_name = "N", default_value_t = 512)]
-    max_tokens: usize,
+    #[command(flatten)]
+    ending: Ending,
     /// Prints {text, tokens, prompt_tokens, finish} at the end, instead of streaming
     #[arg(long)]
     json: bool,
@@ -35,31 +34,19 @@ impl Run {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let model = self.engine.open(&self.model)?;
         let mut sequence = match self.start(&model) {
-            Err(Error::TooLong { needed, .. }) => {
-                bail!(
-                    "the prompt is too long: it needs {needed} tokens, and the model's context is {}",
-                    model.context()
-                )
-            }
+            Err(error @ Error::TooLong { .. }) => bail!("{error}, in a context of {}", model.context()),
             Err(error @ Error::NoChatTemplate) => bail!("{error} (--raw)"),
             started => started?,
         };
-        let units = self.engine.units().unwrap_or(model.units_per_token());
-        while sequence.step(&mut Budget::layers(units))?.is_working() {
-            if !self.json {
-                write!(out, "{}", sequence.take_text())?;
-                out.flush()?;
-            }
-            sequence.wait()?;
-        }
-
-        let reply = sequence.finish()?;
-        let (finish, remark) = match reply.finish_reason() {
-            FinishReason::End => ("end", None),
-            FinishReason::TokenLimit => ("token_limit", Some("the reply stopped at --max-tokens")),
-            _ => ("full", Some("the reply stopped at the end of the model's context")),
-        };
         if self.json {
+            self.engine.flush(&mut sequence)?;
+            let reply = sequence.finish()?;
+            let finish = match reply.finish_reason() {
+                FinishReason::End => "end",
+                FinishReason::TokenLimit => "token_limit",
+                FinishReason::Stop => "stop",
+                _ => "full",
+            };
             let (text, tokens, prompt_tokens) = (reply.text(), reply.tokens(), reply.prompt_tokens());
             writeln!(
                 out,
@@ -67,8 +54,7 @@ impl Run {
                 json!({"text": text, "tokens": tokens, "prompt_tokens": prompt_tokens, "finish": finish})
             )?;
         } else {
-            writeln!(out, "{}", sequence.take_text())?;
-            remark.into_iter().for_each(note);
+            speech::stream(&mut sequence, self.engine.units().unwrap_or(model.units_per_token()), out)?;
         }
         super::warn_of_saturation(sequence.saturation());
         Ok(())
@@ -78,11 +64,11 @@ impl Run {
     fn start(&self, model: &Model) -> Result<Sequence, Error> {
         // No frame has more tokens than bytes.
         let frames: usize = model.file().frames().iter().flat_map(|frames| frames.pieces()).map(str::len).sum();
-        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 1).saturating_add(self.max_tokens);
+        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 1).saturating_add(self.ending.max_tokens);
         let builder = model.sequence().tokens(tokens.min(model.context()));
         let mut sequence = self.system.iter().fold(builder, |builder, text| builder.system(text)).build()?;
         let request = if self.raw { Request::raw(&self.prompt) } else { Request::new(&self.prompt) };
-        sequence.ask(request.max_tokens(self.max_tokens))?;
+        sequence.ask(self.ending.apply(request))?;
         Ok(sequence)
     }
 }

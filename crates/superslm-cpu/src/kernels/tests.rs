@@ -7,6 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use superslm_core::fixed::{LIMIT, bits};
+use superslm_core::kv::Entry;
 use superslm_core::{MAX_BATCH, PAGE, Scale};
 use superslm_format::{Config, PANEL};
 
@@ -14,7 +15,7 @@ use super::reference::Reference;
 use super::{Kernel, Kernels, MAX_QUERIES, PanelScales, Rescale};
 use crate::Page;
 use crate::codes::CodeBuffer;
-use crate::page::{Entry, HeadLayout, HeadPages};
+use crate::page::{HeadLayout, HeadPages};
 
 #[track_caller]
 fn agree<T: PartialEq + Debug>(run: impl Fn(&dyn Kernels) -> T) {

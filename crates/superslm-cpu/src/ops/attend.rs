@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{ACTIVATION_POINT, STEP_POINT};
+use superslm_core::kv::Entry;
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, PAGE, Site};
 use superslm_format::{BLOCK, Config, Norm};
 
@@ -10,7 +11,7 @@ use super::rows::each_row;
 use super::softmax::{MAX_HEAD_DIM, Query, attend_tile};
 use super::tally::Tally;
 use crate::kernels::MAX_QUERIES;
-use crate::page::{Entry, HeadLayout, HeadPages};
+use crate::page::{HeadLayout, HeadPages};
 use crate::parallel::Disjoint;
 use crate::quantise::{normalise, quantise, quantise_transformed};
 use crate::{Cpu, CpuPass, Row};

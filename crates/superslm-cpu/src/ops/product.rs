@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{ACTIVATION_POINT, PLANE_BITS, shift};
-use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site};
+use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site, projection_result};
 use superslm_format::{Matrix, PANEL, Projection};
 
 use super::tally::Tally;
@@ -107,13 +107,7 @@ pub(crate) fn project(
     batch: Batch<'_, '_, Cpu>,
 ) -> Result<(), BackendError> {
     let (matrix, bias) = (pass.file.projection(layer, projection), pass.file.bias(layer));
-    let residual_point = pass.file.config().residual_point as i32;
-    let (site, point) = match projection {
-        Projection::Qkv => (Site::Qkv, ACTIVATION_POINT),
-        Projection::Output => (Site::AttentionResidual, residual_point),
-        Projection::GateUp => (Site::GateUp, ACTIVATION_POINT),
-        Projection::Down => (Site::FeedForwardResidual, residual_point),
-    };
+    let (site, point) = projection_result(pass.file.config(), projection);
     let mut product = Product::new(pass.kernels, matrix);
     for (index, segment) in batch.iter_mut().enumerate() {
         for Row { residual, attended, projected, input, .. } in segment.rows.iter_mut() {
@@ -142,9 +136,8 @@ pub(crate) fn head(pass: &mut CpuPass<'_>, logits: Logits<'_>, batch: Batch<'_, 
     let mut product = Product::new(pass.kernels, matrix);
     let mut low_planes = ArrayVec::<_, MAX_BATCH>::new();
     for (index, segment) in batch.iter_mut().enumerate() {
-        let rows = segment.rows.iter().skip(segment.first_result.saturating_sub(segment.position));
-        let mut slots =
-            segment.outbox.values.chunks_exact_mut(width).skip(segment.position.saturating_sub(segment.first_result));
+        let (first_slot, rows) = (segment.result_slots().start, &segment.rows[segment.rows_without_results()..]);
+        let mut slots = segment.outbox.values.chunks_exact_mut(width).skip(first_slot);
         for Row { input, low_plane, .. } in rows {
             product.inputs.push(input.codes());
             low_planes.push(low_plane.codes());

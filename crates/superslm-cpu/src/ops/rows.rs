@@ -4,12 +4,11 @@ use std::sync::Mutex;
 
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{self, ACTIVATION_POINT, PLANE_BITS, bits, shift_for};
-use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, Scale, Site};
+use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, Scale, Site, lock};
 use superslm_format::{Norm, PANEL};
 
 use super::tally::Tally;
 use crate::quantise::{self, TRANSFORM_GAIN_BITS, quantise};
-use crate::workspace::lock;
 use crate::{Cpu, CpuPass, Row};
 
 /// A row, and where it stands.
@@ -95,8 +94,7 @@ pub(crate) fn gate(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) -> Result<
 pub(crate) fn hidden(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) {
     let (kernels, config, gains) = (pass.kernels, pass.file.config(), pass.file.gains(Norm::Final));
     for segment in batch {
-        for (position, row) in (segment.position..).zip(&*segment.rows) {
-            let Some(slot) = position.checked_sub(segment.first_result) else { continue };
+        for (slot, row) in segment.result_slots().zip(&segment.rows[segment.rows_without_results()..]) {
             let to = &mut segment.outbox.values[slot * config.hidden..][..config.hidden];
             let unit = quantise::normalise(kernels, config, gains, (&row.residual, config.residual_point as i32), to);
             let clamps = kernels.scale_clamped(to, unit.mantissa(), shift_for(unit.exponent() + ACTIVATION_POINT));

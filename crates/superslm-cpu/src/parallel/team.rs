@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use std::{hint, ptr, thread};
 
 use rayon::{ThreadPool, Yield};
-
-use crate::workspace::lock;
+use superslm_core::lock;
 
 /// Turns of a wait before it starts giving way to other threads: a few microseconds.
 const SPINS: u32 = 200;

@@ -1,6 +1,7 @@
+use std::ops::Range;
 use std::sync::Arc;
 
-use superslm_core::{Batch, MAX_BATCH};
+use superslm_core::{Batch, MAX_BATCH, kv};
 use superslm_format::Norm;
 
 use super::{GpuPass, Which};
@@ -13,7 +14,6 @@ const SHORTEST_SPLIT: usize = 256;
 /// At least sixteen invocations share a split's positions, and 512 of them surely sum within 32 bits.
 const LONGEST_SPLIT: usize = 16 * 512;
 const MOST_SPLITS: usize = 16;
-const MOST_WORKGROUPS: usize = u16::MAX as usize;
 
 impl GpuPass<'_> {
     /// Attends for segments whose pages are all in one pool.
@@ -47,31 +47,23 @@ impl GpuPass<'_> {
         }
     }
 
-    pub(super) fn record_export(&mut self, layer: usize, pages: &[Arc<Page>], positions: usize, outbox: &mut Outbox) {
-        let config = self.config;
+    pub(super) fn record_export(&mut self, pages: &[Arc<Page>], positions: Range<usize>, outbox: &mut Outbox) {
+        let (config, stride) = (self.config, kv::position_words(self.config));
         let counter = outbox.join(&mut self.recording);
         outbox.results_are_on_host = false;
-        let params = Params {
-            list_at: self.page_table(counter, pages),
-            wide: config.has_wide_keys(layer).into(),
-            ..Params::default()
-        };
-        let words = config.kv_heads * config.head_kv_bytes(layer) / 4;
-        let at_once = (self.gpu.layout.scratch / words).min(MOST_WORKGROUPS);
-        for first in (0..positions).step_by(at_once) {
-            let (count, params) = (at_once.min(positions - first), Params { first_output: first as u32, ..params });
-            self.record().dispatch(
-                Kernel::Canonical,
-                Some(pages[0].pool.layer(layer)),
-                params,
-                [config.kv_heads, count, 1],
-            );
-            self.record().copy(
-                Source::Scratch,
-                0,
-                count * words,
-                outbox.target(first * words, (first + count) * words),
-            );
+        let params = Params { list_at: self.page_table(counter, pages), stride: stride as u32, ..Params::default() };
+        let at_once = self.gpu.layout.scratch / stride;
+        for first in positions.clone().step_by(at_once) {
+            let count = at_once.min(positions.end - first);
+            for layer in 0..config.layers {
+                let (destination, wide) =
+                    (kv::layer_words(config, layer).start as u32, config.has_wide_keys(layer).into());
+                let params = Params { first_output: first as u32, destination, wide, ..params };
+                let grid = [config.kv_heads, count, 1];
+                self.record().dispatch(Kernel::Canonical, Some(pages[0].pool.layer(layer)), params, grid);
+            }
+            let start = (first - positions.start) * stride;
+            self.record().copy(Source::Scratch, 0, count * stride, outbox.target(start, start + count * stride));
         }
     }
 }

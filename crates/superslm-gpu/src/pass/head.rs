@@ -84,8 +84,7 @@ fn targets(batch: Batch<'_, '_, Gpu>, width: usize) -> Targets {
     let mut targets = Vec::new();
     for segment in batch {
         segment.outbox.results_are_on_host = false;
-        let positions = segment.position.max(segment.first_result)..segment.position + segment.rows.len();
-        let slots = positions.map(|position| position - segment.first_result);
+        let slots = segment.result_slots();
         targets.extend(slots.map(|slot| segment.outbox.target(slot * width, (slot + 1) * width)));
     }
     targets

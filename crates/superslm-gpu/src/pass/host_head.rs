@@ -13,17 +13,12 @@ fn place(position: usize, hidden: usize) -> usize {
     position % MAX_BATCH * hidden
 }
 
-/// How many of a segment's rows have no results.
-fn skipped(segment: &Segment<'_, Gpu>) -> usize {
-    segment.first_result.saturating_sub(segment.position).min(segment.rows.len())
-}
-
 impl GpuPass<'_> {
     pub(super) fn send_residuals(&mut self, batch: Batch<'_, '_, Gpu>) {
         let (hidden, row_words) = (self.config.hidden, 4 * self.gpu.layout.row_values);
         for segment in batch {
             segment.outbox.join(&mut self.recording);
-            let skipped = skipped(segment);
+            let skipped = segment.rows_without_results();
             for (position, row) in (segment.position..).zip(segment.rows.iter_mut()).skip(skipped) {
                 let target = segment.outbox.target(place(position, hidden), place(position, hidden) + hidden);
                 self.record().copy(Source::RowValues, row.slot.index as usize * row_words, hidden, target);
@@ -42,7 +37,7 @@ impl GpuPass<'_> {
         let (host, hidden) = (&*self.gpu.host, self.config.hidden);
         let mut arrived = false;
         for segment in batch.iter_mut() {
-            let skipped = skipped(segment);
+            let skipped = segment.rows_without_results();
             for (position, row) in (segment.position..).zip(segment.rows.iter_mut()).skip(skipped) {
                 let twin = row.host.take().map_or_else(|| host.new_row(), Ok)?;
                 let twin = row.host.insert(twin);
@@ -55,13 +50,13 @@ impl GpuPass<'_> {
 
         // The CPU wants its rows side by side, so the twins are lent out and then put back.
         let lend = |segment: &mut Segment<'_, Gpu>| {
-            let skipped = skipped(segment);
+            let skipped = segment.rows_without_results();
             segment.rows[skipped..].iter_mut().filter_map(|row| row.host.take()).collect()
         };
         let mut twins: Vec<Vec<_>> = batch.iter_mut().map(lend).collect();
         let mut on_host = Vec::new();
         for (segment, rows) in batch.iter_mut().zip(&mut twins) {
-            let skipped = skipped(segment);
+            let skipped = segment.rows_without_results();
             let (position, tokens, first_result) =
                 (segment.position + skipped, &segment.tokens[skipped..], segment.first_result);
             segment.outbox.results_are_on_host = true;

@@ -11,10 +11,9 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use head::HeadRun;
-use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, Pass, Segment};
+use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, Pass, Segment, lock};
 use superslm_format::{Config, Norm, PANEL, Projection, QUAD};
 
-use crate::connection::lock;
 use crate::recording::{Params, Recording};
 use crate::source::Kernel;
 use crate::{Gpu, Outbox, Page};
@@ -27,8 +26,8 @@ pub struct GpuPass<'a> {
     recording: Recording,
     /// The last list of rows, which the next operation nearly always wants again, and where it is in the tables.
     last_rows: (Vec<RowEntry>, u32),
-    /// Where each sequence's page table is, by its counter.
-    page_tables: HashMap<u32, u32>,
+    /// Where each sequence's page table is, by its counter and, since it may grow, its length.
+    page_tables: HashMap<(u32, usize), u32>,
     /// Slices of the head that wait to become one dispatch.
     head_run: Option<HeadRun>,
     /// Whether the next operation needs something that this submission reads back.
@@ -63,8 +62,8 @@ impl<'a> GpuPass<'a> {
         for segment in batch {
             let counter = segment.outbox.join(&mut self.recording);
             let page_table = self.page_table(counter, segment.pages);
-            let rows = (segment.position..).zip(&*segment.rows);
-            let rows = rows.filter(|&(position, _)| which == Which::All || position >= segment.first_result);
+            let skipped = if which == Which::All { 0 } else { segment.rows_without_results() };
+            let rows = (segment.position..).zip(&*segment.rows).skip(skipped);
             entries.extend(rows.map(|(position, row)| [row.slot.index, position as u32, counter, page_table]));
         }
         if entries != self.last_rows.0 {
@@ -75,7 +74,8 @@ impl<'a> GpuPass<'a> {
     }
 
     fn page_table(&mut self, counter: u32, pages: &[Arc<Page>]) -> u32 {
-        *self.page_tables.entry(counter).or_insert_with(|| self.recording.table(pages.iter().map(|page| page.index)))
+        let known = self.page_tables.entry((counter, pages.len()));
+        *known.or_insert_with(|| self.recording.table(pages.iter().map(|page| page.index)))
     }
 
     /// The recording, with every earlier operation in it.
@@ -163,12 +163,11 @@ impl Pass<Gpu> for GpuPass<'_> {
 
     fn export(
         &mut self,
-        layer: usize,
         pages: &[Arc<Page>],
-        positions: usize,
+        positions: Range<usize>,
         outbox: &mut Outbox,
     ) -> Result<(), BackendError> {
-        self.record_export(layer, pages, positions, outbox);
+        self.record_export(pages, positions, outbox);
         Ok(())
     }
 
@@ -181,9 +180,13 @@ impl Pass<Gpu> for GpuPass<'_> {
         self.awaits_readback || self.recording.is_full()
     }
 
+    fn start_stopwatch(&mut self) -> bool {
+        let stopwatch = &self.gpu.stopwatch;
+        self.record().start(stopwatch)
+    }
+
     fn end(mut self) -> Result<(), BackendError> {
         self.end_head_run();
-        let Gpu { connection, pipelines, arena, .. } = self.gpu;
-        connection.guarded(|| self.recording.submit(connection, pipelines, &mut lock(arena)))
+        self.gpu.connection.guarded(|| self.recording.submit(self.gpu, &mut lock(&self.gpu.arena)))
     }
 }

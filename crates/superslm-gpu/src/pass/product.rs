@@ -1,7 +1,6 @@
 use std::ops::Range;
 
-use superslm_core::fixed::ACTIVATION_POINT;
-use superslm_core::{Batch, Site};
+use superslm_core::{Batch, projection_result};
 use superslm_format::{PANEL, Projection, SectionId, Tag};
 
 use super::{GpuPass, Which};
@@ -24,14 +23,14 @@ impl GpuPass<'_> {
         outputs: Range<usize>,
         batch: Batch<'_, '_, Gpu>,
     ) {
-        let (layout, residual_point) = (&self.gpu.layout, self.config.residual_point as i32);
+        let (layout, (site, point)) = (&self.gpu.layout, projection_result(self.config, projection));
         let (residual, attended, projected) = (0, layout.attended as u32, layout.projected as u32);
         let bias = self.config.biases.then(|| (IN_CONSTANTS, self.gpu.weights.start(Tag::BIAS.at(layer))));
-        let (site, point, (addend, addend_at), destination) = match projection {
-            Projection::Qkv => (Site::Qkv, ACTIVATION_POINT, bias.unwrap_or(NO_ADDEND), projected),
-            Projection::Output => (Site::AttentionResidual, residual_point, (IN_ROW, residual), attended),
-            Projection::GateUp => (Site::GateUp, ACTIVATION_POINT, NO_ADDEND, projected),
-            Projection::Down => (Site::FeedForwardResidual, residual_point, (IN_ROW, attended), residual),
+        let ((addend, addend_at), destination) = match projection {
+            Projection::Qkv => (bias.unwrap_or(NO_ADDEND), projected),
+            Projection::Output => ((IN_ROW, residual), attended),
+            Projection::GateUp => (NO_ADDEND, projected),
+            Projection::Down => ((IN_ROW, attended), residual),
         };
         let (columns, rows) = (self.config.shape(projection).1 as u32, self.list_rows(batch, Which::All));
         let params = Params { columns, site: site as u32, point, addend, addend_at, destination, ..rows };

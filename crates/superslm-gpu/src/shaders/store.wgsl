@@ -74,6 +74,6 @@ fn canonical(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_
         } else if word >= 2u {
             at = key_at(steps, word - 2u);
         }
-        scratch[(group.y * KV_HEADS + group.x) * words + word] = bitcast<i32>(kv[at]);
+        scratch[group.y * params.stride + params.destination + group.x * words + word] = bitcast<i32>(kv[at]);
     }
 }

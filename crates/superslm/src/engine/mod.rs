@@ -1,81 +1,44 @@
 //! The one place where the backends are told apart. Everything above it is the same for all of them.
 
-mod reader;
+mod lane;
+mod session;
+mod store;
 
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, Waker};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use reader::BackendReader;
-use superslm_core::{Backend, Goal, MAX_BATCH};
+pub(crate) use lane::Lane;
+use session::BackendSession;
+pub(crate) use session::{Part, Session};
+use store::BackendStore;
+pub(crate) use store::Store;
+use superslm_core::{Backend, BackendError, MAX_BATCH, Operation, lock};
 
-use crate::{Budget, Error, Saturation, Step};
-
-/// The rows that are kept for the next prompts.
+/// The rows that are kept for the next batches.
 const MOST_SPARE_ROWS: usize = 2 * MAX_BATCH;
-
-/// A sequence's tokens, and how far the model has come through them.
-#[derive(Debug)]
-pub(crate) struct Tape {
-    pub(crate) tokens: Vec<u32>,
-    /// Tokens whose K/V is complete, or on a GPU has been submitted.
-    pub(crate) read: usize,
-    /// Tokens that are to be read. The last token of a reply waits beyond this until there is more to say.
-    pub(crate) queued: usize,
-    pub(crate) saturation: Saturation,
-    goal: Goal,
-    first_result: usize,
-}
-
-impl Tape {
-    pub(crate) fn new(capacity: usize) -> Result<Self, Error> {
-        let mut tokens = Vec::new();
-        crate::error::reserve(&mut tokens, capacity)?;
-        Ok(Self { tokens, read: 0, queued: 0, saturation: Saturation::default(), goal: Goal::Kv, first_result: 0 })
-    }
-
-    /// Queues all of `tokens`, with results for the last `results` of them.
-    pub(crate) fn queue(&mut self, goal: Goal, results: usize) {
-        self.queued = self.tokens.len();
-        (self.goal, self.first_result) = (goal, self.queued - results);
-    }
-}
 
 /// A backend with a model on it.
 pub(crate) trait Engine: Debug + Send + Sync {
     fn most_pool_tokens(&self) -> usize;
 
-    /// Reserves what a sequence of `capacity` tokens needs.
-    fn reader(self: Arc<Self>, capacity: usize, chunk_limit: usize) -> Result<Box<dyn Reader>, Error>;
+    fn defers(&self, operation: &Operation) -> bool;
+
+    fn read_stopwatch(&self) -> Option<Duration>;
+
+    /// Allocates `pages`, and if `touch` is set has the operating system supply them now.
+    fn store(self: Arc<Self>, pages: usize, touch: bool) -> Result<Arc<dyn Store>, BackendError>;
+
+    /// Runs `work` in one pass, in which no sequence is longer than `positions`.
+    fn in_pass(&self, positions: usize, work: &mut dyn FnMut(&mut dyn Session)) -> Result<(), BackendError>;
+
+    /// Whether work is done only after the pass that asks for it.
+    fn is_remote(&self) -> bool {
+        self.defers(&Operation::Embed)
+    }
 }
 
-/// What one sequence holds on a backend.
-pub(crate) trait Reader: Debug + Send + Sync {
-    /// Makes room for `values` results.
-    fn reserve(&mut self, values: usize) -> Result<(), Error>;
-
-    /// Reads on within `budget`. Whenever every queued token is read, `deliver` gets their results and may queue more.
-    fn step(
-        &mut self,
-        tape: &mut Tape,
-        budget: &mut Budget,
-        deliver: &mut dyn FnMut(&mut Tape, &[i32]),
-    ) -> Result<Step, Error>;
-
-    /// Whether the work of earlier steps is done.
-    fn poll(&mut self, waker: &Waker) -> Result<Poll<()>, Error>;
-
-    /// Blocks until it is.
-    fn wait(&mut self) -> Result<(), Error>;
-
-    /// Asks for one layer's K/V at the first `positions`, in canonical order. The sequence must have no work.
-    fn request_kv(&mut self, layer: usize, positions: usize) -> Result<(), Error>;
-
-    /// The results, once the work that makes them is done.
-    fn results(&mut self, count: usize) -> Result<Vec<i32>, Error>;
-}
-
-/// A backend, and the rows that its sequences borrow while they read a prompt.
+/// A backend, and the rows that tokens borrow on their way through it.
 #[derive(Debug)]
 pub(crate) struct Device<B: Backend> {
     backend: Arc<B>,
@@ -87,17 +50,14 @@ impl<B: Backend> Device<B> {
         Arc::new(Self { backend, spare_rows: Mutex::new(Vec::with_capacity(MOST_SPARE_ROWS)) })
     }
 
-    fn spare_rows(&self) -> MutexGuard<'_, Vec<B::Row>> {
-        self.spare_rows.lock().unwrap_or_else(PoisonError::into_inner)
+    fn borrow_row(&self) -> Result<B::Row, BackendError> {
+        let spare = lock(&self.spare_rows).pop();
+        spare.map_or_else(|| self.backend.new_row(), Ok)
     }
 
-    fn borrow_row(&self) -> Result<B::Row, Error> {
-        let spare = self.spare_rows().pop();
-        Ok(spare.map_or_else(|| self.backend.new_row(), Ok)?)
-    }
-
+    /// Takes back rows, on which no pass that is still open may have worked.
     fn return_rows(&self, rows: impl Iterator<Item = B::Row>) {
-        let mut spare = self.spare_rows();
+        let mut spare = lock(&self.spare_rows);
         let room = MOST_SPARE_ROWS - spare.len();
         spare.extend(rows.take(room));
     }
@@ -108,11 +68,21 @@ impl<B: Backend> Engine for Device<B> {
         self.backend.most_pool_tokens()
     }
 
-    fn reader(self: Arc<Self>, capacity: usize, chunk_limit: usize) -> Result<Box<dyn Reader>, Error> {
-        let most = self.most_pool_tokens();
-        if capacity > most {
-            return Err(Error::PoolTooLarge { tokens: capacity, most });
-        }
-        Ok(Box::new(BackendReader::new(self, capacity, chunk_limit)?))
+    fn defers(&self, operation: &Operation) -> bool {
+        self.backend.defers(operation)
+    }
+
+    fn read_stopwatch(&self) -> Option<Duration> {
+        self.backend.read_stopwatch()
+    }
+
+    fn store(self: Arc<Self>, pages: usize, touch: bool) -> Result<Arc<dyn Store>, BackendError> {
+        Ok(Arc::new(BackendStore::new(self, pages, touch)?))
+    }
+
+    fn in_pass(&self, positions: usize, work: &mut dyn FnMut(&mut dyn Session)) -> Result<(), BackendError> {
+        let mut session = BackendSession::begin(self, positions)?;
+        work(&mut session);
+        session.end()
     }
 }

@@ -27,7 +27,7 @@ impl ModelBuilder {
         self
     }
 
-    /// On a GPU, the most bytes of K/V that one sequence may reserve. The default is 2 GiB.
+    /// On a GPU, the most bytes of K/V that one pool, or one sequence without a pool, may reserve. The default is 2 GiB.
     ///
     /// Raise it with care: some drivers drop the device when they are asked for more.
     pub fn gpu_pool_limit(mut self, bytes: u64) -> Self {
@@ -55,7 +55,7 @@ impl Model {
     }
 
     /// The bytes of video memory that the model takes on a GPU, with or without
-    /// [`head_on_host`](ModelBuilder::head_on_host). Each sequence adds its [K/V](Self::kv_bytes_per_token).
+    /// [`head_on_host`](ModelBuilder::head_on_host). Each pool adds its [K/V](Self::kv_bytes_per_token).
     ///
     /// It can be asked of a model on the CPU, before choosing. The driver's own needs are not counted.
     pub fn video_memory(&self, head_on_host: bool) -> u64 {
@@ -85,6 +85,7 @@ impl Model {
         let gpu = Gpu::open(&device, Arc::clone(&self.cpu), options, patience).await?;
         let model = Self {
             engine: Device::engine(Arc::new(gpu)),
+            pace: Arc::default(),
             placement: Placement::Gpu(device),
             cpu: Arc::clone(&self.cpu),
         };

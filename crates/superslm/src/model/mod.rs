@@ -11,17 +11,20 @@ pub use backend::Backend;
 pub use builder::ModelBuilder;
 use superslm_core::{Backend as _, Goal};
 use superslm_cpu::Cpu;
-use superslm_format::{Config, ModelFile};
+use superslm_format::{Config, Digest, Frames, ModelFile};
 
 use crate::engine::{Device, Engine};
 use crate::error::in_range;
+use crate::schedule::Pace;
+use crate::sequence::Home;
 use crate::text::{self, Piece, TextStream};
-use crate::{Error, Kernel, SequenceBuilder, plumbing};
+use crate::{Error, Kernel, RestoreBuilder, SequenceBuilder, plumbing};
 
 /// A loaded model. Clones are cheap, and share the weights and the threads.
 #[derive(Clone)]
 pub struct Model {
     pub(crate) engine: Arc<dyn Engine>,
+    pub(crate) pace: Arc<Pace>,
     /// Holds the file, whichever backend the engine is.
     cpu: Arc<Cpu>,
     #[cfg(feature = "gpu")]
@@ -33,6 +36,7 @@ impl Model {
         let cpu = Arc::new(cpu);
         Self {
             engine: Device::engine(Arc::clone(&cpu)),
+            pace: Arc::default(),
             cpu,
             #[cfg(feature = "gpu")]
             placement: gpu::Placement::Cpu,
@@ -54,9 +58,15 @@ impl Model {
         Self::builder().load(bytes)
     }
 
-    /// Starts a character, or any other run of text.
+    /// Starts a character, or any other run of text, with memory of its own. Characters who share a world belong in a
+    /// [`PrefixPool`](crate::PrefixPool).
     pub fn sequence(&self) -> SequenceBuilder {
-        SequenceBuilder::new(self.clone())
+        SequenceBuilder::new(Home::Alone(self.clone()))
+    }
+
+    /// Brings a [saved](crate::Sequence::save) sequence back with memory of its own, in which it also keeps its prefix.
+    pub fn restore(&self, save: &[u8]) -> RestoreBuilder {
+        RestoreBuilder::new(Home::Alone(self.clone()), save)
     }
 
     /// The tokens of `text`, with nothing added. Text that spells a control token stays plain text.
@@ -73,13 +83,10 @@ impl Model {
 
     /// The text of `tokens`, as a reply would show it: without control tokens or an unfinished last character.
     pub fn detokenize(&self, tokens: &[u32]) -> Result<String, Error> {
-        self.check_tokens(tokens)?;
-        let (vocabulary, mut stream) = (self.file().vocabulary(), TextStream::default());
-        tokens.iter().for_each(|&token| stream.push_token(&vocabulary, token));
-        Ok(stream.text().to_owned())
+        self.check_tokens(tokens).map(|()| self.spell(tokens))
     }
 
-    /// The most tokens that a sequence can hold, its system turn included.
+    /// The most tokens that a sequence can hold, its prefix and system turn included.
     pub fn context(&self) -> usize {
         self.config().context
     }
@@ -99,7 +106,7 @@ impl Model {
         self.config().token_kv_bytes()
     }
 
-    /// The most tokens whose K/V can be reserved in one piece, as a sequence's is. On the CPU only memory limits it,
+    /// The most tokens whose K/V can be reserved in one piece, as a pool's is. On the CPU only memory limits it,
     /// and this is `usize::MAX`.
     pub fn max_pool_tokens(&self) -> usize {
         self.engine.most_pool_tokens()
@@ -126,6 +133,32 @@ impl Model {
 
     pub(crate) fn config(&self) -> &Config {
         self.file().config()
+    }
+
+    pub(crate) fn identity(&self) -> &Digest {
+        self.file().container().identity()
+    }
+
+    /// Whether both are clones of one model, and so can share a batch.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.pace, &other.pace)
+    }
+
+    pub(crate) fn frames(&self) -> Result<&Frames, Error> {
+        self.file().frames().ok_or(Error::NoChatTemplate)
+    }
+
+    /// How many values one token's result has.
+    pub(crate) fn result_width(&self, goal: Goal) -> usize {
+        match goal {
+            Goal::Kv => 0,
+            Goal::Logits => self.vocabulary_size(),
+            Goal::Hidden => self.config().hidden,
+        }
+    }
+
+    pub(crate) fn spell(&self, tokens: &[u32]) -> String {
+        TextStream::of(&self.file().vocabulary(), tokens).text().to_owned()
     }
 
     pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<(), Error> {

@@ -1,9 +1,9 @@
 use sha2::{Digest as _, Sha256};
-use superslm_core::{Patience, without_waiting};
-use superslm_format::{Digest, Golden};
+use superslm_core::{Patience, kv, without_waiting};
+use superslm_format::{Digest, Golden, Kind, Tag};
 
 use crate::decoder::greedy;
-use crate::{Budget, Error, Keep, SequenceBuilder};
+use crate::{Budget, Error, Keep, Sequence, SequenceBuilder};
 
 /// Reads `prompt`, then `steps` times picks a token greedily and reads it, `units` layer units a call.
 ///
@@ -42,9 +42,7 @@ async fn run(
     let (mut all_logits, mut picked) = (Sha256::new(), Vec::new());
     sequence.feed_tokens(prompt, Keep::Logits)?;
     loop {
-        while sequence.step(&mut Budget::layers(units))?.is_working() {
-            sequence.landed(patience).await?;
-        }
+        flush(&mut sequence, units, patience).await?;
         let logits = sequence.logits().expect("logits were asked for");
         all_logits.update(bytemuck::cast_slice(logits));
         if picked.len() == steps {
@@ -53,13 +51,24 @@ async fn run(
         picked.push(greedy(&logits[..model.file().vocabulary().count()]));
         sequence.feed_tokens(&picked[picked.len() - 1..], Keep::Logits)?;
     }
-    let hash = |words: &[u8]| Digest::from(Sha256::digest(words));
-    let mut digests = Vec::new();
-    for layer in 0..model.config().layers {
-        digests.push(hash(bytemuck::cast_slice(&sequence.export_kv(layer, patience).await?)));
+    sequence.request_full_save()?;
+    flush(&mut sequence, usize::MAX, patience).await?;
+    let save = crate::save::open(&sequence.take_full_save().expect("the save was stepped"), Kind::Sequence)?;
+    let positions = save.values(Tag::KV.at(0))?.chunks_exact(kv::position_words(model.config()));
+    let layer = |layer| {
+        let words = kv::layer_words(model.config(), layer);
+        let add = |hash: Sha256, position: &[i32]| hash.chain_update(bytemuck::cast_slice(&position[words.clone()]));
+        positions.clone().fold(Sha256::new(), add)
+    };
+    let last = [all_logits, Sha256::new_with_prefix(bytemuck::cast_slice(&picked))];
+    Ok((0..model.config().layers).map(layer).chain(last).map(|hash| hash.finalize().into()).collect())
+}
+
+async fn flush(sequence: &mut Sequence, units: usize, patience: Patience) -> Result<(), Error> {
+    while sequence.step(&mut Budget::layers(units))?.is_working() {
+        sequence.landed(patience).await?;
     }
-    digests.extend([all_logits.finalize().into(), hash(bytemuck::cast_slice(&picked))]);
-    Ok(digests)
+    Ok(())
 }
 
 /// What the digest at `index` of `count` covers.

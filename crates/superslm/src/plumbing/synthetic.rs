@@ -4,8 +4,8 @@ use std::io::{self, Cursor};
 
 use superslm_core::fixed::{LIMIT, ceil_log2, mul_shift};
 use superslm_format::{
-    AddedToken, CharClass, Config, Frame, Frames, Gains, MatrixWriter, Merge, Norm, PANEL, Projection, SplitRule, Tag,
-    VocabularyTables, Writer,
+    AddedToken, CharClass, Config, Frame, Frames, Gains, Kind, MatrixWriter, Merge, Norm, PANEL, Projection, SplitRule,
+    Tag, VocabularyTables, Writer,
 };
 
 /// Small, but with every feature of the arithmetic, a head of several slices, and more logits than tokens.
@@ -56,7 +56,7 @@ impl Random {
 fn write(config: &Config) -> io::Result<Cursor<Vec<u8>>> {
     let weights: usize = config.matrices().map(|(_, (rows, columns))| rows * (columns + 3)).sum();
     let room = weights + 4 * config.context * config.head_dim + (2 << 20);
-    let mut writer = Writer::new(Cursor::new(Vec::with_capacity(room)), config.most_sections())?;
+    let mut writer = Writer::new(Cursor::new(Vec::with_capacity(room)), Kind::Model, config.most_sections())?;
     let mut random = Random(0);
     writer.section(Tag::CONFIG.at(0), &config.to_bytes())?;
     writer.section(Tag::FRAMES.at(0), &frames().to_bytes())?;

@@ -1,40 +1,117 @@
+use std::sync::Arc;
+
 use superslm_core::MAX_BATCH;
 
-use super::Sequence;
-use crate::engine::Tape;
+use super::{Conversation, Sequence, Transcript};
 use crate::error::in_range;
-use crate::text::{self, chat};
-use crate::{Error, Model};
+use crate::memory::Memory;
+use crate::pool::Script;
+use crate::schedule::Reader;
+use crate::{Error, Model, Prefix, PrefixPool, Priority};
 
 const DEFAULT_TOKENS: usize = 2048;
 
-/// Sets up a [`Sequence`]. Made by [`Model::sequence`].
+/// Sets up a [`Sequence`]. Made by [`Prefix::sequence`], [`PrefixPool::sequence`] or [`Model::sequence`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SequenceBuilder {
-    model: Model,
+    home: Home,
     system: Option<String>,
     tokens: Option<usize>,
+    when_full: WhenFull,
+    priority: Priority,
     chunk: usize,
 }
 
-impl SequenceBuilder {
-    pub(crate) fn new(model: Model) -> Self {
-        Self { model, system: None, tokens: None, chunk: MAX_BATCH }
+/// What a sequence does when a new turn, with room for its reply, no longer fits beside the old ones.
+///
+/// The room for a reply is its [`max_tokens`](crate::Request::max_tokens), up to half of the sequence's
+/// [tokens](SequenceBuilder::tokens); without a limit it is a quarter of them. Nothing is forgotten during a reply.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It forgets its oldest whole turns, down to half of its tokens or as far as the new turn needs, and reads the
+    /// rest again. Its prefix and system text stay.
+    #[default]
+    Forget,
+    /// It fails with [`Error::Full`], and nothing changes.
+    Refuse,
+}
+
+/// Where a sequence is to live.
+#[derive(Debug, Clone)]
+pub(crate) enum Home {
+    /// In memory of its own.
+    Alone(Model),
+    Pool(PrefixPool),
+    Prefix(Prefix),
+}
+
+impl Home {
+    pub(crate) fn model(&self) -> &Model {
+        match self {
+            Self::Alone(model) => model,
+            Self::Pool(pool) | Self::Prefix(Prefix { pool, .. }) => &pool.memory.model,
+        }
     }
 
-    /// The system turn: who the character is. Without one, the first request brings the template's own.
+    pub(crate) fn script(&self, system: Option<String>) -> Result<Arc<Script>, Error> {
+        match self {
+            Self::Prefix(prefix) => prefix.script.with_system(self.model(), system),
+            _ => Script::new(self.model(), Vec::new(), system),
+        }
+    }
+
+    /// Reserves all that `transcript` can need.
+    pub(crate) fn reader(&self, transcript: &Transcript) -> Result<Reader, Error> {
+        let capacity = transcript.most_capacity();
+        match self {
+            Self::Alone(model) => Reader::new(&Memory::new(model, capacity, true)?, None, capacity),
+            Self::Pool(pool) => Reader::new(&pool.memory, None, capacity),
+            Self::Prefix(prefix) => {
+                Reader::new(&prefix.pool.memory, Some(prefix.base_for(&transcript.script)), capacity)
+            }
+        }
+    }
+
+    pub(crate) fn check_tokens(&self, count: usize) -> Result<usize, Error> {
+        in_range("a sequence's size in tokens", count, 1, self.model().context())
+    }
+}
+
+impl SequenceBuilder {
+    pub(crate) fn new(home: Home) -> Self {
+        let (when_full, priority) = Default::default();
+        Self { home, system: None, tokens: None, when_full, priority, chunk: MAX_BATCH }
+    }
+
+    /// The system turn: who the character is. Without one, or a prefix, the first request brings the template's own.
+    ///
+    /// On a prefix it is added to the prefix's text, for this sequence alone, and stays through a
+    /// [`rebase`](Sequence::rebase).
     pub fn system(mut self, text: impl Into<String>) -> Self {
         self.system = Some(text.into());
         self
     }
 
-    /// How many tokens the sequence holds after its system turn: prompts, replies and the frames around them.
+    /// How many tokens the sequence holds after its prefix and system text: requests, replies and their frames.
     ///
     /// Their K/V is reserved by [`build`](Self::build). The default is 2,048, and the most is the model's
-    /// [context](Model::context). The system turn counts towards that context, so the sequence may end sooner.
+    /// [context](Model::context). The prefix counts towards that context, so the sequence may be full sooner.
     pub fn tokens(mut self, count: usize) -> Self {
         self.tokens = Some(count);
+        self
+    }
+
+    /// What happens when the tokens run out. By default the oldest turns are forgotten.
+    pub fn when_full(mut self, policy: WhenFull) -> Self {
+        self.when_full = policy;
+        self
+    }
+
+    /// Its share of a [`Cast`](crate::Cast)'s batches.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.priority = priority;
         self
     }
 
@@ -45,23 +122,15 @@ impl SequenceBuilder {
         self
     }
 
-    /// Reserves the sequence's K/V. It does no model work.
+    /// Reserves the sequence's K/V, or fails with [`Error::PoolFull`]. It does no model work.
     pub fn build(self) -> Result<Sequence, Error> {
-        let Self { model, system, tokens, chunk } = self;
-        let (file, context) = (model.file(), model.context());
-        let tokens =
-            tokens.map_or(Ok(DEFAULT_TOKENS), |count| in_range("a sequence's size in tokens", count, 1, context))?;
-        let opening = match (file.frames(), &system) {
-            (Some(frames), _) => text::encode(file.vocabulary(), &chat::opening(frames, system.as_deref()))?.len(),
-            (None, Some(_)) => return Err(Error::NoChatTemplate),
-            (None, None) => 0,
-        };
-        if system.is_some() && opening >= context {
-            return Err(Error::TooLong { needed: opening + 1, available: context });
-        }
+        let Self { home, system, tokens, when_full, priority, chunk } = self;
+        let allowance = tokens.map_or(Ok(DEFAULT_TOKENS), |count| home.check_tokens(count))?;
         let chunk = in_range("the chunk size", chunk, 1, MAX_BATCH)?;
-        let capacity = context.min(opening + tokens);
-        let reader = model.engine.clone().reader(capacity, chunk)?;
-        Ok(Sequence::new(model, reader, Tape::new(capacity)?, system, opening, tokens))
+        let transcript = Transcript::new(home.model().clone(), home.script(system)?, allowance, when_full);
+        let mut reader = home.reader(&transcript)?;
+        reader.retell(transcript.runs());
+        (reader.priority, reader.chunk_limit) = (priority, chunk);
+        Ok(Sequence { reader, conversation: Conversation::new(transcript), is_from_text: false })
     }
 }

@@ -1,232 +1,225 @@
 mod builder;
+mod conversation;
+mod history;
 mod raw;
 mod status;
-mod turn;
+mod transcript;
 
 use std::fmt;
 
-pub use builder::SequenceBuilder;
+pub(crate) use builder::Home;
+pub use builder::{SequenceBuilder, WhenFull};
+pub(crate) use conversation::{Conversation, Speech, Work};
 pub use raw::Keep;
+pub(crate) use raw::MAX_RESULTS;
+use sha2::{Digest as _, Sha256};
 pub use status::{Status, Step};
-use superslm_core::Goal;
-use turn::Turn;
+use transcript::Room;
+pub(crate) use transcript::{Said, Transcript};
 
-use crate::decoder::greedy;
-use crate::engine::{Reader, Tape};
-use crate::text::{self, Piece, TextStream, chat};
-use crate::{Budget, Error, Model, Reply, Request, Saturation};
+use crate::schedule::{self, Member, Reader};
+use crate::{Budget, Error, FinishReason, Priority, Reply, Request, Saturation};
 
-/// One character's conversation, or any other run of text. Made by [`Model::sequence`].
+/// One character's conversation, or any other run of text. Made by a [`SequenceBuilder`].
 ///
-/// [`ask`](Self::ask) queues a turn, [`step`](Self::step) does the work, and [`take_text`](Self::take_text) and
-/// [`take_reply`](Self::take_reply) give what has come of it. Each turn sees all those before it. Beneath that lies a
-/// raw level, for base models and tools: [`feed`](Self::feed) and [`logits`](Self::logits).
+/// [`ask`](Self::ask) queues a turn, [`step`](Self::step) or a [`Cast`](crate::Cast) does the work, and
+/// [`take_text`](Self::take_text) and [`take_reply`](Self::take_reply) give what has come of it. Each turn sees all those
+/// before it, and reuses their K/V. Beneath that lies a raw level, for base models and tools: [`feed`](Self::feed) and
+/// [`logits`](Self::logits).
 ///
-/// A sequence can be dropped at any moment, and different sequences can be stepped on different threads at once.
+/// A sequence can be [saved](Self::save) or dropped at any moment, and different sequences can be stepped on different
+/// threads at once.
 pub struct Sequence {
-    model: Model,
-    reader: Box<dyn Reader>,
-    tape: Tape,
-    system: Option<String>,
-    /// Tokens of the system turn, or of what the template puts in its place. Zero once a raw start has skipped that.
-    opening: usize,
-    /// Tokens allowed after the opening.
-    allowance: usize,
-    /// Whether the last chat reply still lacks its closing frame.
-    reply_is_open: bool,
-    work: Work,
-    /// How many tokens had been read when the present work was queued.
-    work_start: usize,
-    stream: TextStream,
-    kept: raw::Kept,
-}
-
-#[derive(Debug)]
-enum Work {
-    None,
-    Feed,
-    Turn(Turn),
+    pub(crate) reader: Reader,
+    pub(crate) conversation: Conversation,
+    pub(crate) is_from_text: bool,
 }
 
 impl Sequence {
-    fn new(
-        model: Model,
-        reader: Box<dyn Reader>,
-        tape: Tape,
-        system: Option<String>,
-        opening: usize,
-        allowance: usize,
-    ) -> Self {
-        let (work, stream, kept) = (Work::None, TextStream::default(), raw::Kept::default());
-        Self {
-            model,
-            reader,
-            tape,
-            system,
-            opening,
-            allowance,
-            reply_is_open: false,
-            work,
-            work_start: 0,
-            stream,
-            kept,
-        }
-    }
-
     /// Queues a turn. It does no model work, and drops whatever was not taken of the reply before.
     ///
-    /// Fails with [`Error::Busy`] during a reply, and with [`Error::TooLong`] if the turn leaves no room for one.
+    /// If the turn does not fit beside the old ones, [`WhenFull`] decides. It fails with [`Error::Busy`] during a
+    /// reply, and with [`Error::TooLong`] if the turn would not fit even alone.
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
-        let request = request.into();
-        self.check_not_busy()?;
-        let file = self.model.file();
-        let prompt = if request.raw {
-            self.encode_next(false, &[Piece::Plain(&request.text)])
-        } else {
-            let frames = file.frames().ok_or(Error::NoChatTemplate)?;
-            self.encode_next(true, &chat::turn(frames, self.reply_is_open, &request.text))
-        }?;
-        if prompt.is_empty() {
-            return Err(Error::EmptyPrompt);
-        }
-        let room = self.room_after(!request.raw, prompt.len() + 1)? + 1;
-        self.reader.reserve(self.model.vocabulary_size())?;
-        self.stream.restart(room.min(request.max_tokens), file.longest_token())?;
-
-        let start = self.tape.tokens.len();
-        self.enqueue(!request.raw, &prompt, Goal::Logits, 1);
-        self.work = Work::Turn(Turn::new(start..start + prompt.len(), request.max_tokens, room));
-        self.reply_is_open |= !request.raw;
-        self.kept.clear();
-        Ok(())
+        let Request { text, raw, context, ending } = request.into();
+        ending.check()?;
+        let transcript = self.with_turn(Said::Asked { text, raw, context })?;
+        let wanted = ending.max_tokens.map_or(transcript.size() / 4, |tokens| tokens.min(transcript.size() / 2));
+        let mut conversation = Conversation::new(transcript.fitted(Some(Room { least: 1, wanted }))?);
+        conversation.work = Work::Reply(Speech { ending, finish_reason: None, counts_before: self.reader.counts });
+        self.take_up(conversation)
     }
 
-    /// Does queued work until it is done or `budget` is spent. All model work happens here.
+    /// Does queued work until it is done or `budget` is spent. All model work happens here, or in a
+    /// [`Cast`](crate::Cast), of which this is the case with one member.
     ///
-    /// On a GPU it submits that work, in one submission, and never waits: until the work is done, later calls return
-    /// [`Step::InFlight`] at once and spend nothing. A call gets no further than one token of a reply, or about a
-    /// thousand dispatches of a prompt.
+    /// On a GPU it submits that work and never waits: until the work is done, later calls return [`Step::InFlight`] at
+    /// once. A call gets no further than one token of a reply, or about a thousand dispatches of a prompt.
     ///
     /// After an error nothing is lost, unless the GPU is: the next call takes up the work where this one stopped.
     pub fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
-        if !self.status().is_working() {
-            return Ok(Step::Done);
-        } else if budget.is_spent() {
-            return Ok(Step::OutOfBudget);
-        }
-        let Self { model, reader, tape, work, stream, kept, .. } = self;
-        reader.step(tape, budget, &mut |tape, results| {
-            let Work::Turn(turn) = work else {
-                kept.fill(results);
-                *work = Work::None;
-                return;
-            };
-            let vocabulary = model.file().vocabulary();
-            turn.accept(&vocabulary, greedy(&results[..vocabulary.count()]), &mut tape.tokens, stream);
-            if !turn.is_finished() {
-                tape.queue(Goal::Logits, 1);
-            }
-        })
+        let step = schedule::run(&mut [self.as_member()], budget);
+        self.take_error().map_or(Ok(step), Err)
     }
 
-    /// Blocks until the GPU has done what this sequence's steps gave it. On the CPU it returns at once.
+    /// Blocks until a step could do more than return [`Step::InFlight`]. Usually, on the CPU, that is at once.
     ///
     /// In a browser, where waiting is impossible, it fails with [`Error::WouldBlock`].
     pub fn wait(&mut self) -> Result<(), Error> {
-        self.reader.wait()
+        Ok(self.reader.wait()?)
+    }
+
+    /// Steps until no work is left. This blocks, as [`finish`](Self::finish) does.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        while self.step(&mut Budget::unlimited())?.is_working() {
+            self.wait()?;
+        }
+        Ok(())
     }
 
     /// Steps until the reply is done, and takes it. This blocks, so it suits tools and worker threads.
     ///
     /// In a browser it cannot wait for a GPU, and fails with [`Error::WouldBlock`].
     pub fn finish(&mut self) -> Result<Reply, Error> {
-        if matches!(self.work, Work::Turn(_)) {
+        if self.conversation.is_replying() {
             self.flush()?;
         }
         self.take_reply().ok_or(Error::NothingAsked)
     }
 
     /// The reply's text that has come since the last call. It is always whole characters, and often empty.
+    ///
+    /// What could be the start of a [stop string](Request::stop) is held back until it is known not to be.
     pub fn take_text(&mut self) -> String {
-        self.stream.take().to_owned()
+        self.conversation.stream.take().to_owned()
     }
 
     /// The reply, if it is finished. Each reply is given once.
     pub fn take_reply(&mut self) -> Option<Reply> {
-        let Work::Turn(turn) = &self.work else { return None };
-        let reply = turn.reply(&self.tape.tokens, self.stream.text())?;
-        self.work = Work::None;
+        let reply = self.conversation.take_reply()?;
+        self.reader.retell(self.conversation.transcript.runs());
         Some(reply)
+    }
+
+    /// Why its [status](Self::status) is [`Status::Failed`]. Once that is taken, the next step tries the work again.
+    pub fn take_error(&mut self) -> Option<Error> {
+        self.reader.take_error()
+    }
+
+    /// Ends the reply under way where it stands, with [`FinishReason::Interrupted`]. What was said stays in the history.
+    ///
+    /// Says whether there was one.
+    pub fn interrupt(&mut self) -> bool {
+        let is_replying = self.conversation.is_replying();
+        if is_replying {
+            self.conversation.end_reply(FinishReason::Interrupted);
+            self.reader.halt();
+        }
+        is_replying
+    }
+
+    /// Forgets the turn under way, its request too, and says whether there was one. No reply comes of it.
+    ///
+    /// Old turns that were forgotten to make room for it do not come back.
+    pub fn cancel(&mut self) -> bool {
+        self.conversation.is_replying() && self.undo().is_some()
     }
 
     /// What the sequence is doing.
     pub fn status(&self) -> Status {
-        match &self.work {
-            Work::None => Status::Idle,
-            Work::Turn(turn) if turn.is_finished() => Status::Finished,
-            Work::Turn(turn) if turn.has_begun(&self.tape.tokens) => Status::Replying,
-            Work::Feed | Work::Turn(_) => {
-                Status::Reading { done: self.tape.read - self.work_start, total: self.tape.queued - self.work_start }
-            }
+        let Self { reader, conversation, .. } = self;
+        if reader.failure.is_some() {
+            Status::Failed
+        } else if conversation.finish_reason().is_some() {
+            Status::Finished
+        } else if conversation.is_replying() && !conversation.transcript.given().is_empty() && reader.unread() <= 1 {
+            Status::Replying
+        } else if conversation.awaited().is_some() || reader.unread() > 0 {
+            let (done, total) = reader.progress();
+            Status::Reading { done, total }
+        } else if reader.is_exporting() {
+            Status::Saving
+        } else {
+            Status::Idle
         }
     }
 
-    /// How many values were clamped while this sequence's tokens were read, up to the last finished prompt or token.
+    /// Its share of a [`Cast`](crate::Cast)'s batches.
+    pub fn priority(&self) -> Priority {
+        self.reader.priority
+    }
+
+    /// Changes that, at any moment.
+    pub fn set_priority(&mut self, priority: Priority) {
+        self.reader.priority = priority;
+    }
+
+    /// How many values were clamped in its prefix and in all that it has read, up to its last token or finished feed.
+    ///
+    /// The counts go with it through forks and saves. A cancelled turn adds nothing, and neither does a restore.
     pub fn saturation(&self) -> Saturation {
-        self.tape.saturation
+        self.reader.counts.total
+    }
+
+    /// A hash for lockstep peers to compare: of the model, of every token so far, and of how the reply stands.
+    ///
+    /// On the CPU, peers who make the same calls with the same [layer budgets](Budget::layers) have the same digests
+    /// after every call. Between turns it is the same under any budget and on any backend. It takes microseconds.
+    pub fn digest(&self) -> [u8; 32] {
+        let Self { conversation, .. } = self;
+        let standing =
+            conversation.speech().map_or(0, |speech| speech.finish_reason.map_or(1, |reason| 2 + reason as u8));
+        let start = Sha256::new().chain_update(conversation.transcript.model.identity()).chain_update([standing]);
+        let runs = conversation.transcript.runs();
+        runs.fold(start, |hash, run| hash.chain_update(bytemuck::cast_slice(run))).finalize().into()
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        self.reader.has_work()
+    }
+
+    pub(crate) fn as_member(&mut self) -> Member<'_> {
+        Member::new(&mut self.reader, &mut self.conversation)
     }
 
     fn check_not_busy(&self) -> Result<(), Error> {
-        let busy = match &self.work {
-            Work::None => false,
-            Work::Feed => self.kept.is_awaited(),
-            Work::Turn(turn) => !turn.is_finished(),
-        };
-        if busy { Err(Error::Busy) } else { Ok(()) }
+        if self.conversation.awaited().is_some_and(|(_, rows)| rows > 0) { Err(Error::Busy) } else { Ok(()) }
     }
 
-    /// Whether the next input brings the opening with it. Raw text has none unless a system turn was given.
-    fn opens(&self, chat: bool) -> bool {
-        self.tape.tokens.is_empty() && (chat || self.system.is_some())
+    /// The transcript with one more turn, which may not fit.
+    fn with_turn(&self, said: Said) -> Result<Transcript, Error> {
+        self.check_not_busy()?;
+        let mut transcript = self.conversation.closed_transcript();
+        transcript.push(said, Vec::new())?;
+        if transcript.last_is_empty() { Err(Error::EmptyPrompt) } else { Ok(transcript) }
     }
 
-    /// The tokens of `pieces`, after the opening if they bring it.
-    fn encode_next(&self, chat: bool, pieces: &[Piece<'_>]) -> Result<Vec<u32>, Error> {
-        let file = self.model.file();
-        let frames = file.frames().filter(|_| self.opens(chat));
-        let opening = frames.map(|frames| chat::opening(frames, self.system.as_deref())).unwrap_or_default();
-        text::encode(file.vocabulary(), &[&opening, pieces].concat())
+    /// Replaces the conversation, and queues all of it that is unread. If that fails, nothing has changed.
+    pub(crate) fn take_up(&mut self, mut conversation: Conversation) -> Result<(), Error> {
+        conversation.reserve()?;
+        self.reader.reserve_results(conversation.result_values())?;
+        self.conversation = conversation;
+        self.queue_all();
+        Ok(())
     }
 
-    fn opening_after(&self, chat: bool) -> usize {
-        if self.tape.tokens.is_empty() && !self.opens(chat) { 0 } else { self.opening }
-    }
-
-    fn capacity(&self, opening: usize) -> usize {
-        self.model.context().min(opening + self.allowance)
-    }
-
-    /// The tokens that would be left after `needed` more.
-    fn room_after(&self, chat: bool, needed: usize) -> Result<usize, Error> {
-        let available = self.capacity(self.opening_after(chat)) - self.tape.tokens.len();
-        available.checked_sub(needed).ok_or(Error::TooLong { needed, available })
-    }
-
-    fn enqueue(&mut self, chat: bool, tokens: &[u32], goal: Goal, results: usize) {
-        if !tokens.is_empty() {
-            self.opening = self.opening_after(chat);
+    fn queue_all(&mut self) {
+        self.reader.retell(self.conversation.transcript.runs());
+        // Forgetting may have left fewer tokens counted than when the turn was asked.
+        if let Work::Reply(Speech { counts_before, .. }) = &mut self.conversation.work {
+            counts_before.tokens = counts_before.tokens.min(self.reader.counts.tokens);
         }
-        if !self.status().is_working() {
-            self.work_start = self.tape.read;
+        match self.conversation.finish_reason() {
+            // Its context, if it has one, is about to go, so reading it would be wasted.
+            Some(_) => self.reader.halt(),
+            None => self.reader.queue(self.conversation.awaited()),
         }
-        self.tape.tokens.extend_from_slice(tokens);
-        self.tape.queue(goal, results);
     }
 }
 
 impl fmt::Debug for Sequence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tokens = self.tape.tokens.len();
+        let tokens = self.conversation.transcript.len();
         f.debug_struct("Sequence").field("status", &self.status()).field("tokens", &tokens).finish_non_exhaustive()
     }
 }

@@ -4,13 +4,12 @@ use std::future::poll_fn;
 
 use superslm_core::{Goal, Patience};
 
-use super::{Sequence, Work};
+use super::{Said, Sequence, Work};
+use crate::Error;
 use crate::error::{in_range, reserve};
-use crate::text::Piece;
-use crate::{Budget, Error};
 
 /// The most values that one feed may ask for, on any backend: they fit a GPU's largest buffer.
-const MAX_RESULTS: usize = 60_000_000;
+pub(crate) const MAX_RESULTS: usize = 60_000_000;
 
 /// What to keep of tokens that are [fed](Sequence::feed) to a sequence, beyond their K/V.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,29 +26,29 @@ pub enum Keep {
 }
 
 /// The results of the last feed.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Kept {
-    /// What they are, and how many values there are to be.
-    wanted: Option<(Goal, usize)>,
+    goal: Option<Goal>,
     values: Vec<i32>,
 }
 
 impl Kept {
     pub(super) fn clear(&mut self) {
-        self.wanted = None;
+        self.goal = None;
         self.values.clear();
     }
 
-    pub(super) fn is_awaited(&self) -> bool {
-        self.wanted.is_some() && self.values.is_empty()
+    pub(super) fn reserve(&mut self, values: usize) -> Result<(), Error> {
+        reserve(&mut self.values, values)
     }
 
-    pub(super) fn fill(&mut self, results: &[i32]) {
-        self.values.extend_from_slice(&results[..self.wanted.map_or(0, |(_, count)| count)]);
+    pub(super) fn fill(&mut self, goal: Goal, results: &[i32]) {
+        self.goal = Some(goal);
+        self.values.extend_from_slice(results);
     }
 
     fn get(&self, goal: Goal) -> Option<&[i32]> {
-        (self.wanted == Some((goal, self.values.len()))).then_some(&self.values)
+        (self.goal == Some(goal)).then_some(&self.values)
     }
 }
 
@@ -57,6 +56,7 @@ impl Sequence {
     /// Queues text with no chat template around it, tokenised on its own. It is never read as a control token.
     ///
     /// Like [`ask`](Self::ask), this does no model work and drops whatever was not taken of the reply before.
+    /// It never forgets a turn: what does not fit is refused with [`Error::TooLong`].
     ///
     /// ```
     /// use superslm::Keep;
@@ -69,43 +69,48 @@ impl Sequence {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     pub fn feed(&mut self, text: &str, keep: Keep) -> Result<(), Error> {
-        self.feed_tokens(&self.model.tokenize(text)?, keep)
+        self.feed_tokens(&self.model().tokenize(text)?, keep)
     }
 
     /// As [`feed`](Self::feed), for token ids, control tokens among them.
     pub fn feed_tokens(&mut self, tokens: &[u32], keep: Keep) -> Result<(), Error> {
         self.check_not_busy()?;
-        self.model.check_tokens(tokens)?;
-        let config = self.model.config();
-        let (goal, rows, width) = match keep {
-            Keep::Nothing => (Goal::Kv, 0, 0),
+        self.model().check_tokens(tokens)?;
+        let (goal, rows) = match keep {
+            Keep::Nothing => (Goal::Kv, 0),
             _ if tokens.is_empty() => return Err(Error::EmptyPrompt),
-            Keep::Logits => (Goal::Logits, 1, config.vocabulary),
-            Keep::AllLogits => (Goal::Logits, tokens.len(), config.vocabulary),
-            Keep::Hidden => (Goal::Hidden, 1, config.hidden),
+            Keep::Logits => (Goal::Logits, 1),
+            Keep::AllLogits => (Goal::Logits, tokens.len()),
+            Keep::Hidden => (Goal::Hidden, 1),
         };
-        let opening = if self.opens(false) { self.encode_next(false, &[Piece::Plain("")])? } else { Vec::new() };
-        self.room_after(false, opening.len() + tokens.len())?;
-        let values = in_range("the number of logits to keep", rows.saturating_mul(width), 0, MAX_RESULTS)?;
-        reserve(&mut self.kept.values, values)?;
-        self.reader.reserve(values)?;
+        let values = rows.saturating_mul(self.model().result_width(goal));
+        in_range("the number of logits to keep", values, 0, MAX_RESULTS)?;
 
-        if !opening.is_empty() {
-            self.enqueue(false, &opening, Goal::Kv, 0);
+        // A feed after a feed only adds to it, and allocates nothing.
+        let conversation = &mut self.conversation;
+        let follows_a_feed =
+            conversation.transcript.entries().last().is_some_and(|last| matches!(last.said, Said::Fed));
+        let mut renewed = (!follows_a_feed).then(|| conversation.closed_transcript());
+        if let Some(transcript) = renewed.as_mut().filter(|_| !tokens.is_empty()) {
+            transcript.push(Said::Fed, Vec::new())?;
         }
-        self.enqueue(false, tokens, goal, rows);
-        self.work = Work::Feed;
-        self.stream.take();
-        self.kept.clear();
-        self.kept.wanted = (values > 0).then_some((goal, values));
-        Ok(())
-    }
+        if !tokens.is_empty() {
+            let available = renewed.as_mut().unwrap_or(&mut conversation.transcript).reserve_given(usize::MAX)?;
+            if tokens.len() > available {
+                return Err(Error::TooLong { needed: tokens.len(), available });
+            }
+        }
+        conversation.kept.reserve(values)?;
+        self.reader.reserve_results(values)?;
 
-    /// Steps until no work is left. This blocks, as [`finish`](Self::finish) does.
-    pub fn flush(&mut self) -> Result<(), Error> {
-        while self.step(&mut Budget::unlimited())?.is_working() {
-            self.wait()?;
+        renewed.into_iter().for_each(|transcript| conversation.transcript = transcript);
+        if !tokens.is_empty() {
+            conversation.transcript.given_mut().extend(tokens);
         }
+        conversation.work = Work::Feed(goal, rows);
+        conversation.stream.clear();
+        conversation.kept.clear();
+        self.queue_all();
         Ok(())
     }
 
@@ -113,34 +118,24 @@ impl Sequence {
     ///
     /// There are [`Model::vocabulary_size`](crate::Model::vocabulary_size) for each position, one after another.
     pub fn logits(&self) -> Option<&[i32]> {
-        self.kept.get(Goal::Logits)
+        self.conversation.kept.get(Goal::Logits)
     }
 
     /// The hidden state that the last feed asked for, once it has been read, with
     /// [`FRACTION_BITS`](crate::FRACTION_BITS).
     pub fn hidden(&self) -> Option<&[i32]> {
-        self.kept.get(Goal::Hidden)
+        self.conversation.kept.get(Goal::Hidden)
     }
 
     /// As [`wait`](Self::wait), for those who may not be able to block.
     pub(crate) async fn landed(&mut self, patience: Patience) -> Result<(), Error> {
         match patience {
             Patience::Block => self.wait(),
-            Patience::Yield => poll_fn(|context| self.reader.poll(context.waker())?.map(Ok)).await,
+            Patience::Yield => poll_fn(|context| self.reader.poll(Some(context.waker()))?.map(Ok)).await,
         }
     }
 
-    /// One layer's K/V for every token read, in canonical order. The sequence must have no work.
-    pub(crate) async fn export_kv(&mut self, layer: usize, patience: Patience) -> Result<Vec<i32>, Error> {
-        let config = self.model.config();
-        let words = self.tape.read * config.kv_heads * config.head_kv_bytes(layer) / 4;
-        self.reader.reserve(words)?;
-        self.reader.request_kv(layer, self.tape.read)?;
-        self.landed(patience).await?;
-        self.reader.results(words)
-    }
-
     pub(crate) fn model(&self) -> &crate::Model {
-        &self.model
+        self.reader.model()
     }
 }

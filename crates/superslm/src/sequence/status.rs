@@ -1,10 +1,10 @@
-/// What a [`Sequence`](crate::Sequence) is doing.
+/// What a [`Sequence`](crate::Sequence) or a [`Prefix`](crate::Prefix) is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Status {
     /// It has no work.
     Idle,
-    /// It is reading a prompt, or tokens that it was fed.
+    /// It is reading a prompt, a prefix, tokens that it was fed, or its history again.
     #[non_exhaustive]
     Reading {
         /// Tokens read so far.
@@ -16,12 +16,16 @@ pub enum Status {
     Replying,
     /// A reply waits for [`take_reply`](crate::Sequence::take_reply).
     Finished,
+    /// It has no work but a [full save](crate::Sequence::request_full_save).
+    Saving,
+    /// Its work in a [`Cast`](crate::Cast) failed, and waits for [`take_error`](crate::Sequence::take_error).
+    Failed,
 }
 
 impl Status {
     /// Whether [`step`](crate::Sequence::step) has work to do.
     pub fn is_working(self) -> bool {
-        matches!(self, Self::Reading { .. } | Self::Replying)
+        matches!(self, Self::Reading { .. } | Self::Replying | Self::Saving)
     }
 }
 
@@ -33,8 +37,8 @@ pub enum Step {
     Done,
     /// The budget is spent.
     OutOfBudget,
-    /// The GPU has work of this sequence's, and nothing more can be done until that is finished. Step again next frame,
-    /// or [`wait`](crate::Sequence::wait).
+    /// Nothing more can be done until the GPU has finished its work, or another thread its step on a prefix. Step again
+    /// next frame, or [`wait`](crate::Sequence::wait).
     InFlight,
 }
 

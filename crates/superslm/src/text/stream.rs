@@ -1,24 +1,50 @@
 use superslm_format::Vocabulary;
 
+use super::stops;
 use crate::Error;
 
 /// Turns tokens into valid text, holding bytes back until they are a character.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct TextStream {
     text: String,
+    /// How much of the text is known not to be part of a stop string, and how much of that has been taken.
+    shown: usize,
     taken: usize,
     held: [u8; 4],
     held_length: usize,
 }
 
 impl TextStream {
-    /// Empties the stream, and makes room for whatever `tokens` tokens of at most `longest` bytes may spell.
-    pub(crate) fn restart(&mut self, tokens: usize, longest: usize) -> Result<(), Error> {
-        let bytes = tokens * longest * char::REPLACEMENT_CHARACTER.len_utf8();
-        self.text.try_reserve_exact(bytes.saturating_sub(self.text.len())).map_err(|_| Error::OutOfMemory { bytes })?;
-        self.text.clear();
-        (self.taken, self.held_length) = (0, 0);
-        Ok(())
+    pub(crate) fn of(vocabulary: &Vocabulary<'_>, tokens: &[u32]) -> Self {
+        let mut stream = Self::default();
+        tokens.iter().for_each(|&token| stream.push_token(vocabulary, token));
+        stream
+    }
+
+    pub(crate) fn of_text(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    /// How many of the first `tokens` spell whole characters within `length` bytes, and how many bytes those are.
+    pub(crate) fn tokens_within(vocabulary: &Vocabulary<'_>, tokens: &[u32], length: usize) -> (usize, usize) {
+        let (mut stream, mut within) = (Self::default(), (0, 0));
+        for (count, &token) in (1..).zip(tokens) {
+            stream.push_token(vocabulary, token);
+            if stream.held_length == 0 && stream.text.len() <= length {
+                within = (count, stream.text.len());
+            }
+        }
+        within
+    }
+
+    /// Makes room for whatever `tokens` more tokens of at most `longest` bytes may spell.
+    pub(crate) fn reserve(&mut self, tokens: usize, longest: usize) -> Result<(), Error> {
+        let bytes = (tokens * longest + self.held_length) * char::REPLACEMENT_CHARACTER.len_utf8();
+        self.text.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory { bytes })
+    }
+
+    pub(crate) fn clear(&mut self) {
+        *self = Self::default();
     }
 
     pub(crate) fn push_token(&mut self, vocabulary: &Vocabulary<'_>, token: u32) {
@@ -47,9 +73,34 @@ impl TextStream {
         &self.text
     }
 
-    /// The text that has come since the last call.
+    pub(crate) fn shown(&self) -> &str {
+        &self.text[..self.shown]
+    }
+
+    pub(crate) fn show_all(&mut self) {
+        self.shown = self.text.len();
+    }
+
+    /// Shows what cannot be part of any of `stops`. If one has come, it cuts the text there and says so.
+    pub(crate) fn show_until(&mut self, stops: &[String]) -> bool {
+        let new = &self.text[self.shown..];
+        let stop = stops::first(new, stops);
+        self.shown += stop.unwrap_or_else(|| stops::possible_start(new, stops));
+        stop.inspect(|_| self.text.truncate(self.shown)).is_some()
+    }
+
+    /// The text that has been shown since the last call.
     pub(crate) fn take(&mut self) -> &str {
-        &self.text[std::mem::replace(&mut self.taken, self.text.len())..]
+        &self.text[std::mem::replace(&mut self.taken, self.shown)..self.shown]
+    }
+
+    pub(crate) fn taken(&self) -> usize {
+        self.taken
+    }
+
+    /// Counts as taken the whole characters in the first `bytes` of what is shown.
+    pub(crate) fn skip(&mut self, bytes: usize) {
+        self.taken = self.shown().floor_char_boundary(bytes);
     }
 }
 
@@ -62,9 +113,26 @@ mod tests {
         let mut stream = TextStream::default();
         let pieces = "ok \u{1F999}".bytes().map(|byte| {
             stream.push(byte);
+            stream.show_all();
             stream.take().to_owned()
         });
         assert_eq!(pieces.collect::<Vec<_>>(), ["o", "k", " ", "", "", "", "\u{1F999}"]);
+    }
+
+    #[test]
+    fn no_part_of_a_stop_string_is_shown() {
+        let stops = ["\nPlayer:".to_owned(), "éé".to_owned()];
+        let stream = |pieces: &[&str]| {
+            let mut stream = TextStream::default();
+            let shown = pieces.iter().map(|piece| {
+                piece.bytes().for_each(|byte| stream.push(byte));
+                let has_stopped = stream.show_until(&stops);
+                stream.take().to_owned() + if has_stopped { "|" } else { "" }
+            });
+            shown.collect::<Vec<_>>()
+        };
+        assert_eq!(stream(&["By", "e", ".", "\n", "Player", ":"]), ["By", "e", ".", "", "", "|"]);
+        assert_eq!(stream(&["a\nPlay", "\nPlay", "ful é", "é\nPlayer:"]), ["a", "\nPlay", "\nPlayful ", "|"]);
     }
 
     #[test]

@@ -1,0 +1,55 @@
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use superslm::Request;
+
+use crate::engine::Engine;
+use crate::progress::note;
+use crate::speech::{self, Ending};
+
+#[derive(Args)]
+pub(crate) struct Chat {
+    /// A .sslm file, a checkpoint folder or a Hugging Face name
+    model: PathBuf,
+    /// The system turn
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Tokens of conversation to remember; when they run out, the oldest turns are forgotten [default: 2048]
+    #[arg(long, value_name = "N")]
+    tokens: Option<usize>,
+    #[command(flatten)]
+    ending: Ending,
+    #[command(flatten)]
+    engine: Engine,
+}
+
+impl Chat {
+    pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        let model = self.engine.open(&self.model)?;
+        ensure!(
+            model.file().frames().is_some(),
+            "the model has no chat template: use an instruct model, or `run --raw`"
+        );
+        let builder = self.system.iter().fold(model.sequence(), |builder, text| builder.system(text));
+        let mut sequence = self.tokens.iter().fold(builder, |builder, &count| builder.tokens(count)).build()?;
+        let (units, is_typed) = (self.engine.units().unwrap_or(model.units_per_token()), io::stdin().is_terminal());
+        if is_typed {
+            note("Type a line to say it. End the input (Ctrl-D, or Ctrl-Z on Windows) to leave.");
+        }
+        for line in crate::lines::numbered(|| _ = is_typed.then(|| write!(io::stderr(), "> "))) {
+            let (number, text) = line?;
+            match sequence.ask(self.ending.apply(Request::new(text))) {
+                // Someone at a keyboard can try again, and should not lose the conversation.
+                Err(error) if is_typed => note(format_args!("error: {error}")),
+                asked => {
+                    asked.with_context(|| format!("line {number}"))?;
+                    speech::stream(&mut sequence, units, out)?;
+                }
+            }
+        }
+        super::warn_of_saturation(sequence.saturation());
+        Ok(())
+    }
+}

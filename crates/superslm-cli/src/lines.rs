@@ -1,0 +1,23 @@
+//! Reads standard input a line at a time.
+
+use std::io::{self, BufRead, Read};
+
+use anyhow::{Context, Result, ensure};
+
+/// Room for the most text that the library takes, with every character escaped.
+const MAX_LINE_BYTES: u64 = 128 << 20;
+
+/// Each line that is not blank, trimmed, with its number. `prompt` is called before each line is read.
+pub(crate) fn numbered(prompt: impl Fn()) -> impl Iterator<Item = Result<(u64, String)>> {
+    let read = move |number: u64| {
+        prompt();
+        let mut line = String::new();
+        let length = io::stdin().lock().take(MAX_LINE_BYTES).read_line(&mut line);
+        let length = length.with_context(|| format!("cannot read line {number} as UTF-8"))?;
+        ensure!((length as u64) < MAX_LINE_BYTES, "line {number} is past the limit of {MAX_LINE_BYTES} bytes");
+        Ok((length > 0).then(|| (number, line.trim_start_matches('\u{feff}').trim().to_owned())))
+    };
+    (1..)
+        .map_while(move |number| read(number).transpose())
+        .filter(|line| !matches!(line, Ok((_, text)) if text.is_empty()))
+}

@@ -1,0 +1,60 @@
+//! K/V in canonical order, which is the same for every backend: by position, then layer, then key/value head.
+
+use bytemuck::cast_slice;
+use superslm_format::Config;
+
+use crate::Levels;
+use crate::fixed::LIMIT;
+
+/// One head's key and value at one position. The codes are packed into words.
+#[derive(Debug, Clone, Copy)]
+pub struct Entry<'a> {
+    /// What one code of the key is worth.
+    pub key_step: i32,
+    /// What one code of the value is worth.
+    pub value_step: i32,
+    /// Codes of 8 bits, or of 16 in a layer with wide keys.
+    pub key: &'a [i32],
+    /// Codes of 8 bits.
+    pub value: &'a [i32],
+}
+
+/// Words in one position's K/V.
+pub fn position_words(config: &Config) -> usize {
+    config.token_kv_bytes() / 4
+}
+
+/// Where a layer lies in one position's words.
+pub fn layer_words(config: &Config, layer: usize) -> std::ops::Range<usize> {
+    let words = |layer| config.kv_heads * config.head_kv_bytes(layer) / 4;
+    let start = (0..layer).map(words).sum();
+    start..start + words(layer)
+}
+
+/// One layer's entries in whole positions of `words`, each with its position and its head.
+pub fn entries<'a>(config: &Config, layer: usize, words: &'a [i32]) -> impl Iterator<Item = (usize, usize, Entry<'a>)> {
+    let (range, entry_words, value_words) =
+        (layer_words(config, layer), config.head_kv_bytes(layer) / 4, config.head_dim / 4);
+    words.chunks_exact(position_words(config)).enumerate().flat_map(move |(position, words)| {
+        words[range.clone()].chunks_exact(entry_words).enumerate().map(move |(head, words)| {
+            let (key, value) = words[2..].split_at(entry_words - 2 - value_words);
+            (position, head, Entry { key_step: words[0], value_step: words[1], key, value })
+        })
+    })
+}
+
+/// Whether every step and code is within the bounds that attention's sums were proved for.
+pub fn is_in_range(config: &Config, words: &[i32]) -> bool {
+    // Folds rather than searches, which vectorises.
+    let narrow = |words| cast_slice::<i32, i8>(words).iter().fold(true, |good, &code| good & (code != i8::MIN));
+    let wide = |words| {
+        let codes = cast_slice::<i32, i16>(words).iter();
+        codes.fold(true, |good, code| good & (code.unsigned_abs() <= Levels::Wide as u16))
+    };
+    (0..config.layers).all(|layer| {
+        entries(config, layer, words).all(|(.., Entry { key_step, value_step, key, value })| {
+            let key_is_good = if config.has_wide_keys(layer) { wide(key) } else { narrow(key) };
+            key_is_good && narrow(value) && [key_step, value_step].iter().all(|step| (0..=LIMIT).contains(step))
+        })
+    })
+}

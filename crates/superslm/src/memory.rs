@@ -1,0 +1,81 @@
+//! Keeps the books of a pool's pages.
+//!
+//! A reservation is only a count, and pages are taken as they are written. Each page that anyone holds lies within
+//! some live reservation, so the pages never run out.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use superslm_core::PAGE;
+
+use crate::engine::{Lane, Store};
+use crate::{Error, Model};
+
+#[derive(Debug)]
+pub(crate) struct Memory {
+    pub(crate) model: Model,
+    pub(crate) pages: usize,
+    /// Whether it was made for one sequence, which the game gave no pool.
+    pub(crate) is_private: bool,
+    store: Arc<dyn Store>,
+    reserved: AtomicUsize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Reservation {
+    pub(crate) memory: Arc<Memory>,
+    pages: usize,
+}
+
+impl Memory {
+    pub(crate) fn new(model: &Model, tokens: usize, is_private: bool) -> Result<Arc<Self>, Error> {
+        let (most, pages) = (model.max_pool_tokens(), tokens.div_ceil(PAGE));
+        if tokens > most {
+            return Err(Error::PoolTooLarge { tokens, most });
+        }
+        let store = Arc::clone(&model.engine).store(pages, !is_private)?;
+        Ok(Arc::new(Self { model: model.clone(), pages, is_private, store, reserved: AtomicUsize::new(0) }))
+    }
+
+    pub(crate) fn lane(&self) -> Box<dyn Lane> {
+        Arc::clone(&self.store).lane()
+    }
+
+    pub(crate) fn reserved_pages(&self) -> usize {
+        self.reserved.load(SeqCst)
+    }
+
+    pub(crate) fn used_pages(&self) -> usize {
+        self.pages - self.store.free_pages()
+    }
+}
+
+impl Reservation {
+    pub(crate) fn empty(memory: &Arc<Memory>) -> Self {
+        Self { memory: Arc::clone(memory), pages: 0 }
+    }
+
+    /// Makes it at least this large.
+    pub(crate) fn grow(&mut self, pages: usize) -> Result<(), Error> {
+        let (memory, more) = (&self.memory, pages.saturating_sub(self.pages));
+        let add = |reserved| Some(reserved + more).filter(|&reserved| reserved <= memory.pages);
+        let full = |reserved| Error::PoolFull { needed: more * PAGE, available: (memory.pages - reserved) * PAGE };
+        memory.reserved.fetch_update(SeqCst, SeqCst, add).map_err(full)?;
+        self.pages += more;
+        Ok(())
+    }
+
+    /// Makes it at most this large. The pages that it covered must have been let go.
+    pub(crate) fn shrink(&mut self, pages: usize) {
+        let fewer = self.pages.saturating_sub(pages);
+        self.memory.reserved.fetch_sub(fewer, SeqCst);
+        self.pages -= fewer;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.shrink(0);
+    }
+}

@@ -1,0 +1,80 @@
+use std::sync::Arc;
+
+use superslm_core::PAGE;
+
+use super::PrefixPool;
+use crate::error::{in_range, reserve};
+use crate::memory::Memory;
+use crate::text::{self, Piece};
+use crate::{Error, Model};
+
+/// The most tokens in a pool.
+const MAX_TOKENS: usize = 1 << 24;
+/// Tokens at the end of a prefix's text that may be split otherwise when more is stacked on it.
+const SEAM_TOKENS: usize = 8;
+
+/// Sizes a [`PrefixPool`]. Say how many tokens it holds, or what it is to hold, or both: they add up.
+///
+/// ```
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// // A world, ten personas on it, and fifty characters.
+/// let plan = superslm::PrefixPool::builder(&model).prefixes(1, 1000).prefixes(10, 200).sequences(50, 512);
+/// println!("the town needs {} MiB", plan.bytes() >> 20);
+/// let pool = plan.build()?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct PoolBuilder {
+    model: Model,
+    pages: usize,
+}
+
+impl PoolBuilder {
+    pub(super) fn new(model: Model) -> Self {
+        Self { model, pages: 0 }
+    }
+
+    /// Adds room for `count` tokens. Each prefix and sequence takes up to two pages of 16 beyond its own.
+    pub fn tokens(self, count: usize) -> Self {
+        self.add(1, count)
+    }
+
+    /// Adds room for `count` prefixes, each of which adds `tokens` to the one beneath it.
+    ///
+    /// Count a text with [`Model::tokenize`]. The system turn's frame is allowed for; those of examples are not.
+    pub fn prefixes(self, count: usize, tokens: usize) -> Self {
+        let (vocabulary, frames) = (self.model.file().vocabulary(), self.model.file().frames());
+        let ends = frames.iter().flat_map(|frames| [&frames.system.open, &frames.system.close]);
+        let frame: usize =
+            ends.flat_map(|end| text::encode(vocabulary, &[Piece::Trusted(end)])).map(|end| end.len()).sum();
+        self.add(count, tokens.saturating_add(frame + SEAM_TOKENS + PAGE))
+    }
+
+    /// Adds room for `count` sequences of [`tokens`](crate::SequenceBuilder::tokens) each, wherever their prefixes end.
+    ///
+    /// Add to `tokens` a sequence's own [system text](crate::SequenceBuilder::system), the template's if it has no
+    /// prefix, and the last two words of a raw prefix.
+    pub fn sequences(self, count: usize, tokens: usize) -> Self {
+        self.add(count, tokens.saturating_add(PAGE))
+    }
+
+    fn add(self, count: usize, tokens: usize) -> Self {
+        Self { pages: self.pages.saturating_add(count.saturating_mul(tokens.div_ceil(PAGE))), ..self }
+    }
+
+    /// The memory that [`build`](Self::build) would take. On a GPU that is video memory.
+    pub fn bytes(&self) -> u64 {
+        (self.pages as u64).saturating_mul((PAGE * self.model.kv_bytes_per_token()) as u64)
+    }
+
+    /// Allocates the pool, of at most 16 million tokens. It writes to all of it, so do this on a loading screen.
+    pub fn build(self) -> Result<PrefixPool, Error> {
+        let tokens = in_range("a pool's size in tokens", self.pages.saturating_mul(PAGE), 1, MAX_TOKENS)?;
+        if !self.model.engine.is_remote() {
+            // Asked for in one piece first: a system that grants each page would end the game when they are written.
+            reserve(&mut Vec::<u8>::new(), usize::try_from(self.bytes()).unwrap_or(usize::MAX))?;
+        }
+        Ok(PrefixPool { memory: Memory::new(&self.model, tokens, false)?, prefixes: Arc::default() })
+    }
+}

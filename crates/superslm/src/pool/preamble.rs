@@ -1,0 +1,46 @@
+use crate::Turn;
+
+/// What one [`Prefix`](crate::Prefix) says. A string converts into one.
+///
+/// The texts of a stack of prefixes are joined, with nothing between them, into one system turn. Their examples follow
+/// that. No text is ever read as a control token.
+///
+/// ```
+/// use superslm::{Preamble, PrefixPool};
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let pool = PrefixPool::builder(&model).tokens(1000).build()?;
+/// let world = pool.prefix("Emberfall is a mining town. ")?;
+/// let smith = world.extend(Preamble::new("You are Mara, its smith.").example("Good day!", "Is it?"))?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Preamble {
+    pub(crate) text: String,
+    pub(crate) raw: bool,
+    pub(crate) examples: Vec<Turn>,
+}
+
+impl Preamble {
+    /// Text for the system turn. On top of a raw prefix it is raw too.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), raw: false, examples: Vec::new() }
+    }
+
+    /// Text with no chat template around it, after all that lies beneath: for base models.
+    pub fn raw(text: impl Into<String>) -> Self {
+        Self { raw: true, ..Self::new(text) }
+    }
+
+    /// Adds a turn for the model to take after. Unlike a sequence's own turns, it is never forgotten.
+    ///
+    /// Text that is stacked on this prefix comes before the examples, so each such prefix reads them again: keep
+    /// examples on the last one.
+    pub fn example(mut self, request: impl Into<String>, reply: impl Into<String>) -> Self {
+        self.examples.push(Turn::new(request, reply));
+        self
+    }
+}
+
+crate::text::from_strings!(Preamble);

@@ -1,0 +1,99 @@
+//! The few kinds of field that a save's state is made of.
+
+use superslm_format::{FormatError, Tag};
+
+#[derive(Default)]
+pub(super) struct Encoder(pub(super) Vec<u8>);
+
+pub(super) struct Decoder<'a>(pub(super) &'a [u8]);
+
+pub(super) fn malformed(problem: &'static str) -> FormatError {
+    Tag::STATE.at(0).error(problem)
+}
+
+impl Encoder {
+    pub(super) fn fixed(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    /// Nothing that is saved counts as far as the largest number, so stopping there loses nothing.
+    pub(super) fn number(&mut self, value: usize) {
+        self.fixed(&u32::try_from(value).unwrap_or(u32::MAX).to_le_bytes());
+    }
+
+    pub(super) fn choice<T: PartialEq>(&mut self, value: T, options: &[T]) {
+        self.0.push(options.iter().position(|option| *option == value).expect("every option is listed") as u8);
+    }
+
+    pub(super) fn flag(&mut self, value: bool) {
+        self.0.push(value.into());
+    }
+
+    pub(super) fn text(&mut self, text: &str) {
+        self.number(text.len());
+        self.fixed(text.as_bytes());
+    }
+
+    pub(super) fn option<T>(&mut self, value: Option<T>, put: impl FnOnce(&mut Self, T)) {
+        self.flag(value.is_some());
+        if let Some(value) = value {
+            put(self, value);
+        }
+    }
+
+    pub(super) fn list<T>(&mut self, values: &[T], mut put: impl FnMut(&mut Self, &T)) {
+        self.number(values.len());
+        values.iter().for_each(|value| put(self, value));
+    }
+}
+
+impl Decoder<'_> {
+    pub(super) fn fixed<const N: usize>(&mut self) -> Result<[u8; N], FormatError> {
+        let (bytes, rest) = self.0.split_first_chunk().ok_or_else(|| malformed("ends early"))?;
+        self.0 = rest;
+        Ok(*bytes)
+    }
+
+    pub(super) fn number(&mut self) -> Result<usize, FormatError> {
+        Ok(u32::from_le_bytes(self.fixed()?) as usize)
+    }
+
+    pub(super) fn choice<T: Copy>(&mut self, options: &[T]) -> Result<T, FormatError> {
+        let [index] = self.fixed()?;
+        options
+            .get(usize::from(index))
+            .copied()
+            .ok_or_else(|| malformed("has a setting that this release does not know"))
+    }
+
+    pub(super) fn flag(&mut self) -> Result<bool, FormatError> {
+        self.choice(&[false, true])
+    }
+
+    pub(super) fn text(&mut self) -> Result<String, FormatError> {
+        let length = self.number()?;
+        let bytes = self.0.split_off(..length).ok_or_else(|| malformed("ends early"))?;
+        str::from_utf8(bytes).map(str::to_owned).map_err(|_| malformed("has text that is not UTF-8"))
+    }
+
+    pub(super) fn option<T>(
+        &mut self,
+        get: impl FnOnce(&mut Self) -> Result<T, FormatError>,
+    ) -> Result<Option<T>, FormatError> {
+        self.flag()?.then(|| get(self)).transpose()
+    }
+
+    /// Grows as its items are read, so a false count allocates nothing.
+    pub(super) fn list<T>(
+        &mut self,
+        most: usize,
+        mut get: impl FnMut(&mut Self) -> Result<T, FormatError>,
+    ) -> Result<Vec<T>, FormatError> {
+        let count = Some(self.number()?).filter(|&count| count <= most);
+        (0..count.ok_or_else(|| malformed("has a list that is past its limit"))?).map(|_| get(self)).collect()
+    }
+
+    pub(super) fn end(self) -> Result<(), FormatError> {
+        if self.0.is_empty() { Ok(()) } else { Err(malformed("has bytes past its end")) }
+    }
+}

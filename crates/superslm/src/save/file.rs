@@ -1,0 +1,88 @@
+//! A save as a file: the container around its state and its K/V.
+
+use std::io::Cursor;
+
+use superslm_core::kv;
+use superslm_format::{Bytes, Container, FormatError, Kind, Tag, Writer};
+
+use super::codec::{Decoder, Encoder};
+use crate::error::reserve;
+use crate::{Error, Model};
+
+const IN_MEMORY: &str = "memory takes every write";
+/// More than a save's header, table and padding take.
+const OVERHEAD: usize = 512;
+
+pub(super) type OpenFile = Writer<Cursor<Vec<u8>>>;
+
+/// A checked save.
+#[derive(Debug)]
+pub(super) struct Save<T> {
+    pub(super) state: T,
+    file: Container,
+}
+
+pub(super) fn small(kind: Kind, state: Encoder) -> Vec<u8> {
+    finish(start(Vec::with_capacity(state.0.len() + OVERHEAD), kind, 1, state))
+}
+
+/// A file that lacks only the K/V of `tokens`, and has room for that.
+pub(super) fn full(kind: Kind, state: Encoder, model: &Model, tokens: &[u32]) -> Result<OpenFile, Error> {
+    let mut bytes = Vec::new();
+    let kv_bytes = tokens.len().saturating_mul(size_of::<u32>() + model.kv_bytes_per_token());
+    reserve(&mut bytes, kv_bytes.saturating_add(state.0.len() + OVERHEAD))?;
+    let mut file = start(bytes, kind, 3, state);
+    file.section(Tag::KV_TOKENS.at(0), tokens).and_then(|()| file.section::<i32>(Tag::KV.at(0), &[])).expect(IN_MEMORY);
+    Ok(file)
+}
+
+fn start(bytes: Vec<u8>, kind: Kind, sections: usize, state: Encoder) -> OpenFile {
+    let mut file = Writer::new(Cursor::new(bytes), kind, sections).expect(IN_MEMORY);
+    file.section(Tag::STATE.at(0), &state.0).expect(IN_MEMORY);
+    file
+}
+
+pub(super) fn finish(file: OpenFile) -> Vec<u8> {
+    file.finish().expect(IN_MEMORY).into_inner()
+}
+
+/// Checks the container, and that it has only a save's sections.
+pub(crate) fn open(bytes: &[u8], kind: Kind) -> Result<Container, Error> {
+    let bytes = Bytes::copy(bytes).map_err(|_| Error::OutOfMemory { bytes: bytes.len() })?;
+    let file = Container::new(bytes, kind).map_err(Error::Save)?;
+    let known = [Tag::STATE, Tag::KV_TOKENS, Tag::KV].map(|tag| tag.at(0));
+    let stranger = file.sections().map(|section| section.id).find(|id| !known.contains(id));
+    stranger.map_or(Ok(file), |id| Err(Error::Save(id.error("has no place in a save"))))
+}
+
+impl<T> Save<T> {
+    pub(super) fn read(
+        bytes: &[u8],
+        kind: Kind,
+        read_state: impl FnOnce(&mut Decoder<'_>) -> Result<T, FormatError>,
+    ) -> Result<Self, Error> {
+        let file = open(bytes, kind)?;
+        let state = file.values(Tag::STATE.at(0)).map(Decoder).and_then(|mut from| {
+            let state = read_state(&mut from)?;
+            from.end().map(|()| state)
+        });
+        Ok(Self { state: state.map_err(Error::Save)?, file })
+    }
+
+    /// The tokens that it has K/V for, and that K/V. The save must be of `model`.
+    pub(super) fn kv(&self, model: &Model) -> Result<(&[u32], &[i32]), Error> {
+        let (id, stride) = (Tag::KV.at(0), kv::position_words(model.config()));
+        if self.file.sections().count() == 1 {
+            return Ok((&[], &[]));
+        }
+        let tokens: &[u32] = self.file.values(Tag::KV_TOKENS.at(0)).map_err(Error::Save)?;
+        let words: &[i32] = self.file.values(id).map_err(Error::Save)?;
+        match tokens.get(..words.len() / stride).filter(|_| words.len().is_multiple_of(stride)) {
+            None => Err(Error::Save(id.error("does not hold whole positions of its tokens"))),
+            Some(_) if !kv::is_in_range(model.config(), words) => {
+                Err(Error::Save(id.error("has a value out of range")))
+            }
+            Some(tokens) => Ok((tokens, words)),
+        }
+    }
+}

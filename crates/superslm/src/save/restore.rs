@@ -1,0 +1,137 @@
+use std::sync::Arc;
+
+use superslm_format::Kind;
+
+use super::codec::malformed;
+use super::file::Save;
+use super::state::{SavedSequence, SavedTurn};
+use crate::pool::Script;
+use crate::schedule::Counts;
+use crate::sequence::{Conversation, Home, MAX_RESULTS, Speech, Transcript, Work};
+use crate::text::TextStream;
+use crate::{Error, Model, Prefix, Sequence};
+
+/// Brings a saved [`Sequence`] back. Made by [`PrefixPool::restore`](crate::PrefixPool::restore) or [`Model::restore`].
+///
+/// In a pool the sequence shares its prefixes with whoever has them. Those that are not alive are made, once for all who
+/// need them: from the K/V of a full save, or else by being read in the next steps.
+///
+/// A save that another model file made is restored from its text, and
+/// [says so](Sequence::is_restored_from_text). A damaged one is refused with [`Error::Save`]. The K/V of a full save
+/// cannot be checked against its text, so take only small saves from other players.
+#[derive(Debug)]
+#[must_use]
+pub struct RestoreBuilder {
+    home: Home,
+    save: Result<Save<SavedSequence>, Error>,
+    tokens: Option<usize>,
+}
+
+impl RestoreBuilder {
+    pub(crate) fn new(home: Home, save: &[u8]) -> Self {
+        Self { home, save: Save::read(save, Kind::Sequence, SavedSequence::read), tokens: None }
+    }
+
+    /// Puts it on this prefix, and in that one's pool, instead of the prefix that it was saved with.
+    pub fn prefix(mut self, prefix: &Prefix) -> Self {
+        self.home = Home::Prefix(prefix.clone());
+        self
+    }
+
+    /// Gives it this many [tokens](crate::SequenceBuilder::tokens), instead of as many as it had.
+    pub fn tokens(mut self, count: usize) -> Self {
+        self.tokens = Some(count);
+        self
+    }
+
+    /// Reserves its K/V, and copies in what a full save has. It does no model work: steps read whatever is missing.
+    ///
+    /// If the turns no longer fit, the sequence's [`WhenFull`](crate::WhenFull) decides.
+    pub fn build(self) -> Result<Sequence, Error> {
+        let Self { home, save, tokens } = self;
+        let (save, model) = (save?, home.model().clone());
+        let (saved, is_from_text) = (&save.state, save.state.prefix.model != *model.identity());
+        let (kv_tokens, kv) = if is_from_text { (&[][..], &[][..]) } else { save.kv(&model)? };
+        let allowance = tokens.map_or(Ok(saved.allowance), |count| home.check_tokens(count))?;
+        let (home, script) = settle(home, saved)?;
+
+        let mut transcript = Transcript::new(model.clone(), script, allowance, saved.when_full);
+        for SavedTurn { said, tokens, text } in &saved.turns {
+            // Another tokenizer may make nothing of a turn.
+            if transcript.last_is_empty() {
+                transcript.pop();
+            }
+            let given = if is_from_text { model.tokenize(text)? } else { tokens.clone() };
+            model.check_tokens(&given).map_err(|_| Error::Save(malformed("has a token that the model lacks")))?;
+            transcript.push(said.clone(), given)?;
+        }
+        let counts = if is_from_text { Counts::default() } else { saved.counts };
+        let mut conversation = resume(transcript, saved, is_from_text, counts)?;
+        conversation.transcript = conversation.transcript.clone().fitted(conversation.room())?;
+
+        let mut reader = home.reader(&conversation.transcript)?;
+        reader.retell(conversation.transcript.runs());
+        reader.import(kv_tokens, kv)?;
+        reader.counts = Counts { tokens: counts.tokens.min(conversation.transcript.len()), ..counts };
+        reader.priority = saved.priority;
+        let mut sequence =
+            Sequence { reader, conversation: Conversation::new(conversation.transcript.clone()), is_from_text };
+        // Between turns, a full save lacks only the last token or so, which can wait for the next request.
+        let is_complete = !kv.is_empty() && sequence.reader.tokens_read().len() == kv_tokens.len();
+        let is_at_rest = is_complete && matches!(conversation.work, Work::None);
+        sequence.take_up(conversation)?;
+        if is_at_rest {
+            sequence.reader.halt();
+        }
+        Ok(sequence)
+    }
+}
+
+/// Finds or makes the prefixes that were saved, unless another was given.
+fn settle(home: Home, saved: &SavedSequence) -> Result<(Home, Arc<Script>), Error> {
+    let (layers, system) = (&saved.prefix.layers, saved.system.clone());
+    let home = match home {
+        Home::Alone(ref model) => return Script::new(model, layers.clone(), system).map(|script| (home, script)),
+        Home::Pool(pool) => pool.stack(layers)?.map_or(Home::Pool(pool), Home::Prefix),
+        Home::Prefix(_) => home,
+    };
+    home.script(system).map(|script| (home, script))
+}
+
+/// Takes up the work that was under way.
+fn resume(
+    transcript: Transcript,
+    saved: &SavedSequence,
+    is_from_text: bool,
+    counts: Counts,
+) -> Result<Conversation, Error> {
+    let model: Model = transcript.model.clone();
+    let mut conversation = Conversation::new(transcript);
+    match &saved.work {
+        // Another model's tokens are not the ones whose results were asked for.
+        Work::Feed(..) if is_from_text => {}
+        Work::Feed(goal, rows) if rows.saturating_mul(model.result_width(*goal)) > MAX_RESULTS => {
+            return Err(Error::Save(malformed("awaits too many results")));
+        }
+        Work::Reply(speech) => {
+            let mut speech = Speech { counts_before: counts, ..speech.clone() };
+            if conversation.transcript.last_is_empty() {
+                speech.finish_reason.get_or_insert(crate::FinishReason::Interrupted);
+            }
+            let stream = &mut conversation.stream;
+            if speech.finish_reason.is_some() {
+                *stream = TextStream::of_text(saved.turns.last().map(|turn| turn.text.clone()).unwrap_or_default());
+                stream.show_all();
+            } else {
+                *stream = TextStream::of(&model.file().vocabulary(), conversation.transcript.given());
+                if stream.show_until(&speech.ending.stops) {
+                    speech.finish_reason = Some(crate::FinishReason::Stop);
+                }
+            }
+            stream.skip(saved.taken);
+            conversation.work = Work::Reply(speech);
+        }
+        work => conversation.work = work.clone(),
+    }
+    Ok(conversation)
+}

@@ -1,0 +1,180 @@
+//! The state section of a save, as `docs/format.md` specifies it. Each part's writer stands beside its reader.
+
+use superslm_core::Goal;
+use superslm_format::{Digest, FormatError, limits};
+
+use super::codec::{Decoder, Encoder, malformed};
+use crate::pool::{MAX_DEPTH, Script};
+use crate::request::{Ending, MAX_STOPS};
+use crate::schedule::Counts;
+use crate::sequence::{Conversation, Said, Speech, Work};
+use crate::{FinishReason, Model, Preamble, Priority, Saturation, Sequence, Turn, WhenFull};
+
+const POLICIES: [WhenFull; 2] = [WhenFull::Forget, WhenFull::Refuse];
+const PRIORITIES: [Priority; 3] = [Priority::Low, Priority::Normal, Priority::High];
+const GOALS: [Goal; 3] = [Goal::Kv, Goal::Logits, Goal::Hidden];
+const REASONS: [FinishReason; 5] =
+    [FinishReason::End, FinishReason::TokenLimit, FinishReason::Full, FinishReason::Stop, FinishReason::Interrupted];
+/// The kinds of turn, and of work.
+const THREE_KINDS: [u8; 3] = [0, 1, 2];
+
+/// What a saved prefix holds, and a saved sequence starts with.
+#[derive(Debug)]
+pub(super) struct SavedPrefix {
+    pub(super) model: Digest,
+    pub(super) saturation: Saturation,
+    pub(super) layers: Vec<Preamble>,
+}
+
+#[derive(Debug)]
+pub(super) struct SavedSequence {
+    pub(super) prefix: SavedPrefix,
+    pub(super) system: Option<String>,
+    pub(super) allowance: usize,
+    pub(super) when_full: WhenFull,
+    pub(super) priority: Priority,
+    pub(super) counts: Counts,
+    pub(super) turns: Vec<SavedTurn>,
+    pub(super) work: Work,
+    /// Bytes of the open reply that the game has taken.
+    pub(super) taken: usize,
+}
+
+/// The given tokens are there twice: as ids for this model, and as text for any other.
+#[derive(Debug)]
+pub(super) struct SavedTurn {
+    pub(super) said: Said,
+    pub(super) tokens: Vec<u32>,
+    pub(super) text: String,
+}
+
+impl SavedPrefix {
+    pub(super) fn write(out: &mut Encoder, model: &Model, saturation: Saturation, script: &Script) {
+        out.fixed(model.identity());
+        saturation.iter().for_each(|(_, count)| out.fixed(&count.to_le_bytes()));
+        out.list(&script.layers, |out, layer| {
+            out.flag(layer.raw);
+            out.text(&layer.text);
+            out.list(&layer.examples, write_turn);
+        });
+    }
+
+    pub(super) fn read(from: &mut Decoder<'_>) -> Result<Self, FormatError> {
+        let (model, mut saturation) = (from.fixed()?, Saturation::default());
+        for (site, _) in saturation.iter() {
+            saturation.record(site, u64::from_le_bytes(from.fixed()?));
+        }
+        let layers = from.list(MAX_DEPTH, |from| {
+            Ok(Preamble { raw: from.flag()?, text: from.text()?, examples: from.list(limits::CONTEXT, read_turn)? })
+        })?;
+        Ok(Self { model, saturation, layers })
+    }
+}
+
+impl SavedSequence {
+    pub(super) fn write(out: &mut Encoder, sequence: &Sequence) {
+        let Sequence { reader, conversation: conversation @ Conversation { transcript, stream, .. }, .. } = sequence;
+        let (model, script) = (&transcript.model, &transcript.script);
+        SavedPrefix::write(out, model, reader.counts.total, script);
+        out.option(script.system.as_deref(), Encoder::text);
+        out.number(transcript.allowance);
+        out.choice(transcript.when_full, &POLICIES);
+        out.choice(reader.priority, &PRIORITIES);
+        out.number(reader.counts.tokens);
+
+        let mut left = transcript.entries().len();
+        out.list(transcript.entries(), |out, entry| {
+            left -= 1;
+            write_said(out, &entry.said);
+            out.list(&entry.given, |out, &token| out.number(token as usize));
+            match conversation.speech().filter(|_| left == 0) {
+                Some(_) => out.text(stream.text()),
+                None => out.text(&model.spell(&entry.given)),
+            }
+        });
+
+        match &conversation.work {
+            // Reading that nobody waits for is not saved: when it is done depends on the budgets.
+            Work::None | Work::Feed(Goal::Kv, _) => out.choice(0, &THREE_KINDS),
+            Work::Feed(goal, rows) => {
+                out.choice(1, &THREE_KINDS);
+                out.choice(*goal, &GOALS);
+                out.number(*rows);
+            }
+            Work::Reply(Speech { ending, finish_reason, .. }) => {
+                out.choice(2, &THREE_KINDS);
+                out.option(ending.max_tokens, Encoder::number);
+                out.list(&ending.stops, |out, stop| out.text(stop));
+                out.option(*finish_reason, |out, reason| out.choice(reason, &REASONS));
+                out.number(stream.taken());
+            }
+        }
+    }
+
+    pub(super) fn read(from: &mut Decoder<'_>) -> Result<Self, FormatError> {
+        let (prefix, system, allowance) = (SavedPrefix::read(from)?, from.option(Decoder::text)?, from.number()?);
+        let (when_full, priority) = (from.choice(&POLICIES)?, from.choice(&PRIORITIES)?);
+        let counts = Counts { total: prefix.saturation, tokens: from.number()? };
+        let turns = from.list(limits::CONTEXT, |from| {
+            let (said, tokens) = (read_said(from)?, from.list(limits::CONTEXT, |from| Ok(from.number()? as u32))?);
+            Ok(SavedTurn { said, tokens, text: from.text()? })
+        })?;
+
+        let last = turns.last().map(|turn| (&turn.said, turn.tokens.len()));
+        let (work, taken) = match (from.choice(&THREE_KINDS)?, last) {
+            (0, _) => (Work::None, 0),
+            (1, Some((Said::Fed, fed))) => match (from.choice(&GOALS)?, from.number()?) {
+                (goal @ (Goal::Logits | Goal::Hidden), rows) if (1..=fed).contains(&rows) => {
+                    (Work::Feed(goal, rows), 0)
+                }
+                _ => return Err(malformed("awaits results of tokens that were not fed")),
+            },
+            (2, Some((Said::Asked { .. }, _))) => {
+                let ending =
+                    Ending { max_tokens: from.option(Decoder::number)?, stops: from.list(MAX_STOPS, Decoder::text)? };
+                ending.check().map_err(|_| malformed("has a stop string that is empty or too long"))?;
+                let finish_reason = from.option(|from| from.choice(&REASONS))?;
+                (Work::Reply(Speech { ending, finish_reason, counts_before: counts }), from.number()?)
+            }
+            _ => return Err(malformed("has work under way on a turn of another kind")),
+        };
+        if !(1..=limits::CONTEXT).contains(&allowance) {
+            return Err(malformed("gives the sequence no tokens, or too many"));
+        }
+        Ok(Self { prefix, system, allowance, when_full, priority, counts, turns, work, taken })
+    }
+}
+
+fn write_turn(out: &mut Encoder, turn: &Turn) {
+    out.flag(turn.raw);
+    out.option(turn.request(), Encoder::text);
+    out.option(turn.reply(), Encoder::text);
+}
+
+fn read_turn(from: &mut Decoder<'_>) -> Result<Turn, FormatError> {
+    Ok(Turn { raw: from.flag()?, request: from.option(Decoder::text)?, reply: from.option(Decoder::text)? })
+}
+
+fn write_said(out: &mut Encoder, said: &Said) {
+    match said {
+        Said::Asked { text, raw, context } => {
+            out.choice(0, &THREE_KINDS);
+            out.flag(*raw);
+            out.text(text);
+            out.text(context);
+        }
+        Said::Told(turn) => {
+            out.choice(1, &THREE_KINDS);
+            write_turn(out, turn);
+        }
+        Said::Fed => out.choice(2, &THREE_KINDS),
+    }
+}
+
+fn read_said(from: &mut Decoder<'_>) -> Result<Said, FormatError> {
+    Ok(match from.choice(&THREE_KINDS)? {
+        0 => Said::Asked { raw: from.flag()?, text: from.text()?, context: from.text()? },
+        1 => Said::Told(read_turn(from)?),
+        _ => Said::Fed,
+    })
+}

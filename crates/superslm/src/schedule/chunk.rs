@@ -1,0 +1,114 @@
+//! What a reader does inside a pass: a chunk's start, its way through the model, and its results.
+
+use std::task::Poll;
+
+use superslm_core::{BackendError, Goal};
+
+use super::advance::{Chunk, Cursor};
+use super::{Listener, Meter, Reader};
+use crate::Priority;
+use crate::engine::{Part, Session};
+
+impl Reader {
+    /// Work that nobody waits for gives way to all other.
+    pub(super) fn urgency(&self) -> Priority {
+        // A follower has no tokens, and stands for a game that waits for its prefix.
+        if self.wanted.is_some() || self.tokens.is_empty() { self.priority } else { Priority::Low }
+    }
+
+    /// Whether someone waits for the results of its one unread token.
+    pub(super) fn is_speaking(&self) -> bool {
+        self.unread() == 1 && self.first_result() <= self.read
+    }
+
+    fn first_result(&self) -> usize {
+        self.wanted.map_or(usize::MAX, |wanted| wanted.first_result)
+    }
+
+    /// Starts up to `most` tokens on their way, and says how many.
+    pub(super) fn start_chunk(&mut self, most: usize) -> usize {
+        let mut rows = most.min(self.chunk_limit).min(self.unread());
+        match self.first_uncounted().checked_sub(self.read) {
+            Some(0) => {
+                self.lane.clear_counts();
+                self.has_stray_counts = false;
+            }
+            Some(counted) => rows = rows.min(counted),
+            None => {}
+        }
+        self.chunk = (rows > 0).then_some(Chunk { rows, cursor: Cursor::START, rows_done: 0 });
+        rows
+    }
+
+    pub(super) fn chunk(&mut self) -> &mut Chunk {
+        self.chunk.as_mut().expect("only a reader with a chunk joins a batch")
+    }
+
+    /// Gets the chunk pages of its own and rows, and says whether it lacked any.
+    pub(super) fn equip(&mut self, session: &mut dyn Session) -> Result<bool, BackendError> {
+        let rows = self.chunk().rows;
+        Ok(self.lane.own(self.read..self.read + rows)? | session.lend_rows(&mut *self.lane, rows)?)
+    }
+
+    /// Up to `most` of the rows that have not been through the present operation.
+    pub(super) fn part(&mut self, most: usize) -> Part<'_> {
+        let Chunk { rows, rows_done, .. } = *self.chunk();
+        let (position, count, first_result) = (self.read + rows_done, most.min(rows - rows_done), self.first_result());
+        let tokens = &self.tokens[position..position + count];
+        Part { lane: &mut *self.lane, rows: rows_done..rows_done + count, position, tokens, first_result }
+    }
+
+    /// How many of the chunk's rows have results.
+    pub(super) fn result_rows(&mut self) -> usize {
+        let rows = self.chunk().rows;
+        (self.read + rows).saturating_sub(self.first_result()).min(rows)
+    }
+
+    /// The chunk has reached its cursor's goal: it goes on to the head, or is read.
+    pub(super) fn end_stage(&mut self, session: &mut dyn Session) {
+        if !self.chunk().cursor.is_past_layers() {
+            self.waited = 0;
+            if let Some(wanted) = self.wanted.filter(|_| self.result_rows() > 0) {
+                self.chunk().cursor.goal = wanted.goal;
+                return;
+            }
+        }
+        self.read += self.chunk().rows;
+        self.chunk = None;
+        session.take_back_rows(&mut *self.lane);
+    }
+
+    /// Asks for the results of the queued tokens, and hands them over if they are there and there is time.
+    pub(super) fn collect(
+        &mut self,
+        session: &mut dyn Session,
+        listener: Option<&mut dyn Listener>,
+        meter: &mut Meter<'_>,
+    ) -> Result<Poll<()>, BackendError> {
+        let first_uncounted = self.first_uncounted();
+        let Poll::Ready(delivery) = session.collect(&mut *self.lane)? else { return Ok(Poll::Pending) };
+        if !meter.has_time() {
+            return Ok(Poll::Ready(()));
+        }
+        meter.note_progress();
+        if self.read > first_uncounted {
+            if self.has_stray_counts && delivery.saturation.total() > 0 {
+                // Only a model that clamps pays for telling its own clamps from those of work that was thrown away.
+                self.rewind(first_uncounted);
+                return Ok(Poll::Ready(()));
+            }
+            self.counts.total.absorb(delivery.saturation);
+        }
+        if let Some(base) = self.base.as_ref().filter(|base| self.counts.tokens < base.tokens) {
+            self.counts.total.absorb(&base.shared.saturation());
+        }
+        (self.counts.tokens, self.wanted) = (self.read, None);
+        if let Some(token) = listener.and_then(|listener| listener.hear(delivery.values)) {
+            let waited = self.waited;
+            self.tokens.push(token);
+            self.queue(Some((Goal::Logits, 1)));
+            self.waited = waited;
+        }
+        Ok(Poll::Ready(()))
+    }
+}

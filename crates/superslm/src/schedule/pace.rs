@@ -1,0 +1,153 @@
+//! What work costs on one model's backend, learnt from the work that time budgets have bought.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use superslm_core::fixed::ceil_log2;
+use superslm_core::{MAX_BATCH, Operation, lock};
+use superslm_format::{BLOCK, Config};
+
+const KINDS: usize = 4;
+/// Batches of 1, 2, up to 4 and so on rows each have their own rates.
+const SIZES: usize = ceil_log2(MAX_BATCH) as usize + 1;
+const CLASSES: usize = KINDS * SIZES;
+/// A rate at which the first guess is right.
+const ONE: i128 = 1 << 16;
+/// One measurement changes a rate by no more than this factor, since it may be of a thread that was put to sleep.
+const LARGEST_CHANGE: i128 = 8;
+
+/// Some work, and a first guess at its time: that of one desktop core, or of a weak GPU.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Work {
+    class: usize,
+    nanoseconds: u64,
+}
+
+impl Work {
+    fn new(kind: usize, rows: usize, nanoseconds: u64) -> Self {
+        Self { class: kind * SIZES + ceil_log2(rows) as usize, nanoseconds }
+    }
+
+    /// One block of a product's outputs. Reading a weight costs about as much as multiplying it by seven rows.
+    pub(super) fn block(config: &Config, operation: &Operation, rows: usize) -> Self {
+        let (kind, columns, planes) = match operation {
+            Operation::Project(_, projection, _) => (0, config.shape(*projection).1, 1),
+            _ => (1, config.hidden, 2),
+        };
+        Self::new(kind, rows, (BLOCK * columns * (7 + planes * rows) / 80) as u64)
+    }
+
+    /// One row of any other operation, with `depth` positions to attend to and `neighbours` rows that share them.
+    pub(super) fn row(config: &Config, operation: &Operation, neighbours: usize, depth: usize) -> Self {
+        match operation {
+            Operation::Attend(_) => Self::new(2, neighbours, (depth as u64 + 64) * config.query_width() as u64 / 10),
+            _ => Self::new(3, neighbours, 2 * config.widest_input() as u64),
+        }
+    }
+
+    pub(super) fn times(self, count: usize) -> Self {
+        Self { nanoseconds: self.nanoseconds * count as u64, ..self }
+    }
+}
+
+/// The nanoseconds expected of each class of work in something that is timed as a whole.
+#[derive(Debug, Default)]
+pub(super) struct Usage([u64; CLASSES]);
+
+impl Usage {
+    pub(super) fn add(&mut self, work: Work, expected: Duration) {
+        self.0[work.class] += expected.as_nanos() as u64;
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0 == [0; CLASSES]
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Pace {
+    /// Each class's real time over its first guess, or zero if it has not been measured.
+    rates: [AtomicU32; CLASSES],
+    /// What stands in for those: the rate of the largest class in the last measurement.
+    usual_rate: AtomicU32,
+    /// The submission that the device is timing, and how long it took the host to make.
+    timed: Mutex<Option<(Usage, Duration)>>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { rates: Default::default(), usual_rate: AtomicU32::new(ONE as u32), timed: Mutex::default() }
+    }
+}
+
+impl Pace {
+    fn rate(&self, class: usize) -> i128 {
+        Some(self.rates[class].load(Relaxed)).filter(|&rate| rate > 0).unwrap_or(self.usual_rate.load(Relaxed)).into()
+    }
+
+    pub(super) fn expect(&self, work: Work) -> Duration {
+        let nanoseconds = i128::from(work.nanoseconds) * self.rate(work.class) / ONE;
+        Duration::from_nanos(nanoseconds.max(1) as u64)
+    }
+
+    /// Moves the rates towards those that would have predicted `measured`, each by its share of the prediction.
+    ///
+    /// They rise faster than they fall, because being late costs more than stopping early.
+    pub(super) fn learn(&self, usage: &Usage, measured: Duration) {
+        let shares = usage.0.map(|nanoseconds| i128::from(nanoseconds.min(1 << 48)));
+        let (total, squares) =
+            shares.iter().fold((0, 0), |(total, squares), share| (total + share, squares + share * share));
+        let error = measured.as_nanos().min(1 << 48) as i128 - total;
+        let step = error / if error > 0 { 2 } else { 4 };
+        let mut usual = (0, 0);
+        for (class, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > 0) {
+            let factor = (ONE + ONE * step * share / squares).clamp(ONE / LARGEST_CHANGE, ONE * LARGEST_CHANGE);
+            let rate = (self.rate(class) * factor / ONE).clamp(16, u32::MAX.into()) as u32;
+            self.rates[class].store(rate, Relaxed);
+            usual = usual.max((share, rate));
+        }
+        self.usual_rate.store(usual.1, Relaxed);
+    }
+
+    pub(super) fn await_timing(&self, usage: Usage, on_host: Duration) {
+        *lock(&self.timed) = Some((usage, on_host));
+    }
+
+    /// Learns from the timed submission, if `read` has its time. It costs whichever side took longer.
+    pub(super) fn take_timing(&self, read: impl FnOnce() -> Option<Duration>) {
+        let mut timed = lock(&self.timed);
+        if let Some((usage, on_host)) = &*timed
+            && let Some(on_device) = read()
+        {
+            self.learn(usage, on_device.max(*on_host));
+            *timed = None;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only the total of each submission is known, and its parts are far from their first guesses in both directions.
+    #[test]
+    fn totals_alone_teach_each_class_its_rate() {
+        let (pace, truth) = (Pace::default(), [40_000, 30, 900]);
+        let works =
+            |round: u64| (0..3).map(move |kind| Work::new(kind, 1, 1_000_000 * (1 + (round >> (2 * kind)) % 4)));
+        let real =
+            |round| works(round).zip(truth).map(|(work, thousandths)| work.nanoseconds * thousandths / 1000).sum();
+        for round in 0..40 {
+            let mut usage = Usage::default();
+            works(round).for_each(|work| usage.add(work, pace.expect(work)));
+            pace.learn(&usage, Duration::from_nanos(real(round)));
+        }
+        for round in [0, 5, 42, 63] {
+            let expected: Duration = works(round).map(|work| pace.expect(work)).sum();
+            let percent = expected.as_nanos() * 100 / u128::from(real(round));
+            assert!((50..=200).contains(&percent), "{percent}");
+        }
+    }
+}
