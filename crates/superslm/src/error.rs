@@ -99,7 +99,7 @@ pub enum Error {
     )]
     ParallelFor,
     /// The sequence is still working on a reply, or on tokens whose results were asked for.
-    #[error("the sequence is busy: step it until it is idle or finished")]
+    #[error("the sequence is busy: step it until it is finished, and take its reply")]
     Busy,
     /// The sequence has no room for what it was given.
     #[error("the prompt is too long: it needs {needed} tokens, and the sequence has room for {available}")]

@@ -52,6 +52,17 @@ fn priorities_share_out_the_batches_and_nobody_starves() {
 }
 
 #[test]
+fn a_member_who_keeps_starting_again_starves_nobody() {
+    let model = synthetic_model();
+    let mut cast = [Priority::High, Priority::Normal].map(|priority| speaker(&model, 0, priority, 99));
+    for _ in 0..100 {
+        assert!(cast[0].cancel() && cast[0].ask("Hi").is_ok());
+        Cast::new().step(&mut cast, &mut Budget::layers(1));
+    }
+    assert!(tokens_said(&cast[1]) > 3);
+}
+
+#[test]
 fn a_long_prompt_takes_eight_rows_beside_a_speaker_and_reading_for_nobody_gives_way() {
     let model = synthetic_model();
     for (is_asked, expected) in [(true, 16 * 8), (false, 4 * 8)] {

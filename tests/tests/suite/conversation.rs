@@ -1,9 +1,9 @@
 //! Turns, and what a game can do to them.
 
-use superslm::{Budget, Error, FinishReason, Keep, Reply, Request, Sequence, Status, Turn, WhenFull};
+use superslm::{Budget, Error, FinishReason, Keep, Preamble, Reply, Request, Sequence, Status, Turn, WhenFull};
 use superslm_tests::smol;
 
-use crate::{say, synthetic_model, units_to_finish};
+use crate::{pool, say, synthetic_model, units_to_finish};
 
 fn requests(sequence: &Sequence) -> Vec<String> {
     sequence.history().iter().map(|turn| turn.request().unwrap().to_owned()).collect()
@@ -73,6 +73,7 @@ fn a_full_conversation_forgets_its_oldest_whole_turns_and_keeps_its_system_turn(
             assert!((120..180).contains(&mara.free_tokens()), "{}", mara.free_tokens());
         }
     }
+    assert_eq!(mara.forgotten_turns() + mara.history().len(), 40);
     assert!((3..8).contains(&forgettings), "{forgettings}");
 
     let before = mara.save();
@@ -116,6 +117,37 @@ fn cancel_leaves_no_trace_and_interrupt_keeps_what_was_said() {
     let reply = mara.take_reply().unwrap();
     assert_eq!((reply.tokens(), reply.finish_reason()), (&whole.tokens()[..2], FinishReason::Interrupted));
     assert_eq!((mara.history()[1].reply(), mara.status()), (Some(reply.text()), Status::Idle));
+}
+
+#[test]
+fn an_added_turn_never_costs_the_game_a_reply() {
+    let mut mara = synthetic_model().sequence().build().unwrap();
+    mara.ask(Request::new("Hi").max_tokens(5)).and_then(|()| mara.flush()).unwrap();
+    assert!(matches!(mara.add_turn(Turn::user("Bang!")), Err(Error::Busy)));
+    let reply = mara.take_reply().unwrap();
+    mara.add_turn(Turn::user("Bang!")).unwrap();
+    assert_eq!(mara.take_text(), reply.text());
+}
+
+#[test]
+fn a_turn_may_grow_or_come_to_nothing_without_its_context_or_its_prefix() {
+    let Some(smol) = smol() else { return };
+    let nothing = pool(&smol.model, 16).prefix(Preamble::raw("")).unwrap();
+    let mut tight = nothing.sequence().tokens(16).build().unwrap();
+    tight.ask(Request::raw(format!("esponsibilities{}", " a".repeat(14))).context(" r")).unwrap();
+    assert!(tight.interrupt() && tight.take_reply().is_some());
+    tight.feed("", Keep::Nothing).and_then(|()| tight.flush()).unwrap();
+
+    let mut mara = synthetic_model().sequence().build().unwrap();
+    mara.ask(Request::raw("").context("x")).unwrap();
+    assert!(mara.interrupt() && mara.ask(Request::new("Hi").max_tokens(5)).is_ok());
+    assert_eq!(synthetic_model().restore(&mara.save()).build().unwrap().finish().unwrap(), mara.finish().unwrap());
+
+    let pool = pool(&synthetic_model(), 4000);
+    let mut teller = pool.prefix(Preamble::raw("Once upon a time")).unwrap().sequence().build().unwrap();
+    teller.ask(Request::raw("").max_tokens(1)).unwrap();
+    assert!(matches!(teller.rebase(&pool.prefix(Preamble::raw("")).unwrap()), Err(Error::EmptyPrompt)));
+    assert_eq!(teller.finish().unwrap().tokens().len(), 1);
 }
 
 #[test]

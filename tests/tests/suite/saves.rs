@@ -100,6 +100,14 @@ fn saturation_counts_follow_a_sequence_and_are_not_counted_twice() {
             say(&mut other, "Again");
             assert_eq!(other.saturation(), alone.saturation());
         }
+        let mut reading = prefix.sequence().tokens(99).build().unwrap();
+        reading
+            .ask(Request::new(digits(50)).max_tokens(1))
+            .and_then(|()| reading.step(&mut Budget::layers(4)))
+            .unwrap();
+        let mut fork = reading.fork().unwrap();
+        reading.flush().and(fork.flush()).unwrap();
+        assert_eq!(fork.saturation(), reading.saturation());
         let shipped = pool(&model, 300).restore_prefix(&prefix.save().unwrap()).unwrap();
         assert_eq!(shipped.saturation(), prefix.saturation());
         alone.reset();
@@ -178,6 +186,16 @@ fn a_saved_prefix_comes_back_read_on_any_backend() {
 }
 
 #[test]
+fn a_prefix_with_no_tokens_yet_or_one_under_a_new_sequence_comes_back_read() {
+    let model = synthetic_model();
+    let short = pool(&model, 99).prefix(Preamble::raw("Dear diary")).unwrap().save().unwrap();
+    assert_eq!(pool(&model, 99).restore_prefix(&short).unwrap().status(), Status::Idle);
+    let prefix = smith(&model);
+    let mut new = prefix.flush().and_then(|()| prefix.sequence().tokens(9).build()).unwrap();
+    assert_eq!(pool(&model, 200).restore(&full_save(&mut new)).build().unwrap().status(), Status::Idle);
+}
+
+#[test]
 fn a_restore_takes_another_prefix_or_size() {
     let model = synthetic_model();
     let (mut mara, night) = (in_mid_reply(&smith(&model), 20), pool(&model, 1000).prefix("Night.").unwrap());
@@ -213,6 +231,8 @@ fn under_another_model_a_save_restores_from_its_text_and_says_so() {
         let reply = patched.finish().unwrap();
         assert_eq!((start.clone() + &patched.take_text(), reply.tokens().len()), (reply.text().to_owned(), 40));
     }
+    let too_long_now = pool.restore(&mara.save()).tokens(12).build().unwrap();
+    assert_eq!((too_long_now.forgotten_turns(), too_long_now.status().is_working()), (2, true));
     let prefix = pool.restore_prefix(&smith(&smol.model).save().unwrap()).unwrap();
     assert!(prefix.status().is_working() && prefix.save().unwrap() == smith(&synthetic_model()).save().unwrap());
 }

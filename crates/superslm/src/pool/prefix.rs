@@ -38,7 +38,7 @@ impl Prefix {
 
     /// Reads it, and the prefixes beneath it, until that is done or `budget` is spent.
     pub fn step(&self, budget: &mut Budget) -> Result<Step, Error> {
-        self.follower().step_alone(budget)
+        if self.shared.is_done() { Ok(Step::Done) } else { self.follower().step_alone(budget) }
     }
 
     /// Steps until it is read. This blocks, as [`Sequence::finish`](crate::Sequence::finish) does.

@@ -31,6 +31,9 @@ impl Sequence {
     /// Steps gather the K/V before their other work, and then [`take_full_save`](Self::take_full_save) gives the bytes.
     /// A new request replaces one that was not taken. Gathering costs a budget time, but no layer units.
     ///
+    /// If the sequence loses K/V before it is gathered, as by a rebase or an undo, the save goes without that part, and a
+    /// restore reads it again.
+    ///
     /// ```
     /// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
     /// # let mut mara = model.sequence().build()?;
@@ -47,6 +50,7 @@ impl Sequence {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     pub fn request_full_save(&mut self) -> Result<(), Error> {
+        self.reader.adopt_base();
         let file = file::full(Kind::Sequence, self.state(), self.model(), self.reader.tokens_read())?;
         self.reader.start_export(file)
     }

@@ -56,18 +56,21 @@ impl RestoreBuilder {
         let (home, script) = settle(home, saved)?;
 
         let mut transcript = Transcript::new(model.clone(), script, allowance, saved.when_full);
+        transcript.forgotten = saved.forgotten;
         for SavedTurn { said, tokens, text } in &saved.turns {
-            // Another tokenizer may make nothing of a turn.
-            if transcript.last_is_empty() {
-                transcript.pop();
-            }
             let given = if is_from_text { model.tokenize(text)? } else { tokens.clone() };
             model.check_tokens(&given).map_err(|_| Error::Save(malformed("has a token that the model lacks")))?;
             transcript.push(said.clone(), given)?;
         }
         let counts = if is_from_text { Counts::default() } else { saved.counts };
         let mut conversation = resume(transcript, saved, is_from_text, counts)?;
-        conversation.transcript = conversation.transcript.clone().fitted(conversation.room())?;
+        conversation = match conversation.transcript.clone().fitted(conversation.room()) {
+            // A patch must not cost the game its save, even if the open turn has become too long to keep.
+            Err(Error::TooLong { .. }) if is_from_text => {
+                Conversation::new(conversation.closed_transcript().fitted(None)?)
+            }
+            fitted => conversation.with_transcript(fitted?),
+        };
 
         let mut reader = home.reader(&conversation.transcript)?;
         reader.retell(conversation.transcript.runs());

@@ -34,6 +34,7 @@ pub(super) struct SavedSequence {
     pub(super) when_full: WhenFull,
     pub(super) priority: Priority,
     pub(super) counts: Counts,
+    pub(super) forgotten: usize,
     pub(super) turns: Vec<SavedTurn>,
     pub(super) work: Work,
     /// Bytes of the open reply that the game has taken.
@@ -81,6 +82,7 @@ impl SavedSequence {
         out.choice(transcript.when_full, &POLICIES);
         out.choice(reader.priority, &PRIORITIES);
         out.number(reader.counts.tokens);
+        out.number(transcript.forgotten);
 
         let mut left = transcript.entries().len();
         out.list(transcript.entries(), |out, entry| {
@@ -115,6 +117,7 @@ impl SavedSequence {
         let (prefix, system, allowance) = (SavedPrefix::read(from)?, from.option(Decoder::text)?, from.number()?);
         let (when_full, priority) = (from.choice(&POLICIES)?, from.choice(&PRIORITIES)?);
         let counts = Counts { total: prefix.saturation, tokens: from.number()? };
+        let forgotten = from.number()?;
         let turns = from.list(limits::CONTEXT, |from| {
             let (said, tokens) = (read_said(from)?, from.list(limits::CONTEXT, |from| Ok(from.number()? as u32))?);
             Ok(SavedTurn { said, tokens, text: from.text()? })
@@ -141,7 +144,7 @@ impl SavedSequence {
         if !(1..=limits::CONTEXT).contains(&allowance) {
             return Err(malformed("gives the sequence no tokens, or too many"));
         }
-        Ok(Self { prefix, system, allowance, when_full, priority, counts, turns, work, taken })
+        Ok(Self { prefix, system, allowance, when_full, priority, counts, forgotten, turns, work, taken })
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) fn run(session: &mut dyn Session, model: &Model, members: &mut [Membe
         Ok(true) => {
             group.into_iter().for_each(|reader| reader.end_stage(session));
             for member in members.iter_mut().filter(|_| !cursor.is_past_layers()) {
-                member.reader.waited += 1;
+                (member.reader.waited, member.reader.is_passed_over) = (member.reader.waited + 1, false);
             }
         }
         Err(error) => group.into_iter().for_each(|reader| reader.failure = Some(error.clone())),
@@ -58,6 +58,10 @@ fn start(model: &Model, members: &mut [Member<'_>]) {
         let taken = member.reader.start_chunk(if gives_way { rows.min(prompt_rows) } else { rows });
         rows -= taken;
         prompt_rows -= if gives_way { taken } else { 0 };
+    }
+    // A batch counts as missed even if it is cancelled before its end.
+    for reader in members.iter_mut().map(|member| &mut member.reader).filter(|reader| reader.chunk.is_none()) {
+        reader.waited += u64::from(std::mem::replace(&mut reader.is_passed_over, true));
     }
 }
 

@@ -93,7 +93,7 @@ impl Reader {
         meter.note_progress();
         if self.read > first_uncounted {
             if self.has_stray_counts && delivery.saturation.total() > 0 {
-                // Only a model that clamps pays for telling its own clamps from those of work that was thrown away.
+                // Only a model that clamps pays for getting its counts right.
                 self.rewind(first_uncounted);
                 return Ok(Poll::Ready(()));
             }

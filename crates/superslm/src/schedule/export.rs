@@ -74,7 +74,7 @@ impl Reader {
             let start = self.read / PAGE * PAGE;
             self.rewind(start);
             self.lane.import(&words[start * stride..usable * stride]).inspect_err(|_| self.lane.truncate(start))?;
-            self.read = usable;
+            (self.read, self.has_stray_counts) = (usable, true);
         }
         Ok(true)
     }

@@ -26,13 +26,15 @@ pub(crate) struct Reader {
     pub(super) chunk: Option<Chunk>,
     pub(super) export: Option<Export>,
     pub(crate) counts: Counts,
-    /// Whether the backend's counts may include work that was thrown away.
+    /// Whether the backend's counts may include work that was thrown away, or lack work that was done elsewhere.
     pub(super) has_stray_counts: bool,
     pub(crate) failure: Option<BackendError>,
     pub(crate) chunk_limit: usize,
     pub(crate) priority: Priority,
     /// One more than the batches that it has missed.
     pub(super) waited: u64,
+    /// Whether it was left out of a batch that has not ended.
+    pub(super) is_passed_over: bool,
     /// Its place among all readers, by age.
     pub(super) serial: u64,
     pub(super) capacity: usize,
@@ -79,6 +81,7 @@ impl Reader {
             chunk_limit: MAX_BATCH,
             priority: Priority::default(),
             waited: 1,
+            is_passed_over: false,
             serial: READERS_MADE.fetch_add(1, Relaxed),
             capacity: 0,
             lane: memory.lane(),
@@ -125,6 +128,7 @@ impl Reader {
         fork.lane.share(&*self.lane, self.read)?;
         fork.tokens.extend(&self.tokens);
         (fork.read, fork.queued, fork.counts) = (self.read, self.read, self.counts);
+        fork.has_stray_counts = true;
         (fork.chunk_limit, fork.priority) = (self.chunk_limit, self.priority);
         Ok(fork)
     }
@@ -199,7 +203,7 @@ impl Reader {
         self.wanted = results.map(|(goal, rows)| Wanted { goal, first_result: self.queued - rows });
         self.rewind(self.wanted.map_or(self.queued, |wanted| wanted.first_result));
         if was_idle {
-            (self.queued_at, self.waited) = (self.reached(), 1);
+            (self.queued_at, self.waited, self.is_passed_over) = (self.reached(), 1, false);
         }
     }
 

@@ -39,8 +39,8 @@ pub(super) struct Loan {
 
 impl Shared {
     pub(crate) fn new(mut reader: Reader) -> Arc<Self> {
-        reader.queue(Some((Goal::Kv, 0)));
         let (parent, is_done) = (reader.base.clone(), reader.tokens.is_empty());
+        reader.queue((!is_done).then_some((Goal::Kv, 0)));
         let state = State { reader: Some(Box::new(reader)), read: 0, is_done, saturation: Saturation::default() };
         Arc::new(Self { state: Mutex::new(state), returned: Condvar::new(), parent })
     }
@@ -104,7 +104,7 @@ impl Drop for Loan {
 
 impl Reader {
     /// Takes its base's pages if it lacks them and they are ready, and says whether it has them now.
-    pub(super) fn adopt_base(&mut self) -> bool {
+    pub(crate) fn adopt_base(&mut self) -> bool {
         let Some(Base { shared, tokens }) = self.base.as_ref().filter(|base| self.read < base.tokens) else {
             return true;
         };

@@ -40,6 +40,10 @@ impl Conversation {
         Self { transcript, work: Work::None, stream: TextStream::default(), kept: Kept::default() }
     }
 
+    pub(crate) fn with_transcript(self, transcript: Transcript) -> Self {
+        Self { transcript, ..self }
+    }
+
     pub(crate) fn speech(&self) -> Option<&Speech> {
         if let Work::Reply(speech) = &self.work { Some(speech) } else { None }
     }
@@ -84,7 +88,7 @@ impl Conversation {
     }
 
     /// The transcript as it will be once the last reply is taken.
-    pub(super) fn closed_transcript(&self) -> Transcript {
+    pub(crate) fn closed_transcript(&self) -> Transcript {
         let mut transcript = self.transcript.clone();
         self.speech().into_iter().for_each(|_| transcript.close_turn());
         transcript

@@ -16,6 +16,11 @@ impl Sequence {
         turns
     }
 
+    /// How many turns it has forgotten to make room, since it was built or reset.
+    pub fn forgotten_turns(&self) -> usize {
+        self.conversation.transcript.forgotten
+    }
+
     /// How many more tokens fit before the sequence is full.
     pub fn free_tokens(&self) -> usize {
         let transcript = &self.conversation.transcript;
@@ -24,7 +29,8 @@ impl Sequence {
 
     /// Adds a turn of the game's own, which the next steps read. The model does not reply to it.
     ///
-    /// In all else it is like [`ask`](Self::ask): it may forget old turns, and it is refused during a reply.
+    /// Like [`ask`](Self::ask), it may forget old turns. It fails with [`Error::Busy`] during a reply, and until that has
+    /// been [taken](Self::take_reply).
     ///
     /// ```
     /// use superslm::Turn;
@@ -36,13 +42,18 @@ impl Sequence {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     pub fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
+        if self.conversation.speech().is_some() {
+            return Err(Error::Busy);
+        }
         let transcript = self.with_turn(Said::Told(turn))?.fitted(Some(Room { least: 0, wanted: 0 }))?;
-        self.take_up(Conversation::new(transcript))
+        let mut conversation = Conversation::new(transcript);
+        conversation.stream = self.conversation.stream.clone();
+        self.take_up(conversation)
     }
 
     /// Removes the last turn, request and reply together, and returns it. If that is under way, it is cancelled.
     ///
-    /// Feeds in a row are one turn. The K/V of the earlier turns is kept.
+    /// Feeds in a row are one turn, and this is the way to stop them. The K/V of the earlier turns is kept.
     pub fn undo(&mut self) -> Option<Turn> {
         let turn = self.history().pop()?;
         let unfinished = self.conversation.speech().filter(|speech| speech.finish_reason.is_none());
@@ -85,6 +96,9 @@ impl Sequence {
         let script = prefix.script.with_system(&memory.model, old.transcript.script.system.clone())?;
         let mut conversation = old.clone();
         conversation.transcript = old.transcript.laid_out(script, 0)?.fitted(old.room())?;
+        if conversation.is_replying() && conversation.transcript.last_is_empty() {
+            return Err(Error::EmptyPrompt);
+        }
         conversation.transcript.model = memory.model.clone();
         conversation.reserve()?;
         let (base, capacity) =

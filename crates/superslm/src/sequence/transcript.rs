@@ -15,6 +15,8 @@ pub(crate) struct Transcript {
     /// Tokens allowed after the script.
     pub(crate) allowance: usize,
     pub(crate) when_full: WhenFull,
+    /// Turns that were dropped to make room.
+    pub(crate) forgotten: usize,
     entries: Vec<Entry>,
 }
 
@@ -68,7 +70,7 @@ impl Entry {
 
 impl Transcript {
     pub(crate) fn new(model: Model, script: Arc<Script>, allowance: usize, when_full: WhenFull) -> Self {
-        Self { model, script, allowance, when_full, entries: Vec::new() }
+        Self { model, script, allowance, when_full, forgotten: 0, entries: Vec::new() }
     }
 
     pub(crate) fn entries(&self) -> &[Entry] {
@@ -110,6 +112,8 @@ impl Transcript {
 
     /// Adds a turn, whether or not it fits.
     pub(crate) fn push(&mut self, said: Said, given: Vec<u32>) -> Result<(), Error> {
+        // Without its context, or under another tokenizer, a turn may have come to nothing.
+        self.entries.pop_if(|last| last.len() == 0);
         let prompt = text::encode(self.model.file().vocabulary(), &self.pieces(&said)?)?;
         self.entries.push(Entry { said, prompt, given });
         Ok(())
@@ -143,6 +147,7 @@ impl Transcript {
 
     pub(crate) fn clear(&mut self) {
         self.entries.clear();
+        self.forgotten = 0;
     }
 
     pub(crate) fn last_is_empty(&self) -> bool {
@@ -179,6 +184,10 @@ impl Transcript {
         {
             self.push(entry.said, entry.given).expect("it was tokenised with more");
             self.trim_given();
+            // Words can take more tokens without what stood before them.
+            if self.len() > self.capacity() {
+                self.entries.pop();
+            }
         } else {
             self.entries.push(entry);
         }
@@ -187,6 +196,7 @@ impl Transcript {
     /// The same conversation after `script`, without its first `skipped` turns.
     pub(crate) fn laid_out(&self, script: Arc<Script>, skipped: usize) -> Result<Self, Error> {
         let mut other = Self::new(self.model.clone(), script, self.allowance, self.when_full);
+        other.forgotten = self.forgotten.saturating_add(skipped);
         self.entries[skipped..].iter().try_for_each(|entry| other.push(entry.said.clone(), entry.given.clone()))?;
         Ok(other)
     }
