@@ -41,8 +41,15 @@ fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Oper
         let mut pass = cpu.begin(DEPTH + MAX_BATCH).unwrap();
         for count in [1, MAX_BATCH] {
             let (tokens, rows, pages) = (&tokens[..count], &mut rows[..count], &mut pages[..]);
-            let batch =
-                &mut [Segment { position: DEPTH, tokens, rows, pages, first_result: DEPTH, outbox: &mut outbox }];
+            let batch = &mut [Segment {
+                position: DEPTH,
+                tokens,
+                rows,
+                pages,
+                first_result: DEPTH,
+                listed: &[],
+                outbox: &mut outbox,
+            }];
             operations(&SHAPE, Goal::Kv).try_for_each(|operation| operation.run(&mut pass, batch)).unwrap();
             prepare(&mut pass, batch).unwrap();
             group.throughput(Throughput::Elements((count * elements) as u64));

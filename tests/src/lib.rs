@@ -2,10 +2,12 @@
 
 mod checkpoint;
 mod needs;
+mod schemas;
 mod smol;
 
 pub use checkpoint::Checkpoint;
 pub use needs::gpu;
+pub use schemas::{SchemaCase, one_line, schema_cases};
 pub use smol::{Smol, smol};
 
 /// Compiles the README's program.
@@ -17,6 +19,11 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/cast.md")]
 struct CastPage;
+
+/// Compiles the example in the schemas' page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/schemas.md")]
+struct SchemasPage;
 
 /// Compiles the example in the GPU's page.
 #[cfg(doctest)]

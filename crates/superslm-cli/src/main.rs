@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod decoding;
 mod engine;
 mod lines;
 mod output;
@@ -14,7 +15,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{bench, chat, convert, devices, inspect, logits, run, selfcheck, tokenize, verify};
+use commands::{bench, chat, convert, devices, inspect, logits, run, schema, selfcheck, tokenize, verify};
 
 /// Runs small language models in integers: the same tokens on every machine.
 ///
@@ -38,6 +39,8 @@ enum Command {
     Tokenize(tokenize::Tokenize),
     /// Writes every position's logits, as f32 [tokens, vocabulary]
     Logits(logits::Logits),
+    /// Compiles a JSON Schema, or checks documents against its token masks
+    Schema(schema::Schema),
     /// Shows a file's shape, limits, memory and sections
     Inspect(inspect::Inspect),
     /// Checks a model's hash, and replays its golden digests
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
         Command::Chat(command) => command.execute(out),
         Command::Tokenize(command) => command.execute(out),
         Command::Logits(command) => command.execute(),
+        Command::Schema(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),
         Command::Devices => devices::execute(out),

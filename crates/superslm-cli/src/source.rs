@@ -32,7 +32,12 @@ impl<'a> Checkpoint<'a> {
         }
     }
 
-    pub(crate) fn convert(&self, output: &Path, context: Option<usize>) -> Result<Summary> {
+    pub(crate) fn convert(
+        &self,
+        output: &Path,
+        context: Option<usize>,
+        schemas: Vec<(String, String)>,
+    ) -> Result<Summary> {
         crate::output::prepare(output, &[])?;
         let bars = Bars::default();
         let folder = match *self {
@@ -45,6 +50,8 @@ impl<'a> Checkpoint<'a> {
             }
         };
         let conversion = Conversion::new(folder).on_progress(|progress| bars.show(progress));
+        let conversion =
+            schemas.into_iter().fold(conversion, |conversion, (name, source)| conversion.schema(name, source));
         Ok(context.into_iter().fold(conversion, Conversion::context).write(output)?)
     }
 
@@ -101,7 +108,7 @@ pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
         Err(Error::Format(_)) => note(format_args!("{} is damaged, so it is being made again", cached.display())),
         opened => return Ok(opened?),
     }
-    checkpoint.convert(&cached, None)?;
+    checkpoint.convert(&cached, None, Vec::new())?;
     note(format_args!("converted into {}", cached.display()));
     open_file(&cached, builder)
 }

@@ -36,6 +36,7 @@ pub(crate) fn stream(sequence: &mut Sequence, units: usize, out: &mut impl Write
     match sequence.finish()?.finish_reason() {
         FinishReason::TokenLimit => note("the reply stopped at --max-tokens"),
         FinishReason::Full => note("the reply stopped because there is no room for another token"),
+        FinishReason::ForcedShut => note("the document was closed early, for lack of tokens"),
         _ => {}
     }
     Ok(())

@@ -115,6 +115,36 @@ fn chat_takes_a_turn_a_line_and_goes_on_when_it_is_full() {
 }
 
 #[test]
+fn run_takes_a_decoder_and_a_schema_from_a_file_or_the_model() {
+    let (desk, checkpoint) = (Desk::new(), Checkpoint::default().folder());
+    let source = "\u{feff}{\"properties\": {\"n\": {\"type\": \"integer\"}},\r\n\"required\": [\"n\"]}";
+    fs::write(desk.path("my schéma.json"), source).unwrap();
+    desk.stdout(&["convert", checkpoint.path().to_str().unwrap(), "-o", "s.sslm", "--schema", "count=my schéma.json"]);
+    assert_eq!(desk.json(&["inspect", "s.sslm", "--json"])["text"]["schemas"], json!(["count"]));
+    let run = |options: &[&str]| desk.stdout(&[&["run", "s.sslm", "Hi", "--max-tokens", "12"], options].concat());
+    let replies =
+        [&[][..], &["--seed", "1"], &["--decoder", "sample", "--seed", "2"], &["--decoder", "damped"]].map(run);
+    assert!(
+        replies[0] != replies[1]
+            && replies[1] != replies[2]
+            && run(&["--decoder", "sample", "--seed", "1"]) == replies[1]
+    );
+    let document = run(&["--schema", "count"]);
+    assert!(document.parse::<Value>().unwrap()["n"].is_i64() && run(&["--schema", "my schéma.json"]) == document);
+
+    assert!(desk.stdout(&["schema", "s.sslm", "count"]).starts_with("ok"));
+    let output = desk.run(&["schema", "m.sslm", "my schéma.json", "--check"], "{\"n\": -3}\r\n{\"n\": 1.5}\nno\n");
+    assert_eq!(output.stdout, b"accept\nreject\nreject\n");
+    fs::write(desk.path("not.json"), r#"{"items": {"not": {}}}"#).unwrap();
+    fs::write(desk.path("wide.json"), "{}".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    desk.fails(&["schema", "m.sslm", "not.json"], "not.json: `not` at #/items is not supported");
+    desk.fails(&["schema", "m.sslm", "wide.json"], "it is not UTF-8");
+    desk.fails(&["run", "s.sslm", "Hi", "--schema", "order"], "there is no file order, and the model has no schema");
+    desk.fails(&["run", "s.sslm", "Hi", "--schema", "count", "--max-tokens", "2"], "shortest document takes");
+    desk.fails(&["run", "s.sslm", "Hi", "--temperature", "101"], "temperature must be from 0 to 100");
+}
+
+#[test]
 fn run_and_logits_give_the_same_bytes_on_the_gpu() {
     let (Some(device), Some(smol)) = (superslm_tests::gpu(), superslm_tests::smol()) else { return };
     let desk = Desk::new();

@@ -2,19 +2,20 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use superslm::Saturation;
-use superslm_format::{Kind, Tag, VocabularyTables, Writer};
+use superslm_format::{Kind, NamedSchema, Tag, VocabularyTables, Writer};
 
 use crate::architecture::Architecture;
 use crate::probe::{self, Draft};
 use crate::template::Chat;
 use crate::tensors::Tensors;
-use crate::{Error, Progress, partial, quantise, tokenizer, weights};
+use crate::{Error, Progress, partial, quantise, schemas, tokenizer, weights};
 
 /// The conversion of one checkpoint.
 #[must_use]
 pub struct Conversion<'a> {
     folder: PathBuf,
     context: Option<usize>,
+    schemas: Vec<NamedSchema>,
     report: Box<dyn FnMut(Progress) + 'a>,
 }
 
@@ -35,12 +36,20 @@ pub struct Summary {
 impl<'a> Conversion<'a> {
     /// Starts from a folder with `config.json`, `tokenizer.json` and safetensors weights.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), context: None, report: Box::new(|_| {}) }
+        Self { folder: folder.into(), context: None, schemas: Vec::new(), report: Box::new(|_| {}) }
     }
 
     /// The most tokens in a sequence. The default is what the model was trained for, or 8,192 if that is less.
     pub fn context(mut self, tokens: usize) -> Self {
         self.context = Some(tokens);
+        self
+    }
+
+    /// Stores a JSON Schema in the model, for [`Schema::named`](superslm::Schema::named). It must compile.
+    ///
+    /// A name is 1 to 64 ASCII letters, digits, hyphens and underscores. A model holds 256 schemas at most.
+    pub fn schema(mut self, name: impl Into<String>, source: impl Into<String>) -> Self {
+        self.schemas.push(NamedSchema { name: name.into(), source: source.into() });
         self
     }
 
@@ -62,16 +71,20 @@ impl<'a> Conversion<'a> {
         let chat = Chat::read(folder)?;
         let mut vocabulary = tokenizer::read(folder, config.vocabulary)?;
         vocabulary.ends = ends(&vocabulary, end_tokens, chat.end_token);
+        schemas::check(&self.schemas, &vocabulary)?;
         let tensors = Tensors::open(folder)?;
         weights::refuse_unused(&tensors, &config)?;
         config.tied_head = weights::head_is_tied(&tensors, &config)?;
 
         let (file, path) = partial::create(output).map_err(failed)?.into_parts();
-        let mut writer = Writer::new(file, Kind::Model, config.most_sections()).map_err(failed)?;
+        let mut writer = Writer::new(file, Kind::Model, config.most_sections() + self.schemas.len()).map_err(failed)?;
         writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
         writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
         if let Some(frames) = chat.frames {
             writer.section(Tag::FRAMES.at(0), &frames.to_bytes()).map_err(failed)?;
+        }
+        for (index, schema) in self.schemas.iter().enumerate() {
+            writer.section(Tag::SCHEMA.at(index), &schema.to_bytes()).map_err(failed)?;
         }
         vocabulary.write(&mut writer).map_err(failed)?;
         writer.section(Tag::ROPE.at(0), &quantise::rope(&config, rope_theta)).map_err(failed)?;

@@ -42,6 +42,15 @@ pub enum Error {
         /// What would work.
         supported: String,
     },
+    /// A schema cannot be stored.
+    #[error("cannot store the schema {name:?}: {problem}")]
+    #[non_exhaustive]
+    Schema {
+        /// Its name.
+        name: String,
+        /// What is wrong with it.
+        problem: String,
+    },
     /// A checkpoint could not be downloaded.
     #[error("cannot download {name}: {problem}")]
     #[non_exhaustive]

@@ -26,6 +26,7 @@ pub mod partial;
 mod probe;
 mod progress;
 mod quantise;
+mod schemas;
 mod template;
 mod tensors;
 mod tokenizer;

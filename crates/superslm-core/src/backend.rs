@@ -114,6 +114,8 @@ pub struct Segment<'a, B: Backend> {
     pub pages: &'a mut [Arc<B::Page>],
     /// Rows from this position on have results, which go to the outbox one after another.
     pub first_result: usize,
+    /// The tokens whose logits [`Goal::Listed`](crate::Goal::Listed) gives.
+    pub listed: &'a [u32],
     /// Where results and saturation counts go.
     pub outbox: &'a mut B::Outbox,
 }

@@ -13,6 +13,8 @@ pub enum Goal {
     Kv,
     /// Every logit.
     Logits,
+    /// The logits of the tokens that each [`Segment`](crate::Segment) lists.
+    Listed,
     /// The final hidden state.
     Hidden,
 }
@@ -27,6 +29,7 @@ pub enum Operation {
     Attend(usize),
     Gate,
     Head(Range<usize>),
+    ListedHead,
     Hidden,
 }
 
@@ -49,8 +52,9 @@ pub fn operations(config: &Config, goal: Goal) -> impl Iterator<Item = Operation
     });
     let logits =
         (goal == Goal::Logits).then(|| iter::once(Normalise(Norm::Final)).chain(head_slices(config).map(Head)));
+    let listed = (goal == Goal::Listed).then_some([Normalise(Norm::Final), ListedHead]).into_iter().flatten();
     let hidden = (goal == Goal::Hidden).then_some(Hidden);
-    iter::once(Embed).chain(layers).chain(logits.into_iter().flatten()).chain(hidden)
+    iter::once(Embed).chain(layers).chain(logits.into_iter().flatten()).chain(listed).chain(hidden)
 }
 
 /// Cuts the head into slices of no more weights than a layer has.
@@ -76,9 +80,9 @@ pub fn projection_result(config: &Config, projection: Projection) -> (Site, i32)
 }
 
 impl Operation {
-    /// Whether this is the last operation of a layer, or a slice of the head.
+    /// Whether this is the last operation of a layer, or a slice of the head, or the last of all.
     pub fn ends_a_unit(&self) -> bool {
-        matches!(self, Self::Project(_, Projection::Down, _) | Self::Head(_) | Self::Hidden)
+        matches!(self, Self::Project(_, Projection::Down, _) | Self::Head(_) | Self::ListedHead | Self::Hidden)
     }
 
     /// A product's outputs. They may be narrowed, by whole blocks, to run a part of it.
@@ -95,6 +99,7 @@ impl Operation {
             Self::Attend(layer) => pass.attend(layer, batch),
             Self::Gate => pass.gate(batch),
             Self::Head(outputs) => pass.head(Logits::Range(outputs), batch),
+            Self::ListedHead => batch.chunks_mut(1).try_for_each(|one| pass.head(Logits::Tokens(one[0].listed), one)),
             Self::Hidden => pass.hidden(batch),
         }
     }

@@ -52,7 +52,7 @@ const BIASES: u32 = 2;
 const HEAD_NORMS: u32 = 4;
 
 impl Config {
-    /// The most sections that a model of this shape has.
+    /// The most sections that a model of this shape has, besides its schemas.
     pub fn most_sections(&self) -> usize {
         9 * self.layers + 13 + limits::GOLDENS
     }

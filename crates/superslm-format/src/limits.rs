@@ -28,6 +28,10 @@ pub const ADDED_TOKENS: usize = 4096;
 pub const END_TOKENS: usize = 64;
 /// Bytes in one piece of a chat frame.
 pub const FRAME_BYTES: usize = 1 << 14;
+/// Schemas in a model.
+pub const SCHEMAS: usize = 256;
+/// Bytes in one of them.
+pub const SCHEMA_BYTES: usize = 1 << 20;
 /// Golden runs in a model.
 pub const GOLDENS: usize = 8;
 /// Tokens in one golden run, prompt and reply together.

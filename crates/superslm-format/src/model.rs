@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 
 use crate::vector::check_limit;
 use crate::{
-    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, Norm, Projection, SectionId, Tag,
-    Vocabulary, vocabulary,
+    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, NamedSchema, Norm, Projection,
+    SectionId, Tag, Vocabulary, vocabulary,
 };
 
 const CHECKED: &str = "the section was checked when the file was loaded";
@@ -15,6 +15,7 @@ pub struct ModelFile {
     config: Config,
     frames: Option<Frames>,
     goldens: Vec<Golden>,
+    schemas: Vec<NamedSchema>,
     longest_token: usize,
 }
 
@@ -25,6 +26,7 @@ impl ModelFile {
         let config = Config::read(&container)?;
         let frames = Frames::read(&container)?;
         let goldens = Golden::read_all(&container, &config)?;
+        let schemas = NamedSchema::read_all(&container)?;
         let vocabulary = Vocabulary::read(&container)?;
         vocabulary.validate(&config)?;
         let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.spelling(token).len());
@@ -33,6 +35,7 @@ impl ModelFile {
         let mut known = BTreeSet::from([Tag::CONFIG.at(0), Tag::FRAMES.at(0)]);
         known.extend(vocabulary::SECTIONS);
         known.extend((0..goldens.len()).map(|index| Tag::GOLDEN.at(index)));
+        known.extend((0..schemas.len()).map(|index| Tag::SCHEMA.at(index)));
         for (id, shape) in config.matrices() {
             Matrix::read(&container, id, shape)?;
             known.insert(id);
@@ -48,7 +51,7 @@ impl ModelFile {
         if let Some(stranger) = container.sections().find(|section| !known.contains(&section.id)) {
             return Err(stranger.id.error("has no place in this model"));
         }
-        Ok(Self { container, config, frames, goldens, longest_token })
+        Ok(Self { container, config, frames, goldens, schemas, longest_token })
     }
 
     /// The header and the section table.
@@ -69,6 +72,11 @@ impl ModelFile {
     /// The stored runs.
     pub fn goldens(&self) -> &[Golden] {
         &self.goldens
+    }
+
+    /// The stored schemas.
+    pub fn schemas(&self) -> &[NamedSchema] {
+        &self.schemas
     }
 
     /// The tokenizer's tables.

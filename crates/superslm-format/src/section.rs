@@ -24,6 +24,8 @@ impl Tag {
     pub const FRAMES: Self = Self(*b"CHAT");
     /// A run whose digests every implementation must reproduce.
     pub const GOLDEN: Self = Self(*b"GOLD");
+    /// A JSON Schema and its name.
+    pub const SCHEMA: Self = Self(*b"SCHM");
     /// All of a save but its K/V.
     pub const STATE: Self = Self(*b"STAT");
     /// The tokens that a save's K/V was read from.

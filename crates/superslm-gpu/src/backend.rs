@@ -97,7 +97,7 @@ impl Backend for Gpu {
     }
 
     fn defers(&self, operation: &Operation) -> bool {
-        !(self.head_on_host && matches!(operation, Operation::Head(_)))
+        !(self.head_on_host && matches!(operation, Operation::Head(_) | Operation::ListedHead))
     }
 
     fn most_pool_tokens(&self) -> usize {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use superslm_core::BackendError;
 
-use crate::{FormatError, Kernel};
+use crate::{FormatError, Kernel, SchemaError};
 
 /// What went wrong. Unless the GPU was lost, the object that returned it is still usable, and has lost nothing.
 #[derive(Debug, thiserror::Error)]
@@ -77,9 +77,42 @@ pub enum Error {
         /// Tokens that nobody has reserved.
         available: usize,
     },
-    /// A sequence was to move onto a prefix of another model.
-    #[error("the prefix belongs to another model: save the sequence, and restore it in that model's pool")]
+    /// A sequence was given a prefix or a schema of another model file.
+    #[error("the prefix or schema belongs to another model than the sequence")]
     OtherModel,
+    /// A decoder has a setting that it cannot have.
+    #[error("the decoder's {setting} {problem}")]
+    #[non_exhaustive]
+    Decoder {
+        /// The method that set it.
+        setting: &'static str,
+        /// What is wrong.
+        problem: &'static str,
+    },
+    /// A schema does not compile.
+    #[error(transparent)]
+    Schema(#[from] SchemaError),
+    /// The model has no schema of this name.
+    #[error("the model has no schema named {name:?}; it has {names:?}")]
+    #[non_exhaustive]
+    NoSuchSchema {
+        /// What was asked for.
+        name: String,
+        /// The names that it has.
+        names: Vec<String>,
+    },
+    /// A request's token limit is below its schema's shortest document.
+    #[error("the token limit is {max_tokens}, and the schema's shortest document takes {needed}")]
+    #[non_exhaustive]
+    LimitTooLow {
+        /// The limit.
+        max_tokens: usize,
+        /// [`Schema::min_tokens`](crate::Schema::min_tokens).
+        needed: usize,
+    },
+    /// A reply is not JSON of the type that was asked for.
+    #[error("the reply does not parse: {0}")]
+    Parse(String),
     /// No GPU that can run a model was found.
     #[error("no usable GPU was found: install or update the graphics driver, or use the CPU")]
     NoGpu,
@@ -105,7 +138,7 @@ pub enum Error {
     #[error("the prompt is too long: it needs {needed} tokens, and the sequence has room for {available}")]
     #[non_exhaustive]
     TooLong {
-        /// Tokens needed, with one for the start of a reply if one was asked for.
+        /// Tokens needed, with those of the shortest reply if one was asked for.
         needed: usize,
         /// Tokens that the sequence could give it.
         available: usize,

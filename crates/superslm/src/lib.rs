@@ -43,6 +43,7 @@
 //! # Ok::<(), superslm::Error>(())
 //! ```
 //!
+//! A [`Decoder`] varies the replies, and a [`Schema`] makes them parse into the game's own types.
 //! For a town, a [`PrefixPool`] reserves the memory and stores the world's prompt once, a [`Cast`] steps everyone in
 //! one budget, and [`Sequence::save`] puts a character in the game's save file.
 //!
@@ -68,24 +69,28 @@ mod reply;
 mod request;
 mod save;
 mod schedule;
+mod schema;
 mod sequence;
 mod text;
 mod turn;
 
 pub use budget::Budget;
 pub use cast::{Cast, Priority};
+pub use decoder::Decoder;
 pub use error::Error;
 pub use model::{Backend, Model, ModelBuilder};
 pub use pool::{PoolBuilder, PoolStats, Preamble, Prefix, PrefixPool};
 pub use reply::{FinishReason, Reply};
 pub use request::Request;
 pub use save::RestoreBuilder;
+pub use schema::Schema;
 pub use sequence::{Keep, Sequence, SequenceBuilder, Status, Step, WhenFull};
 pub use superslm_core::{Saturation, Site};
 pub use superslm_cpu::Kernel;
 pub use superslm_format::FormatError;
 #[cfg(feature = "gpu")]
 pub use superslm_gpu::{GpuApi, GpuDevice};
+pub use superslm_schema::SchemaError;
 pub use turn::Turn;
 
 /// Logits and hidden states are integers with this many fraction bits: divide by 65,536 for the real value.
@@ -95,4 +100,5 @@ const _: () = {
     const fn fits_in_a_component<T: Send + Sync + std::fmt::Debug + 'static>() {}
     fits_in_a_component::<(Model, ModelBuilder, Sequence, SequenceBuilder, Budget, Request, Reply, Error)>();
     fits_in_a_component::<(PrefixPool, PoolBuilder, PoolStats, Prefix, Preamble, Cast, Turn, RestoreBuilder)>();
+    fits_in_a_component::<(Decoder, Schema)>();
 };

@@ -1,8 +1,12 @@
+use serde::Deserialize;
+
+use crate::Error;
+
 /// Why a reply ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FinishReason {
-    /// The model ended its turn.
+    /// The model ended its turn, or finished the document of its schema.
     End,
     /// The reply reached [`Request::max_tokens`](crate::Request::max_tokens).
     TokenLimit,
@@ -12,6 +16,9 @@ pub enum FinishReason {
     Stop,
     /// The game [interrupted](crate::Sequence::interrupt) it.
     Interrupted,
+    /// The reply is a whole document of its [schema](crate::Request::schema), but the token limit or the end of the
+    /// sequence kept the model from saying all that it would have.
+    ForcedShut,
 }
 
 /// A finished reply.
@@ -27,6 +34,12 @@ impl Reply {
     /// The whole text, including what [`take_text`](crate::Sequence::take_text) has given already.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Reads the text as JSON. That cannot fail for a reply to [`Schema::of::<T>`](crate::Schema::of), unless it was
+    /// interrupted or `T` checks more than its schema says.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        serde_json::from_str(&self.text).map_err(|error| Error::Parse(error.to_string()))
     }
 
     /// The tokens that the model chose, without the one that ended its turn.

@@ -1,5 +1,8 @@
-use crate::Error;
+use crate::decoder::Kind;
 use crate::error::in_range;
+use crate::schema::Guide;
+use crate::sequence::{Said, Transcript};
+use crate::{Decoder, Error, Schema};
 
 pub(crate) const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 256;
@@ -15,10 +18,14 @@ const MAX_STOP_BYTES: usize = 256;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Request {
-    pub(crate) text: String,
-    pub(crate) raw: bool,
-    pub(crate) context: String,
-    pub(crate) ending: Ending,
+    text: String,
+    raw: bool,
+    context: String,
+    ending: Ending,
+    decoder: Option<Decoder>,
+    seed: Option<u64>,
+    schema: Option<Schema>,
+    shows_schema: bool,
 }
 
 /// What ends a reply, besides the model.
@@ -31,7 +38,8 @@ pub(crate) struct Ending {
 impl Request {
     /// A user's turn. The text is never read as a control token, so it can come straight from a player.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), raw: false, context: String::new(), ending: Ending::default() }
+        let (context, ending, decoder, seed, schema) = Default::default();
+        Self { text: text.into(), raw: false, context, ending, decoder, seed, schema, shows_schema: false }
     }
 
     /// Text for the model to continue, with no chat template around it: for base models.
@@ -56,10 +64,64 @@ impl Request {
 
     /// Ends the reply where it would first say `text`. No part of that is streamed, or enters the reply or the history.
     ///
-    /// A request takes up to 64 of these, of 1 to 256 bytes each.
+    /// A request takes up to 64 of these, of 1 to 256 bytes each. They do not apply under a schema.
     pub fn stop(mut self, text: impl Into<String>) -> Self {
         self.ending.stops.push(text.into());
         self
+    }
+
+    /// Picks this reply's tokens with `decoder`, instead of the sequence's.
+    pub fn decoder(mut self, decoder: Decoder) -> Self {
+        self.decoder = Some(decoder);
+        self
+    }
+
+    /// Samples this reply with `seed`, instead of the decoder's own. A decoder that does not sample ignores it.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// Makes the reply a whole document of `schema`, within the token limit. The model is not told of it.
+    pub fn schema(mut self, schema: &Schema) -> Self {
+        self.schema = Some(schema.clone());
+        self
+    }
+
+    /// Also tells the model what the [schema](Self::schema) is, at the end of the [context](Self::context).
+    ///
+    /// That costs the schema's tokens, and helps most where it has descriptions.
+    pub fn show_schema(mut self) -> Self {
+        self.shows_schema = true;
+        self
+    }
+
+    /// How its tokens are to be picked.
+    pub(crate) fn decoding(&self, transcript: &Transcript) -> Result<(Decoder, Option<Guide>), Error> {
+        let mut decoder = self.decoder.as_ref().unwrap_or(&transcript.decoder).clone();
+        decoder.check(&transcript.model)?;
+        if let (Kind::Sample(sampling), Some(seed)) = (&mut decoder.kind, self.seed) {
+            sampling.seed = seed;
+        }
+        match &self.schema {
+            Some(schema) if schema.model.identity() != transcript.model.identity() => Err(Error::OtherModel),
+            schema => Ok((decoder, schema.as_ref().map(|schema| Guide::new(schema.matcher())))),
+        }
+    }
+
+    /// What is said, and what ends a reply that needs `least` tokens.
+    pub(crate) fn into_turn(self, least: usize) -> Result<(Said, Ending), Error> {
+        let Self { text, raw, mut context, mut ending, schema, shows_schema, .. } = self;
+        ending.check()?;
+        if let Some(max_tokens) = ending.max_tokens.filter(|&max_tokens| max_tokens < least) {
+            return Err(Error::LimitTooLow { max_tokens, needed: least });
+        }
+        ending.stops.retain(|_| schema.is_none());
+        if let Some(schema) = schema.filter(|_| shows_schema) {
+            let gap = |is_needed| if is_needed { "\n\n" } else { "" };
+            context = [&context, gap(!context.is_empty()), &schema.description(), gap(raw)].concat();
+        }
+        Ok((Said::Asked { text, raw, context }, ending))
     }
 }
 

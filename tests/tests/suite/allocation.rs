@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use superslm::{Budget, Cast, Keep, Model, Request, Status};
+use superslm::{Budget, Cast, Decoder, Keep, Model, Request, Status};
 
 use crate::{pool, say, synthetic_model};
 
@@ -36,8 +36,8 @@ fn allocations(work: impl FnOnce()) -> usize {
     CALLS.get() - before
 }
 
-fn reply_without_allocating(model: &Model, units: usize) {
-    let mut sequence = model.sequence().build().unwrap();
+fn reply_without_allocating(model: &Model, decoder: Decoder, units: usize) {
+    let mut sequence = model.sequence().decoder(decoder).build().unwrap();
     assert!(allocations(|| sequence.ask(Request::raw("Once upon a time").max_tokens(70)).unwrap()) > 0);
     while sequence.status() != Status::Replying {
         sequence.step(&mut Budget::layers(1)).unwrap();
@@ -49,9 +49,12 @@ fn reply_without_allocating(model: &Model, units: usize) {
 
 #[test]
 fn a_reply_allocates_nothing_from_its_first_token_to_its_end() {
-    [1, 4, usize::MAX].into_iter().for_each(|units| reply_without_allocating(&synthetic_model(), units));
+    let sample = Decoder::sample(1).top_k(0).repetition_penalty(1.2).bias(959, f32::NEG_INFINITY);
+    for (decoder, units) in [(Decoder::greedy(), 1), (Decoder::damped(), 4), (sample, usize::MAX)] {
+        reply_without_allocating(&synthetic_model(), decoder, units);
+    }
     let Some(smol) = superslm_tests::smol() else { return };
-    reply_without_allocating(&Model::load(smol.bytes.clone()).unwrap(), 5);
+    reply_without_allocating(&Model::load(smol.bytes.clone()).unwrap(), Decoder::greedy(), 5);
 }
 
 #[test]

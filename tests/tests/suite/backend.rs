@@ -37,6 +37,7 @@ impl<B: Backend> Member<B> {
             rows: &mut rows[range],
             pages,
             first_result: 0,
+            listed: &[],
             outbox,
         }
     }

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use superslm::Request;
 
+use crate::decoding::Decoding;
 use crate::engine::Engine;
 use crate::progress::note;
 use crate::speech::{self, Ending};
@@ -22,6 +23,8 @@ pub(crate) struct Chat {
     #[command(flatten)]
     ending: Ending,
     #[command(flatten)]
+    decoding: Decoding,
+    #[command(flatten)]
     engine: Engine,
 }
 
@@ -32,6 +35,7 @@ impl Chat {
             model.file().frames().is_some(),
             "the model has no chat template: use an instruct model, or `run --raw`"
         );
+        let decode = self.decoding.prepare(&model)?;
         let builder = self.system.iter().fold(model.sequence(), |builder, text| builder.system(text));
         let mut sequence = self.tokens.iter().fold(builder, |builder, &count| builder.tokens(count)).build()?;
         let (units, is_typed) = (self.engine.units().unwrap_or(model.units_per_token()), io::stdin().is_terminal());
@@ -40,7 +44,7 @@ impl Chat {
         }
         for line in crate::lines::numbered(|| _ = is_typed.then(|| write!(io::stderr(), "> "))) {
             let (number, text) = line?;
-            match sequence.ask(self.ending.apply(Request::new(text))) {
+            match sequence.ask(self.ending.apply(decode(Request::new(text)))) {
                 // Someone at a keyboard can try again, and should not lose the conversation.
                 Err(error) if is_typed => note(format_args!("error: {error}")),
                 asked => {

@@ -17,6 +17,9 @@ pub(crate) struct Convert {
     /// The most tokens in a sequence [default: the model's own, up to 8192]
     #[arg(long, value_name = "N")]
     context: Option<usize>,
+    /// Stores a JSON Schema in the model under a name; may be given several times
+    #[arg(long, value_name = "NAME=FILE", value_parser = named_file)]
+    schema: Vec<(String, PathBuf)>,
     /// How the weights are stored
     #[arg(long, default_value = "int8")]
     weights: Weights,
@@ -27,10 +30,20 @@ enum Weights {
     Int8,
 }
 
+fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=')
+        .map(|(name, file)| (name.to_owned(), file.into()))
+        .ok_or("give a name and a file, as in order=order.json")
+}
+
 impl Convert {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let Weights::Int8 = self.weights;
-        let made = Checkpoint::find(&self.source)?.convert(&self.output, self.context)?;
+        let files: Vec<_> = self.schema.iter().map(|(_, file)| file.as_path()).collect();
+        crate::output::prepare(&self.output, &files)?;
+        let schemas = self.schema.iter().map(|(name, file)| Ok((name.clone(), crate::decoding::read_schema(file)?)));
+        let made =
+            Checkpoint::find(&self.source)?.convert(&self.output, self.context, schemas.collect::<Result<_>>()?)?;
         super::warn_of_saturation(made.saturation);
         let (path, size) = (self.output.display(), DecimalBytes(made.bytes));
         writeln!(

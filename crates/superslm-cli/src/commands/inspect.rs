@@ -75,6 +75,7 @@ fn facts(model: &Model) -> Value {
             "tokens": file.vocabulary().count(),
             "end_tokens": file.vocabulary().ends,
             "chat_template": file.frames().is_some(),
+            "schemas": file.schemas().iter().map(|schema| &schema.name).collect::<Vec<_>>(),
         },
         "limits": {
             "context": config.context,

@@ -5,6 +5,7 @@ pub(crate) mod devices;
 pub(crate) mod inspect;
 pub(crate) mod logits;
 pub(crate) mod run;
+pub(crate) mod schema;
 pub(crate) mod selfcheck;
 pub(crate) mod tokenize;
 pub(crate) mod verify;

@@ -6,6 +6,7 @@ use clap::Args;
 use serde_json::json;
 use superslm::{Error, FinishReason, Model, Request, Sequence};
 
+use crate::decoding::Decoding;
 use crate::engine::Engine;
 use crate::speech::{self, Ending};
 
@@ -27,13 +28,17 @@ pub(crate) struct Run {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    decoding: Decoding,
+    #[command(flatten)]
     engine: Engine,
 }
 
 impl Run {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let model = self.engine.open(&self.model)?;
-        let mut sequence = match self.start(&model) {
+        let request = if self.raw { Request::raw(&self.prompt) } else { Request::new(&self.prompt) };
+        let request = self.ending.apply(self.decoding.prepare(&model)?(request));
+        let mut sequence = match self.start(&model, request) {
             Err(error @ Error::TooLong { .. }) => bail!("{error}, in a context of {}", model.context()),
             Err(error @ Error::NoChatTemplate) => bail!("{error} (--raw)"),
             started => started?,
@@ -45,6 +50,7 @@ impl Run {
                 FinishReason::End => "end",
                 FinishReason::TokenLimit => "token_limit",
                 FinishReason::Stop => "stop",
+                FinishReason::ForcedShut => "forced_shut",
                 _ => "full",
             };
             let (text, tokens, prompt_tokens) = (reply.text(), reply.tokens(), reply.prompt_tokens());
@@ -61,14 +67,13 @@ impl Run {
     }
 
     /// Asks, in a sequence no larger than the prompt and the reply need.
-    fn start(&self, model: &Model) -> Result<Sequence, Error> {
+    fn start(&self, model: &Model, request: Request) -> Result<Sequence, Error> {
         // No frame has more tokens than bytes.
         let frames: usize = model.file().frames().iter().flat_map(|frames| frames.pieces()).map(str::len).sum();
         let tokens = (model.tokenize(&self.prompt)?.len() + frames + 1).saturating_add(self.ending.max_tokens);
-        let builder = model.sequence().tokens(tokens.min(model.context()));
-        let mut sequence = self.system.iter().fold(builder, |builder, text| builder.system(text)).build()?;
-        let request = if self.raw { Request::raw(&self.prompt) } else { Request::new(&self.prompt) };
-        sequence.ask(self.ending.apply(request))?;
-        Ok(sequence)
+        let tokens = if self.decoding.show_schema { model.context() } else { tokens.min(model.context()) };
+        let mut sequence =
+            self.system.iter().fold(model.sequence().tokens(tokens), |builder, text| builder.system(text)).build()?;
+        sequence.ask(request).map(|()| sequence)
     }
 }

@@ -66,6 +66,7 @@ impl GpuPass<'_> {
                 rows,
                 pages: &mut [],
                 first_result,
+                listed: &[],
                 outbox: &mut segment.outbox.host,
             });
         }

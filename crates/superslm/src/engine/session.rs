@@ -14,6 +14,7 @@ pub(crate) struct Part<'a> {
     pub(crate) position: usize,
     pub(crate) tokens: &'a [u32],
     pub(crate) first_result: usize,
+    pub(crate) listed: &'a [u32],
 }
 
 /// An open [`Pass`], over lanes of its model.
@@ -71,9 +72,9 @@ impl<B: Backend> Session for BackendSession<'_, B> {
 
     fn run(&mut self, operation: Operation, parts: &mut dyn Iterator<Item = Part<'_>>) -> Result<(), BackendError> {
         let mut batch = ArrayVec::<_, MAX_BATCH>::new();
-        for Part { lane, rows: range, position, tokens, first_result } in parts {
+        for Part { lane, rows: range, position, tokens, first_result, listed } in parts {
             let BackendLane::<B> { pages, rows, outbox, .. } = BackendLane::of_mut(lane);
-            batch.push(Segment { position, tokens, rows: &mut rows[range], pages, first_result, outbox });
+            batch.push(Segment { position, tokens, rows: &mut rows[range], pages, first_result, listed, outbox });
         }
         operation.run(&mut self.pass, &mut batch)
     }

@@ -86,6 +86,7 @@ impl Model {
         let model = Self {
             engine: Device::engine(Arc::new(gpu)),
             pace: Arc::default(),
+            schemas: Arc::clone(&self.schemas),
             placement: Placement::Gpu(device),
             cpu: Arc::clone(&self.cpu),
         };

@@ -16,6 +16,7 @@ use superslm_format::{Config, Digest, Frames, ModelFile};
 use crate::engine::{Device, Engine};
 use crate::error::in_range;
 use crate::schedule::Pace;
+use crate::schema::SchemaCache;
 use crate::sequence::Home;
 use crate::text::{self, Piece, TextStream};
 use crate::{Error, Kernel, RestoreBuilder, SequenceBuilder, plumbing};
@@ -25,6 +26,7 @@ use crate::{Error, Kernel, RestoreBuilder, SequenceBuilder, plumbing};
 pub struct Model {
     pub(crate) engine: Arc<dyn Engine>,
     pub(crate) pace: Arc<Pace>,
+    pub(crate) schemas: Arc<SchemaCache>,
     /// Holds the file, whichever backend the engine is.
     cpu: Arc<Cpu>,
     #[cfg(feature = "gpu")]
@@ -37,6 +39,7 @@ impl Model {
         Self {
             engine: Device::engine(Arc::clone(&cpu)),
             pace: Arc::default(),
+            schemas: Arc::default(),
             cpu,
             #[cfg(feature = "gpu")]
             placement: gpu::Placement::Cpu,
@@ -148,11 +151,11 @@ impl Model {
         self.file().frames().ok_or(Error::NoChatTemplate)
     }
 
-    /// How many values one token's result has.
+    /// The most values in one token's result.
     pub(crate) fn result_width(&self, goal: Goal) -> usize {
         match goal {
             Goal::Kv => 0,
-            Goal::Logits => self.vocabulary_size(),
+            Goal::Logits | Goal::Listed => self.vocabulary_size(),
             Goal::Hidden => self.config().hidden,
         }
     }

@@ -8,6 +8,8 @@ use superslm_format::{
     Tag, VocabularyTables, Writer,
 };
 
+use crate::decoder::{GOLDEN_GAMMA, split_mix};
+
 /// Small, but with every feature of the arithmetic, a head of several slices, and more logits than tokens.
 pub const SYNTHETIC: Config = Config {
     layers: 3,
@@ -41,10 +43,9 @@ struct Random(u64);
 
 impl Random {
     fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
+        let state = self.0;
+        self.0 = state.wrapping_add(GOLDEN_GAMMA);
+        split_mix(state)
     }
 
     /// From `least` up to but not including `least + 2^bits`.

@@ -2,6 +2,9 @@
 
 use superslm_format::{FormatError, Tag};
 
+/// The options of a choice among three kinds of thing.
+pub(super) const THREE_KINDS: [u8; 3] = [0, 1, 2];
+
 #[derive(Default)]
 pub(super) struct Encoder(pub(super) Vec<u8>);
 
@@ -19,6 +22,10 @@ impl Encoder {
     /// Nothing that is saved counts as far as the largest number, so stopping there loses nothing.
     pub(super) fn number(&mut self, value: usize) {
         self.fixed(&u32::try_from(value).unwrap_or(u32::MAX).to_le_bytes());
+    }
+
+    pub(super) fn long(&mut self, value: i64) {
+        self.fixed(&value.to_le_bytes());
     }
 
     pub(super) fn choice<T: PartialEq>(&mut self, value: T, options: &[T]) {
@@ -56,6 +63,10 @@ impl Decoder<'_> {
 
     pub(super) fn number(&mut self) -> Result<usize, FormatError> {
         Ok(u32::from_le_bytes(self.fixed()?) as usize)
+    }
+
+    pub(super) fn long(&mut self) -> Result<i64, FormatError> {
+        self.fixed().map(i64::from_le_bytes)
     }
 
     pub(super) fn choice<T: Copy>(&mut self, options: &[T]) -> Result<T, FormatError> {

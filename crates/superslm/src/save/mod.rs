@@ -1,6 +1,7 @@
 //! Saves of sequences and prefixes, in one format for every backend.
 
 mod codec;
+mod decoding;
 mod file;
 mod restore;
 mod state;

@@ -6,10 +6,12 @@ use super::codec::malformed;
 use super::file::Save;
 use super::state::{SavedSequence, SavedTurn};
 use crate::pool::Script;
+use crate::request::Ending;
 use crate::schedule::Counts;
+use crate::schema::Guide;
 use crate::sequence::{Conversation, Home, MAX_RESULTS, Speech, Transcript, Work};
 use crate::text::TextStream;
-use crate::{Error, Model, Prefix, Sequence};
+use crate::{Decoder, Error, FinishReason, Model, Prefix, Schema, Sequence};
 
 /// Brings a saved [`Sequence`] back. Made by [`PrefixPool::restore`](crate::PrefixPool::restore) or [`Model::restore`].
 ///
@@ -55,7 +57,13 @@ impl RestoreBuilder {
         let allowance = tokens.map_or(Ok(saved.allowance), |count| home.check_tokens(count))?;
         let (home, script) = settle(home, saved)?;
 
-        let mut transcript = Transcript::new(model.clone(), script, allowance, saved.when_full);
+        let mut transcript = Transcript::new(
+            model.clone(),
+            script,
+            allowance,
+            saved.when_full,
+            checked(&saved.decoder, &model, is_from_text)?,
+        );
         transcript.forgotten = saved.forgotten;
         for SavedTurn { said, tokens, text } in &saved.turns {
             let given = if is_from_text { model.tokenize(text)? } else { tokens.clone() };
@@ -101,6 +109,27 @@ fn settle(home: Home, saved: &SavedSequence) -> Result<(Home, Arc<Script>), Erro
     home.script(system).map(|script| (home, script))
 }
 
+/// Biases name tokens, which mean nothing to another model.
+fn checked(saved: &Decoder, model: &Model, is_from_text: bool) -> Result<Decoder, Error> {
+    let mut decoder = saved.clone();
+    decoder.biases.retain(|_| !is_from_text);
+    decoder
+        .check(model)
+        .map(|()| decoder)
+        .map_err(|_| Error::Save(malformed("has a decoder with a setting out of range")))
+}
+
+/// Takes a new guide through what has been said. Under another tokenizer the rest may need a higher limit.
+fn resume_schema(speech: &mut Speech, mut guide: Guide, transcript: &Transcript) {
+    let (vocabulary, said) = (transcript.model.file().vocabulary(), transcript.given());
+    if !said.iter().all(|&token| guide.push(&vocabulary, token, usize::MAX)) {
+        speech.finish_reason.get_or_insert(FinishReason::Interrupted);
+    }
+    let least = said.len().saturating_add(guide.matcher.tokens_to_end());
+    speech.ending = Ending { max_tokens: speech.ending.max_tokens.map(|most| most.max(least)), stops: Vec::new() };
+    speech.guide = Some(guide);
+}
+
 /// Takes up the work that was under way.
 fn resume(
     transcript: Transcript,
@@ -117,9 +146,15 @@ fn resume(
             return Err(Error::Save(malformed("awaits too many results")));
         }
         Work::Reply(speech) => {
-            let mut speech = Speech { counts_before: counts, ..speech.clone() };
+            let mut speech = speech.clone();
+            (speech.counts_before, speech.decoder) = (counts, checked(&speech.decoder, &model, is_from_text)?);
+            if let Some((source, was_hurried)) = &saved.schema {
+                let guide =
+                    Guide { was_hurried: *was_hurried, ..Guide::new(Schema::new(&model, source.clone())?.matcher()) };
+                resume_schema(&mut speech, guide, &conversation.transcript);
+            }
             if conversation.transcript.last_is_empty() {
-                speech.finish_reason.get_or_insert(crate::FinishReason::Interrupted);
+                speech.finish_reason.get_or_insert(FinishReason::Interrupted);
             }
             let stream = &mut conversation.stream;
             if speech.finish_reason.is_some() {
@@ -128,7 +163,7 @@ fn resume(
             } else {
                 *stream = TextStream::of(&model.file().vocabulary(), conversation.transcript.given());
                 if stream.show_until(&speech.ending.stops) {
-                    speech.finish_reason = Some(crate::FinishReason::Stop);
+                    speech.finish_reason = Some(FinishReason::Stop);
                 }
             }
             stream.skip(saved.taken);

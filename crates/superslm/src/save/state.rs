@@ -2,8 +2,10 @@
 
 use superslm_core::Goal;
 use superslm_format::{Digest, FormatError, limits};
+use superslm_schema::Source;
 
-use super::codec::{Decoder, Encoder, malformed};
+use super::codec::{Decoder, Encoder, THREE_KINDS, malformed};
+use super::decoding::{read_decoder, read_source, write_decoder, write_source};
 use crate::pool::{MAX_DEPTH, Script};
 use crate::request::{Ending, MAX_STOPS};
 use crate::schedule::Counts;
@@ -13,10 +15,14 @@ use crate::{FinishReason, Model, Preamble, Priority, Saturation, Sequence, Turn,
 const POLICIES: [WhenFull; 2] = [WhenFull::Forget, WhenFull::Refuse];
 const PRIORITIES: [Priority; 3] = [Priority::Low, Priority::Normal, Priority::High];
 const GOALS: [Goal; 3] = [Goal::Kv, Goal::Logits, Goal::Hidden];
-const REASONS: [FinishReason; 5] =
-    [FinishReason::End, FinishReason::TokenLimit, FinishReason::Full, FinishReason::Stop, FinishReason::Interrupted];
-/// The kinds of turn, and of work.
-const THREE_KINDS: [u8; 3] = [0, 1, 2];
+const REASONS: [FinishReason; 6] = [
+    FinishReason::End,
+    FinishReason::TokenLimit,
+    FinishReason::Full,
+    FinishReason::Stop,
+    FinishReason::Interrupted,
+    FinishReason::ForcedShut,
+];
 
 /// What a saved prefix holds, and a saved sequence starts with.
 #[derive(Debug)]
@@ -33,12 +39,15 @@ pub(super) struct SavedSequence {
     pub(super) allowance: usize,
     pub(super) when_full: WhenFull,
     pub(super) priority: Priority,
+    pub(super) decoder: crate::Decoder,
     pub(super) counts: Counts,
     pub(super) forgotten: usize,
     pub(super) turns: Vec<SavedTurn>,
     pub(super) work: Work,
     /// Bytes of the open reply that the game has taken.
     pub(super) taken: usize,
+    /// The open reply's schema, and whether its token limit has hurried it.
+    pub(super) schema: Option<(Source, bool)>,
 }
 
 /// The given tokens are there twice: as ids for this model, and as text for any other.
@@ -81,6 +90,7 @@ impl SavedSequence {
         out.number(transcript.allowance);
         out.choice(transcript.when_full, &POLICIES);
         out.choice(reader.priority, &PRIORITIES);
+        write_decoder(out, &transcript.decoder);
         out.number(reader.counts.tokens);
         out.number(transcript.forgotten);
 
@@ -103,12 +113,18 @@ impl SavedSequence {
                 out.choice(*goal, &GOALS);
                 out.number(*rows);
             }
-            Work::Reply(Speech { ending, finish_reason, .. }) => {
+            Work::Reply(speech) => {
+                let Speech { ending, decoder, guide, finish_reason, .. } = &**speech;
                 out.choice(2, &THREE_KINDS);
                 out.option(ending.max_tokens, Encoder::number);
                 out.list(&ending.stops, |out, stop| out.text(stop));
                 out.option(*finish_reason, |out, reason| out.choice(reason, &REASONS));
                 out.number(stream.taken());
+                write_decoder(out, decoder);
+                out.option(guide.as_ref(), |out, guide| {
+                    write_source(out, guide.matcher.grammar().source());
+                    out.flag(guide.was_hurried);
+                });
             }
         }
     }
@@ -116,6 +132,7 @@ impl SavedSequence {
     pub(super) fn read(from: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (prefix, system, allowance) = (SavedPrefix::read(from)?, from.option(Decoder::text)?, from.number()?);
         let (when_full, priority) = (from.choice(&POLICIES)?, from.choice(&PRIORITIES)?);
+        let decoder = read_decoder(from)?;
         let counts = Counts { total: prefix.saturation, tokens: from.number()? };
         let forgotten = from.number()?;
         let turns = from.list(limits::CONTEXT, |from| {
@@ -124,6 +141,7 @@ impl SavedSequence {
         })?;
 
         let last = turns.last().map(|turn| (&turn.said, turn.tokens.len()));
+        let mut schema = None;
         let (work, taken) = match (from.choice(&THREE_KINDS)?, last) {
             (0, _) => (Work::None, 0),
             (1, Some((Said::Fed, fed))) => match (from.choice(&GOALS)?, from.number()?) {
@@ -137,14 +155,30 @@ impl SavedSequence {
                     Ending { max_tokens: from.option(Decoder::number)?, stops: from.list(MAX_STOPS, Decoder::text)? };
                 ending.check().map_err(|_| malformed("has a stop string that is empty or too long"))?;
                 let finish_reason = from.option(|from| from.choice(&REASONS))?;
-                (Work::Reply(Speech { ending, finish_reason, counts_before: counts }), from.number()?)
+                let (taken, mut speech) = (from.number()?, Speech::new(ending, read_decoder(from)?, None, counts));
+                speech.finish_reason = finish_reason;
+                schema = from.option(|from| Ok((read_source(from)?, from.flag()?)))?;
+                (Work::Reply(Box::new(speech)), taken)
             }
             _ => return Err(malformed("has work under way on a turn of another kind")),
         };
         if !(1..=limits::CONTEXT).contains(&allowance) {
             return Err(malformed("gives the sequence no tokens, or too many"));
         }
-        Ok(Self { prefix, system, allowance, when_full, priority, counts, forgotten, turns, work, taken })
+        Ok(Self {
+            prefix,
+            system,
+            allowance,
+            when_full,
+            priority,
+            decoder,
+            counts,
+            forgotten,
+            turns,
+            work,
+            taken,
+            schema,
+        })
     }
 }
 

@@ -13,16 +13,16 @@ impl Reader {
     /// Work that nobody waits for gives way to all other.
     pub(super) fn urgency(&self) -> Priority {
         // A follower has no tokens, and stands for a game that waits for its prefix.
-        if self.wanted.is_some() || self.tokens.is_empty() { self.priority } else { Priority::Low }
+        if self.wanted.is_some() || self.lacks_plan || self.tokens.is_empty() { self.priority } else { Priority::Low }
     }
 
-    /// Whether someone waits for the results of its one unread token.
-    pub(super) fn is_speaking(&self) -> bool {
-        self.unread() == 1 && self.first_result() <= self.read
+    /// Whether someone waits for its results, and nothing is unread but a token, or those that a reply has just added.
+    pub(crate) fn is_speaking(&self) -> bool {
+        self.unread() <= self.spoken && (self.first_result() < usize::MAX || self.lacks_plan)
     }
 
     fn first_result(&self) -> usize {
-        self.wanted.map_or(usize::MAX, |wanted| wanted.first_result)
+        self.wanted.filter(|wanted| wanted.goal != Goal::Kv).map_or(usize::MAX, |wanted| wanted.first_result)
     }
 
     /// Starts up to `most` tokens on their way, and says how many.
@@ -55,7 +55,14 @@ impl Reader {
         let Chunk { rows, rows_done, .. } = *self.chunk();
         let (position, count, first_result) = (self.read + rows_done, most.min(rows - rows_done), self.first_result());
         let tokens = &self.tokens[position..position + count];
-        Part { lane: &mut *self.lane, rows: rows_done..rows_done + count, position, tokens, first_result }
+        Part {
+            lane: &mut *self.lane,
+            rows: rows_done..rows_done + count,
+            position,
+            tokens,
+            first_result,
+            listed: &self.listed,
+        }
     }
 
     /// How many of the chunk's rows have results.
@@ -102,13 +109,20 @@ impl Reader {
         if let Some(base) = self.base.as_ref().filter(|base| self.counts.tokens < base.tokens) {
             self.counts.total.absorb(&base.shared.saturation());
         }
-        (self.counts.tokens, self.wanted) = (self.read, None);
-        if let Some(token) = listener.and_then(|listener| listener.hear(delivery.values)) {
-            let waited = self.waited;
-            self.tokens.push(token);
-            self.queue(Some((Goal::Logits, 1)));
-            self.waited = waited;
+        let is_listed = self.wanted.take().is_some_and(|wanted| wanted.goal == Goal::Listed);
+        self.counts.tokens = self.read;
+        if let Some(listener) = listener {
+            listener.hear(delivery.values, is_listed.then_some(&self.listed));
+            self.lacks_plan = true;
         }
         Ok(Poll::Ready(()))
+    }
+
+    /// Queues what a reply needs for its next token. If it needs nothing more, nothing more is read.
+    pub(super) fn plan(&mut self, listener: &mut dyn Listener) {
+        let (known, waited) = (self.tokens.len(), self.waited);
+        let Some(goal) = listener.plan(&mut self.tokens, &mut self.listed) else { return self.halt() };
+        self.queue(Some((goal, 1)));
+        (self.spoken, self.waited) = ((self.tokens.len() - known).max(1), waited);
     }
 }

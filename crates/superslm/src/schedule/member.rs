@@ -1,15 +1,18 @@
 use std::cmp::Reverse;
 use std::task::Poll;
 
-use superslm_core::BackendError;
+use superslm_core::{BackendError, Goal};
 
 use super::Reader;
 use crate::Model;
 
 /// Takes the results that a [`Reader`] was asked for.
 pub(crate) trait Listener {
-    /// Returns a token that is to be read next, for its logits.
-    fn hear(&mut self, results: &[i32]) -> Option<u32>;
+    /// `listed` is as [`plan`](Self::plan) left it, if that asked for listed logits.
+    fn hear(&mut self, results: &[i32], listed: Option<&[u32]>);
+
+    /// If a reply is under way, adds to `tokens` what it has said beyond them, and says which results it needs next.
+    fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Option<Goal>;
 }
 
 /// A reader, for the length of one call.
@@ -70,8 +73,16 @@ impl<'a> Member<'a> {
         self.is_free() && self.reader.unread() == 0 && self.reader.wanted.is_some()
     }
 
+    pub(super) fn can_plan(&self) -> bool {
+        self.is_free() && self.reader.lacks_plan
+    }
+
+    pub(super) fn has_chore(&self) -> bool {
+        self.can_export() || self.can_collect() || self.can_plan()
+    }
+
     pub(super) fn can_read(&self) -> bool {
-        self.is_free() && self.reader.unread() > 0
+        self.is_free() && self.reader.unread() > 0 && !self.reader.lacks_plan
     }
 
     /// Takes note of how a chore went.
@@ -93,8 +104,7 @@ impl<'a> Member<'a> {
     /// Whoever is past the layers is finished before a new batch is made, so that those who spoke together stay so.
     pub(super) fn rank(&self) -> impl Ord + use<> {
         let chunk = self.reader.chunk.as_ref();
-        let (has_chore, is_past_layers) =
-            (self.can_export() || self.can_collect(), chunk.is_some_and(|chunk| chunk.cursor.is_past_layers()));
+        let (has_chore, is_past_layers) = (self.has_chore(), chunk.is_some_and(|chunk| chunk.cursor.is_past_layers()));
         (Reverse((has_chore, self.can_read(), is_past_layers, self.claim(), chunk.is_some())), self.reader.serial)
     }
 }

@@ -9,7 +9,7 @@ use superslm_core::fixed::ceil_log2;
 use superslm_core::{MAX_BATCH, Operation, lock};
 use superslm_format::{BLOCK, Config};
 
-const KINDS: usize = 4;
+const KINDS: usize = 5;
 /// Batches of 1, 2, up to 4 and so on rows each have their own rates.
 const SIZES: usize = ceil_log2(MAX_BATCH) as usize + 1;
 const CLASSES: usize = KINDS * SIZES;
@@ -43,6 +43,7 @@ impl Work {
     pub(super) fn row(config: &Config, operation: &Operation, neighbours: usize, depth: usize) -> Self {
         match operation {
             Operation::Attend(_) => Self::new(2, neighbours, (depth as u64 + 64) * config.query_width() as u64 / 10),
+            Operation::ListedHead => Self::new(4, 1, 64 * config.hidden as u64),
             _ => Self::new(3, neighbours, 2 * config.widest_input() as u64),
         }
     }

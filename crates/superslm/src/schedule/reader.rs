@@ -23,6 +23,12 @@ pub(crate) struct Reader {
     queued: usize,
     queued_at: usize,
     pub(super) wanted: Option<Wanted>,
+    /// Whether its listener must be asked what it wants before more is read.
+    pub(super) lacks_plan: bool,
+    /// The tokens whose logits are wanted, if not all are.
+    pub(super) listed: Vec<u32>,
+    /// How many tokens its reply last added at once.
+    pub(super) spoken: usize,
     pub(super) chunk: Option<Chunk>,
     pub(super) export: Option<Export>,
     pub(crate) counts: Counts,
@@ -73,6 +79,9 @@ impl Reader {
             queued: 0,
             queued_at: 0,
             wanted: None,
+            lacks_plan: false,
+            listed: Vec::new(),
+            spoken: 1,
             chunk: None,
             export: None,
             counts: Counts::default(),
@@ -155,7 +164,7 @@ impl Reader {
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.unread() == 0 && self.wanted.is_none() && !self.is_exporting()
+        self.unread() == 0 && self.wanted.is_none() && !self.lacks_plan && !self.is_exporting()
     }
 
     /// How many of the queued tokens have been read, by it or its base, and how many there are.
@@ -191,6 +200,7 @@ impl Reader {
         }
         self.tokens.truncate(length);
         let common = common.unwrap_or(length);
+        self.lacks_plan = false;
         let first_result = self.wanted.take().map_or(common, |wanted| wanted.first_result);
         self.rewind(common.min(first_result));
         (self.queued, self.counts.tokens) = (self.queued.min(common), self.counts.tokens.min(common));
@@ -199,7 +209,7 @@ impl Reader {
     /// Queues every token. With a goal, someone waits for them, and for the results of the last so many.
     pub(crate) fn queue(&mut self, results: Option<(Goal, usize)>) {
         let was_idle = self.unread() == 0;
-        self.queued = self.tokens.len();
+        (self.queued, self.lacks_plan, self.spoken) = (self.tokens.len(), false, 1);
         self.wanted = results.map(|(goal, rows)| Wanted { goal, first_result: self.queued - rows });
         self.rewind(self.wanted.map_or(self.queued, |wanted| wanted.first_result));
         if was_idle {
@@ -207,10 +217,16 @@ impl Reader {
         }
     }
 
+    /// Queues every token, for a reply that will say in the next step what it wants of them.
+    pub(crate) fn queue_for_reply(&mut self) {
+        self.queue(None);
+        self.lacks_plan = true;
+    }
+
     /// Drops whatever is queued or half read, and any failure of that work.
     pub(crate) fn halt(&mut self) {
         self.rewind(self.read);
-        (self.queued, self.wanted, self.failure) = (self.read, None, None);
+        (self.queued, self.wanted, self.lacks_plan, self.failure) = (self.read, None, false, None);
     }
 
     /// Goes back to earlier counts. If they differ, the tokens that they do not cover are to be counted again.

@@ -11,7 +11,7 @@ use crate::engine::Session;
 /// Works until the budget is spent, nobody is free to, or a prefix is finished.
 pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     hold_those_in_flight(members);
-    let can_work = |member: &&Member<'_>| member.can_export() || member.can_collect() || member.can_read();
+    let can_work = |member: &&Member<'_>| member.has_chore() || member.can_read();
     while let Some(leader) = members.iter().filter(can_work).min_by_key(|member| member.rank()) {
         let memory = Arc::clone(leader.reader.memory());
         let (model, mut flow) = (&memory.model, Continue(()));
@@ -76,7 +76,7 @@ fn fill(
     }
 }
 
-/// Does what costs no layer units: exporting K/V, and handing over results.
+/// Does what costs no layer units: exporting K/V, handing over results, and planning the next token.
 fn do_chores(session: &mut dyn Session, member: &mut Member<'_>, meter: &mut Meter<'_>) {
     while member.can_export() && !session.must_pause() && meter.has_time() {
         let outcome = member.reader.export_some(session);
@@ -88,5 +88,9 @@ fn do_chores(session: &mut dyn Session, member: &mut Member<'_>, meter: &mut Met
         let listener = member.listener.as_deref_mut().map(|listener| listener as _);
         let outcome = member.reader.collect(session, listener, meter);
         member.settle(outcome);
+    }
+    if member.can_plan() && meter.has_time() {
+        member.listener.iter_mut().for_each(|listener| member.reader.plan(&mut **listener));
+        meter.note_progress();
     }
 }

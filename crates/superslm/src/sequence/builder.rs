@@ -7,7 +7,7 @@ use crate::error::in_range;
 use crate::memory::Memory;
 use crate::pool::Script;
 use crate::schedule::Reader;
-use crate::{Error, Model, Prefix, PrefixPool, Priority};
+use crate::{Decoder, Error, Model, Prefix, PrefixPool, Priority};
 
 const DEFAULT_TOKENS: usize = 2048;
 
@@ -20,6 +20,7 @@ pub struct SequenceBuilder {
     tokens: Option<usize>,
     when_full: WhenFull,
     priority: Priority,
+    decoder: Decoder,
     chunk: usize,
 }
 
@@ -81,8 +82,8 @@ impl Home {
 
 impl SequenceBuilder {
     pub(crate) fn new(home: Home) -> Self {
-        let (when_full, priority) = Default::default();
-        Self { home, system: None, tokens: None, when_full, priority, chunk: MAX_BATCH }
+        let (when_full, priority, decoder) = Default::default();
+        Self { home, system: None, tokens: None, when_full, priority, decoder, chunk: MAX_BATCH }
     }
 
     /// The system turn: who the character is. Without one, or a prefix, the first request brings the template's own.
@@ -100,6 +101,12 @@ impl SequenceBuilder {
     /// [context](Model::context). The prefix counts towards that context, so the sequence may be full sooner.
     pub fn tokens(mut self, count: usize) -> Self {
         self.tokens = Some(count);
+        self
+    }
+
+    /// How its tokens are picked, unless a request says otherwise. The default is greedy.
+    pub fn decoder(mut self, decoder: Decoder) -> Self {
+        self.decoder = decoder;
         self
     }
 
@@ -124,10 +131,11 @@ impl SequenceBuilder {
 
     /// Reserves the sequence's K/V, or fails with [`Error::PoolFull`]. It does no model work.
     pub fn build(self) -> Result<Sequence, Error> {
-        let Self { home, system, tokens, when_full, priority, chunk } = self;
+        let Self { home, system, tokens, when_full, priority, decoder, chunk } = self;
+        decoder.check(home.model())?;
         let allowance = tokens.map_or(Ok(DEFAULT_TOKENS), |count| home.check_tokens(count))?;
         let chunk = in_range("the chunk size", chunk, 1, MAX_BATCH)?;
-        let transcript = Transcript::new(home.model().clone(), home.script(system)?, allowance, when_full);
+        let transcript = Transcript::new(home.model().clone(), home.script(system)?, allowance, when_full, decoder);
         let mut reader = home.reader(&transcript)?;
         reader.retell(transcript.runs());
         (reader.priority, reader.chunk_limit) = (priority, chunk);

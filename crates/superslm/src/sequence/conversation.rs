@@ -3,11 +3,11 @@
 use superslm_core::Goal;
 
 use super::raw::Kept;
+use super::speech::{Speaker, Speech};
 use super::transcript::{Room, Transcript};
-use crate::decoder::greedy;
-use crate::request::Ending;
-use crate::schedule::{Counts, Listener};
-use crate::text::{self, Piece, TextStream};
+use crate::decoder::Logits;
+use crate::schedule::Listener;
+use crate::text::TextStream;
 use crate::{Error, FinishReason, Reply};
 
 #[derive(Debug, Clone)]
@@ -24,15 +24,7 @@ pub(crate) enum Work {
     /// Fed tokens are being read, for the results of the last so many.
     Feed(Goal, usize),
     /// The last turn is under way, or its reply has not been taken.
-    Reply(Speech),
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Speech {
-    pub(crate) ending: Ending,
-    pub(crate) finish_reason: Option<FinishReason>,
-    /// What cancelling goes back to.
-    pub(crate) counts_before: Counts,
+    Reply(Box<Speech>),
 }
 
 impl Conversation {
@@ -66,7 +58,8 @@ impl Conversation {
 
     /// What the last turn needs, if it is still open.
     pub(crate) fn room(&self) -> Option<Room> {
-        let least = self.is_replying().into();
+        let guide = self.speech().and_then(|speech| speech.guide.clone()).filter(|_| self.is_replying());
+        let least = guide.map_or(0, |mut guide| guide.matcher.tokens_to_end()).max(self.is_replying().into());
         (!matches!(self.work, Work::None | Work::Feed(Goal::Kv, _))).then_some(Room { least, wanted: least })
     }
 
@@ -77,9 +70,10 @@ impl Conversation {
 
     /// Makes room for all that the work under way can bring, so that a step need not allocate.
     pub(super) fn reserve(&mut self) -> Result<(), Error> {
-        match &self.work {
-            Work::Reply(Speech { ending, finish_reason: None, .. }) => {
-                let tokens = self.transcript.reserve_given(ending.max_tokens.unwrap_or(usize::MAX))?;
+        match &mut self.work {
+            Work::Reply(speech) if speech.finish_reason.is_none() => {
+                speech.workspace.reserve(&speech.decoder, self.transcript.model.vocabulary_size())?;
+                let tokens = self.transcript.reserve_given(speech.ending.max_tokens.unwrap_or(usize::MAX))?;
                 self.stream.reserve(tokens, self.transcript.model.file().longest_token())
             }
             Work::Feed(..) => self.kept.reserve(self.result_values()),
@@ -103,54 +97,30 @@ impl Conversation {
         Some(Reply { text: self.stream.text().to_owned(), tokens, prompt_tokens, finish_reason })
     }
 
-    pub(super) fn end_reply(&mut self, reason: FinishReason) {
-        if let Work::Reply(speech) = &mut self.work {
-            speech.finish_reason = Some(reason);
-            self.stream.show_all();
-        }
-    }
-
-    /// Adds the decoder's choice to the reply, and says why that ends it, if it does.
-    fn accept(&mut self, token: u32) -> Option<FinishReason> {
-        let Self { transcript, work: Work::Reply(Speech { ending, .. }), stream, .. } = self else { return None };
-        let max_tokens = ending.max_tokens.unwrap_or(usize::MAX);
-        if transcript.given().len() >= max_tokens {
-            return Some(FinishReason::TokenLimit);
-        } else if transcript.model.file().vocabulary().ends.contains(&token) {
-            return Some(FinishReason::End);
-        }
-        transcript.given_mut().push(token);
-        stream.push_token(&transcript.model.file().vocabulary(), token);
-        if stream.show_until(&ending.stops) {
-            self.respell();
-            Some(FinishReason::Stop)
-        } else if transcript.given().len() == max_tokens {
-            Some(FinishReason::TokenLimit)
-        } else {
-            (transcript.free() == 0).then_some(FinishReason::Full)
-        }
-    }
-
-    /// Makes the reply's tokens spell its text again, after a stop string has cut that, perhaps inside a token.
-    fn respell(&mut self) {
-        let (vocabulary, text) = (self.transcript.model.file().vocabulary(), self.stream.text());
-        let (whole_tokens, length) = TextStream::tokens_within(&vocabulary, self.transcript.given(), text.len());
-        let rest = text::encode(vocabulary, &[Piece::Plain(&text[length..])]).unwrap_or_default();
-        self.transcript.given_mut().splice(whole_tokens.., rest);
-        self.transcript.trim_given();
+    pub(super) fn speaker(&mut self) -> Option<Speaker<'_>> {
+        let Self { transcript, work: Work::Reply(speech), stream, .. } = self else { return None };
+        speech.finish_reason.is_none().then_some(Speaker { speech, transcript, stream })
     }
 }
 
 impl Listener for Conversation {
-    fn hear(&mut self, results: &[i32]) -> Option<u32> {
+    fn hear(&mut self, results: &[i32], listed: Option<&[u32]>) {
+        let count = self.transcript.model.file().vocabulary().count();
         if let Work::Feed(goal, _) = self.work {
             self.kept.fill(goal, &results[..self.result_values()]);
             self.work = Work::None;
-            return None;
+        } else if let Some(mut speaker) = self.speaker() {
+            speaker.hear(listed.map_or_else(
+                || Logits::All(&results[..count]),
+                |tokens| Logits::Listed(tokens, &results[..tokens.len()]),
+            ));
         }
-        let token = greedy(&results[..self.transcript.model.file().vocabulary().count()]);
-        let reason = self.accept(token);
-        reason.into_iter().for_each(|reason| self.end_reply(reason));
-        reason.is_none().then_some(token)
+    }
+
+    fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Option<Goal> {
+        let goal = self.speaker()?.plan(listed)?;
+        let given = self.transcript.given();
+        tokens.extend(&given[given.len() - (self.transcript.len() - tokens.len())..]);
+        Some(goal)
     }
 }

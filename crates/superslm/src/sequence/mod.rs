@@ -2,6 +2,7 @@ mod builder;
 mod conversation;
 mod history;
 mod raw;
+mod speech;
 mod status;
 mod transcript;
 
@@ -9,10 +10,11 @@ use std::fmt;
 
 pub(crate) use builder::Home;
 pub use builder::{SequenceBuilder, WhenFull};
-pub(crate) use conversation::{Conversation, Speech, Work};
+pub(crate) use conversation::{Conversation, Work};
 pub use raw::Keep;
 pub(crate) use raw::MAX_RESULTS;
 use sha2::{Digest as _, Sha256};
+pub(crate) use speech::Speech;
 pub use status::{Status, Step};
 use transcript::Room;
 pub(crate) use transcript::{Said, Transcript};
@@ -41,12 +43,14 @@ impl Sequence {
     /// If the turn does not fit beside the old ones, [`WhenFull`] decides. It fails with [`Error::Busy`] during a
     /// reply, and with [`Error::TooLong`] if the turn would not fit even alone.
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
-        let Request { text, raw, context, ending } = request.into();
-        ending.check()?;
-        let transcript = self.with_turn(Said::Asked { text, raw, context })?;
+        let request = request.into();
+        let (decoder, mut guide) = request.decoding(&self.conversation.transcript)?;
+        let least = guide.as_mut().map_or(0, |guide| guide.matcher.tokens_to_end());
+        let (said, ending) = request.into_turn(least)?;
+        let transcript = self.with_turn(said)?;
         let wanted = ending.max_tokens.map_or(transcript.size() / 4, |tokens| tokens.min(transcript.size() / 2));
-        let mut conversation = Conversation::new(transcript.fitted(Some(Room { least: 1, wanted }))?);
-        conversation.work = Work::Reply(Speech { ending, finish_reason: None, counts_before: self.reader.counts });
+        let mut conversation = Conversation::new(transcript.fitted(Some(Room { least: least.max(1), wanted }))?);
+        conversation.work = Work::Reply(Box::new(Speech::new(ending, decoder, guide, self.reader.counts)));
         self.take_up(conversation)
     }
 
@@ -110,12 +114,19 @@ impl Sequence {
     ///
     /// Says whether there was one.
     pub fn interrupt(&mut self) -> bool {
-        let is_replying = self.conversation.is_replying();
-        if is_replying {
-            self.conversation.end_reply(FinishReason::Interrupted);
-            self.reader.halt();
-        }
-        is_replying
+        let Some(mut speaker) = self.conversation.speaker() else { return false };
+        speaker.finish(FinishReason::Interrupted);
+        self.reader.halt();
+        true
+    }
+
+    /// Whether the reply so far is a whole document of its [schema](Request::schema), as a finished one is unless it
+    /// was interrupted. It is false without a schema, and once the reply has been taken.
+    pub fn is_complete(&self) -> bool {
+        self.conversation
+            .speech()
+            .and_then(|speech| speech.guide.as_ref())
+            .is_some_and(|guide| guide.matcher.is_complete())
     }
 
     /// Forgets the turn under way, its request too, and says whether there was one. No reply comes of it.
@@ -132,7 +143,7 @@ impl Sequence {
             Status::Failed
         } else if conversation.finish_reason().is_some() {
             Status::Finished
-        } else if conversation.is_replying() && !conversation.transcript.given().is_empty() && reader.unread() <= 1 {
+        } else if conversation.is_replying() && !conversation.transcript.given().is_empty() && reader.is_speaking() {
             Status::Replying
         } else if conversation.awaited().is_some() || reader.unread() > 0 {
             let (done, total) = reader.progress();
@@ -206,12 +217,13 @@ impl Sequence {
     fn queue_all(&mut self) {
         self.reader.retell(self.conversation.transcript.runs());
         // Forgetting may have left fewer tokens counted than when the turn was asked.
-        if let Work::Reply(Speech { counts_before, .. }) = &mut self.conversation.work {
-            counts_before.tokens = counts_before.tokens.min(self.reader.counts.tokens);
+        if let Work::Reply(speech) = &mut self.conversation.work {
+            speech.counts_before.tokens = speech.counts_before.tokens.min(self.reader.counts.tokens);
         }
         match self.conversation.finish_reason() {
             // Its context, if it has one, is about to go, so reading it would be wasted.
             Some(_) => self.reader.halt(),
+            None if self.conversation.is_replying() => self.reader.queue_for_reply(),
             None => self.reader.queue(self.conversation.awaited()),
         }
     }

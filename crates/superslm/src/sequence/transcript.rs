@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::reserve;
 use crate::pool::Script;
 use crate::text::{self, Piece};
-use crate::{Error, Model, Turn, WhenFull};
+use crate::{Decoder, Error, Model, Turn, WhenFull};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Transcript {
@@ -15,6 +15,8 @@ pub(crate) struct Transcript {
     /// Tokens allowed after the script.
     pub(crate) allowance: usize,
     pub(crate) when_full: WhenFull,
+    /// For requests that bring none.
+    pub(crate) decoder: Decoder,
     /// Turns that were dropped to make room.
     pub(crate) forgotten: usize,
     entries: Vec<Entry>,
@@ -69,8 +71,14 @@ impl Entry {
 }
 
 impl Transcript {
-    pub(crate) fn new(model: Model, script: Arc<Script>, allowance: usize, when_full: WhenFull) -> Self {
-        Self { model, script, allowance, when_full, forgotten: 0, entries: Vec::new() }
+    pub(crate) fn new(
+        model: Model,
+        script: Arc<Script>,
+        allowance: usize,
+        when_full: WhenFull,
+        decoder: Decoder,
+    ) -> Self {
+        Self { model, script, allowance, when_full, decoder, forgotten: 0, entries: Vec::new() }
     }
 
     pub(crate) fn entries(&self) -> &[Entry] {
@@ -81,6 +89,16 @@ impl Transcript {
     pub(crate) fn runs(&self) -> impl Iterator<Item = &[u32]> {
         let turns = self.entries.iter().flat_map(|entry| [&entry.prompt[..], &entry.given]);
         iter::once(&self.script.tokens[..]).chain(turns)
+    }
+
+    /// The tokens that the model generated in each turn, oldest first.
+    pub(crate) fn replies(&self) -> impl DoubleEndedIterator<Item = &[u32]> + Clone {
+        self.entries.iter().filter(|entry| matches!(entry.said, Said::Asked { .. })).map(|entry| &entry.given[..])
+    }
+
+    /// How many turns came before the last, forgotten ones too.
+    pub(crate) fn turn_number(&self) -> usize {
+        self.forgotten.saturating_add(self.entries.len().saturating_sub(1))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -195,7 +213,7 @@ impl Transcript {
 
     /// The same conversation after `script`, without its first `skipped` turns.
     pub(crate) fn laid_out(&self, script: Arc<Script>, skipped: usize) -> Result<Self, Error> {
-        let mut other = Self::new(self.model.clone(), script, self.allowance, self.when_full);
+        let mut other = Self::new(self.model.clone(), script, self.allowance, self.when_full, self.decoder.clone());
         other.forgotten = self.forgotten.saturating_add(skipped);
         self.entries[skipped..].iter().try_for_each(|entry| other.push(entry.said.clone(), entry.given.clone()))?;
         Ok(other)

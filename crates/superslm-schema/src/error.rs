@@ -1,0 +1,50 @@
+/// Why a schema was refused. A path is a JSON pointer into the schema, such as `#/properties/price`.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SchemaError {
+    /// The source is not JSON.
+    #[error("the schema is not JSON: {0}")]
+    Syntax(String),
+    /// A keyword constrains documents in a way that cannot be enforced, or has a value that it cannot have.
+    #[error("`{keyword}` at {path} {problem}")]
+    #[non_exhaustive]
+    Keyword {
+        /// The keyword.
+        keyword: String,
+        /// The schema that has it.
+        path: String,
+        /// What is wrong.
+        problem: String,
+    },
+    /// A regular expression that stands alone is malformed, or uses what is not supported.
+    #[error("the regular expression {0}")]
+    Regex(String),
+    /// No document that can be written satisfies it.
+    #[error("nothing satisfies the schema, within {} levels of nesting", crate::limits::DEPTH)]
+    Unsatisfiable,
+    /// It is past a limit.
+    #[error("the schema is too large: the limit is {most} {what}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What there is too much of.
+        what: &'static str,
+        /// The limit.
+        most: usize,
+    },
+    /// A choice or a regular expression was to be narrowed.
+    #[error("only a JSON schema has fields to narrow")]
+    NotJson,
+    /// A narrowing names a field that the schema does not have.
+    #[error("the schema has no {kind} at `{field}` to narrow")]
+    #[non_exhaustive]
+    NoSuchField {
+        /// The field's path.
+        field: String,
+        /// What was looked for there.
+        kind: &'static str,
+    },
+}
+
+pub(crate) fn at_most(count: usize, most: usize, what: &'static str) -> Result<(), SchemaError> {
+    if count <= most { Ok(()) } else { Err(SchemaError::TooLarge { what, most }) }
+}

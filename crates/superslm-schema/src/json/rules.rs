@@ -1,0 +1,152 @@
+use std::fmt::Display;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::numbers::Bound;
+use crate::SchemaError;
+use crate::automaton::UNBOUNDED;
+use crate::language::Language;
+
+pub(super) const NULL: u8 = 1;
+pub(super) const BOOLEAN: u8 = 2;
+pub(super) const INTEGER: u8 = 4;
+/// Numbers that are not integers.
+pub(super) const FRACTION: u8 = 8;
+pub(super) const NUMBER: u8 = INTEGER | FRACTION;
+pub(super) const STRING: u8 = 16;
+pub(super) const ARRAY: u8 = 32;
+pub(super) const OBJECT: u8 = 64;
+pub(super) const ANY: u8 = 127;
+
+/// A schema, and where it stands.
+#[derive(Clone)]
+pub(super) struct Subschema<'a> {
+    pub(super) value: &'a Value,
+    /// What its references start from.
+    pub(super) base: &'a Value,
+    pub(super) path: Rc<str>,
+}
+
+/// What one value must satisfy, with no alternatives left in it. Each field applies to its own type alone.
+#[derive(Clone)]
+pub(super) struct Rules<'a> {
+    pub(super) types: u8,
+    /// The types that its keywords are about, which are all that is written if no `type` was given.
+    pub(super) hinted_types: u8,
+    pub(super) values: Option<Vec<&'a Value>>,
+    pub(super) bounds: Vec<Bound>,
+    /// Whether an exponent could take it past a 32-bit float.
+    pub(super) is_single: bool,
+    pub(super) length: (u32, u32),
+    pub(super) language: Option<Arc<Language>>,
+    pub(super) item_count: (u32, u32),
+    pub(super) arrays: Vec<Items<'a>>,
+    pub(super) required: Vec<&'a str>,
+    pub(super) objects: Vec<Rc<Members<'a>>>,
+    /// The other branches of each `oneOf` that it came from, none of which it may satisfy.
+    pub(super) rivals: Vec<Rivals<'a>>,
+}
+
+/// What one subschema says of an array's items.
+#[derive(Clone)]
+pub(super) struct Items<'a> {
+    pub(super) first: Vec<Subschema<'a>>,
+    pub(super) rest: Option<Subschema<'a>>,
+}
+
+/// What one subschema says of an object's members.
+pub(super) struct Members<'a> {
+    pub(super) owner: Subschema<'a>,
+    pub(super) declared: Vec<(&'a str, Subschema<'a>)>,
+    pub(super) patterned: Vec<(Arc<Language>, Subschema<'a>)>,
+    pub(super) others: Option<Subschema<'a>>,
+    pub(super) names: Option<Subschema<'a>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Rivals<'a> {
+    pub(super) owner: Subschema<'a>,
+    /// The alternatives of each branch.
+    pub(super) branches: Rc<[Vec<Rules<'a>>]>,
+    pub(super) own: usize,
+}
+
+impl<'a> Subschema<'a> {
+    pub(super) fn root(value: &'a Value) -> Self {
+        Self { value, base: value, path: "#".into() }
+    }
+
+    pub(super) fn child(&self, name: impl Display, value: &'a Value) -> Self {
+        let has_own_base = value.get("$id").and_then(Value::as_str).is_some_and(|id| !id.starts_with('#'));
+        Self { value, base: if has_own_base { value } else { self.base }, path: format!("{}/{name}", self.path).into() }
+    }
+
+    pub(super) fn error(&self, keyword: &str, problem: impl Into<String>) -> SchemaError {
+        SchemaError::Keyword { keyword: keyword.to_owned(), path: self.path.to_string(), problem: problem.into() }
+    }
+}
+
+impl<'a> Rivals<'a> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Rules<'a>> {
+        self.branches.iter().enumerate().filter(|&(index, _)| index != self.own).flat_map(|(_, branch)| branch)
+    }
+}
+
+impl Default for Rules<'_> {
+    fn default() -> Self {
+        let (values, bounds, language, arrays, required, objects, rivals) = Default::default();
+        let (length, item_count) = ((0, UNBOUNDED), (0, UNBOUNDED));
+        Self {
+            types: ANY,
+            hinted_types: 0,
+            is_single: false,
+            values,
+            bounds,
+            length,
+            language,
+            item_count,
+            arrays,
+            required,
+            objects,
+            rivals,
+        }
+    }
+}
+
+impl<'a> Rules<'a> {
+    pub(super) fn written_types(&self) -> u8 {
+        if self.types == ANY && self.hinted_types != 0 { self.hinted_types } else { self.types }
+    }
+
+    pub(super) fn item(&self, index: usize) -> Vec<Subschema<'a>> {
+        self.arrays.iter().filter_map(|items| items.first.get(index).or(items.rest.as_ref())).cloned().collect()
+    }
+
+    pub(super) fn member(&self, name: &str) -> Vec<Subschema<'a>> {
+        let mut found = Vec::new();
+        for members in &self.objects {
+            let before = found.len();
+            found.extend(
+                members.declared.iter().filter(|(declared, _)| *declared == name).map(|(_, schema)| schema.clone()),
+            );
+            found.extend(
+                members.patterned.iter().filter(|(names, _)| names.has(name)).map(|(_, schema)| schema.clone()),
+            );
+            found.extend(members.others.clone().filter(|_| found.len() == before));
+        }
+        found
+    }
+
+    /// The only properties that are written, in order. If there are none, the object is a map.
+    pub(super) fn names(&self) -> Vec<&'a str> {
+        let declared = self.objects.iter().flat_map(|members| &members.declared).map(|&(name, _)| name);
+        let mut seen = rustc_hash::FxHashSet::default();
+        declared.chain(self.required.iter().copied()).filter(|name| seen.insert(*name)).collect()
+    }
+
+    pub(super) fn name_schemas(&self) -> Vec<Subschema<'a>> {
+        self.objects.iter().filter_map(|members| members.names.clone()).collect()
+    }
+}

@@ -1,0 +1,21 @@
+//! Turns a JSON Schema, a regular expression or a list of choices into masks of the tokens that may come next, for
+//! [SuperSLM](https://docs.rs/superslm). It knows the bytes of tokens, and nothing of models.
+//!
+//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+//! `docs/schemas.md` in the repository says which documents a schema gives.
+
+#![forbid(unsafe_code)]
+#![deny(clippy::float_arithmetic)]
+
+mod automaton;
+mod error;
+mod json;
+mod language;
+pub mod limits;
+mod masks;
+mod pattern;
+mod source;
+
+pub use error::SchemaError;
+pub use masks::{Grammar, Mask, Matcher, Tokens};
+pub use source::{Narrowing, Source};

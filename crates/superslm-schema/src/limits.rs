@@ -1,0 +1,22 @@
+//! The largest schemas that compile.
+
+/// Bytes in a schema's source, its narrowings included.
+pub const SOURCE_BYTES: usize = 1 << 20;
+/// Arrays and objects inside one another in a document. Recursion and free-form values stop there.
+pub const DEPTH: usize = 16;
+/// Properties of one object, and items of one tuple.
+pub const PROPERTIES: usize = 512;
+/// Alternatives that `anyOf` and `oneOf` make for one value.
+pub const ALTERNATIVES: usize = 1024;
+/// `$ref`, `allOf`, `anyOf` and `oneOf` inside one another for one value.
+pub const INDIRECTIONS: usize = 32;
+/// Subschemas that are looked at, counting each time.
+pub const VISITS: usize = 200_000;
+/// States of one pattern, or of the patterns of one string together.
+pub const PATTERN_STATES: usize = 4096;
+/// Bytes of a compiled schema, and of what is then cached for it.
+pub const MEMORY: usize = 32 << 20;
+/// Bytes in the shortest document.
+pub const SHORTEST_BYTES: usize = 1 << 16;
+/// Narrowings of one schema.
+pub const NARROWINGS: usize = 64;

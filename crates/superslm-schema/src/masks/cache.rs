@@ -1,0 +1,135 @@
+//! What has been worked out about a grammar's states.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::tokens::PLAIN_CHARACTERS;
+use super::{Mask, Tokens};
+use crate::automaton::{Automaton, Node};
+use crate::limits;
+
+#[derive(Debug)]
+pub(super) struct Cache {
+    pub(super) automaton: Automaton,
+    /// How many caches came before it.
+    pub(super) generation: u64,
+    /// The bytes that starting again would not save.
+    needed: usize,
+    /// Each with the longest distance that any of its tokens leaves.
+    masks: FxHashMap<Node, (Arc<Mask>, u32)>,
+    endings: Endings,
+}
+
+/// For nodes that do not accept: the first step towards the end, and the fewest tokens that spell that whole way.
+#[derive(Debug, Default)]
+struct Endings(FxHashMap<Node, (u8, Node, u32)>);
+
+impl Cache {
+    pub(super) fn new(automaton: Automaton, generation: u64) -> Self {
+        Self {
+            needed: automaton.bytes(),
+            automaton,
+            generation,
+            masks: FxHashMap::default(),
+            endings: Endings::default(),
+        }
+    }
+
+    pub(super) fn is_overgrown(&self, tokens: &Tokens) -> bool {
+        let bytes = self.automaton.bytes() + self.masks.len() * tokens.count / 8 + self.endings.0.len() * 16;
+        bytes > self.needed + limits::MEMORY
+    }
+
+    /// Finds where a matcher of an earlier generation stands.
+    pub(super) fn replay(&mut self, start: Node, text: &[u8]) -> Node {
+        let (before, node) = (self.automaton.bytes(), self.automaton.walk(start, text));
+        self.needed += self.automaton.bytes() - before;
+        node
+    }
+
+    pub(super) fn tokens_to_end(&mut self, tokens: &Tokens, node: Node) -> u32 {
+        self.endings.tokens(tokens, &mut self.automaton, node)
+    }
+
+    /// The tokens that may come next, and after which the end can be reached in `spare` more.
+    pub(super) fn mask(&mut self, tokens: &Tokens, node: Node, spare: u32) -> Arc<Mask> {
+        let Self { automaton, masks, endings, .. } = self;
+        let (whole, farthest) = masks.entry(node).or_insert_with(|| {
+            let mut farthest = 0;
+            let mask = mask_where(tokens, automaton, node, |automaton, next| {
+                farthest = farthest.max(automaton.distance(next));
+                true
+            });
+            (Arc::new(mask), farthest)
+        });
+        // A byte never takes more than a token.
+        if *farthest <= spare {
+            return Arc::clone(whole);
+        }
+        let mut last = (Node::DEAD, false);
+        Arc::new(mask_where(tokens, automaton, node, |automaton, next| {
+            if last.0 != next {
+                last = (next, automaton.distance(next) <= spare || endings.tokens(tokens, automaton, next) <= spare);
+            }
+            last.1
+        }))
+    }
+}
+
+/// The tokens that lead from `node` to one that is `wanted`, and those that end a reply if it accepts.
+fn mask_where(
+    tokens: &Tokens,
+    automaton: &mut Automaton,
+    node: Node,
+    mut wanted: impl FnMut(&mut Automaton, Node) -> bool,
+) -> Mask {
+    let mut mask = Mask::empty(tokens.count);
+    let free = automaton.free_characters(node).zip(tokens.alphabet.iter().find(u8::is_ascii_alphanumeric));
+    if let Some((most, letter)) = free {
+        let (mut before, most) = (node, PLAIN_CHARACTERS.min(most as usize));
+        for length in 1..=most {
+            let next = automaton.step(before, letter);
+            let is_last = std::mem::replace(&mut before, next) == next;
+            if wanted(automaton, next) {
+                mask.extend(&tokens.plain[if is_last { most } else { length }], &tokens.plain[length - 1]);
+            }
+            if is_last {
+                break;
+            }
+        }
+    }
+    let trie = if free.is_some() { &tokens.others } else { &tokens.all };
+    trie.walk(automaton, 0, node, &mut |automaton, token, next| {
+        if wanted(automaton, next) {
+            mask.insert(token);
+        }
+    });
+    tokens.ends.iter().filter(|_| automaton.accepts(node)).for_each(|&end| mask.insert(end));
+    mask
+}
+
+impl Endings {
+    fn tokens(&mut self, tokens: &Tokens, automaton: &mut Automaton, start: Node) -> u32 {
+        // A way that is longer than any reply is not worth following.
+        if automaton.distance(start) as usize > 16 * limits::SHORTEST_BYTES {
+            return u32::MAX;
+        }
+        let (mut unknown, mut node) = (Vec::new(), start);
+        while let Some((byte, next)) = (!self.0.contains_key(&node)).then(|| automaton.towards_end(node)).flatten() {
+            unknown.push((std::mem::replace(&mut node, next), byte, next));
+        }
+        for (node, byte, next) in unknown.into_iter().rev() {
+            let (mut fewest, mut reached) = (u32::MAX, tokens.all.child(0, byte).map(|branch| (branch, next)));
+            while let Some((branch, at)) = reached {
+                let rest = self.0.get(&at);
+                if tokens.all.is_token(branch) {
+                    fewest = fewest.min(1 + rest.map_or(0, |rest| rest.2));
+                }
+                reached = rest.and_then(|&(byte, next, _)| Some((tokens.all.child(branch, byte)?, next)));
+            }
+            self.0.insert(node, (byte, next, fewest));
+        }
+        self.0.get(&start).map_or(0, |ending| ending.2)
+    }
+}

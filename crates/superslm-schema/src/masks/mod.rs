@@ -1,0 +1,166 @@
+//! From the byte automaton to tokens.
+
+mod cache;
+mod mask;
+mod tokens;
+mod trie;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use cache::Cache;
+pub use mask::Mask;
+use superslm_core::lock;
+pub use tokens::Tokens;
+use trie::Trie;
+
+use crate::automaton::{Automaton, Node};
+use crate::error::at_most;
+use crate::{SchemaError, Source, limits};
+
+/// A compiled [`Source`], whose masks are made when they are first needed and kept for all who use it.
+pub struct Grammar {
+    source: Source,
+    tokens: Arc<Tokens>,
+    /// As it was compiled. The cache starts again from this when it has grown too large.
+    pristine: Automaton,
+    start: Node,
+    cache: Mutex<Cache>,
+}
+
+/// One text's way through a [`Grammar`]. Nothing that it says depends on what is cached.
+#[derive(Debug, Clone)]
+pub struct Matcher {
+    grammar: Arc<Grammar>,
+    text: Vec<u8>,
+    /// Where the text leads, in the cache of that generation.
+    node: Node,
+    generation: u64,
+    is_complete: bool,
+}
+
+impl Grammar {
+    /// Compiles `source` for a vocabulary.
+    pub fn new(tokens: Arc<Tokens>, source: Source) -> Result<Self, SchemaError> {
+        let mut pristine = Automaton::new(tokens.alphabet);
+        let start = Some(source.compile(&mut pristine)?).filter(|&start| start != Node::DEAD);
+        let start = start.ok_or(SchemaError::Unsatisfiable)?;
+        at_most(pristine.bytes(), limits::MEMORY, "bytes when compiled")?;
+        at_most(pristine.distance(start) as usize, limits::SHORTEST_BYTES, "bytes in its shortest document")?;
+        Ok(Self { source, tokens, cache: Mutex::new(Cache::new(pristine.clone(), 0)), pristine, start })
+    }
+
+    /// What it was made from.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+}
+
+impl fmt::Debug for Grammar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source.fmt(f)
+    }
+}
+
+impl Matcher {
+    /// Stands before a document.
+    pub fn new(grammar: Arc<Grammar>) -> Self {
+        let (node, is_complete) = (grammar.start, grammar.pristine.accepts(grammar.start));
+        Self { grammar, text: Vec::new(), node, generation: 0, is_complete }
+    }
+
+    /// Its grammar.
+    pub fn grammar(&self) -> &Arc<Grammar> {
+        &self.grammar
+    }
+
+    fn with<T>(&mut self, work: impl FnOnce(&mut Cache, &Tokens, Node) -> T) -> T {
+        let Grammar { tokens, pristine, start, cache, .. } = &*self.grammar;
+        let cache = &mut *lock(cache);
+        if cache.is_overgrown(tokens) {
+            *cache = Cache::new(pristine.clone(), cache.generation + 1);
+        }
+        if self.generation != cache.generation {
+            (self.node, self.generation) = (cache.replay(*start, &self.text), cache.generation);
+        }
+        work(cache, tokens, self.node)
+    }
+
+    /// Goes on with `bytes`, if the document can then be finished in `spare` tokens. Says whether it did.
+    pub fn push(&mut self, bytes: &[u8], spare: usize) -> bool {
+        let next = self.with(|cache, tokens, node| {
+            let next = Some(cache.automaton.walk(node, bytes)).filter(|&next| next != Node::DEAD)?;
+            let fits =
+                cache.automaton.distance(next) as usize <= spare || cache.tokens_to_end(tokens, next) as usize <= spare;
+            fits.then(|| (next, cache.automaton.accepts(next)))
+        });
+        if let Some(next) = next {
+            (self.node, self.is_complete) = next;
+            self.text.extend(bytes);
+        }
+        next.is_some()
+    }
+
+    /// Whether the text is a whole document. It may still be able to go on, as a number can.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// Whether no byte can follow.
+    pub fn is_at_end(&mut self) -> bool {
+        self.with(|cache, _, node| cache.automaton.first(node).is_empty())
+    }
+
+    /// The fewest tokens that spell the shortest way to finish the document.
+    pub fn tokens_to_end(&mut self) -> usize {
+        self.with(|cache, tokens, node| cache.tokens_to_end(tokens, node) as usize)
+    }
+
+    /// The tokens that may come next, and after which the document can be finished in `spare` more.
+    pub fn mask(&mut self, spare: usize) -> Arc<Mask> {
+        self.with(|cache, tokens, node| cache.mask(tokens, node, u32::try_from(spare).unwrap_or(u32::MAX)))
+    }
+
+    /// The bytes that must come next, up to `most` of them.
+    pub fn forced(&mut self, most: usize) -> Vec<u8> {
+        self.with(|Cache { automaton, .. }, _, mut node| {
+            let mut forced = Vec::new();
+            while forced.len() < most && !automaton.accepts(node) && automaton.first(node).len() == 1 {
+                forced.extend(automaton.first(node).iter().next());
+                node = automaton.step(node, forced[forced.len() - 1]);
+            }
+            forced
+        })
+    }
+
+    /// Whether, after `text`, some allowed token is longer than its last `length` bytes and starts with them.
+    pub fn could_merge(&mut self, text: &[u8], length: usize) -> bool {
+        self.with(|Cache { automaton, .. }, tokens, node| {
+            let branch = text[text.len() - length..].iter().try_fold(0, |branch, &byte| tokens.all.child(branch, byte));
+            let (node, mut is_found) = (automaton.walk(node, text), false);
+            branch
+                .into_iter()
+                .for_each(|branch| tokens.all.walk(automaton, branch, node, &mut |_, _, _| is_found = true));
+            is_found
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_that_starts_again_changes_nothing() {
+        let bytes: Vec<_> = (0..=u8::MAX).collect();
+        let source = Source::Json(r#"{"type": "string", "maxLength": 40000}"#.to_owned(), Vec::new());
+        let grammar = Arc::new(Grammar::new(Tokens::new(bytes.chunks(1), &[]).into(), source).unwrap());
+        let [mut early, mut long] = [(); 2].map(|()| Matcher::new(Arc::clone(&grammar)));
+        assert!(early.push(b"\"\xc3", 9) && long.push(b"\"", 9));
+        let mask = early.mask(9);
+        // Each length is a new state.
+        let said = (0..).take_while(|_| long.mask(9).contains(b'a'.into()) && long.push(b"a", 9)).count();
+        assert_eq!((said, early.mask(9), long.forced(9)), (40000, mask, b"\"".to_vec()));
+        assert!((1..20).contains(&early.generation), "{}", early.generation);
+    }
+}

@@ -1,0 +1,149 @@
+mod cache;
+mod guide;
+mod typed;
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+pub(crate) use cache::SchemaCache;
+pub(crate) use guide::{Guide, MOST_LISTED};
+use schemars::JsonSchema;
+use superslm_schema::{Grammar, Matcher, Narrowing, SchemaError, Source};
+
+use crate::{Error, Model};
+
+/// A shape that a reply must have: JSON of a schema or a Rust type, one of some choices, or a regular expression.
+///
+/// ```
+/// use superslm::{Request, Schema};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Offer {
+///     item: String,
+///     price: u16,
+/// }
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// let schema = Schema::of::<Offer>(&model)?.with_choices("item", ["sword", "shield"])?.with_range("price", 5..=80)?;
+/// mara.ask(Request::new("Name your price.").schema(&schema).max_tokens(64))?;
+/// let offer: Offer = mara.finish()?.parse()?;
+/// assert!((5..=80).contains(&offer.price));
+/// # Ok::<(), superslm::Error>(())
+/// ```
+///
+/// Only tokens that keep to the shape are ever picked, and near the token limit only those that can still finish it.
+/// **The shape is guaranteed, and the meaning is not:** a small model can give a well-formed wrong answer.
+///
+/// Clones are cheap, and equal schemas of one model share what has been worked out about them. The first schema of a
+/// model also sorts its vocabulary, which takes some tens of milliseconds, so make one while loading.
+#[derive(Clone)]
+pub struct Schema {
+    pub(crate) model: Model,
+    grammar: Arc<Grammar>,
+}
+
+impl Schema {
+    /// Compiles a JSON Schema. The reply is one line of JSON, with properties in the schema's order and no others.
+    ///
+    /// These keywords are enforced: `type`, `enum`, `const`, `properties`, `required`, `additionalProperties`,
+    /// `patternProperties`, `propertyNames`, `items`, `prefixItems`, `minItems`, `maxItems`, `minLength`, `maxLength`,
+    /// `pattern`, the four numeric bounds, `anyOf`, `allOf`, `oneOf`, `$ref` within the schema, and the formats `date`,
+    /// `time`, `date-time`, `uuid`, `email` and those of Rust's numbers. Any other that constrains is refused by name.
+    /// Documents nest 16 deep at most.
+    pub fn json(model: &Model, source: &str) -> Result<Self, Error> {
+        Self::new(model, Source::Json(source.to_owned(), Vec::new()))
+    }
+
+    /// The JSON that [parses](crate::Reply::parse) as `T`, which derives `JsonSchema` of schemars 1.
+    ///
+    /// A map's integer keys keep to one byte's range, since the schema does not say how wide they are. Keys of an
+    /// enum whose variants have doc comments are not enforced, since schemars leaves them out.
+    pub fn of<T: JsonSchema + ?Sized>(model: &Model) -> Result<Self, Error> {
+        Self::json(model, &typed::source::<T>())
+    }
+
+    /// Exactly one of these texts, with no quotes around it.
+    pub fn choice<S: Into<String>>(model: &Model, choices: impl IntoIterator<Item = S>) -> Result<Self, Error> {
+        Self::new(model, Source::Choice(choices.into_iter().map(Into::into).collect()))
+    }
+
+    /// Text that a regular expression matches from end to end.
+    ///
+    /// The dialect is JavaScript's, as in a JSON Schema, without look-around, back-references or `\p` classes.
+    pub fn regex(model: &Model, pattern: &str) -> Result<Self, Error> {
+        Self::new(model, Source::Regex(pattern.to_owned()))
+    }
+
+    /// One that `superslm convert --schema NAME=FILE` stored in the model.
+    pub fn named(model: &Model, name: &str) -> Result<Self, Error> {
+        let stored = model.file().schemas();
+        let names = || stored.iter().map(|schema| schema.name.clone()).collect();
+        let found = stored.iter().find(|schema| schema.name == name);
+        Self::json(model, &found.ok_or_else(|| Error::NoSuchSchema { name: name.to_owned(), names: names() })?.source)
+    }
+
+    /// The same JSON, but a string or an enum at `field` is one of `choices`: the items in stock, say.
+    ///
+    /// `field` is a property's name, or several with `/` between, as in `order/item`. Options, arrays and maps on the
+    /// way have no names of their own. A choice that the schema did not allow stays out.
+    pub fn with_choices<S: Into<String>>(
+        &self,
+        field: &str,
+        choices: impl IntoIterator<Item = S>,
+    ) -> Result<Self, Error> {
+        self.narrowed(field, Narrowing::Choices(choices.into_iter().map(Into::into).collect()))
+    }
+
+    /// The same JSON, but a number at `field`, named as for [`with_choices`](Self::with_choices), is within `range`.
+    pub fn with_range(&self, field: &str, range: RangeInclusive<i64>) -> Result<Self, Error> {
+        self.narrowed(field, Narrowing::Range(range))
+    }
+
+    /// The tokens of its shortest document. A request needs at least this many.
+    pub fn min_tokens(&self) -> usize {
+        self.matcher().tokens_to_end()
+    }
+
+    pub(crate) fn new(model: &Model, source: Source) -> Result<Self, Error> {
+        Ok(Self { grammar: model.schemas.grammar(model.file().vocabulary(), source)?, model: model.clone() })
+    }
+
+    fn narrowed(&self, field: &str, narrowing: Narrowing) -> Result<Self, Error> {
+        let mut source = self.grammar.source().clone();
+        let Source::Json(_, narrowings) = &mut source else { return Err(SchemaError::NotJson.into()) };
+        narrowings.push((field.to_owned(), narrowing));
+        Self::new(&self.model, source)
+    }
+
+    #[doc(hidden)]
+    pub fn matcher(&self) -> Matcher {
+        Matcher::new(Arc::clone(&self.grammar))
+    }
+
+    /// What a request that [shows it](crate::Request::show_schema) tells the model.
+    pub(crate) fn description(&self) -> String {
+        let list = |texts: &[String]| texts.join(", ");
+        match self.grammar.source() {
+            Source::Regex(pattern) => format!("Answer with text that matches this regular expression: {pattern}"),
+            Source::Choice(texts) => format!("Answer with one of these: {}", list(texts)),
+            Source::Json(source, narrowings) => {
+                let source = source.trim_start_matches('\u{feff}');
+                let compact = serde_json::from_str::<serde_json::Value>(source)
+                    .map_or(source.to_owned(), |value| value.to_string());
+                let limits = narrowings.iter().map(|(field, narrowing)| match narrowing {
+                    Narrowing::Choices(texts) => format!("\n{field} is one of: {}", list(texts)),
+                    Narrowing::Range(range) => format!("\n{field} is from {} to {}", range.start(), range.end()),
+                });
+                format!("Answer with JSON that matches this schema: {compact}{}", limits.collect::<String>())
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(&self.grammar).finish()
+    }
+}

@@ -1,0 +1,25 @@
+//! The JSON Schema of a Rust type.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+/// schemars' patterns for integer keys, which do not say how wide those are, and the keys that every width can hold.
+const INTEGER_KEYS: [(&str, &str); 2] =
+    [(r"^\d+$", r"^([1-9]?\d|1\d\d|2[0-4]\d|25[0-5])$"), (r"^-?\d+$", r"^(0|-?([1-9]\d?|1[01]\d|12[0-7])|-128)$")];
+
+pub(super) fn source<T: JsonSchema + ?Sized>() -> String {
+    let settings = SchemaSettings::draft2020_12().with(|settings| settings.meta_schema = None);
+    let generator = settings.with_transform(RecursiveTransform(bound_integer_keys)).into_generator();
+    generator.into_root_schema_for::<T>().as_value().to_string()
+}
+
+fn bound_integer_keys(schema: &mut Schema) {
+    let only_pattern =
+        schema.get("patternProperties").and_then(Value::as_object).filter(|patterns| patterns.len() == 1);
+    let known = INTEGER_KEYS.iter().find(|(pattern, _)| only_pattern.is_some_and(|only| only.contains_key(*pattern)));
+    if let Some((_, bounded)) = known.filter(|_| schema.get("propertyNames").is_none()) {
+        schema.insert("propertyNames".to_owned(), json!({ "pattern": bounded }));
+    }
+}

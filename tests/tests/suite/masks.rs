@@ -1,0 +1,381 @@
+//! Whatever the masks allow is valid, and always ends in time.
+
+use std::collections::{BTreeMap, HashMap};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config as Settings, RngAlgorithm, RngSeed, TestRng};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use superslm::plumbing::allows;
+use superslm::{Error, Model, Schema, SchemaError};
+use superslm_tests::{one_line, schema_cases, smol};
+
+use crate::synthetic_model;
+
+fn generator() -> TestRng {
+    TestRng::deterministic_rng(RngAlgorithm::ChaCha)
+}
+
+/// A document of random allowed tokens, within a random limit.
+fn walk(model: &Model, schema: &Schema, random: &mut TestRng) -> String {
+    let (vocabulary, mut matcher, mut text) = (model.file().vocabulary(), schema.matcher(), Vec::new());
+    let limit = schema.min_tokens() + [0, 1, 3, 10, 40, 150][random.random_range(0..6)];
+    for spare in (0..limit).rev() {
+        // Half of the time an early token, which is short, or hardly any string would end before the limit.
+        let mask = matcher.mask(spare);
+        let words = mask.words().len().min(if random.random() { 4 } else { usize::MAX });
+        let mut from_there = (random.random_range(0..words)..mask.words().len()).chain(0..words);
+        let word = from_there.find(|&word| mask.words()[word] != 0).unwrap() as u32;
+        let allowed: Vec<_> = (64 * word..64 * (word + 1)).filter(|&token| mask.contains(token)).collect();
+        let token = allowed[random.random_range(0..allowed.len())];
+        if vocabulary.ends.contains(&token) {
+            break;
+        }
+        assert!(!vocabulary.is_control(token) && matcher.push(vocabulary.spelling(token), spare));
+        text.extend(vocabulary.spelling(token));
+    }
+    assert!(matcher.is_complete(), "{}", String::from_utf8_lossy(&text));
+    String::from_utf8(text).unwrap()
+}
+
+fn check_walks(model: &Model, source: &Value, schema: &Schema, walks: usize) {
+    let validator = jsonschema::options().should_validate_formats(true).build(source).unwrap();
+    let random = &mut generator();
+    for text in (0..walks).map(|_| walk(model, schema, random)) {
+        let document = text.parse().unwrap_or_else(|error| panic!("{error}: {text}"));
+        assert!(validator.is_valid(&document) && !text.contains('\n'), "{text} for {source}");
+    }
+}
+
+/// With `SCHEMAS` set, those that do not compile are passed over.
+#[test]
+fn random_walks_give_valid_documents() {
+    let Some(smol) = smol() else { return };
+    let (is_built_in, mut walked) = (std::env::var_os("SCHEMAS").is_none(), 0);
+    for case in schema_cases() {
+        for (model, walks) in [(&smol.model, 20), (&synthetic_model(), if is_built_in { 200 } else { 20 })] {
+            match Schema::json(model, &case.schema.to_string()) {
+                Ok(schema) => {
+                    check_walks(model, &case.schema, &schema, walks);
+                    walked += walks;
+                    let refused =
+                        case.documents.iter().find(|document| is_built_in && !allows(&schema, document).unwrap());
+                    assert_eq!(refused, None, "{}", case.name);
+                }
+                Err(error) => assert!(!is_built_in, "{}: {error}", case.name),
+            }
+        }
+    }
+    println!("{walked} walks");
+}
+
+fn any_schema() -> impl Strategy<Value = Value> {
+    let leaves = [
+        json!({}),
+        json!(false),
+        json!({"type": "integer"}),
+        json!({"type": "number"}),
+        json!({"type": ["string", "null"]}),
+        json!({"type": "boolean"}),
+        json!({"type": "object"}),
+        json!({"type": "array"}),
+        json!({"minimum": 2.5}),
+        json!({"maximum": 7}),
+        json!({"exclusiveMaximum": 3}),
+        json!({"enum": [1, 3.0, "ab", null, [1], {"a": 1}]}),
+        json!({"const": "ab"}),
+        json!({"const": 3}),
+        json!({"minLength": 2}),
+        json!({"maxLength": 1}),
+        json!({"pattern": "^a"}),
+        json!({"pattern": "^[^a]"}),
+        json!({"required": ["a"]}),
+        json!({"required": ["b"]}),
+        json!({"minItems": 1}),
+        json!({"maxItems": 1}),
+        json!({"additionalProperties": false}),
+        json!({"propertyNames": {"const": "a"}}),
+    ];
+    proptest::sample::select(leaves.to_vec()).prop_recursive(4, 24, 3, |inner| {
+        let keyword = (0..9usize, inner.clone(), inner).prop_map(|(kind, a, b)| match kind {
+            0..3 => json!({(["anyOf", "oneOf", "allOf"][kind]): [a, b]}),
+            3 => json!({"properties": {"a": a, "b": b}}),
+            4 => json!({"properties": {"a": a}, "required": ["a"], "additionalProperties": b}),
+            5 => json!({"prefixItems": [a], "items": b}),
+            6 => json!({"patternProperties": {"^a": a}, "additionalProperties": b}),
+            7 => json!({"type": "array", "items": {"oneOf": [a, b]}}),
+            _ => json!({"anyOf": [{"additionalProperties": a}, {"items": b}]}),
+        });
+        (keyword.clone(), keyword, any::<bool>()).prop_map(|(mut a, b, is_merged)| {
+            a.as_object_mut().unwrap().extend(b.as_object().unwrap().clone().into_iter().filter(|_| is_merged));
+            a
+        })
+    })
+}
+
+#[test]
+fn a_random_schema_is_refused_or_gives_valid_documents() {
+    let (model, compiled) = (synthetic_model(), std::cell::Cell::new(0));
+    let settings =
+        Settings { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Settings::default() };
+    proptest!(settings, |(source in any_schema())| {
+        if let Ok(schema) = Schema::json(&model, &source.to_string()) {
+            check_walks(&model, &source, &schema, 12);
+            compiled.set(compiled.get() + 1);
+        }
+    });
+    assert!(compiled.get() > 700, "{compiled:?}");
+}
+
+#[test]
+fn a_mask_is_what_trying_every_token_gives() {
+    let Some(smol) = smol() else { return };
+    let vocabulary = smol.model.file().vocabulary();
+    let source = r#"{"items": {"type": "string", "minLength": 4, "maxLength": 30}, "minItems": 2}"#;
+    let mut matcher = Schema::json(&smol.model, source).unwrap().matcher();
+    for piece in [&b"["[..], b"\"", b"a", b"\xc3", b"\xa9\\", b"nand some twenty more: ", b"ab", b"\", \"abcd\"]"] {
+        assert!(matcher.push(piece, usize::MAX));
+        let least = matcher.tokens_to_end();
+        for spare in [usize::MAX, least, least.saturating_sub(1)] {
+            let is_allowed = |&token: &u32| match vocabulary.is_control(token) {
+                true => matcher.is_complete() && vocabulary.ends.contains(&token),
+                false => matcher.clone().push(vocabulary.spelling(token), spare),
+            };
+            let expected: Vec<_> = (0..vocabulary.count() as u32).filter(is_allowed).collect();
+            assert!(!expected.is_empty() && matcher.mask(spare).iter().eq(expected), "after {piece:?}, {spare}");
+        }
+    }
+}
+
+#[test]
+fn numbers_are_exactly_those_within_their_bounds() {
+    let model = synthetic_model();
+    proptest!(Settings::with_cases(200), |(least in -2500..2500i32, width in 1..3000i32, is_open: bool, is_whole: bool)| {
+        let (decimal, most) = (|hundredths| f64::from(hundredths) / 100.0, least + width);
+        let [lower, upper] = if is_open { ["exclusiveMinimum", "exclusiveMaximum"] } else { ["minimum", "maximum"] };
+        let source = json!({"type": if is_whole { "integer" } else { "number" }, lower: decimal(least), upper: decimal(most)});
+        let schema = Schema::json(&model, &source.to_string());
+        let near = |end: i32| (end - 2..end + 3).chain((-1..3).map(move |step| (end / 100 + step - 1) * 100));
+        for value in [least, most, 0, least + width / 2].into_iter().flat_map(near) {
+            let is_within = if is_open { least < value && value < most } else { (least..=most).contains(&value) };
+            let is_allowed = schema.as_ref().is_ok_and(|schema| allows(schema, &decimal(value).to_string()).unwrap());
+            prop_assert_eq!(is_allowed, is_within && (!is_whole || value % 100 == 0), "{}", decimal(value));
+        }
+    });
+}
+
+#[test]
+fn what_is_nearly_right_is_not_allowed() {
+    let model = synthetic_model();
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    for (source, wrong) in [
+        (
+            json!(true),
+            vec!["01", "1.", "-", "+1", "1e999", "[1,2]", "[1, ]", "{\"a\":1}", " 1", "\"\t\"", "\"\\x\"", &nested(17)],
+        ),
+        (json!({"format": "date"}), vec!["\"2023-02-29\"", "\"1900-02-29\"", "\"2024-04-31\"", "\"2024-13-01\""]),
+        (json!({"format": "time"}), vec!["\"24:00:00Z\"", "\"12:00:00\""]),
+        (json!({"type": "integer", "format": "int8"}), vec!["128", "-129", "1.0"]),
+        (json!({"pattern": "^\\d\\w$"}), vec!["\"٣a\"", "\"1é\"", "\"1a\\n\""]),
+        (json!({"properties": {"a": {}, "b": {}}}), vec!["{\"b\": 1, \"a\": 1}", "{\"c\": 1}", "{\"a\": 1, \"a\": 1}"]),
+    ] {
+        let schema = Schema::json(&model, &source.to_string()).unwrap();
+        assert_eq!(wrong.into_iter().find(|text| allows(&schema, text).unwrap()), None);
+    }
+    assert!(allows(&Schema::json(&model, "\u{feff}{}\r\n").unwrap(), &nested(16)).unwrap());
+}
+
+#[test]
+fn what_cannot_be_enforced_is_refused_by_name_and_path() {
+    let model = synthetic_model();
+    let refusal = |source: &Value| match Schema::json(&model, &source.to_string()) {
+        Err(Error::Schema(error)) => error,
+        other => panic!("{other:?}"),
+    };
+    let keywords = json!({
+        "not": {}, "if": {}, "contains": {}, "uniqueItems": true, "multipleOf": 2, "minProperties": 1, "maxProperties": 1,
+        "dependencies": {}, "dependentRequired": {}, "dependentSchemas": {}, "unevaluatedProperties": false,
+        "unevaluatedItems": false, "$dynamicRef": "#a", "format": "uri", "$ref": "other.json", "pattern": "(?=a)",
+        "oneOf": [{"type": "integer"}, {"type": "number"}], "patternProperties": {"a": {}, "b": {}}, "type": "text",
+        "minLength": -1, "required": true, "enum": 3, "minimum": "1", "properties": [], "anyOf": {},
+    });
+    for (name, value) in keywords.as_object().unwrap() {
+        let error = refusal(&json!({"properties": {"a/b": {"items": {name: value}}}}));
+        assert!(error.to_string().starts_with(&format!("`{name}` at #/properties/a~1b/items ")), "{error}");
+    }
+    for pattern in ["\\p{L}", "(a)\\1", "(?i)a", "a)(", "[", "\\", "(a|b)*a(a|b){30}$"] {
+        assert!(matches!(refusal(&json!({"pattern": pattern})), SchemaError::Keyword { .. }), "{pattern}");
+    }
+    for source in [
+        json!(false),
+        json!({"enum": []}),
+        json!({"type": "integer", "minimum": 1.2, "maximum": 1.8}),
+        json!({"type": "string", "pattern": "^(aa)*$", "minLength": 3, "maxLength": 3}),
+        json!({"properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
+    ] {
+        assert_eq!(refusal(&source), SchemaError::Unsatisfiable, "{source}");
+    }
+    let halves: Vec<_> = (0..11).map(|_| json!({"anyOf": [{}, {}]})).collect();
+    for source in [
+        json!({"$ref": "#"}),
+        json!({"minItems": 1e9}),
+        json!({"minLength": 1e9}),
+        json!({"allOf": halves}),
+        json!({"title": "a".repeat(1 << 20)}),
+        json!({"required": (0..600).map(|n| n.to_string()).collect::<Vec<_>>()}),
+    ] {
+        assert!(matches!(refusal(&source), SchemaError::TooLarge { .. }), "{source:.80}");
+    }
+    assert!(matches!(Schema::json(&model, &"[".repeat(9999)), Err(Error::Schema(SchemaError::Syntax(_)))));
+}
+
+#[test]
+fn the_largest_schemas_fit_a_small_stack() {
+    let optional: serde_json::Map<_, _> = (0..512).map(|n| (n.to_string(), json!({"$ref": "#"}))).collect();
+    let tuple = json!({"prefixItems": vec![json!({"$ref": "#"}); 512]});
+    let run = move || {
+        for source in [json!({"properties": optional}), tuple, json!({"const": "a".repeat(60_000)})] {
+            let model = synthetic_model();
+            check_walks(&model, &source, &Schema::json(&model, &source.to_string()).unwrap(), 1);
+        }
+    };
+    std::thread::Builder::new().stack_size(1 << 20).spawn(run).unwrap().join().unwrap();
+}
+
+#[expect(dead_code, reason = "they are only parsed")]
+mod types {
+    use super::*;
+
+    #[derive(Deserialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
+    pub(super) enum Side {
+        Left,
+        Right,
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    pub(super) enum Metal {
+        Iron,
+        /// With a description, which makes schemars write a `oneOf`.
+        Steel,
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    pub(super) enum External {
+        Leave,
+        Pay(u8),
+        Move(i16, f32),
+        Forge { metal: Metal, then: Option<Box<External>> },
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(tag = "type", rename_all = "snake_case")]
+    pub(super) enum Internal {
+        Wait,
+        Say { text: String },
+        Count(Widths),
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(tag = "t", content = "c")]
+    pub(super) enum Adjacent {
+        None,
+        Some(Vec<Untagged>),
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(untagged)]
+    pub(super) enum Untagged {
+        Number(f64),
+        Pair(char, bool),
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    pub(super) struct Widths {
+        small: (u8, i8, u16, i16, std::num::NonZeroU8),
+        large: Option<(u32, i32, u64, i64, usize, isize)>,
+        #[serde(default)]
+        three: [f32; 3],
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    pub(super) struct Ledger {
+        by_name: HashMap<String, Option<Metal>>,
+        by_id: BTreeMap<u8, ()>,
+        by_floor: BTreeMap<i8, u128>,
+        by_side: BTreeMap<Side, i128>,
+        extra: Value,
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    pub(super) struct Flat {
+        id: u16,
+        #[serde(flatten)]
+        action: Internal,
+    }
+}
+
+#[test]
+fn serde_parses_every_walk_of_a_derived_type() {
+    fn check<T: JsonSchema + DeserializeOwned>(examples: &[Value]) {
+        let (model, random) = (synthetic_model(), &mut generator());
+        let schema = Schema::of::<T>(&model).unwrap_or_else(|error| panic!("{}: {error}", T::schema_name()));
+        for text in (0..300).map(|_| walk(&model, &schema, random)) {
+            assert_eq!(serde_json::from_str::<T>(&text).err().map(|error| error.to_string()), None, "{text}");
+        }
+        check_walks(&model, schemars::schema_for!(T).as_value(), &schema, 50);
+        assert_eq!(examples.iter().find(|example| !allows(&schema, &one_line(example)).unwrap()), None);
+    }
+    check::<types::External>(&[json!("Leave"), json!({"Forge": {"metal": "Steel", "then": {"Move": [-300, 0.5]}}})]);
+    check::<types::Internal>(&[json!({"type": "wait"}), json!({"type": "say", "text": "Hi"})]);
+    check::<types::Adjacent>(&[json!({"t": "Some", "c": [1.5, ["é", true]]})]);
+    check::<types::Widths>(&[
+        json!({"small": [255, -128, 65535, -32768, 1], "large": [u32::MAX, i32::MIN, u64::MAX, i64::MIN, 0, -1]}),
+    ]);
+    check::<types::Ledger>(&[
+        json!({"by_name": {"a": null}, "by_id": {"255": null}, "by_floor": {"-128": 1}, "by_side": {}, "extra": 1}),
+    ]);
+    check::<types::Flat>(&[json!({"id": 1, "type": "wait"})]);
+    check::<Option<Vec<String>>>(&[json!(null), json!(["a"])]);
+}
+
+#[test]
+fn a_field_can_be_narrowed_through_options_arrays_and_variants() {
+    #[derive(Deserialize, JsonSchema)]
+    #[expect(dead_code, reason = "it is only described")]
+    struct Order {
+        items: Vec<String>,
+        price: Option<f32>,
+        action: types::External,
+    }
+    let model = synthetic_model();
+    let whole = Schema::of::<Order>(&model).unwrap();
+    let schema =
+        whole.with_choices("items", ["axe", "a \"rope\""]).and_then(|schema| schema.with_range("/price", 5..=9));
+    let schema = schema.and_then(|schema| schema.with_choices("action/Forge/metal", ["Steel", "Gold"])).unwrap();
+    let order = |item, price: Value, metal| {
+        one_line(&json!({"items": [item], "price": price, "action": {"Forge": {"metal": metal}}}))
+    };
+    for (order, is_allowed) in [
+        (order("a \"rope\"", json!(8.5), "Steel"), true),
+        (order("axe", json!(null), "Steel"), true),
+        (order("saw", json!(5), "Steel"), false),
+        (order("axe", json!(9.5), "Steel"), false),
+        (order("axe", json!(5), "Iron"), false),
+    ] {
+        assert_eq!([allows(&schema, &order).unwrap(), allows(&whole, &order).unwrap()], [is_allowed, true], "{order}");
+    }
+    assert!(!allows(&schema, &order("axe", json!(5), "Gold")).unwrap());
+    for wrong in [whole.with_range("items", 0..=1), whole.with_choices("price", ["a"]), whole.with_range("cost", 0..=1)]
+    {
+        assert!(matches!(wrong, Err(Error::Schema(SchemaError::NoSuchField { .. }))), "{wrong:?}");
+    }
+    let none_left = Schema::of::<String>(&model).and_then(|schema| schema.with_choices("", [""; 0]));
+    assert!(matches!(none_left, Err(Error::Schema(SchemaError::Unsatisfiable))));
+    assert!(matches!(
+        Schema::choice(&model, ["a"]).unwrap().with_range("", 0..=1),
+        Err(Error::Schema(SchemaError::NotJson))
+    ));
+}
