@@ -14,6 +14,7 @@ mod forward;
 pub mod kv;
 mod lock;
 mod patience;
+pub mod random;
 mod saturation;
 mod scale;
 

@@ -20,7 +20,7 @@ pub enum SchemaError {
     #[error("the regular expression {0}")]
     Regex(String),
     /// No document that can be written satisfies it.
-    #[error("nothing satisfies the schema, within {} levels of nesting", crate::limits::DEPTH)]
+    #[error("nothing that can be written satisfies the schema, with any choices and ranges that it was narrowed to")]
     Unsatisfiable,
     /// It is past a limit.
     #[error("the schema is too large: the limit is {most} {what}")]
@@ -30,6 +30,17 @@ pub enum SchemaError {
         what: &'static str,
         /// The limit.
         most: usize,
+    },
+    /// A Rust type does not parse a document that its own schema allows.
+    #[error("{name} cannot parse {document}, which its schema allows: {cause}")]
+    #[non_exhaustive]
+    Type {
+        /// The type.
+        name: &'static str,
+        /// The document.
+        document: String,
+        /// What serde said.
+        cause: String,
     },
     /// A choice or a regular expression was to be narrowed.
     #[error("only a JSON schema has fields to narrow")]

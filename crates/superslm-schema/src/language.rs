@@ -29,7 +29,7 @@ pub(crate) struct State {
 }
 
 fn too_large() -> String {
-    format!("is too large: the limit is {PATTERN_STATES} states")
+    format!("is too large: the limit is {PATTERN_STATES} states, so leave long counts to `maxLength`")
 }
 
 impl Language {

@@ -6,11 +6,13 @@ pub const SOURCE_BYTES: usize = 1 << 20;
 pub const DEPTH: usize = 16;
 /// Properties of one object, and items of one tuple.
 pub const PROPERTIES: usize = 512;
-/// Alternatives that `anyOf` and `oneOf` make for one value.
+/// Alternatives that `anyOf` and `oneOf` make for one value, and schemas in any list.
 pub const ALTERNATIVES: usize = 1024;
 /// `$ref`, `allOf`, `anyOf` and `oneOf` inside one another for one value.
 pub const INDIRECTIONS: usize = 32;
-/// Subschemas that are looked at, counting each time.
+/// Bytes in a `$ref`.
+pub const REFERENCE_BYTES: usize = 512;
+/// Subschemas that are looked at, counting each time, and other work in proportion.
 pub const VISITS: usize = 200_000;
 /// States of one pattern, or of the patterns of one string together.
 pub const PATTERN_STATES: usize = 4096;

@@ -93,7 +93,7 @@ pub enum Error {
     #[error(transparent)]
     Schema(#[from] SchemaError),
     /// The model has no schema of this name.
-    #[error("the model has no schema named {name:?}; it has {names:?}")]
+    #[error("the model has no schema named {name:?}; it has {}", if names.is_empty() { "none".to_owned() } else { names.join(", ") })]
     #[non_exhaustive]
     NoSuchSchema {
         /// What was asked for.

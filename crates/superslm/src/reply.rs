@@ -36,8 +36,8 @@ impl Reply {
         &self.text
     }
 
-    /// Reads the text as JSON. That cannot fail for a reply to [`Schema::of::<T>`](crate::Schema::of), unless it was
-    /// interrupted or `T` checks more than its schema says.
+    /// Reads the text as JSON. A reply to [`Schema::of::<T>`](crate::Schema::of) parses, unless it was interrupted, or
+    /// `T` refuses something that its schema allows and that the documents tried there did not show.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         serde_json::from_str(&self.text).map_err(|error| Error::Parse(error.to_string()))
     }

@@ -222,6 +222,8 @@ fn what_cannot_be_enforced_is_refused_by_name_and_path() {
         json!({"$ref": "#"}),
         json!({"minItems": 1e9}),
         json!({"minLength": 1e9}),
+        json!({"const": "a".repeat(60_000), "anyOf": vec![json!({}); 1000]}),
+        json!({"properties": {"a".repeat(100_000): {"allOf": vec![json!({}); 30_000]}}}),
         json!({"allOf": halves}),
         json!({"title": "a".repeat(1 << 20)}),
         json!({"required": (0..600).map(|n| n.to_string()).collect::<Vec<_>>()}),
@@ -254,7 +256,7 @@ mod types {
         Right,
     }
 
-    #[derive(Deserialize, JsonSchema)]
+    #[derive(Deserialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
     pub(super) enum Metal {
         Iron,
         /// With a description, which makes schemars write a `oneOf`.
@@ -339,6 +341,42 @@ fn serde_parses_every_walk_of_a_derived_type() {
     ]);
     check::<types::Flat>(&[json!({"id": 1, "type": "wait"})]);
     check::<Option<Vec<String>>>(&[json!(null), json!(["a"])]);
+    check::<std::num::NonZeroI16>(&[json!(-1), json!(32767)]);
+}
+
+#[test]
+fn a_type_that_parses_less_than_its_schema_allows_is_refused() {
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(tag = "t")]
+    #[expect(dead_code, reason = "it is only parsed")]
+    enum Buffered {
+        Wait,
+        Give { items: HashMap<u32, u8> },
+    }
+    let model = synthetic_model();
+    for refused in [
+        Schema::of::<Vec<Option<Buffered>>>(&model),
+        Schema::of::<BTreeMap<types::Metal, u8>>(&model),
+        Schema::of::<HashMap<char, u8>>(&model),
+        Schema::of::<HashMap<std::num::NonZeroU8, ()>>(&model),
+    ] {
+        assert!(matches!(refused, Err(Error::Schema(SchemaError::Type { .. }))), "{refused:?}");
+    }
+}
+
+#[test]
+fn what_a_branch_or_a_reference_means_is_not_guessed() {
+    let model = synthetic_model();
+    let compile = |source: Value| Schema::json(&model, &source.to_string());
+    assert!(compile(json!({"oneOf": [{"type": "string", "format": "email"}, {"minLength": 65}]})).is_err());
+    assert!(compile(json!({"$schema": "http://json-schema.org/draft-07/schema#", "prefixItems": [{}]})).is_err());
+    let dates = compile(json!({"oneOf": [{"type": "string", "format": "date"}, {"const": "0999-01-01"}]})).unwrap();
+    assert!(!allows(&dates, "\"0999-01-01\"").unwrap());
+    let inner = json!({"$id": "inner", "$defs": {"a": {"$ref": "#/$defs/b"}, "b": {"type": "string"}}});
+    let text =
+        compile(json!({"$ref": "#/$defs/inner/$defs/a", "$defs": {"inner": inner, "b": {"type": "integer"}}})).unwrap();
+    assert!(allows(&text, "\"\"").unwrap() && !allows(&text, "1").unwrap());
+    assert!(allows(&compile(json!({"type": "integer", "minimum": 1e18})).unwrap(), "1000000000000000001").unwrap());
 }
 
 #[test]
@@ -372,6 +410,14 @@ fn a_field_can_be_narrowed_through_options_arrays_and_variants() {
     {
         assert!(matches!(wrong, Err(Error::Schema(SchemaError::NoSuchField { .. }))), "{wrong:?}");
     }
+    let moves = Schema::of::<types::External>(&model).and_then(|schema| schema.with_choices("", ["Pay"])).unwrap();
+    assert_eq!(
+        [r#"{"Pay": 1}"#, r#""Leave""#, r#"{"Move": [1, 1]}"#].map(|text| allows(&moves, text).unwrap()),
+        [true, false, false]
+    );
+    let prices = Schema::of::<HashMap<String, u8>>(&model).and_then(|schema| schema.with_range("", 5..=9)).unwrap();
+    assert_eq!([r#"{"a": 5}"#, r#"{"a": 4}"#].map(|text| allows(&prices, text).unwrap()), [true, false]);
+    assert!(!allows(&schema, r#"{"items": [], "action": "Leave"}"#).unwrap());
     let none_left = Schema::of::<String>(&model).and_then(|schema| schema.with_choices("", [""; 0]));
     assert!(matches!(none_left, Err(Error::Schema(SchemaError::Unsatisfiable))));
     assert!(matches!(

@@ -143,5 +143,5 @@ fn a_model_stores_schemas_by_name() {
         .unwrap()
         .parse::<bool>()
         .unwrap();
-    assert!(Schema::named(&model, "nope").unwrap_err().to_string().ends_with(r#"it has ["note", "flag"]"#));
+    assert!(Schema::named(&model, "nope").unwrap_err().to_string().ends_with("it has note, flag"));
 }

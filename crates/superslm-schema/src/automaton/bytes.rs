@@ -1,4 +1,13 @@
+use std::iter;
 use std::ops::{BitAnd, BitOr};
+
+/// The places of the bits that are set, from the lowest of the first word.
+pub(crate) fn set_bits(words: impl IntoIterator<Item = u64>) -> impl Iterator<Item = u32> {
+    (0u32..).zip(words).filter(|&(_, word)| word != 0).flat_map(|(index, word)| {
+        let rests = iter::successors(Some(word), |word| Some(word & (word - 1)).filter(|&rest| rest != 0));
+        rests.map(move |rest| index * 64 + rest.trailing_zeros())
+    })
+}
 
 /// A set of bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -24,7 +33,7 @@ impl ByteSet {
 
     /// In rising order.
     pub(crate) fn iter(self) -> impl Iterator<Item = u8> {
-        (0..=u8::MAX).filter(move |&byte| self.contains(byte))
+        set_bits(self.0).map(|byte| byte as u8)
     }
 }
 

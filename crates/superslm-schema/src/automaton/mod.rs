@@ -8,11 +8,12 @@
 
 mod bytes;
 mod derive;
+mod examples;
 mod text;
 
 use std::sync::Arc;
 
-pub(crate) use bytes::ByteSet;
+pub(crate) use bytes::{ByteSet, set_bits};
 use rustc_hash::FxHashMap;
 pub(crate) use text::needs_escape;
 use text::{Table, Text};

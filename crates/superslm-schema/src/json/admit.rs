@@ -75,6 +75,8 @@ impl<'a> Compiler<'a, '_> {
             }
         };
         let rivals = rules.rivals.iter().flat_map(Rivals::iter);
-        Ok(is_valid && rules.types & kind != 0 && !any_is(true, rivals, |rival| self.admits(rival, value))?)
+        Ok(is_valid
+            && rules.types & kind != 0
+            && !any_is(true, rivals, |rival| self.as_rival(|this| this.admits(rival, value)))?)
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Compiler<'a, '_> {
 
     fn all_avoid(&mut self, written: &[Subschema<'a>], rival: &[Subschema<'a>], depth: usize) -> Result<bool> {
         let Some(depth) = depth.checked_sub(1) else { return Ok(false) };
-        let (written, rivals) = (self.read(written)?, self.read(rival)?);
+        let (written, rivals) = (self.read(written)?, self.as_rival(|this| this.read(rival))?);
         let pairs = written.iter().flat_map(|written| rivals.iter().map(move |rival| (written, rival)));
         Ok(!any_is(false, pairs, |(written, rival)| self.avoids(written, rival, depth))?)
     }
@@ -34,7 +34,9 @@ impl<'a> Compiler<'a, '_> {
         if let Some(values) = written.values.as_ref().or(rival.values.as_ref()) {
             // That it satisfies no rival is what is being proved, so it cannot be assumed.
             let written = &Rules { rivals: Vec::new(), ..written.clone() };
-            return Ok(!any_is(true, values, |value| Ok(self.admits(written, value)? && self.admits(rival, value)?))?);
+            return Ok(!any_is(true, values, |value| {
+                Ok(self.admits(written, value)? && self.as_rival(|this| this.admits(rival, value))?)
+            })?);
         }
         let shared = written.written_types() & rival.types;
         let numbers_differ = || written.bounds.iter().any(|a| rival.bounds.iter().any(|&b| a.excludes(b)));

@@ -9,6 +9,7 @@ mod formats;
 mod numbers;
 mod read;
 mod rules;
+mod subschema;
 mod write;
 
 use std::sync::Arc;
@@ -29,6 +30,8 @@ type Pending = (usize, usize);
 struct Compiler<'a, 'b> {
     automaton: &'b mut Automaton,
     visits: usize,
+    is_old_draft: bool,
+    reads_a_rival: bool,
     patterns: FxHashMap<&'a str, Arc<Language>>,
     /// The node for a value, by its subschemas, its narrowings and its depth.
     written: FxHashMap<(Vec<*const Value>, Vec<Pending>, usize), Node>,
@@ -43,8 +46,18 @@ pub(crate) fn compile(automaton: &mut Automaton, text: &str, narrowings: &[(Stri
     let paths = narrowings
         .iter()
         .map(|(field, narrowing)| (field.split('/').filter(|name| !name.is_empty()).collect(), narrowing, false));
+    let is_old_draft =
+        root["$schema"].as_str().is_some_and(|draft| draft.contains("draft-0") || draft.contains("2019-09"));
     let (patterns, written) = Default::default();
-    let mut compiler = Compiler { automaton, visits: 0, patterns, written, narrowings: paths.collect() };
+    let mut compiler = Compiler {
+        automaton,
+        visits: 0,
+        is_old_draft,
+        reads_a_rival: false,
+        patterns,
+        written,
+        narrowings: paths.collect(),
+    };
     let pending: Vec<_> = (0..narrowings.len()).map(|index| (index, 0)).collect();
     let node = compiler.value(&[rules::Subschema::root(&root)], &pending, limits::DEPTH)?;
     match narrowings.iter().zip(compiler.narrowings).find(|(_, (.., is_found))| !is_found) {

@@ -104,7 +104,9 @@ pub(super) fn write(automaton: &mut Automaton, bounds: &[Bound], has_fraction: b
     let places = nearest.map_or(FREE_DIGITS, |digits| EXACT_DIGITS.saturating_sub(digits)) * u32::from(has_fraction);
     let side = |is_upper| bounds.iter().filter(move |bound| bound.is_upper == is_upper).map(|bound| bound.last(places));
     let free = power(FREE_DIGITS + places) - 1;
-    let (least, most) = (side(false).max().unwrap_or(-free), side(true).min().unwrap_or(free));
+    let (least, most) = (side(false).max(), side(true).min());
+    let beyond = |bound: Option<i128>| bound.unwrap_or(0).saturating_mul(10);
+    let (least, most) = (least.unwrap_or(beyond(most).min(-free)), most.unwrap_or(beyond(least).max(free)));
     let (least, most) = if has_fraction { (least.max(-free), most.min(free)) } else { (least.max(-i128::MAX), most) };
 
     let positive = magnitudes(automaton, least.max(0), most, places);

@@ -13,7 +13,7 @@ use crate::error::at_most;
 use crate::language::Language;
 use crate::limits;
 
-const UNSUPPORTED: [&str; 16] = [
+const UNSUPPORTED: [&str; 17] = [
     "not",
     "if",
     "contains",
@@ -30,6 +30,7 @@ const UNSUPPORTED: [&str; 16] = [
     "uniqueItems",
     "divisibleBy",
     "extends",
+    "disallow",
 ];
 
 impl<'a> Compiler<'a, '_> {
@@ -41,6 +42,15 @@ impl<'a> Compiler<'a, '_> {
     pub(super) fn count_visits(&mut self, visits: usize) -> Result<()> {
         self.visits += visits;
         at_most(self.visits, limits::VISITS, "visits to subschemas")
+    }
+
+    /// Does `work` for a schema that must not be satisfied. Its formats are then left out: we know only a part of what
+    /// each allows, and a validator need not check them at all.
+    pub(super) fn as_rival<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.reads_a_rival ^= true;
+        let outcome = work(self);
+        self.reads_a_rival ^= true;
+        outcome
     }
 
     fn apply(&mut self, mut options: Vec<Rules<'a>>, schema: &Subschema<'a>, depth: usize) -> Result<Vec<Rules<'a>>> {
@@ -55,12 +65,13 @@ impl<'a> Compiler<'a, '_> {
             Value::Object(keywords) => keywords,
             other => return Err(schema.error(&other.to_string(), "is not a schema, which is an object, true or false")),
         };
+        self.count_visits(keywords.len() * options.len() / 16)?;
         // In the order in which they stand, which is that of the properties that they bring.
         for (keyword, value) in keywords {
             match keyword.as_str() {
-                "$ref" => options = self.apply(options, &resolve(schema, value)?, depth + 1)?,
+                "$ref" => options = self.apply(options, &schema.referent()?, depth + 1)?,
                 "allOf" => {
-                    for part in list(schema, keyword)? {
+                    for part in schema.list(keyword)? {
                         options = self.apply(options, &part, depth + 1)?;
                     }
                 }
@@ -84,14 +95,14 @@ impl<'a> Compiler<'a, '_> {
         &mut self,
         options: &[Rules<'a>],
         schema: &Subschema<'a>,
-        keyword: &str,
+        keyword: &'a str,
         depth: usize,
     ) -> Result<Vec<Rules<'a>>> {
-        let (branches, mut all) = (list(schema, keyword)?, Vec::new());
+        let (branches, mut all) = (schema.list(keyword)?, Vec::new());
         let alone = branches
             .iter()
             .filter(|_| keyword == "oneOf")
-            .map(|branch| self.apply(vec![Rules::default()], branch, depth));
+            .map(|branch| self.as_rival(|this| this.apply(vec![Rules::default()], branch, depth)));
         let alone: Rc<[_]> = alone.collect::<Result<_>>()?;
         for (own, branch) in branches.iter().enumerate() {
             for mut rules in self.apply(options.to_vec(), branch, depth)? {
@@ -108,7 +119,7 @@ impl<'a> Compiler<'a, '_> {
         &mut self,
         rules: &mut Rules<'a>,
         schema: &Subschema<'a>,
-        keyword: &str,
+        keyword: &'a str,
         value: &'a Value,
     ) -> Result<()> {
         let must_be = |what: &str| schema.error(keyword, format!("must be {what}"));
@@ -152,6 +163,7 @@ impl<'a> Compiler<'a, '_> {
                 self.restrict(rules, language).map_err(|problem| schema.error(keyword, problem))?;
                 hint = STRING;
             }
+            "format" if self.reads_a_rival => {}
             "format" => {
                 let name = value.as_str().ok_or_else(|| must_be("a string"))?;
                 if let Some((language, longest)) = formats::of_strings(name) {
@@ -166,14 +178,17 @@ impl<'a> Compiler<'a, '_> {
             }
             "minItems" => (rules.item_count.0, hint) = (rules.item_count.0.max(count()?), ARRAY),
             "maxItems" => (rules.item_count.1, hint) = (rules.item_count.1.min(count()?), ARRAY),
+            "prefixItems" if self.is_old_draft => {
+                return Err(schema.error(keyword, "is not in the draft that `$schema` names"));
+            }
             "items" if schema.value.get("prefixItems").is_some() => {}
             "items" | "prefixItems" => {
                 let is_tuple = keyword == "prefixItems" || value.is_array();
                 let rest = if keyword == "items" && is_tuple { "additionalItems" } else { "items" };
-                let first = if is_tuple { list(schema, keyword)? } else { Vec::new() };
+                let first = if is_tuple { schema.list(keyword)? } else { Vec::new() };
                 at_most(first.len(), limits::PROPERTIES, "items in a tuple")?;
                 self.count_visits(first.len())?;
-                rules.arrays.push(Items { first, rest: optional(schema, rest) });
+                rules.arrays.push(Items { first, rest: schema.one(rest) });
                 hint = ARRAY;
             }
             "required" => {
@@ -202,7 +217,7 @@ impl<'a> Compiler<'a, '_> {
         Ok(())
     }
 
-    fn pattern(&mut self, schema: &Subschema<'a>, keyword: &str, pattern: &'a str) -> Result<Arc<Language>> {
+    fn pattern(&mut self, schema: &Subschema<'a>, keyword: &'a str, pattern: &'a str) -> Result<Arc<Language>> {
         if !self.patterns.contains_key(pattern) {
             let language = Language::containing(pattern).map_err(|problem| schema.error(keyword, problem))?;
             self.count_visits(4 * language.states.len())?;
@@ -212,15 +227,15 @@ impl<'a> Compiler<'a, '_> {
     }
 
     fn members(&mut self, schema: &Subschema<'a>) -> Result<Members<'a>> {
-        let patterned = map(schema, "patternProperties")?.into_iter();
+        let patterned = schema.map("patternProperties")?.into_iter();
         let patterned =
             patterned.map(|(pattern, value)| Ok((self.pattern(schema, "patternProperties", pattern)?, value)));
         Ok(Members {
             owner: schema.clone(),
             patterned: patterned.collect::<Result<_>>()?,
-            declared: map(schema, "properties")?,
-            others: optional(schema, "additionalProperties"),
-            names: optional(schema, "propertyNames"),
+            declared: schema.map("properties")?,
+            others: schema.one("additionalProperties"),
+            names: schema.one("propertyNames"),
         })
     }
 }
@@ -242,54 +257,4 @@ fn type_named(name: &str) -> Option<u8> {
         ("object", OBJECT),
     ];
     types.into_iter().find(|&(known, _)| known == name).map(|(_, types)| types)
-}
-
-fn optional<'a>(schema: &Subschema<'a>, keyword: &str) -> Option<Subschema<'a>> {
-    schema.value.get(keyword).map(|value| schema.child(keyword, value))
-}
-
-fn list<'a>(schema: &Subschema<'a>, keyword: &str) -> Result<Vec<Subschema<'a>>> {
-    let values = schema.value[keyword].as_array().ok_or_else(|| schema.error(keyword, "must be a list of schemas"))?;
-    Ok(values.iter().enumerate().map(|(index, value)| schema.child(format_args!("{keyword}/{index}"), value)).collect())
-}
-
-fn map<'a>(schema: &Subschema<'a>, keyword: &str) -> Result<Vec<(&'a str, Subschema<'a>)>> {
-    let Some(value) = schema.value.get(keyword) else { return Ok(Vec::new()) };
-    let members = value.as_object().ok_or_else(|| schema.error(keyword, "must be an object of schemas"))?;
-    at_most(members.len(), limits::PROPERTIES, "properties in an object")?;
-    let child = |name: &str, value| {
-        schema.child(format_args!("{keyword}/{}", name.replace('~', "~0").replace('/', "~1")), value)
-    };
-    Ok(members.iter().map(|(name, value)| (name.as_str(), child(name, value))).collect())
-}
-
-/// What a schema refers to, if that is all that it does. Many references to one type are then written once.
-pub(super) fn followed(schema: Subschema<'_>) -> Subschema<'_> {
-    let is_bare = |(name, _): (&String, _)| ["$ref", "title", "description", "default"].contains(&name.as_str());
-    let reference = schema
-        .value
-        .as_object()
-        .filter(|keywords| keywords.iter().all(is_bare))
-        .and_then(|keywords| keywords.get("$ref"));
-    reference.and_then(|reference| resolve(&schema, reference).ok()).unwrap_or(schema)
-}
-
-fn resolve<'a>(schema: &Subschema<'a>, reference: &Value) -> Result<Subschema<'a>> {
-    let pointer = reference.as_str().and_then(|reference| percent_decoded(reference.strip_prefix('#')?));
-    let found = pointer.and_then(|pointer| Some((schema.base.pointer(&pointer)?, pointer)));
-    let (value, pointer) = found.ok_or_else(|| {
-        schema.error("$ref", format!("is {reference}, which is no JSON pointer to a part of this schema"))
-    })?;
-    Ok(Subschema { path: format!("#{pointer}").into(), ..schema.child("", value) })
-}
-
-fn percent_decoded(text: &str) -> Option<String> {
-    let mut parts = text.split('%');
-    let mut bytes = parts.next()?.as_bytes().to_vec();
-    for part in parts {
-        let (digits, rest) = part.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(digits, 16).ok()?);
-        bytes.extend(rest.as_bytes());
-    }
-    String::from_utf8(bytes).ok()
 }

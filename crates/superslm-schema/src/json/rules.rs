@@ -1,11 +1,10 @@
-use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::numbers::Bound;
-use crate::SchemaError;
+pub(super) use super::subschema::Subschema;
 use crate::automaton::UNBOUNDED;
 use crate::language::Language;
 
@@ -19,15 +18,6 @@ pub(super) const STRING: u8 = 16;
 pub(super) const ARRAY: u8 = 32;
 pub(super) const OBJECT: u8 = 64;
 pub(super) const ANY: u8 = 127;
-
-/// A schema, and where it stands.
-#[derive(Clone)]
-pub(super) struct Subschema<'a> {
-    pub(super) value: &'a Value,
-    /// What its references start from.
-    pub(super) base: &'a Value,
-    pub(super) path: Rc<str>,
-}
 
 /// What one value must satisfy, with no alternatives left in it. Each field applies to its own type alone.
 #[derive(Clone)]
@@ -71,21 +61,6 @@ pub(super) struct Rivals<'a> {
     /// The alternatives of each branch.
     pub(super) branches: Rc<[Vec<Rules<'a>>]>,
     pub(super) own: usize,
-}
-
-impl<'a> Subschema<'a> {
-    pub(super) fn root(value: &'a Value) -> Self {
-        Self { value, base: value, path: "#".into() }
-    }
-
-    pub(super) fn child(&self, name: impl Display, value: &'a Value) -> Self {
-        let has_own_base = value.get("$id").and_then(Value::as_str).is_some_and(|id| !id.starts_with('#'));
-        Self { value, base: if has_own_base { value } else { self.base }, path: format!("{}/{name}", self.path).into() }
-    }
-
-    pub(super) fn error(&self, keyword: &str, problem: impl Into<String>) -> SchemaError {
-        SchemaError::Keyword { keyword: keyword.to_owned(), path: self.path.to_string(), problem: problem.into() }
-    }
 }
 
 impl<'a> Rivals<'a> {
@@ -144,6 +119,13 @@ impl<'a> Rules<'a> {
         let declared = self.objects.iter().flat_map(|members| &members.declared).map(|&(name, _)| name);
         let mut seen = rustc_hash::FxHashSet::default();
         declared.chain(self.required.iter().copied()).filter(|name| seen.insert(*name)).collect()
+    }
+
+    /// The name of its one property, if it is how serde writes an enum's variant with data.
+    pub(super) fn variant(&self) -> Option<&'a str> {
+        let is_closed =
+            self.objects.iter().any(|members| members.others.as_ref().is_some_and(|others| *others.value == false));
+        if let [name] = self.required[..] { (is_closed && self.names() == [name]).then_some(name) } else { None }
     }
 
     pub(super) fn name_schemas(&self) -> Vec<Subschema<'a>> {

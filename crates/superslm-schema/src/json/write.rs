@@ -1,10 +1,11 @@
 //! Turns rules into the documents that are written for them: one line, with `": "` and `", "`.
 
+use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::numbers::{self, Bound};
 use super::rules::*;
-use super::{Compiler, Pending, Result, formats, read};
+use super::{Compiler, Pending, Result, formats};
 use crate::automaton::{Node, UNBOUNDED, one_fewer};
 use crate::error::at_most;
 use crate::{Narrowing, limits};
@@ -24,7 +25,7 @@ fn spell(value: &Value) -> String {
 impl<'a> Compiler<'a, '_> {
     /// The values that satisfy all of `schemas`, with arrays and objects `depth` deep at most.
     pub(super) fn value(&mut self, schemas: &[Subschema<'a>], pending: &[Pending], depth: usize) -> Result<Node> {
-        let schemas = &schemas.iter().cloned().map(read::followed).collect::<Vec<_>>();
+        let schemas = &schemas.iter().map(Subschema::followed).collect::<Vec<_>>();
         let key = (schemas.iter().map(|schema| std::ptr::from_ref(schema.value)).collect(), pending.to_vec(), depth);
         if let Some(&node) = self.written.get(&key) {
             return Ok(node);
@@ -55,11 +56,15 @@ impl<'a> Compiler<'a, '_> {
         depth: usize,
         options: &mut Vec<Node>,
     ) -> Result<()> {
-        let choices = self.narrow(&mut rules, pending);
-        let is_chosen =
-            |value: &&Value| choices.as_ref().is_none_or(|choices| !value.is_string() || choices.contains(value));
+        let choices = self.narrow(&mut rules, pending)?;
+        let is_left_out =
+            |text: Option<&str>| choices.as_ref().zip(text).is_some_and(|(all, text)| !all.contains(text));
         if let Some(values) = &rules.values {
-            return self.write_listed(&rules, values.iter().copied().filter(is_chosen), options);
+            return self.write_listed(
+                &rules,
+                values.iter().copied().filter(|value| !is_left_out(value.as_str())),
+                options,
+            );
         }
         self.check_rivals(&rules)?;
         let types = rules.written_types();
@@ -70,15 +75,18 @@ impl<'a> Compiler<'a, '_> {
             options.push(numbers::write(self.automaton, &rules.bounds, types & FRACTION != 0, rules.is_single));
         }
         match &choices {
-            Some(choices) => self.write_listed(&rules, choices.iter(), options)?,
+            Some(choices) if types & STRING != 0 => {
+                let values: Vec<_> = choices.iter().map(|&text| Value::from(text)).collect();
+                self.write_listed(&rules, values.iter(), options)?;
+            }
             None if types & STRING != 0 => options.push(self.string(&rules)?),
-            None => {}
+            _ => {}
         }
         if types & ARRAY != 0 && depth > 0 {
             let items = self.items(&rules, pending, depth - 1)?;
             options.push(self.between("[", items, "]"));
         }
-        if types & OBJECT != 0 && depth > 0 {
+        if types & OBJECT != 0 && depth > 0 && !is_left_out(rules.variant()) {
             let members = match rules.names() {
                 names if names.is_empty() => self.map(&rules, pending, depth - 1)?,
                 names => self.properties(&rules, &names, pending, depth - 1)?,
@@ -89,29 +97,30 @@ impl<'a> Compiler<'a, '_> {
     }
 
     /// Applies the narrowings whose field this is: ranges to `rules`, and choices by returning them.
-    fn narrow(&mut self, rules: &mut Rules<'a>, pending: &[Pending]) -> Option<Vec<Value>> {
+    fn narrow(&mut self, rules: &mut Rules<'a>, pending: &[Pending]) -> Result<Option<FxHashSet<&'a str>>> {
         let has = |rules: &Rules<'_>, kind: u8, is_kind: fn(&Value) -> bool| match &rules.values {
             Some(values) => values.iter().any(|value| is_kind(value)),
             None => rules.written_types() & kind != 0,
         };
-        let mut chosen: Option<Vec<Value>> = None;
+        let (mut chosen, mut work) = (None::<FxHashSet<&str>>, 0);
         for &(index, passed) in pending {
             let (path, narrowing, is_found) = &mut self.narrowings[index];
             match narrowing {
                 Narrowing::Range(range) if passed == path.len() && has(rules, NUMBER, Value::is_number) => {
                     rules.bounds.extend(Bound::between((*range.start()).into(), (*range.end()).into()));
                 }
-                Narrowing::Choices(texts) if passed == path.len() && has(rules, STRING, Value::is_string) => {
-                    let values = texts.iter().map(|text| Value::from(text.as_str()));
-                    chosen = Some(
-                        values.filter(|value| chosen.as_ref().is_none_or(|earlier| earlier.contains(value))).collect(),
-                    );
+                Narrowing::Choices(texts)
+                    if passed == path.len() && (has(rules, STRING, Value::is_string) || rules.variant().is_some()) =>
+                {
+                    let is_kept = |text: &&str| chosen.as_ref().is_none_or(|earlier| earlier.contains(text));
+                    chosen = Some(texts.iter().map(String::as_str).filter(is_kept).collect());
+                    work += texts.len();
                 }
                 _ => continue,
             }
             *is_found = true;
         }
-        chosen
+        self.count_visits(work / 16).map(|()| chosen)
     }
 
     fn write_listed<'v>(
@@ -122,7 +131,9 @@ impl<'a> Compiler<'a, '_> {
     ) -> Result<()> {
         for value in values {
             if self.admits_listed(rules, value)? {
-                options.push(self.literal(&spell(value)));
+                let text = spell(value);
+                self.count_visits(1 + text.len() / 64)?;
+                options.push(self.literal(&text));
             }
         }
         Ok(())
@@ -167,11 +178,14 @@ impl<'a> Compiler<'a, '_> {
         for name in names.iter().rev() {
             let is_next = |&&(index, passed): &&Pending| self.narrowings[index].0.get(passed) == Some(name);
             let pending: Vec<_> = pending.iter().filter(is_next).map(|&(index, passed)| (index, passed + 1)).collect();
+            self.count_visits(name.len() / 64)?;
             let is_allowed = self.is_valid(&rules.name_schemas(), &(*name).into())?;
             let value = if is_allowed { self.value(&rules.member(name), &pending, depth)? } else { Node::DEAD };
             let member = self.between(&format!("{}: ", Value::from(*name)), value, "");
             let with = self.automaton.then(member, later);
-            let (with_comma, is_required) = (self.between(", ", with, ""), rules.required.contains(name));
+            // Left out, a narrowed field would get its default, which may be outside its limits.
+            let is_required = rules.required.contains(name) || !pending.is_empty();
+            let with_comma = self.between(", ", with, "");
             later = if is_required { with_comma } else { self.automaton.either(with_comma, later) };
             first = if is_required { with } else { self.automaton.either(with, first) };
         }
@@ -188,8 +202,6 @@ impl<'a> Compiler<'a, '_> {
             .filter(|members| members.patterned.is_empty())
             .filter_map(|members| members.others.clone());
         let others: Vec<_> = others.collect();
-        let inside: Vec<_> =
-            pending.iter().copied().filter(|&(index, passed)| passed < self.narrowings[index].0.len()).collect();
 
         let mut kinds = vec![(None, others.clone())];
         if let Some(Members { owner, patterned, .. }) = main.map(|members| &**members) {
@@ -218,7 +230,7 @@ impl<'a> Compiler<'a, '_> {
                 }
                 self.write(name, &[], 0, &mut names)?;
             }
-            let member = [self.automaton.any_of(names), self.literal(": "), self.value(&schemas, &inside, depth)?];
+            let member = [self.automaton.any_of(names), self.literal(": "), self.value(&schemas, pending, depth)?];
             members.push(self.automaton.sequence(member));
         }
         let member = self.automaton.any_of(members);

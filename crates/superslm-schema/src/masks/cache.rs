@@ -52,6 +52,10 @@ impl Cache {
         self.endings.tokens(tokens, &mut self.automaton, node)
     }
 
+    pub(super) fn can_end_within(&mut self, tokens: &Tokens, node: Node, spare: usize) -> bool {
+        self.endings.fit(tokens, &mut self.automaton, node, spare)
+    }
+
     /// The tokens that may come next, and after which the end can be reached in `spare` more.
     pub(super) fn mask(&mut self, tokens: &Tokens, node: Node, spare: u32) -> Arc<Mask> {
         let Self { automaton, masks, endings, .. } = self;
@@ -70,7 +74,7 @@ impl Cache {
         let mut last = (Node::DEAD, false);
         Arc::new(mask_where(tokens, automaton, node, |automaton, next| {
             if last.0 != next {
-                last = (next, automaton.distance(next) <= spare || endings.tokens(tokens, automaton, next) <= spare);
+                last = (next, endings.fit(tokens, automaton, next, spare as usize));
             }
             last.1
         }))
@@ -110,6 +114,13 @@ fn mask_where(
 }
 
 impl Endings {
+    /// Counts the tokens only if the bytes leave it in doubt.
+    fn fit(&mut self, tokens: &Tokens, automaton: &mut Automaton, node: Node, spare: usize) -> bool {
+        let bytes = automaton.distance(node) as usize;
+        bytes <= spare
+            || (bytes.div_ceil(tokens.longest) <= spare && self.tokens(tokens, automaton, node) as usize <= spare)
+    }
+
     fn tokens(&mut self, tokens: &Tokens, automaton: &mut Automaton, start: Node) -> u32 {
         // A way that is longer than any reply is not worth following.
         if automaton.distance(start) as usize > 16 * limits::SHORTEST_BYTES {

@@ -1,4 +1,4 @@
-use std::iter;
+use crate::automaton::set_bits;
 
 /// A set of tokens.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,9 +31,6 @@ impl Mask {
 
     /// Its tokens, in rising order.
     pub fn iter(&self) -> impl Iterator<Item = u32> {
-        (0u32..).zip(&self.0).filter(|&(_, &word)| word != 0).flat_map(|(index, &word)| {
-            let rests = iter::successors(Some(word), |word| Some(word & (word - 1)).filter(|&rest| rest != 0));
-            rests.map(move |rest| index * 64 + rest.trailing_zeros())
-        })
+        set_bits(self.0.iter().copied())
     }
 }

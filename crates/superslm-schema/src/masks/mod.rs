@@ -50,6 +50,19 @@ impl Grammar {
         Ok(Self { source, tokens, cache: Mutex::new(Cache::new(pristine.clone(), 0)), pristine, start })
     }
 
+    /// Tries `parse` on a few hundred varied documents, which are the same every time.
+    pub fn check_type(
+        &self,
+        name: &'static str,
+        parse: impl Fn(&[u8]) -> Result<(), String>,
+    ) -> Result<(), SchemaError> {
+        let refusal = |document: Vec<u8>| {
+            let cause = parse(&document).err()?;
+            Some(SchemaError::Type { name, document: String::from_utf8_lossy(&document).into_owned(), cause })
+        };
+        self.pristine.clone().examples(self.start).find_map(refusal).map_or(Ok(()), Err)
+    }
+
     /// What it was made from.
     pub fn source(&self) -> &Source {
         &self.source
@@ -90,9 +103,7 @@ impl Matcher {
     pub fn push(&mut self, bytes: &[u8], spare: usize) -> bool {
         let next = self.with(|cache, tokens, node| {
             let next = Some(cache.automaton.walk(node, bytes)).filter(|&next| next != Node::DEAD)?;
-            let fits =
-                cache.automaton.distance(next) as usize <= spare || cache.tokens_to_end(tokens, next) as usize <= spare;
-            fits.then(|| (next, cache.automaton.accepts(next)))
+            cache.can_end_within(tokens, next, spare).then(|| (next, cache.automaton.accepts(next)))
         });
         if let Some(next) = next {
             (self.node, self.is_complete) = next;

@@ -11,6 +11,8 @@ pub(super) const PLAIN_CHARACTERS: usize = 24;
 #[derive(Debug)]
 pub struct Tokens {
     pub(super) count: usize,
+    /// The most bytes in a token.
+    pub(super) longest: usize,
     pub(super) ends: Vec<u32>,
     /// The bytes that are tokens by themselves. A document uses no others, so it can always be finished.
     pub(super) alphabet: ByteSet,
@@ -41,6 +43,15 @@ impl Tokens {
                 _ => others.push((bytes, token)),
             }
         }
-        Self { count, ends: ends.to_vec(), alphabet, all: Trie::new(&tokens), others: Trie::new(&others), plain }
+        let longest = tokens.iter().map(|(bytes, _)| bytes.len()).fold(1, usize::max);
+        Self {
+            count,
+            longest,
+            ends: ends.to_vec(),
+            alphabet,
+            all: Trie::new(&tokens),
+            others: Trie::new(&others),
+            plain,
+        }
     }
 }

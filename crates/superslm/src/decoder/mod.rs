@@ -7,7 +7,6 @@ mod sample;
 
 pub(crate) use candidates::{Logits, greedy};
 pub(crate) use choose::{Past, Workspace};
-pub(crate) use sample::{GOLDEN_GAMMA, split_mix};
 
 use crate::error::in_range;
 use crate::{Error, Model};

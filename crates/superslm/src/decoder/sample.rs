@@ -1,16 +1,7 @@
+use superslm_core::random::split_mix;
+
 use super::candidates::Candidate;
 use super::{ONE, Sampling};
-
-/// One step of SplitMix64, from this state.
-pub(crate) fn split_mix(state: u64) -> u64 {
-    let mixed = state.wrapping_add(GOLDEN_GAMMA);
-    let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ (mixed >> 31)
-}
-
-/// What SplitMix64 adds to its state at each step.
-pub(crate) const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The number for one token. It is a function and not a stream, so nothing has to be saved, copied or wound back.
 pub(super) fn random(seed: u64, turn: usize, position: usize) -> u64 {

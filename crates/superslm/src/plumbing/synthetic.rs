@@ -3,12 +3,11 @@
 use std::io::{self, Cursor};
 
 use superslm_core::fixed::{LIMIT, ceil_log2, mul_shift};
+use superslm_core::random::{GOLDEN_GAMMA, split_mix};
 use superslm_format::{
     AddedToken, CharClass, Config, Frame, Frames, Gains, Kind, MatrixWriter, Merge, Norm, PANEL, Projection, SplitRule,
     Tag, VocabularyTables, Writer,
 };
-
-use crate::decoder::{GOLDEN_GAMMA, split_mix};
 
 /// Small, but with every feature of the arithmetic, a head of several slices, and more logits than tokens.
 pub const SYNTHETIC: Config = Config {

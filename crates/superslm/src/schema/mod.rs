@@ -9,6 +9,7 @@ use std::sync::Arc;
 pub(crate) use cache::SchemaCache;
 pub(crate) use guide::{Guide, MOST_LISTED};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use superslm_schema::{Grammar, Matcher, Narrowing, SchemaError, Source};
 
 use crate::{Error, Model};
@@ -58,13 +59,20 @@ impl Schema {
 
     /// The JSON that [parses](crate::Reply::parse) as `T`, which derives `JsonSchema` of schemars 1.
     ///
-    /// A map's integer keys keep to one byte's range, since the schema does not say how wide they are. Keys of an
-    /// enum whose variants have doc comments are not enforced, since schemars leaves them out.
-    pub fn of<T: JsonSchema + ?Sized>(model: &Model) -> Result<Self, Error> {
-        Self::json(model, &typed::source::<T>())
+    /// A map's integer keys keep to one byte's range, since the schema does not say how wide they are.
+    ///
+    /// Some types parse less than their schema allows, such as a map with integer keys inside an internally tagged
+    /// enum. So this tries `T` on a few hundred varied documents, and fails with one that does not parse. That takes
+    /// some milliseconds: make the schema once, and narrow it for each request.
+    pub fn of<T: JsonSchema + DeserializeOwned>(model: &Model) -> Result<Self, Error> {
+        let schema = Self::json(model, &typed::source::<T>())?;
+        let parse =
+            |document: &[u8]| serde_json::from_slice::<T>(document).map(drop).map_err(|error| error.to_string());
+        schema.grammar.check_type(std::any::type_name::<T>(), parse)?;
+        Ok(schema)
     }
 
-    /// Exactly one of these texts, with no quotes around it.
+    /// Exactly one of these texts, with no quotes around it: read it with [`Reply::text`](crate::Reply::text).
     pub fn choice<S: Into<String>>(model: &Model, choices: impl IntoIterator<Item = S>) -> Result<Self, Error> {
         Self::new(model, Source::Choice(choices.into_iter().map(Into::into).collect()))
     }
@@ -87,7 +95,11 @@ impl Schema {
     /// The same JSON, but a string or an enum at `field` is one of `choices`: the items in stock, say.
     ///
     /// `field` is a property's name, or several with `/` between, as in `order/item`. Options, arrays and maps on the
-    /// way have no names of their own. A choice that the schema did not allow stays out.
+    /// way have no names of their own. A choice that the schema did not allow stays out. An enum's choices are the
+    /// names of its variants, with data or without; for an enum with a tag, narrow that, as in `action/type`.
+    ///
+    /// The field is then always written, though an option may still be `null`. In a recursive type, only this one
+    /// path is narrowed.
     pub fn with_choices<S: Into<String>>(
         &self,
         field: &str,

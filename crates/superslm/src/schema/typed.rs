@@ -9,10 +9,24 @@ use serde_json::{Value, json};
 const INTEGER_KEYS: [(&str, &str); 2] =
     [(r"^\d+$", r"^([1-9]?\d|1\d\d|2[0-4]\d|25[0-5])$"), (r"^-?\d+$", r"^(0|-?([1-9]\d?|1[01]\d|12[0-7])|-128)$")];
 
-pub(super) fn source<T: JsonSchema + ?Sized>() -> String {
+pub(super) fn source<T: JsonSchema>() -> String {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.meta_schema = None);
-    let generator = settings.with_transform(RecursiveTransform(bound_integer_keys)).into_generator();
+    let generator = settings.with_transform(RecursiveTransform(adapt)).into_generator();
     generator.into_root_schema_for::<T>().as_value().to_string()
+}
+
+/// Says in keywords that are enforced what schemars says in others.
+fn adapt(schema: &mut Schema) {
+    bound_integer_keys(schema);
+    // From `deny_unknown_fields` with a flattened field. No unknown field is ever written.
+    if schema.get("unevaluatedProperties") == Some(&json!(false)) {
+        schema.remove("unevaluatedProperties");
+    }
+    // From the signed integers that cannot be zero.
+    if schema.get("not") == Some(&json!({"const": 0})) && schema.get("anyOf").is_none() {
+        schema.remove("not");
+        schema.insert("anyOf".to_owned(), json!([{"exclusiveMaximum": 0}, {"exclusiveMinimum": 0}]));
+    }
 }
 
 fn bound_integer_keys(schema: &mut Schema) {
