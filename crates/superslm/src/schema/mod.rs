@@ -38,7 +38,7 @@ use crate::{Error, Model};
 /// **The shape is guaranteed, and the meaning is not:** a small model can give a well-formed wrong answer.
 ///
 /// Clones are cheap, and equal schemas of one model share what has been worked out about them. The first schema of a
-/// model also sorts its vocabulary, which takes some tens of milliseconds, so make one while loading.
+/// model also sorts its vocabulary, which takes ten milliseconds or more, so make one while loading.
 #[derive(Clone)]
 pub struct Schema {
     pub(crate) model: Model,
