@@ -32,13 +32,13 @@ impl<'a> Checkpoint<'a> {
         }
     }
 
+    /// The output must have been [prepared](crate::output::prepare).
     pub(crate) fn convert(
         &self,
         output: &Path,
         context: Option<usize>,
         schemas: Vec<(String, String)>,
     ) -> Result<Summary> {
-        crate::output::prepare(output, &[])?;
         let bars = Bars::default();
         let folder = match *self {
             Self::Folder(folder) => folder.to_owned(),
@@ -108,6 +108,7 @@ pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
         Err(Error::Format(_)) => note(format_args!("{} is damaged, so it is being made again", cached.display())),
         opened => return Ok(opened?),
     }
+    crate::output::prepare(&cached, &[])?;
     checkpoint.convert(&cached, None, Vec::new())?;
     note(format_args!("converted into {}", cached.display()));
     open_file(&cached, builder)

@@ -85,12 +85,10 @@ impl RestoreBuilder {
         reader.import(kv_tokens, kv)?;
         reader.counts = Counts { tokens: counts.tokens.min(conversation.transcript.len()), ..counts };
         reader.priority = saved.priority;
-        let mut sequence =
-            Sequence { reader, conversation: Conversation::new(conversation.transcript.clone()), is_from_text };
         // Between turns, a full save lacks only the last token or so, which can wait for the next request.
-        let is_complete = !kv.is_empty() && sequence.reader.tokens_read().len() == kv_tokens.len();
+        let is_complete = !kv.is_empty() && reader.tokens_read().len() == kv_tokens.len();
         let is_at_rest = is_complete && matches!(conversation.work, Work::None);
-        sequence.take_up(conversation)?;
+        let mut sequence = Sequence::resumed(reader, conversation, is_from_text)?;
         if is_at_rest {
             sequence.reader.halt();
         }

@@ -8,7 +8,7 @@ use super::transcript::{Room, Transcript};
 use crate::decoder::Logits;
 use crate::schedule::Listener;
 use crate::text::TextStream;
-use crate::{Error, FinishReason, Reply};
+use crate::{Error, FinishReason, Reply, Turn};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Conversation {
@@ -38,6 +38,16 @@ impl Conversation {
 
     pub(crate) fn speech(&self) -> Option<&Speech> {
         if let Work::Reply(speech) = &self.work { Some(speech) } else { None }
+    }
+
+    /// One turn of the history. An open one has only what has been shown of its reply.
+    pub(super) fn turn(&self, index: usize) -> Turn {
+        let entries = self.transcript.entries();
+        let mut turn = entries[index].turn(&self.transcript.model);
+        if index + 1 == entries.len() && self.speech().is_some() {
+            turn.reply = Some(self.stream.shown().to_owned());
+        }
+        turn
     }
 
     pub(super) fn finish_reason(&self) -> Option<FinishReason> {
@@ -84,7 +94,9 @@ impl Conversation {
     /// The transcript as it will be once the last reply is taken.
     pub(crate) fn closed_transcript(&self) -> Transcript {
         let mut transcript = self.transcript.clone();
-        self.speech().into_iter().for_each(|_| transcript.close_turn());
+        if self.speech().is_some() {
+            transcript.close_turn();
+        }
         transcript
     }
 

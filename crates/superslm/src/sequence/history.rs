@@ -8,12 +8,7 @@ use crate::{Error, Prefix, Turn};
 impl Sequence {
     /// The turns that it remembers, oldest first, with the one under way as far as it has come.
     pub fn history(&self) -> Vec<Turn> {
-        let Conversation { transcript, stream, .. } = &self.conversation;
-        let mut turns: Vec<_> = transcript.entries().iter().map(|entry| entry.turn(&transcript.model)).collect();
-        if let Some(last) = turns.last_mut().filter(|_| self.conversation.speech().is_some()) {
-            last.reply = Some(stream.shown().to_owned());
-        }
-        turns
+        (0..self.conversation.transcript.entries().len()).map(|index| self.conversation.turn(index)).collect()
     }
 
     /// How many turns it has forgotten to make room, since it was built or reset.
@@ -55,7 +50,7 @@ impl Sequence {
     ///
     /// Feeds in a row are one turn, and this is the way to stop them. The K/V of the earlier turns is kept.
     pub fn undo(&mut self) -> Option<Turn> {
-        let turn = self.history().pop()?;
+        let turn = self.conversation.turn(self.conversation.transcript.entries().len().checked_sub(1)?);
         let unfinished = self.conversation.speech().filter(|speech| speech.finish_reason.is_none());
         let counts = unfinished.map(|speech| speech.counts_before);
         self.conversation.transcript.pop();
@@ -74,9 +69,7 @@ impl Sequence {
     /// It reserves as many tokens as this one, in the same pool, and nothing is read again. In a pool the two share
     /// their pages until one writes to them; without one, the pages are copied.
     pub fn fork(&self) -> Result<Self, Error> {
-        let conversation = Conversation::new(self.conversation.transcript.clone());
-        let mut fork = Self { reader: self.reader.fork()?, conversation, is_from_text: self.is_from_text };
-        fork.take_up(self.conversation.clone())?;
+        let mut fork = Self::resumed(self.reader.fork()?, self.conversation.clone(), self.is_from_text)?;
         if self.reader.unread() == 0 && self.conversation.awaited().is_none() {
             fork.reader.halt();
         }

@@ -206,12 +206,23 @@ impl Sequence {
     }
 
     /// Replaces the conversation, and queues all of it that is unread. If that fails, nothing has changed.
-    pub(crate) fn take_up(&mut self, mut conversation: Conversation) -> Result<(), Error> {
-        conversation.reserve()?;
-        self.reader.reserve_results(conversation.result_values())?;
+    fn take_up(&mut self, mut conversation: Conversation) -> Result<(), Error> {
+        make_room(&mut self.reader, &mut conversation)?;
         self.conversation = conversation;
         self.queue_all();
         Ok(())
+    }
+
+    /// A sequence that goes on from where `conversation` stands.
+    pub(crate) fn resumed(
+        mut reader: Reader,
+        mut conversation: Conversation,
+        is_from_text: bool,
+    ) -> Result<Self, Error> {
+        make_room(&mut reader, &mut conversation)?;
+        let mut sequence = Self { reader, conversation, is_from_text };
+        sequence.queue_all();
+        Ok(sequence)
     }
 
     fn queue_all(&mut self) {
@@ -227,6 +238,12 @@ impl Sequence {
             None => self.reader.queue(self.conversation.awaited()),
         }
     }
+}
+
+/// Reserves all that the conversation's work under way can need.
+fn make_room(reader: &mut Reader, conversation: &mut Conversation) -> Result<(), Error> {
+    conversation.reserve()?;
+    reader.reserve_results(conversation.result_values())
 }
 
 impl fmt::Debug for Sequence {

@@ -120,7 +120,9 @@ impl Speaker<'_> {
             return false;
         }
         self.stream.push_token(&vocabulary, token);
-        self.speech.guide.iter().for_each(|_| self.stream.show_all());
+        if self.speech.guide.is_some() {
+            self.stream.show_all();
+        }
         self.transcript.given_mut().push(token);
         true
     }
