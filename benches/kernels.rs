@@ -48,6 +48,7 @@ fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Oper
                 pages,
                 first_result: DEPTH,
                 listed: &[],
+                adapter: None,
                 outbox: &mut outbox,
             }];
             operations(&SHAPE, Goal::Kv).try_for_each(|operation| operation.run(&mut pass, batch)).unwrap();

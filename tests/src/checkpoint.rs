@@ -7,7 +7,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::{Map, Value, json};
 
-const HIDDEN: usize = 128;
+pub(crate) const HIDDEN: usize = 128;
 const FEED_FORWARD: usize = 192;
 const VOCABULARY: usize = 300;
 const TEMPLATE: &str = "{% for message in messages %}<s>{{ message.role }}\n{{ message.content }}</s>\n{% endfor %}\
@@ -86,14 +86,9 @@ fn tensors() -> BTreeMap<String, (Vec<usize>, Vec<f32>)> {
         ];
         shapes.extend(modules.map(|(module, shape)| (format!("layers.{layer}.{module}"), shape)));
     }
-    let mut state = 1u32;
-    let mut random = move || {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        (state >> 26) as f32 - 31.5
-    };
-    let tensors = shapes.into_iter().map(|(name, shape)| {
+    let tensors = shapes.into_iter().enumerate().map(|(seed, (name, shape))| {
         let (mean, spread) = if shape.len() == 1 { (1.0, 64.0) } else { (0.0, 256.0) };
-        let values = (0..shape.iter().product()).map(|_| mean + random() / spread).collect();
+        let values = noise(seed, shape.iter().product(), spread).into_iter().map(|value| mean + value).collect();
         (format!("model.{name}.weight"), (shape, values))
     });
     tensors.collect()
@@ -104,15 +99,26 @@ fn tokenizer() -> Value {
     let printable = |byte: &u32| matches!(byte, 0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff);
     let letters = (0..256).filter(printable).chain(256..324).map(|code| char::from_u32(code).unwrap().to_string());
     let vocab: Map<_, _> = letters.chain(["th".into(), "the".into()]).zip((0..).map(Value::from)).collect();
-    let added = |id: u32, content: &str| {
-        json!({
-            "id": id, "content": content, "special": true,
-            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
-        })
-    };
     json!({
-        "added_tokens": [added(258, "<s>"), added(259, "</s>")],
+        "added_tokens": [added_token(258, "<s>", true, false), added_token(259, "</s>", true, false)],
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true},
         "model": {"type": "BPE", "vocab": vocab, "merges": ["t h", "th e"]},
     })
+}
+
+pub(crate) fn added_token(id: u64, content: &str, special: bool, normalized: bool) -> Value {
+    json!({
+        "id": id, "content": content, "special": special,
+        "single_word": false, "lstrip": false, "rstrip": false, "normalized": normalized,
+    })
+}
+
+/// Values within ±32 over `spread`, which every supported type holds exactly if that is a power of two.
+pub(crate) fn noise(seed: usize, count: usize, spread: f32) -> Vec<f32> {
+    let mut state = (seed as u32 + 1).wrapping_mul(0x9e37_79b9);
+    let next = move || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        ((state >> 26) as f32 - 31.5) / spread
+    };
+    std::iter::repeat_with(next).take(count).collect()
 }

@@ -1,12 +1,15 @@
 //! Fixtures for the tests and benchmarks that span the crates.
 
 mod checkpoint;
+mod families;
 mod needs;
+mod peft;
 mod schemas;
 mod smol;
 
 pub use checkpoint::Checkpoint;
 pub use needs::gpu;
+pub use peft::Peft;
 pub use schemas::{SchemaCase, one_line, schema_cases};
 pub use smol::{Smol, smol};
 
@@ -24,6 +27,16 @@ struct CastPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/schemas.md")]
 struct SchemasPage;
+
+/// Compiles the example in the models' page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/models.md")]
+struct ModelsPage;
+
+/// Compiles the example in the adapters' page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/adapters.md")]
+struct AdaptersPage;
 
 /// Compiles the example in the GPU's page.
 #[cfg(doctest)]

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod adapter;
 mod commands;
 mod decoding;
 mod engine;
@@ -15,11 +16,14 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{bench, chat, convert, devices, inspect, logits, run, schema, selfcheck, tokenize, verify};
+use commands::{
+    bench, chat, convert, convert_adapter, devices, inspect, logits, run, schema, selfcheck, tokenize, verify,
+};
 
 /// Runs small language models in integers: the same tokens on every machine.
 ///
-/// MODEL is a .sslm file, or a checkpoint folder or Hugging Face name, which is converted once into your cache.
+/// MODEL is a .sslm file, or a checkpoint folder or Hugging Face name (owner/name or owner/name@revision), which is
+/// converted once into your cache.
 #[derive(Parser)]
 #[command(name = "superslm", version)]
 struct Arguments {
@@ -31,6 +35,8 @@ struct Arguments {
 enum Command {
     /// Converts a checkpoint into a .sslm file
     Convert(convert::Convert),
+    /// Converts a PEFT LoRA adapter, for one model
+    ConvertAdapter(convert_adapter::ConvertAdapter),
     /// Streams one reply
     Run(run::Run),
     /// Holds a conversation, one turn a line
@@ -57,6 +63,7 @@ fn main() -> ExitCode {
     let out = &mut io::stdout().lock();
     let outcome = match Arguments::parse().command {
         Command::Convert(command) => command.execute(out),
+        Command::ConvertAdapter(command) => command.execute(out),
         Command::Run(command) => command.execute(out),
         Command::Chat(command) => command.execute(out),
         Command::Tokenize(command) => command.execute(out),

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use superslm_convert::{Progress, Stage};
@@ -13,8 +13,8 @@ pub(crate) fn note(line: impl Display) {
 }
 
 /// A bar for each stage on a terminal, and a line for each elsewhere.
-#[derive(Clone, Default)]
-pub(crate) struct Bars(Arc<Mutex<Option<(Stage, ProgressBar)>>>);
+#[derive(Default)]
+pub(crate) struct Bars(Mutex<Option<(Stage, ProgressBar)>>);
 
 impl Bars {
     pub(crate) fn show(&self, progress: Progress) {

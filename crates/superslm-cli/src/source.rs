@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
 use superslm::{Error, Model, ModelBuilder};
-use superslm_convert::{Conversion, Summary};
+use superslm_convert::{Conversion, Progress, Summary};
 use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION};
 
 use crate::progress::{Bars, note};
+
+type Report = Box<dyn Fn(Progress) + Send + Sync>;
 
 pub(crate) enum Checkpoint<'a> {
     Folder(&'a Path),
@@ -32,27 +34,38 @@ impl<'a> Checkpoint<'a> {
         }
     }
 
-    /// The output must have been [prepared](crate::output::prepare).
+    /// The model's part of a Hugging Face name.
+    pub(crate) fn hub_model(&self) -> Option<&'a str> {
+        let Self::Hub(name) = self else { return None };
+        name.split(['/', '@']).nth(1)
+    }
+
+    /// Converts it as `configure` says. The output must have been [prepared](crate::output::prepare).
     pub(crate) fn convert(
         &self,
         output: &Path,
-        context: Option<usize>,
-        schemas: Vec<(String, String)>,
+        configure: impl FnOnce(Conversion<'static>) -> Conversion<'static>,
     ) -> Result<Summary> {
-        let bars = Bars::default();
-        let folder = match *self {
-            Self::Folder(folder) => folder.to_owned(),
-            Self::Hub(name) => {
-                let bars = bars.clone();
-                let download = superslm_convert::download(name, move |progress| bars.show(progress));
-                let looks_local = Path::new(name).parent().is_some_and(Path::is_dir);
-                if looks_local { download.with_context(|| format!("there is no folder {name}"))? } else { download? }
-            }
+        let (folder, bars) = (self.folder(superslm_convert::download)?, Bars::default());
+        Ok(configure(Conversion::new(folder).on_progress(move |progress| bars.show(progress))).write(output)?)
+    }
+
+    /// The folder of the adapter that this names.
+    pub(crate) fn adapter_folder(&self) -> Result<PathBuf> {
+        self.folder(superslm_convert::download_adapter)
+    }
+
+    fn folder(
+        &self,
+        download: impl FnOnce(&'a str, Report) -> Result<PathBuf, superslm_convert::Error>,
+    ) -> Result<PathBuf> {
+        let (name, bars) = match *self {
+            Self::Folder(folder) => return Ok(folder.to_owned()),
+            Self::Hub(name) => (name, Bars::default()),
         };
-        let conversion = Conversion::new(folder).on_progress(|progress| bars.show(progress));
-        let conversion =
-            schemas.into_iter().fold(conversion, |conversion, (name, source)| conversion.schema(name, source));
-        Ok(context.into_iter().fold(conversion, Conversion::context).write(output)?)
+        let download = download(name, Box::new(move |progress| bars.show(progress)));
+        let looks_local = Path::new(name).parent().is_some_and(Path::is_dir);
+        if looks_local { download.with_context(|| format!("there is no folder {name}")) } else { Ok(download?) }
     }
 
     /// A name for the converted file. That of a folder changes when a file in it does.
@@ -84,7 +97,9 @@ fn is_hub_name(text: &str) -> bool {
         part.starts_with(|first: char| first.is_ascii_alphanumeric())
             && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
     };
-    !text.ends_with(".sslm") && text.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
+    let id = text.split_once('@').map_or(text, |(id, _)| id);
+    let is_file = [".sslm", ".gguf"].iter().any(|extension| text.ends_with(extension));
+    !is_file && id.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
 }
 
 fn cache_folder() -> Result<PathBuf> {
@@ -109,7 +124,7 @@ pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
         opened => return Ok(opened?),
     }
     crate::output::prepare(&cached, &[])?;
-    checkpoint.convert(&cached, None, Vec::new())?;
+    checkpoint.convert(&cached, |conversion| conversion)?;
     note(format_args!("converted into {}", cached.display()));
     open_file(&cached, builder)
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::Args;
-use superslm::{Budget, FinishReason, Request, Sequence};
+use superslm::{Budget, FinishReason, Request, Sequence, Status};
 
 use crate::progress::note;
 
@@ -16,23 +16,34 @@ pub(crate) struct Ending {
     /// Ends a reply where it would say this; may be given several times
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     stop: Vec<String>,
+    /// Lets a model such as Qwen3 think first, for up to N tokens [default: 1024]; the thought goes to stderr
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1024")]
+    pub(crate) think: Option<usize>,
 }
 
 impl Ending {
     pub(crate) fn apply(&self, request: Request) -> Request {
-        self.stop.iter().fold(request.max_tokens(self.max_tokens), Request::stop)
+        let request = self.think.into_iter().fold(request.max_tokens(self.max_tokens), Request::think);
+        self.stop.iter().fold(request, Request::stop)
     }
 }
 
 /// Prints the reply as it comes, `units` layer units a call, and then why it ended if that was not its own choice.
 pub(crate) fn stream(sequence: &mut Sequence, units: usize, out: &mut impl Write) -> Result<()> {
-    while sequence.step(&mut Budget::layers(units))?.is_working() {
-        write!(out, "{}", sequence.take_text())?;
+    let mut has_shown_thought = false;
+    loop {
+        let is_working = sequence.step(&mut Budget::layers(units))?.is_working();
+        if !has_shown_thought && matches!(sequence.status(), Status::Replying | Status::Finished) {
+            Some(sequence.thought()).filter(|thought| !thought.is_empty()).into_iter().for_each(note);
+            has_shown_thought = true;
+        }
+        write!(out, "{}{}", sequence.take_text(), if is_working { "" } else { "\n" })?;
         out.flush()?;
+        if !is_working {
+            break;
+        }
         sequence.wait()?;
     }
-    writeln!(out, "{}", sequence.take_text())?;
-    out.flush()?;
     match sequence.finish()?.finish_reason() {
         FinishReason::TokenLimit => note("the reply stopped at --max-tokens"),
         FinishReason::Full => note("the reply stopped because there is no room for another token"),

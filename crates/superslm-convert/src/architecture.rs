@@ -1,4 +1,4 @@
-//! Reads `config.json`, with the defaults that transformers gives a Llama.
+//! Reads `config.json`, with the defaults that transformers gives each family.
 
 use std::path::Path;
 
@@ -6,26 +6,30 @@ use serde::Deserialize;
 use serde_json::Value;
 use superslm_format::{Config, limits};
 
-use crate::{Error, json};
+use crate::family::Family;
+use crate::rope::{self, Rope};
+use crate::{Error, folder, json};
 
 /// The context that a model gets unless another is asked for. Its RoPE table then takes 2 or 4 MiB.
 const DEFAULT_CONTEXT: usize = 8192;
 
 pub(crate) struct Architecture {
-    /// Complete but for the binary point, and for `tied_head`, which the tensors may overrule.
+    /// Complete but for the binary point and wide keys, and for `tied_head`, which the tensors may overrule.
     pub(crate) config: Config,
-    pub(crate) rope_theta: f64,
+    pub(crate) rope: Rope,
     pub(crate) end_tokens: Vec<u32>,
 }
 
 #[derive(Deserialize)]
-struct Family {
+struct Kind {
     model_type: Option<String>,
     quantization_config: Option<Value>,
+    /// What MLX calls that.
+    quantization: Option<Value>,
 }
 
 #[derive(Deserialize)]
-struct Llama {
+struct Shape {
     hidden_size: usize,
     intermediate_size: usize,
     num_hidden_layers: usize,
@@ -39,17 +43,9 @@ struct Llama {
     tie_word_embeddings: Option<bool>,
     attention_bias: Option<bool>,
     mlp_bias: Option<bool>,
-    rope_theta: Option<f64>,
-    rope_scaling: Option<Rope>,
-    rope_parameters: Option<Rope>,
+    use_sliding_window: Option<bool>,
+    sliding_window: Option<usize>,
     eos_token_id: Option<Ids>,
-}
-
-#[derive(Default, Deserialize)]
-struct Rope {
-    rope_type: Option<String>,
-    r#type: Option<String>,
-    rope_theta: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -75,30 +71,30 @@ impl Ids {
 
 impl Architecture {
     pub(crate) fn read(folder: &Path, context: Option<usize>) -> Result<Self, Error> {
-        let path = folder.join("config.json");
-        check_family(&path)?;
-        let llama: Llama = json::read(&path)?;
-        if let Some(activation) = llama.hidden_act.filter(|name| name != "silu" && name != "swish") {
+        let path = folder.join(folder::CONFIG_FILE);
+        let family = family(&path)?;
+        let shape: Shape = json::read(&path)?;
+        if let Some(activation) = shape.hidden_act.filter(|name| name != "silu" && name != "swish") {
             return Err(Error::unsupported(format_args!("the activation {activation:?}"), "models that use SiLU"));
         }
-        for (field, value) in [("attention_bias", llama.attention_bias), ("mlp_bias", llama.mlp_bias)] {
-            if value == Some(true) {
-                return Err(Error::unsupported(format_args!("a Llama with {field}"), "those without biases"));
+        for (field, value) in [("attention_bias", shape.attention_bias), ("mlp_bias", shape.mlp_bias)] {
+            // transformers does not look at these in a family that has biases of its own.
+            if value == Some(true) && !family.biases {
+                return Err(Error::unsupported(
+                    format_args!("a model with {field}"),
+                    "those with no biases but Qwen2's",
+                ));
             }
         }
-        let rope = llama.rope_scaling.or(llama.rope_parameters).unwrap_or_default();
-        if let Some(kind) = rope.rope_type.or(rope.r#type).filter(|kind| kind != "default") {
-            return Err(Error::unsupported(format_args!("RoPE scaling of type {kind:?}"), "models with plain RoPE"));
-        }
-        let rope_theta = rope.rope_theta.or(llama.rope_theta).unwrap_or(10_000.0);
-        if rope_theta < 1.0 {
-            return Err(Error::invalid(&path, format_args!("rope_theta is {rope_theta}, but must be at least 1")));
-        }
-        let epsilon = llama.rms_norm_eps.unwrap_or(1e-6);
+        let epsilon = shape.rms_norm_eps.unwrap_or(1e-6);
         if !(1e-30..=1.0).contains(&epsilon) {
             return Err(Error::invalid(&path, format_args!("rms_norm_eps is {epsilon}, but must be from 1e-30 to 1")));
         }
-        let trained = llama.max_position_embeddings.unwrap_or(2048);
+        let trained = shape.max_position_embeddings.unwrap_or(family.context);
+        let rope = json::read::<rope::Settings>(&path)?.resolve(&path, trained)?;
+        // A window that holds the whole context hides nothing.
+        let window = shape.use_sliding_window.filter(|&is_used| is_used).map(|_| shape.sliding_window.unwrap_or(4096));
+        let trained = window.map_or(trained, |window| window.min(trained));
         let context = context.unwrap_or(trained.min(DEFAULT_CONTEXT));
         if context > trained {
             let supported = format_args!("this model for up to {}", trained.min(limits::CONTEXT));
@@ -106,37 +102,37 @@ impl Architecture {
         }
 
         let config = Config {
-            layers: llama.num_hidden_layers,
-            hidden: llama.hidden_size,
-            feed_forward: llama.intermediate_size,
-            heads: llama.num_attention_heads,
-            kv_heads: llama.num_key_value_heads.unwrap_or(llama.num_attention_heads),
-            head_dim: llama.head_dim.unwrap_or(llama.hidden_size / llama.num_attention_heads.max(1)),
-            vocabulary: llama.vocab_size,
+            layers: shape.num_hidden_layers,
+            hidden: shape.hidden_size,
+            feed_forward: shape.intermediate_size,
+            heads: shape.num_attention_heads,
+            kv_heads: shape.num_key_value_heads.unwrap_or(shape.num_attention_heads),
+            head_dim: shape
+                .head_dim
+                .or(family.head_dim)
+                .unwrap_or(shape.hidden_size / shape.num_attention_heads.max(1)),
+            vocabulary: shape.vocab_size,
             context,
             residual_point: 0,
             epsilon: to_scale(epsilon),
-            tied_head: llama.tie_word_embeddings.unwrap_or(false),
-            biases: false,
-            head_norms: false,
+            tied_head: shape.tie_word_embeddings.unwrap_or(false),
+            biases: family.biases,
+            head_norms: family.head_norms,
             wide_keys: 0,
         };
         config.validate()?;
         let generation = json::optional(json::read::<Generation>(&folder.join("generation_config.json")))?;
-        let ends = [llama.eos_token_id, generation.and_then(|generation| generation.eos_token_id)];
-        Ok(Self { config, rope_theta, end_tokens: ends.into_iter().flatten().flat_map(Ids::into_vec).collect() })
+        let ends = [shape.eos_token_id, generation.and_then(|generation| generation.eos_token_id)];
+        Ok(Self { config, rope, end_tokens: ends.into_iter().flatten().flat_map(Ids::into_vec).collect() })
     }
 }
 
-fn check_family(path: &Path) -> Result<(), Error> {
-    let family: Family = json::read(path)?;
-    match family.model_type.as_deref() {
-        None => Err(Error::invalid(path, "it has no model_type")),
-        Some("llama") if family.quantization_config.is_none() => Ok(()),
-        Some("llama") => Err(Error::unsupported("a quantised checkpoint", "weights in bf16, f16 or f32")),
-        Some(other) => {
-            Err(Error::unsupported(format_args!("the architecture {other:?}"), "Llama models, such as SmolLM2"))
-        }
+fn family(path: &Path) -> Result<&'static Family, Error> {
+    let kind: Kind = json::read(path)?;
+    let family = Family::of(&kind.model_type.ok_or_else(|| Error::invalid(path, "it has no model_type"))?)?;
+    match kind.quantization_config.or(kind.quantization) {
+        Some(_) => Err(Error::unsupported("an already quantised checkpoint", folder::WEIGHTS)),
+        None => Ok(family),
     }
 }
 

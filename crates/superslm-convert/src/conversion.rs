@@ -1,20 +1,22 @@
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use superslm::Saturation;
 use superslm_format::{Kind, NamedSchema, Tag, VocabularyTables, Writer};
 
 use crate::architecture::Architecture;
+use crate::peft::Peft;
 use crate::probe::{self, Draft};
 use crate::template::Chat;
 use crate::tensors::Tensors;
-use crate::{Error, Progress, partial, quantise, schemas, tokenizer, weights};
+use crate::{Error, Progress, folder, keys, partial, schemas, tokenizer, weights};
 
 /// The conversion of one checkpoint.
 #[must_use]
 pub struct Conversion<'a> {
     folder: PathBuf,
     context: Option<usize>,
+    merged: Option<PathBuf>,
     schemas: Vec<NamedSchema>,
     report: Box<dyn FnMut(Progress) + 'a>,
 }
@@ -36,12 +38,18 @@ pub struct Summary {
 impl<'a> Conversion<'a> {
     /// Starts from a folder with `config.json`, `tokenizer.json` and safetensors weights.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), context: None, schemas: Vec::new(), report: Box::new(|_| {}) }
+        Self { folder: folder.into(), context: None, merged: None, schemas: Vec::new(), report: Box::new(|_| {}) }
     }
 
     /// The most tokens in a sequence. The default is what the model was trained for, or 8,192 if that is less.
     pub fn context(mut self, tokens: usize) -> Self {
         self.context = Some(tokens);
+        self
+    }
+
+    /// Adds the PEFT LoRA adapter in this folder to the weights, so that it costs nothing to run.
+    pub fn merge(mut self, adapter: impl Into<PathBuf>) -> Self {
+        self.merged = Some(adapter.into());
         self
     }
 
@@ -63,18 +71,17 @@ impl<'a> Conversion<'a> {
     pub fn write(mut self, output: impl AsRef<Path>) -> Result<Summary, Error> {
         let (folder, output) = (&self.folder, output.as_ref());
         let failed = Error::writing(output);
-        fs::metadata(folder).map_err(Error::reading(folder))?;
-        if !folder.join("config.json").exists() {
-            return Err(Error::invalid(folder, "a checkpoint is a folder, with config.json and safetensors weights"));
-        }
-        let Architecture { mut config, rope_theta, end_tokens } = Architecture::read(folder, self.context)?;
+        folder::check(folder, folder::CONFIG_FILE)?;
+        let Architecture { mut config, rope, end_tokens } = Architecture::read(folder, self.context)?;
         let chat = Chat::read(folder)?;
         let mut vocabulary = tokenizer::read(folder, config.vocabulary)?;
         vocabulary.ends = ends(&vocabulary, end_tokens, chat.end_token);
         schemas::check(&self.schemas, &vocabulary)?;
         let tensors = Tensors::open(folder)?;
         weights::refuse_unused(&tensors, &config)?;
+        let merged = self.merged.as_ref().map(|adapter| Peft::open(adapter, &config)).transpose()?;
         config.tied_head = weights::head_is_tied(&tensors, &config)?;
+        config.wide_keys = keys::wide_layers(&tensors, &config)?;
 
         let (file, path) = partial::create(output).map_err(failed)?.into_parts();
         let mut writer = Writer::new(file, Kind::Model, config.most_sections() + self.schemas.len()).map_err(failed)?;
@@ -87,14 +94,12 @@ impl<'a> Conversion<'a> {
             writer.section(Tag::SCHEMA.at(index), &schema.to_bytes()).map_err(failed)?;
         }
         vocabulary.write(&mut writer).map_err(failed)?;
-        writer.section(Tag::ROPE.at(0), &quantise::rope(&config, rope_theta)).map_err(failed)?;
-        weights::write(&mut writer, output, &tensors, &config, &mut self.report)?;
+        writer.section(Tag::ROPE.at(0), &rope.table(&config)).map_err(failed)?;
+        weights::write(&mut writer, output, &tensors, merged.as_ref(), &config, &mut self.report)?;
         let mut file = writer.finish().map_err(failed)?;
 
         let saturation = Draft { file: &mut file, path: &path, output }.settle(config, &mut self.report)?;
-        let bytes = file.sync_all().and_then(|()| file.metadata()).map_err(failed)?.len();
-        drop(file);
-        path.persist(output).map_err(|error| failed(error.error))?;
+        let bytes = partial::keep(file, path, output).map_err(failed)?;
         Ok(Summary { bytes, context: config.context, kv_bytes_per_token: config.token_kv_bytes(), saturation })
     }
 }
@@ -104,6 +109,7 @@ impl fmt::Debug for Conversion<'_> {
         f.debug_struct("Conversion")
             .field("folder", &self.folder)
             .field("context", &self.context)
+            .field("merged", &self.merged)
             .finish_non_exhaustive()
     }
 }

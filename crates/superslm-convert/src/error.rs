@@ -2,7 +2,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Why a checkpoint was not converted. No output is left behind, and a file that was there is unchanged.
+/// Why a checkpoint or an adapter was not converted. No output is left behind, and a file that was there is unchanged.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use superslm_schema::explain_json_error;
 
 use crate::Error;
 
@@ -43,7 +44,8 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    serde_json::from_str(&read_text(path)?).map_err(|error| Error::invalid(path, error))
+    let text = read_text(path)?;
+    serde_json::from_str(&text).map_err(|error| Error::invalid(path, explain_json_error(&text, &error)))
 }
 
 /// Turns a missing file into `None`.

@@ -11,30 +11,38 @@
 //! # Ok::<(), superslm_convert::Error>(())
 //! ```
 //!
-//! The feature `hub` adds `download`, which fetches a checkpoint by its Hugging Face name.
+//! [`AdapterConversion`] does the same for a LoRA adapter. The feature `hub` adds `download` and `download_adapter`,
+//! which fetch by Hugging Face name.
 
 #![forbid(unsafe_code)]
 
+mod adapter;
 mod architecture;
 mod conversion;
 mod error;
+mod family;
+mod folder;
 #[cfg(feature = "hub")]
 mod hub;
 mod json;
+mod keys;
+mod names;
 #[doc(hidden)]
 pub mod partial;
+mod peft;
 mod probe;
 mod progress;
 mod quantise;
+mod rope;
 mod schemas;
 mod template;
 mod tensors;
 mod tokenizer;
-mod unicode;
 mod weights;
 
+pub use adapter::{AdapterConversion, AdapterSummary};
 pub use conversion::{Conversion, Summary};
 pub use error::Error;
 #[cfg(feature = "hub")]
-pub use hub::download;
+pub use hub::{download, download_adapter};
 pub use progress::{Progress, Stage};

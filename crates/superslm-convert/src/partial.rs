@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::{fs, io};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 const SUFFIX: &str = ".partial";
 
@@ -25,6 +25,13 @@ pub fn create(output: &Path) -> io::Result<NamedTempFile> {
     // Opened as any new file is, so that it gets ordinary permissions and not a temporary file's.
     let create = |path: &Path| fs::File::options().read(true).write(true).create_new(true).open(path);
     tempfile::Builder::new().prefix(&prefix()).suffix(SUFFIX).make_in(folder(output), create)
+}
+
+/// Makes the parts of what [`create`] gave the file `output`, and gives its size.
+pub(crate) fn keep(file: fs::File, path: TempPath, output: &Path) -> io::Result<u64> {
+    let bytes = file.sync_all().and_then(|()| file.metadata())?.len();
+    drop(file);
+    path.persist(output).map(|()| bytes).map_err(|error| error.error)
 }
 
 /// Removes what this process has begun beside `output`, for when it is about to exit with no unwinding.

@@ -1,12 +1,30 @@
 //! From floats to the file's integers. Only IEEE operations and `libm` are used, so every machine agrees.
 
-use superslm_format::{BLOCK, Config, LIMIT, PANEL, limits};
+use superslm::FRACTION_BITS;
+use superslm_format::{BLOCK, LIMIT, PANEL, limits};
 
 const LEVELS: f64 = 127.0;
 
 /// Transforms the [`PANEL`] rows in `weights` and rounds them to `codes`. Returns the rows' scales and exponent.
 pub(crate) fn panel(weights: &mut [f64], codes: &mut [i8]) -> ([u16; PANEL], i16) {
     weights.as_chunks_mut().0.iter_mut().for_each(hadamard);
+    round_panel(weights, codes)
+}
+
+/// Transforms one row and rounds it to `codes`. Returns their step.
+pub(crate) fn row(weights: &mut [f64], codes: &mut [i8]) -> f64 {
+    weights.as_chunks_mut().0.iter_mut().for_each(hadamard);
+    let step = peak(weights) / LEVELS;
+    codes
+        .iter_mut()
+        .zip(weights)
+        .filter(|_| step > 0.0)
+        .for_each(|(code, weight)| *code = (*weight / step).round() as i8);
+    step
+}
+
+/// As [`panel`], without the transform.
+pub(crate) fn round_panel(weights: &[f64], codes: &mut [i8]) -> ([u16; PANEL], i16) {
     let columns = weights.len() / PANEL;
     let steps: [f64; PANEL] = std::array::from_fn(|row| peak(&weights[row * columns..][..columns]) / LEVELS);
     let exponent = exponent_for(peak(&steps), u16::MAX.into());
@@ -25,19 +43,10 @@ pub(crate) fn gains(values: &[f64]) -> (Vec<i32>, i32) {
     (values.iter().map(|&value| libm::scalbn(value, -exponent).round() as i32).collect(), exponent)
 }
 
-/// For each position, half a head of cosines and as many sines.
-pub(crate) fn rope(config: &Config, theta: f64) -> Vec<i32> {
-    let half = config.head_dim / 2;
-    let frequencies: Vec<f64> = (0..half).map(|pair| libm::pow(theta, -(pair as f64) / half as f64)).collect();
-    let fixed = |value: f64| (libm::scalbn(value, 30).round() as i32).clamp(-LIMIT, LIMIT);
-    let mut table = vec![0; config.context * config.head_dim];
-    for (position, row) in table.chunks_exact_mut(config.head_dim).enumerate() {
-        for (pair, frequency) in frequencies.iter().enumerate() {
-            let (sin, cos) = libm::sincos(position as f64 * frequency);
-            (row[pair], row[half + pair]) = (fixed(cos), fixed(sin));
-        }
-    }
-    table
+/// Biases as integers, if they fit.
+pub(crate) fn biases(values: &[f64]) -> Option<Vec<i32>> {
+    let fixed = |&value: &f64| Some(libm::scalbn(value, FRACTION_BITS as i32).round() as i32);
+    values.iter().map(|value| fixed(value).filter(|fixed| (-LIMIT..=LIMIT).contains(fixed))).collect()
 }
 
 /// The orthonormal transform.

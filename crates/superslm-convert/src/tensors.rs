@@ -1,4 +1,4 @@
-//! Reads safetensors files a few rows at a time, so that no tensor is ever whole in memory.
+//! Reads safetensors files a few rows at a time, so that no large tensor is ever whole in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -9,8 +9,9 @@ use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde::Deserialize;
+use superslm_format::{Config, Norm};
 
-use crate::{Error, json};
+use crate::{Error, folder, json, names};
 
 pub(crate) const SINGLE_FILE: &str = "model.safetensors";
 pub(crate) const INDEX_FILE: &str = "model.safetensors.index.json";
@@ -61,10 +62,17 @@ impl Tensors {
         let names = match json::optional(shard_names(&folder.join(INDEX_FILE)))? {
             Some(names) => names,
             None if folder.join(SINGLE_FILE).exists() => BTreeSet::from([SINGLE_FILE.to_owned()]),
-            None => return Err(Error::invalid(folder, format_args!("it has neither {SINGLE_FILE} nor {INDEX_FILE}"))),
+            None => return Err(folder::without_weights(folder, &format!("{SINGLE_FILE} or {INDEX_FILE}"))),
         };
         let shards = names.iter().map(|name| Shard::open(folder.join(name))).collect::<Result<_, _>>()?;
         Ok(Self { folder: folder.to_owned(), shards })
+    }
+
+    /// Those of one file in `folder`.
+    pub(crate) fn open_one(folder: &Path, file: &str) -> Result<Self, Error> {
+        let shard =
+            json::optional(Shard::open(folder.join(file)))?.ok_or_else(|| folder::without_weights(folder, file))?;
+        Ok(Self { folder: folder.to_owned(), shards: vec![shard] })
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -76,7 +84,20 @@ impl Tensors {
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.shards.iter().any(|shard| shard.metadata.info(name).is_some())
+        self.shape(name).is_some()
+    }
+
+    pub(crate) fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.shards.iter().find_map(|shard| Some(&shard.metadata.info(name)?.shape[..]))
+    }
+
+    pub(crate) fn whole(&self, name: &str, shape: &[usize]) -> Result<Vec<f64>, Error> {
+        let (mut tensor, mut values) = (self.get(name, shape)?, vec![0.0; shape.iter().product()]);
+        tensor.read(&mut values).map(|()| values)
+    }
+
+    pub(crate) fn gains(&self, norm: Norm, config: &Config) -> Result<Vec<f64>, Error> {
+        self.whole(&names::gains(norm), &[norm.width(config)])
     }
 
     pub(crate) fn get(&self, name: &str, shape: &[usize]) -> Result<Tensor<'_>, Error> {
@@ -91,7 +112,7 @@ impl Tensors {
         }
         if ![Dtype::BF16, Dtype::F16, Dtype::F32].contains(&info.dtype) {
             let what = format_args!("the type {} of the tensor {name}", info.dtype);
-            return Err(Error::unsupported(what, "weights in bf16, f16 or f32"));
+            return Err(Error::unsupported(what, folder::WEIGHTS));
         }
         let (mut file, _) = json::open(path)?;
         file.seek(SeekFrom::Start(shard.data_start + info.data_offsets.0 as u64)).map_err(Error::reading(path))?;

@@ -4,20 +4,26 @@ use std::collections::BTreeSet;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 
-use superslm_format::{Config, Gains, MatrixWriter, Norm, PANEL, Projection, SectionId, Tag, Writer};
+use superslm_format::{Config, Gains, MatrixWriter, Module, Norm, PANEL, Projection, SectionId, Tag, Writer};
 
+use crate::names::{self, EMBEDDING, HEAD};
+use crate::peft::Peft;
 use crate::tensors::Tensors;
-use crate::{Error, Progress, Stage, quantise};
+use crate::{Error, Progress, Stage, keys, quantise};
 
-const EMBEDDING: &str = "model.embed_tokens.weight";
-const HEAD: &str = "lm_head.weight";
-
-/// One matrix of the file: tensors, each with its rows, stacked and then padded with zeros.
+/// One matrix of the file: tensors, stacked and then padded with zeros.
 struct Stack {
     id: SectionId,
-    parts: Vec<(String, usize)>,
+    parts: Vec<Part>,
     rows: usize,
     columns: usize,
+}
+
+struct Part {
+    name: String,
+    rows: usize,
+    /// Its layer and module, unless it is a table.
+    place: Option<(usize, Module)>,
 }
 
 /// Whether one table can serve as both embedding and head. A stored head counts for more than the config's word.
@@ -40,8 +46,11 @@ pub(crate) fn head_is_tied(tensors: &Tensors, config: &Config) -> Result<bool, E
 
 /// A tensor that the config does not account for means that the two disagree, and the model would be wrong.
 pub(crate) fn refuse_unused(tensors: &Tensors, config: &Config) -> Result<(), Error> {
-    let matrices = stacks(config).into_iter().flat_map(|stack| stack.parts).map(|(name, _)| name);
-    let used: BTreeSet<_> = matrices.chain(Norm::all(config).map(norm_name)).chain([HEAD.to_owned()]).collect();
+    let matrices = stacks(config).into_iter().flat_map(|stack| stack.parts).map(|part| part.name);
+    let mut used: BTreeSet<_> = matrices.chain(Norm::all(config).map(names::gains)).chain([HEAD.to_owned()]).collect();
+    for layer in (0..config.layers).filter(|_| config.biases) {
+        used.extend(Module::of(Projection::Qkv).iter().map(|&module| names::bias(layer, module)));
+    }
     // Old checkpoints store RoPE's frequencies, which follow from the config.
     match tensors.names().filter(|name| !used.contains(name) && !name.ends_with("rotary_emb.inv_freq")).min() {
         Some(name) => {
@@ -55,28 +64,27 @@ pub(crate) fn write<W: Read + Write + Seek>(
     writer: &mut Writer<W>,
     output: &Path,
     tensors: &Tensors,
+    merged: Option<&Peft>,
     config: &Config,
     report: &mut dyn FnMut(Progress),
 ) -> Result<(), Error> {
-    for norm in Norm::all(config) {
-        let mut values = vec![0.0; norm.width(config)];
-        tensors.get(&norm_name(norm), &[values.len()])?.read(&mut values)?;
-        let (values, exponent) = quantise::gains(&values);
-        Gains { values: &values, exponent }.write(writer, norm).map_err(Error::writing(output))?;
-    }
+    write_vectors(writer, output, tensors, config)?;
     let stacks = stacks(config);
     let total = stacks.iter().map(|stack| stack.rows as u64 * stack.columns as u64).sum();
     let mut done = 0;
     for stack in stacks {
         let mut matrix = MatrixWriter::new(writer, stack.id).map_err(Error::writing(output))?;
         let (mut weights, mut codes) = (vec![0.0; PANEL * stack.columns], vec![0; PANEL * stack.columns]);
-        let padding = stack.rows - stack.parts.iter().map(|(_, rows)| rows).sum::<usize>();
-        for (name, rows) in &stack.parts {
+        let padding = stack.rows - stack.parts.iter().map(|part| part.rows).sum::<usize>();
+        for Part { name, rows, place } in &stack.parts {
+            let delta =
+                merged.zip(*place).map(|(peft, (layer, module))| peft.delta(layer, module)).transpose()?.flatten();
             let mut tensor = tensors.get(name, &[*rows, stack.columns])?;
             // Only a table is padded, and a table has one part.
             for first in (0..rows + padding).step_by(PANEL) {
                 let (present, absent) = weights.split_at_mut(rows.saturating_sub(first).min(PANEL) * stack.columns);
                 tensor.read(present)?;
+                delta.iter().for_each(|delta| delta.add_to(first, present));
                 absent.fill(0.0);
                 let (scales, exponent) = quantise::panel(&mut weights, &mut codes);
                 matrix.panel(&codes, scales, exponent).map_err(Error::writing(output))?;
@@ -89,10 +97,38 @@ pub(crate) fn write<W: Read + Write + Seek>(
     Ok(())
 }
 
+fn write_vectors<W: Read + Write + Seek>(
+    writer: &mut Writer<W>,
+    output: &Path,
+    tensors: &Tensors,
+    config: &Config,
+) -> Result<(), Error> {
+    for norm in Norm::all(config) {
+        let (values, exponent) = match norm {
+            Norm::Query(layer) => quantise::gains(&keys::balanced_gains(tensors, config, layer)?[0]),
+            Norm::Key(layer) => quantise::gains(&keys::balanced_gains(tensors, config, layer)?[1]),
+            _ => quantise::gains(&tensors.gains(norm, config)?),
+        };
+        Gains { values: &values, exponent }.write(writer, norm).map_err(Error::writing(output))?;
+    }
+    for layer in (0..config.layers).filter(|_| config.biases) {
+        let mut biases = Vec::new();
+        for &module in Module::of(Projection::Qkv) {
+            let name = names::bias(layer, module);
+            let fitting = quantise::biases(&tensors.whole(&name, &[module.outputs(config).len()])?);
+            biases.extend(
+                fitting.ok_or_else(|| Error::unsupported(format_args!("the tensor {name}"), "biases below 16,384"))?,
+            );
+        }
+        writer.section(Tag::BIAS.at(layer), &biases).map_err(Error::writing(output))?;
+    }
+    Ok(())
+}
+
 fn stacks(config: &Config) -> Vec<Stack> {
     let table = |tag: Tag, name: &str| Stack {
         id: tag.at(0),
-        parts: vec![(name.to_owned(), config.vocabulary)],
+        parts: vec![Part { name: name.to_owned(), rows: config.vocabulary, place: None }],
         rows: config.table_rows(),
         columns: config.hidden,
     };
@@ -100,34 +136,15 @@ fn stacks(config: &Config) -> Vec<Stack> {
     for layer in 0..config.layers {
         stacks.extend(Projection::ALL.map(|projection| {
             let (rows, columns) = config.shape(projection);
-            let parts: &[(&str, usize)] = match projection {
-                Projection::Qkv => &[
-                    ("self_attn.q_proj", config.query_width()),
-                    ("self_attn.k_proj", config.kv_width()),
-                    ("self_attn.v_proj", config.kv_width()),
-                ],
-                Projection::Output => &[("self_attn.o_proj", rows)],
-                Projection::GateUp => &[("mlp.gate_proj", rows / 2), ("mlp.up_proj", rows / 2)],
-                Projection::Down => &[("mlp.down_proj", rows)],
+            let part = |&module: &Module| Part {
+                name: names::weight(layer, module),
+                rows: module.outputs(config).len(),
+                place: Some((layer, module)),
             };
-            let parts = parts.iter().map(|&(module, rows)| (tensor_name(layer, module), rows)).collect();
+            let parts = Module::of(projection).iter().map(part).collect();
             Stack { id: projection.tag().at(layer), parts, rows, columns }
         }));
     }
     stacks.extend((!config.tied_head).then(|| table(Tag::HEAD, HEAD)));
     stacks
-}
-
-fn norm_name(norm: Norm) -> String {
-    match norm {
-        Norm::Attention(layer) => tensor_name(layer, "input_layernorm"),
-        Norm::FeedForward(layer) => tensor_name(layer, "post_attention_layernorm"),
-        Norm::Query(layer) => tensor_name(layer, "self_attn.q_norm"),
-        Norm::Key(layer) => tensor_name(layer, "self_attn.k_norm"),
-        Norm::Final => "model.norm.weight".to_owned(),
-    }
-}
-
-fn tensor_name(layer: usize, module: &str) -> String {
-    format!("model.layers.{layer}.{module}.weight")
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use superslm_format::{ModelFile, Norm, Projection};
+use superslm_format::{AdapterFile, ModelFile, Norm, Projection};
 
 use crate::{Operation, Saturation};
 
@@ -45,6 +45,8 @@ pub trait Backend: Debug + Send + Sync + Sized + 'static {
     type Page: Debug + Send + Sync;
     /// Where one sequence's results and saturation counts wait to be [collected](Pass::collect).
     type Outbox: Debug + Default + Send + Sync;
+    /// The weights of a LoRA adapter.
+    type Adapter: Debug + Send + Sync;
     /// The operations of one step.
     type Pass<'a>: Pass<Self>;
 
@@ -60,6 +62,9 @@ pub trait Backend: Debug + Send + Sync + Sized + 'static {
     fn most_pool_tokens(&self) -> usize {
         usize::MAX
     }
+
+    /// Makes an adapter of this model ready for use.
+    fn load_adapter(&self, file: Arc<AdapterFile>) -> Result<Self::Adapter, BackendError>;
 
     /// Allocates a row.
     fn new_row(&self) -> Result<Self::Row, BackendError>;
@@ -116,6 +121,8 @@ pub struct Segment<'a, B: Backend> {
     pub first_result: usize,
     /// The tokens whose logits [`Goal::Listed`](crate::Goal::Listed) gives.
     pub listed: &'a [u32],
+    /// The adapter that reads these tokens.
+    pub adapter: Option<&'a B::Adapter>,
     /// Where results and saturation counts go.
     pub outbox: &'a mut B::Outbox,
 }
@@ -166,10 +173,10 @@ pub trait Pass<B: Backend> {
     /// Normalises the residual stream into the input of the next product. [`Norm::Final`] skips rows without results.
     fn normalise(&mut self, norm: Norm, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Computes `outputs` of a product, in whole blocks, and adds its bias or the residual stream.
-    ///
-    /// The result keeps 32 bits until the next operation quantises it, so a further term for a row, such as an
-    /// adapter's, joins the sum here without another rounding to 8 bits.
+    /// Takes the input of the next product through the first matrices of each row's adapter, if it has one.
+    fn adapt(&mut self, layer: usize, projection: Projection, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Computes `outputs` of a product, in whole blocks. Adds its bias or the residual stream, and an adapter's term.
     fn project(
         &mut self,
         layer: usize,

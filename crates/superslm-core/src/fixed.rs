@@ -14,6 +14,9 @@ pub const SCORE_POINT: i32 = 12;
 /// The head's high plane of codes is worth this many bits more than its low one.
 pub const PLANE_BITS: i32 = 7;
 
+/// Bits in the values between an adapter's two matrices. Their product with the second then fits at any rank.
+pub const MIDDLE_BITS: i32 = 14;
+
 /// How many bits `value` needs: 0 for 0, and 1 for 1.
 #[inline]
 pub const fn bits(value: u32) -> u32 {

@@ -25,6 +25,7 @@ pub enum Goal {
 pub enum Operation {
     Embed,
     Normalise(Norm),
+    Adapt(usize, Projection),
     Project(usize, Projection, Range<usize>),
     Attend(usize),
     Gate,
@@ -41,12 +42,16 @@ pub fn operations(config: &Config, goal: Goal) -> impl Iterator<Item = Operation
         let project = |projection| Project(layer, projection, 0..config.shape(projection).0);
         [
             Normalise(Norm::Attention(layer)),
+            Adapt(layer, Projection::Qkv),
             project(Projection::Qkv),
             Attend(layer),
+            Adapt(layer, Projection::Output),
             project(Projection::Output),
             Normalise(Norm::FeedForward(layer)),
+            Adapt(layer, Projection::GateUp),
             project(Projection::GateUp),
             Gate,
+            Adapt(layer, Projection::Down),
             project(Projection::Down),
         ]
     });
@@ -95,6 +100,7 @@ impl Operation {
         match self {
             Self::Embed => pass.embed(batch),
             Self::Normalise(norm) => pass.normalise(norm, batch),
+            Self::Adapt(layer, projection) => pass.adapt(layer, projection, batch),
             Self::Project(layer, projection, outputs) => pass.project(layer, projection, outputs, batch),
             Self::Attend(layer) => pass.attend(layer, batch),
             Self::Gate => pass.gate(batch),

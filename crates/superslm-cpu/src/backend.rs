@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, PAGE, Pass, Saturation, kv, lock};
-use superslm_format::{ModelFile, Norm, Projection};
+use superslm_format::{AdapterFile, ModelFile, Norm, Projection};
 
 use crate::aligned::Aligned;
 use crate::kernels::Kernels;
@@ -61,10 +61,15 @@ impl Backend for Cpu {
     type Row = Row;
     type Page = Page;
     type Outbox = Outbox;
+    type Adapter = Arc<AdapterFile>;
     type Pass<'a> = CpuPass<'a>;
 
     fn file(&self) -> &ModelFile {
         &self.file
+    }
+
+    fn load_adapter(&self, file: Arc<AdapterFile>) -> Result<Arc<AdapterFile>, BackendError> {
+        Ok(file)
     }
 
     fn new_row(&self) -> Result<Row, BackendError> {
@@ -131,6 +136,10 @@ impl Pass<Cpu> for CpuPass<'_> {
 
     fn normalise(&mut self, norm: Norm, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
         ops::normalise(self, norm, batch)
+    }
+
+    fn adapt(&mut self, layer: usize, projection: Projection, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::adapt(self, layer, projection, batch)
     }
 
     fn project(

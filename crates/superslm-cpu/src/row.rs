@@ -1,5 +1,5 @@
-use superslm_core::BackendError;
-use superslm_format::{Config, Projection};
+use superslm_core::{BackendError, Scale};
+use superslm_format::{Config, Module, Projection, limits};
 
 use crate::aligned::Aligned;
 use crate::codes::CodeBuffer;
@@ -21,6 +21,24 @@ pub struct Row {
     pub(crate) input: CodeBuffer,
     /// The low plane of the head's input.
     pub(crate) low_plane: CodeBuffer,
+    /// For each module of the next product.
+    pub(crate) middles: Vec<Middle>,
+}
+
+/// The values between an adapter's two matrices.
+#[derive(Debug)]
+pub(crate) struct Middle {
+    /// As many count as the module's rank. None is past 2^14 in size.
+    pub(crate) values: Aligned<i32>,
+    /// Their sum, for instructions that need their other factor unsigned.
+    pub(crate) sum: i32,
+    pub(crate) step: Scale,
+}
+
+impl Middle {
+    pub(crate) fn new() -> Result<Self, BackendError> {
+        Ok(Self { values: Aligned::new(limits::RANK)?, sum: 0, step: Scale::ONE })
+    }
 }
 
 impl Row {
@@ -35,6 +53,7 @@ impl Row {
             mixed: Aligned::new(config.query_width())?,
             input: CodeBuffer::new(config.widest_input() / 4)?,
             low_plane: CodeBuffer::new(config.hidden / 4)?,
+            middles: (0..Module::MOST_STACKED).map(|_| Middle::new()).collect::<Result<_, _>>()?,
         })
     }
 

@@ -1,7 +1,7 @@
 use std::sync::{Mutex, MutexGuard};
 
 use superslm_core::{BackendError, MAX_BATCH, PAGE, lock};
-use superslm_format::{Config, PANEL};
+use superslm_format::{Config, PANEL, limits};
 
 use crate::aligned::Aligned;
 use crate::kernels::{MAX_PANELS, MAX_QUERIES};
@@ -41,7 +41,7 @@ impl Workspace {
         let positions = positions.next_multiple_of(PAGE);
         for worker in 0..self.scratch.len() {
             let mut scratch = self.scratch(worker);
-            scratch.vector.reserve(config.widest_input().max(2 * config.hidden))?;
+            scratch.vector.reserve(config.widest_input().max(2 * config.hidden).max(limits::RANK))?;
             scratch.sums.reserve(MAX_PANELS * 2 * MAX_BATCH * PANEL)?;
             scratch.key_steps.reserve(positions)?;
             scratch.value_steps.reserve(positions)?;

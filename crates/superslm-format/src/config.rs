@@ -54,7 +54,7 @@ const HEAD_NORMS: u32 = 4;
 impl Config {
     /// The most sections that a model of this shape has, besides its schemas.
     pub fn most_sections(&self) -> usize {
-        9 * self.layers + 13 + limits::GOLDENS
+        9 * self.layers + 17 + limits::GOLDENS
     }
 
     /// Width of all query heads together.

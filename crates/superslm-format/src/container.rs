@@ -27,9 +27,11 @@ pub enum Kind {
     Prefix = 2,
     /// A saved sequence.
     Sequence = 3,
+    /// A LoRA adapter.
+    Adapter = 4,
 }
 
-const KINDS: [&str; 3] = ["a model", "a saved prefix", "a saved sequence"];
+const KINDS: [&str; 4] = ["a model", "a saved prefix", "a saved sequence", "an adapter"];
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -120,6 +122,9 @@ impl Container {
 fn read_header(file: &[u8], kind: Kind) -> Result<Header, FormatError> {
     if file.starts_with(CPP_MAGIC) {
         return Err(FormatError::CppFile);
+    }
+    if file.starts_with(b"GGUF") {
+        return Err(FormatError::Gguf);
     }
     if file.iter().zip(MAGIC).any(|(&found, expected)| found != expected) {
         return Err(FormatError::Magic);

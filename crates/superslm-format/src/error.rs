@@ -13,6 +13,9 @@ pub enum FormatError {
     /// The file was written by the C++ SuperSLM, whose arithmetic differs.
     #[error("this file is for the C++ SuperSLM, which uses other arithmetic: convert the checkpoint again")]
     CppFile,
+    /// The file is llama.cpp's.
+    #[error("this is a GGUF file, which SuperSLM does not read: convert the model's safetensors checkpoint instead")]
+    Gguf,
     /// The file's format or arithmetic is not one that this release knows.
     #[error(
         "the file has format version {format} and arithmetic version {arithmetic}, but this release reads \

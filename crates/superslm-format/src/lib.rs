@@ -8,6 +8,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("SuperSLM uses little-endian files in place, so it needs a little-endian target");
 
+mod adapter;
 mod bytes;
 mod config;
 mod container;
@@ -18,23 +19,28 @@ mod hash;
 pub mod limits;
 mod matrix;
 mod model;
+mod module;
+mod normalisation;
 mod schemas;
 mod section;
 mod vector;
 mod vocabulary;
 mod writer;
 
+pub use adapter::{AdapterFile, AdapterWriter, LowRank};
 pub use bytes::Bytes;
 pub use config::Config;
 pub use container::{ARITHMETIC_VERSION, Container, FORMAT_VERSION, Kind, Section};
 pub use error::FormatError;
-pub use frames::{Frame, Frames};
+pub use frames::{Frame, Frames, Thinking};
 pub use golden::Golden;
 pub use hash::{Digest, hex};
 pub use matrix::{BLOCK, Matrix, MatrixWriter, PANEL, Projection, QUAD};
 pub use model::ModelFile;
+pub use module::Module;
+pub use normalisation::{Normalisation, NormalisationTables};
 pub use schemas::NamedSchema;
 pub use section::{SectionId, Tag};
 pub use vector::{Gains, LIMIT, Norm};
-pub use vocabulary::{AddedToken, CharClass, Merge, NO_TOKEN, SplitRule, Vocabulary, VocabularyTables};
+pub use vocabulary::{AddedKind, AddedToken, CharClass, Merge, NO_TOKEN, SplitRule, Vocabulary, VocabularyTables};
 pub use writer::{Writer, patch, seal};

@@ -24,6 +24,8 @@ pub const TOKEN_BYTES: usize = 1024;
 pub const MERGES: usize = 1 << 21;
 /// Added and control tokens.
 pub const ADDED_TOKENS: usize = 4096;
+/// Entries in each table of normalisation.
+pub const NORMALISATION_ENTRIES: usize = 1 << 16;
 /// Tokens that end a reply.
 pub const END_TOKENS: usize = 64;
 /// Bytes in one piece of a chat frame.
@@ -32,6 +34,10 @@ pub const FRAME_BYTES: usize = 1 << 14;
 pub const SCHEMAS: usize = 256;
 /// Bytes in one of them.
 pub const SCHEMA_BYTES: usize = 1 << 20;
+/// The rank of an adapter in one module.
+pub const RANK: usize = 512;
+/// Bytes in an adapter's name.
+pub const NAME_BYTES: usize = 128;
 /// Golden runs in a model.
 pub const GOLDENS: usize = 8;
 /// Tokens in one golden run, prompt and reply together.

@@ -72,6 +72,15 @@ fn offset_in_panel(row: usize, column: usize) -> usize {
     column / QUAD * QUAD * PANEL + row * QUAD + column % QUAD
 }
 
+/// Lays out a panel that is given row after row.
+pub(crate) fn pack(rows: &[i8], panel: &mut [i8]) {
+    for (row, codes) in rows.chunks_exact(rows.len() / PANEL).enumerate() {
+        for (index, quad) in codes.as_chunks::<QUAD>().0.iter().enumerate() {
+            panel[offset_in_panel(row, index * QUAD)..][..QUAD].copy_from_slice(quad);
+        }
+    }
+}
+
 /// Writes a matrix section a panel at a time.
 #[derive(Debug)]
 pub struct MatrixWriter<'a, W> {
@@ -91,11 +100,7 @@ impl<'a, W: Read + Write + Seek> MatrixWriter<'a, W> {
     /// Adds a panel, whose `codes` are given row after row.
     pub fn panel(&mut self, codes: &[i8], scales: [u16; PANEL], exponent: i16) -> io::Result<()> {
         self.packed.resize(codes.len(), 0);
-        for (row, codes) in codes.chunks_exact(codes.len() / PANEL).enumerate() {
-            for (index, quad) in codes.as_chunks::<QUAD>().0.iter().enumerate() {
-                self.packed[offset_in_panel(row, index * QUAD)..][..QUAD].copy_from_slice(quad);
-            }
-        }
+        pack(codes, &mut self.packed);
         self.scales.extend(scales);
         self.exponents.push(exponent);
         self.writer.append(&self.packed)

@@ -3,10 +3,10 @@ use std::collections::BTreeSet;
 use crate::vector::check_limit;
 use crate::{
     Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, NamedSchema, Norm, Projection,
-    SectionId, Tag, Vocabulary, vocabulary,
+    SectionId, Tag, Vocabulary, normalisation, vocabulary,
 };
 
-const CHECKED: &str = "the section was checked when the file was loaded";
+pub(crate) const CHECKED: &str = "the section was checked when the file was loaded";
 
 /// A model whose every section has been checked, so that its views cannot fail.
 #[derive(Debug)]
@@ -34,6 +34,7 @@ impl ModelFile {
 
         let mut known = BTreeSet::from([Tag::CONFIG.at(0), Tag::FRAMES.at(0)]);
         known.extend(vocabulary::SECTIONS);
+        known.extend(vocabulary.normalisation.iter().flat_map(|_| normalisation::SECTIONS));
         known.extend((0..goldens.len()).map(|index| Tag::GOLDEN.at(index)));
         known.extend((0..schemas.len()).map(|index| Tag::SCHEMA.at(index)));
         for (id, shape) in config.matrices() {

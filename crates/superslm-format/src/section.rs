@@ -30,6 +30,8 @@ impl Tag {
     pub const STATE: Self = Self(*b"STAT");
     /// The tokens that a save's K/V was read from.
     pub const KV_TOKENS: Self = Self(*b"KVTK");
+    /// The adapters that it was read with.
+    pub const KV_ADAPTERS: Self = Self(*b"KVAD");
     /// A save's K/V.
     pub const KV: Self = Self(*b"KVAL");
 

@@ -3,7 +3,7 @@ use std::io::{self, Read, Seek, Write};
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::within;
-use crate::{Config, Container, FormatError, SectionId, Tag, Writer, limits};
+use crate::{Config, Container, FormatError, Normalisation, NormalisationTables, SectionId, Tag, Writer, limits};
 
 /// Stands in the byte table for a byte that the vocabulary lacks.
 pub const NO_TOKEN: u32 = u32::MAX;
@@ -15,7 +15,8 @@ const MERGES: SectionId = Tag(*b"TMRG").at(0);
 const ADDED: SectionId = Tag(*b"TADD").at(0);
 const CLASSES: SectionId = Tag(*b"TCLS").at(0);
 const ENDS: SectionId = Tag(*b"TEND").at(0);
-pub(crate) const SECTIONS: [SectionId; 7] = [RULES, OFFSETS, TEXT, MERGES, ADDED, CLASSES, ENDS];
+const WORDS: SectionId = Tag(*b"TWRD").at(0);
+pub(crate) const SECTIONS: [SectionId; 8] = [RULES, OFFSETS, TEXT, MERGES, ADDED, CLASSES, ENDS, WORDS];
 
 /// How text is cut into words before merging.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,7 +25,13 @@ pub enum SplitRule {
     Gpt2 = 0,
     /// Each number character alone, and GPT-2's pattern between them.
     DigitsThenGpt2 = 1,
+    /// Llama 3's pattern, but with each number character alone.
+    Qwen2 = 2,
+    /// Llama 3's pattern.
+    Llama3 = 3,
 }
+
+const SPLIT_CODES: [SplitRule; 4] = [SplitRule::Gpt2, SplitRule::DigitsThenGpt2, SplitRule::Qwen2, SplitRule::Llama3];
 
 /// What the split rules need to know of a character.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,13 +65,24 @@ pub struct Merge {
 #[repr(C)]
 pub struct AddedToken {
     id: u32,
-    control: u32,
+    kind: u32,
+}
+
+/// Where an added token is looked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AddedKind {
+    /// In any text, as it was given.
+    Plain = 0,
+    /// Only in trusted text. It adds nothing to a reply's text.
+    Control = 1,
+    /// Between those of the other kinds, after normalisation.
+    Normalised = 2,
 }
 
 impl AddedToken {
-    /// A control token is found only in trusted text, and adds nothing to a reply's text.
-    pub fn new(id: u32, control: bool) -> Self {
-        Self { id, control: control.into() }
+    /// The token `id`, as this kind.
+    pub fn new(id: u32, kind: AddedKind) -> Self {
+        Self { id, kind: kind as u32 }
     }
 
     /// The token.
@@ -72,9 +90,9 @@ impl AddedToken {
         self.id
     }
 
-    /// Whether it is a control token.
-    pub fn is_control(self) -> bool {
-        self.control == 1
+    /// Whether it is of this kind.
+    pub fn is(self, kind: AddedKind) -> bool {
+        self.kind == kind as u32
     }
 }
 
@@ -89,6 +107,11 @@ pub struct Vocabulary<'a> {
     pub added: &'a [AddedToken],
     /// The tokens that end a reply.
     pub ends: &'a [u32],
+    /// The added token that stands before raw text.
+    pub start: Option<u32>,
+    /// If text is normalised.
+    pub normalisation: Option<Normalisation<'a>>,
+    words: &'a [u32],
     offsets: &'a [u32],
     text: &'a [u8],
     merges: &'a [Merge],
@@ -111,7 +134,16 @@ impl<'a> Vocabulary<'a> {
 
     /// Whether `token` is a control token.
     pub fn is_control(&self, token: u32) -> bool {
-        self.added.binary_search_by_key(&token, |added| added.id).is_ok_and(|index| self.added[index].is_control())
+        self.as_added(token).is_some_and(|added| added.is(AddedKind::Control))
+    }
+
+    fn as_added(&self, token: u32) -> Option<AddedToken> {
+        self.added.binary_search_by_key(&token, |added| added.id).ok().map(|index| self.added[index])
+    }
+
+    /// The token that a word is without any merging.
+    pub fn whole_word(&self, word: &[u8]) -> Option<u32> {
+        self.words.binary_search_by_key(&word, |&token| self.spelling(token)).ok().map(|index| self.words[index])
     }
 
     /// The merge of two neighbours, if they have one.
@@ -127,14 +159,14 @@ impl<'a> Vocabulary<'a> {
 
     /// Finds the tables, at a cost that does not depend on their size.
     pub(crate) fn read(file: &'a Container) -> Result<Self, FormatError> {
-        let rules = file.exactly::<u32>(RULES, 257)?;
-        let split = match within("the split rule", rules[0], 0..=1)? {
-            0 => SplitRule::Gpt2,
-            _ => SplitRule::DigitsThenGpt2,
-        };
+        let rules = file.exactly::<u32>(RULES, 3 + 256)?;
+        let normalises = within("the normalisation form", rules[1], 0..=1)? == 1;
         Ok(Self {
-            split,
-            byte_tokens: &rules[1..],
+            split: SPLIT_CODES[within("the split rule", rules[0] as usize, 0..=SPLIT_CODES.len() - 1)?],
+            normalisation: normalises.then(|| Normalisation::read(file)).transpose()?,
+            start: Some(rules[2]).filter(|&token| token != NO_TOKEN),
+            byte_tokens: &rules[3..],
+            words: file.values(WORDS)?,
             added: file.values(ADDED)?,
             ends: file.values(ENDS)?,
             offsets: file.values(OFFSETS)?,
@@ -157,14 +189,22 @@ impl<'a> Vocabulary<'a> {
         let bytes = self.byte_tokens.iter().copied().filter(|&token| token != NO_TOKEN);
         let merged = self.merges.iter().flat_map(|merge| [merge.pair[0], merge.pair[1], merge.merged]);
         let added = self.added.iter().map(|added| added.id);
-        for token in bytes.chain(merged).chain(added).chain(self.ends.iter().copied()) {
+        for token in bytes.chain(merged).chain(added).chain(self.ends.iter().chain(self.words).copied()) {
             within("a token in the tokenizer's tables", token as usize, 0..=self.count() - 1)?;
         }
 
         ascending(MERGES, self.merges.iter().map(|merge| merge.pair))?;
         ascending(ADDED, self.added.iter().map(|added| added.id))?;
+        ascending(WORDS, self.words.iter().map(|&token| self.spelling(token)))?;
+        if self.words.iter().any(|&token| self.is_control(token)) {
+            return Err(WORDS.error("has a control token"));
+        }
+        if self.start.is_some_and(|token| self.as_added(token).is_none()) {
+            return Err(RULES.error("starts text with a token that is not an added one"));
+        }
+        self.normalisation.iter().try_for_each(Normalisation::validate)?;
         for added in self.added {
-            within("the kind of an added token", added.control, 0..=1)?;
+            within("the kind of an added token", added.kind, 0..=AddedKind::Normalised as u32)?;
             if !str::from_utf8(self.spelling(added.id)).is_ok_and(|text| !text.is_empty()) {
                 return Err(ADDED.error("has a token that is empty or not UTF-8"));
             }
@@ -181,7 +221,7 @@ impl<'a> Vocabulary<'a> {
     }
 }
 
-fn ascending<T: PartialOrd>(id: SectionId, keys: impl Iterator<Item = T>) -> Result<(), FormatError> {
+pub(crate) fn ascending<T: PartialOrd>(id: SectionId, keys: impl Iterator<Item = T>) -> Result<(), FormatError> {
     if keys.is_sorted_by(|a, b| a < b) { Ok(()) } else { Err(id.error("is out of order")) }
 }
 
@@ -202,6 +242,12 @@ pub struct VocabularyTables {
     pub classes: Vec<(char, CharClass)>,
     /// The tokens that end a reply.
     pub ends: Vec<u32>,
+    /// The added token that stands before raw text.
+    pub start: Option<u32>,
+    /// If text is normalised.
+    pub normalisation: Option<NormalisationTables>,
+    /// The tokens that a whole word becomes without any merging, in any order.
+    pub words: Vec<u32>,
 }
 
 impl VocabularyTables {
@@ -209,18 +255,25 @@ impl VocabularyTables {
     pub fn write<W: Read + Write + Seek>(mut self, writer: &mut Writer<W>) -> io::Result<()> {
         self.merges.sort_by_key(|merge| merge.pair);
         self.added.sort_by_key(|added| added.id);
+        self.words.sort_by_key(|&token| &self.spellings[token as usize]);
+        self.words.dedup_by_key(|token| &self.spellings[*token as usize]);
         let mut offsets = vec![0];
         for spelling in &self.spellings {
             offsets.push(offsets[offsets.len() - 1] + spelling.len() as u32);
         }
         let classes: Vec<u32> = self.classes.iter().map(|&(from, class)| u32::from(from) << 8 | class as u32).collect();
-        writer.section(RULES, &[self.split as u32])?;
+        writer.section(
+            RULES,
+            &[self.split as u32, self.normalisation.is_some().into(), self.start.unwrap_or(NO_TOKEN)],
+        )?;
         writer.append(&self.byte_tokens)?;
         writer.section(OFFSETS, &offsets)?;
         writer.section(TEXT, &self.spellings.concat())?;
         writer.section(MERGES, &self.merges)?;
         writer.section(ADDED, &self.added)?;
         writer.section(CLASSES, &classes)?;
+        writer.section(WORDS, &self.words)?;
+        self.normalisation.iter().try_for_each(|tables| tables.write(writer))?;
         writer.section(ENDS, &self.ends)
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use superslm_core::{Backend, BackendError, MAX_BATCH, Operation, PAGE, Patience, lock};
 use superslm_cpu::Cpu;
-use superslm_format::ModelFile;
+use superslm_format::{AdapterFile, ModelFile};
 
 use crate::arena::Arena;
 use crate::connection::Connection;
@@ -14,7 +14,7 @@ use crate::pipelines::Pipelines;
 use crate::source::{Extras, shaders};
 use crate::stopwatch::Stopwatch;
 use crate::weights::{Uploader, Weights};
-use crate::{GpuDevice, GpuPass, Instruments, Outbox, Page, Row};
+use crate::{Adapter, GpuDevice, GpuPass, Instruments, Outbox, Page, Row};
 
 /// How a model is put on a device. Nothing here changes a result.
 #[derive(Debug, Clone)]
@@ -77,8 +77,13 @@ impl Gpu {
         let extras = Extras { packed_dots: packed_dots && device.packed_dots, subgroups };
         let layout = Layout::new(config, head_on_host);
         let pipelines = Pipelines::compile(&connection, shaders(config, &layout, extras))?;
-        let uploader =
-            Uploader { connection: &connection, layout: &pipelines.weights, binding_limit, patience, staged: 0 };
+        let uploader = Uploader {
+            connection: &connection,
+            layout: &pipelines.weights,
+            binding_limit,
+            patience: Some(patience),
+            staged: 0,
+        };
         let weights = Weights::upload(file, !head_on_host, uploader).await?;
         let arena = Mutex::new(Arena::new(&connection, layout, &pipelines.common, &weights.constants)?);
         let (stopwatch, most_pages) = (Stopwatch::new(&connection)?, most_pages(config, pool_limit));
@@ -90,6 +95,7 @@ impl Backend for Gpu {
     type Row = Row;
     type Page = Page;
     type Outbox = Outbox;
+    type Adapter = Adapter;
     type Pass<'a> = GpuPass<'a>;
 
     fn file(&self) -> &ModelFile {
@@ -102,6 +108,10 @@ impl Backend for Gpu {
 
     fn most_pool_tokens(&self) -> usize {
         self.most_pages * PAGE
+    }
+
+    fn load_adapter(&self, file: Arc<AdapterFile>) -> Result<Adapter, BackendError> {
+        Adapter::upload(self, &file)
     }
 
     fn new_row(&self) -> Result<Row, BackendError> {

@@ -1,7 +1,7 @@
 //! The sizes of a model's buffers, and where things lie in them.
 
 use superslm_core::{MAX_BATCH, PAGE, kv};
-use superslm_format::{BLOCK, Config, Norm, Projection, Tag};
+use superslm_format::{BLOCK, Config, Module, Norm, Projection, Tag, limits};
 
 /// The most that wgpu's default limits let one binding hold.
 pub(crate) const BINDING_BYTES: u64 = 128 << 20;
@@ -34,6 +34,7 @@ pub(crate) struct Layout {
     pub(crate) queries: usize,
     pub(crate) query_steps: usize,
     pub(crate) mix_units: usize,
+    pub(crate) middles: usize,
     pub(crate) row_codes: usize,
     // In the scratch buffer, by words. Attention's sums are at 0, and so are results and K/V on its way.
     pub(crate) scores: usize,
@@ -47,6 +48,7 @@ impl Layout {
         let low_plane = 2 + config.widest_input() / 4;
         let queries = low_plane + config.hidden / 4;
         let query_steps = queries + config.query_width() / 2;
+        let middles = query_steps + 4 * config.heads;
         let scores = MAX_BATCH * config.query_width() * 2;
         let attention = scores + config.heads * config.context.max(MAX_BATCH * config.context.min(ORDINARY_DEPTH));
         let widest_result = if head_on_host { config.hidden } else { config.hidden.max(config.table_rows()) };
@@ -60,7 +62,8 @@ impl Layout {
             queries,
             query_steps,
             mix_units: query_steps + 2 * config.heads,
-            row_codes: query_steps + 4 * config.heads,
+            middles,
+            row_codes: middles + Module::MOST_STACKED * (2 + limits::RANK),
             scores,
             scratch: attention.max(MAX_BATCH * widest_result).max(PAGE * position),
         }

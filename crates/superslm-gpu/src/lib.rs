@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::float_arithmetic)]
 
+mod adapter;
 mod arena;
 mod backend;
 mod connection;
@@ -24,6 +25,7 @@ mod tests;
 mod ticket;
 mod weights;
 
+pub use adapter::Adapter;
 pub use arena::Row;
 pub use backend::{Gpu, Options};
 pub use device::{GpuApi, GpuDevice};

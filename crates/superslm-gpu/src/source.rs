@@ -2,14 +2,16 @@
 
 use std::fmt::Write;
 
-use superslm_core::fixed::LIMIT;
+use superslm_core::fixed::{LIMIT, MIDDLE_BITS};
 use superslm_core::{Levels, Saturation, curves};
-use superslm_format::Config;
+use superslm_format::{Config, Module, limits};
 
 use crate::layout::{COUNTER_WORDS, Layout};
 
 /// Positions that one workgroup scores, and invocations in one that mixes.
 pub(crate) const ATTENTION_THREADS: usize = 128;
+/// Invocations in a workgroup of an adapter's kernels.
+pub(crate) const ADAPTER_THREADS: usize = 64;
 
 /// Optional parts of WGSL. The bits are the same without them.
 #[derive(Debug, Clone, Copy)]
@@ -42,6 +44,8 @@ pub(crate) enum Kernel {
     HeadStream,
     HeadListed,
     HeadTile,
+    Reduce,
+    Expand,
 }
 
 pub(crate) struct Shader {
@@ -70,6 +74,7 @@ pub(crate) fn shaders(config: &Config, layout: &Layout, extras: Extras) -> Vec<S
     let (stream, tile) = (include_str!("shaders/stream.wgsl"), include_str!("shaders/tile.wgsl"));
     let rows = &[(Embed, "embed"), (Normalise, "normalise"), (Gate, "gate"), (Join, "join"), (Hidden, "hidden")];
     let (store, attend) = (include_str!("shaders/store.wgsl"), include_str!("shaders/attend.wgsl"));
+    let adapter = include_str!("shaders/adapter.wgsl");
     vec![
         shader(256, &[&together, include_str!("shaders/rows.wgsl")], Operand::None, rows),
         shader(
@@ -88,6 +93,7 @@ pub(crate) fn shaders(config: &Config, layout: &Layout, extras: Extras) -> Vec<S
         shader(64, &[layer, PRODUCT, tile], Operand::Weights, &[(Tile, "tile")]),
         shader(128, &[head, PRODUCT, stream], Operand::Weights, &[(HeadStream, "stream"), (HeadListed, "listed")]),
         shader(64, &[head, PRODUCT, tile], Operand::Weights, &[(HeadTile, "tile")]),
+        shader(ADAPTER_THREADS, &[&together, adapter], Operand::Weights, &[(Reduce, "reduce"), (Expand, "expand")]),
     ]
 }
 
@@ -130,6 +136,9 @@ fn offsets(config: &Config, layout: &Layout) -> String {
         ("QUERIES", layout.queries),
         ("QUERY_STEPS", layout.query_steps),
         ("MIX_UNITS", layout.mix_units),
+        ("MIDDLES", layout.middles),
+        ("MAX_RANK", limits::RANK),
+        ("MOST_STACKED", Module::MOST_STACKED),
         ("ROW_CODES", layout.row_codes),
         ("SCORES", layout.scores),
         ("COUNTER_WORDS", COUNTER_WORDS),
@@ -138,7 +147,11 @@ fn offsets(config: &Config, layout: &Layout) -> String {
     declare(
         &mut text,
         "i32",
-        &[("RESIDUAL_POINT", config.residual_point as i32), ("SCORE_EXPONENT", score.exponent())],
+        &[
+            ("RESIDUAL_POINT", config.residual_point as i32),
+            ("SCORE_EXPONENT", score.exponent()),
+            ("MIDDLE_BITS", MIDDLE_BITS),
+        ],
     );
     declare(&mut text, "bool", &[("HEAD_NORMS", config.head_norms)]);
     for (site, _) in Saturation::default().iter() {

@@ -34,7 +34,8 @@ pub(crate) struct Uploader<'a> {
     pub(crate) connection: &'a Connection,
     pub(crate) layout: &'a wgpu::BindGroupLayout,
     pub(crate) binding_limit: u64,
-    pub(crate) patience: Patience,
+    /// How to wait for staging memory, if that can be done.
+    pub(crate) patience: Option<Patience>,
     pub(crate) staged: usize,
 }
 
@@ -69,7 +70,7 @@ impl Weights {
         if with_head {
             matrices.insert(Tag::HEAD.at(0), uploader.matrix(file.head()).await?);
         }
-        uploader.connection.drain(uploader.patience).await?;
+        uploader.drain().await?;
         Ok(Self { constants, starts, matrices })
     }
 
@@ -82,6 +83,11 @@ impl Weights {
     }
 }
 
+/// A word for each of these rows, with its exponent and its scale.
+pub(crate) fn scale_words(matrix: Matrix<'_>, rows: Range<usize>) -> Vec<i32> {
+    rows.map(|row| i32::from(matrix.exponents[row / PANEL]) << 16 | i32::from(matrix.scales[row])).collect()
+}
+
 impl Uploader<'_> {
     async fn matrix(&mut self, matrix: Matrix<'_>) -> Result<Vec<Part>, BackendError> {
         let (all_rows, most) = (matrix.scales.len(), part_rows(matrix.columns, self.binding_limit));
@@ -89,8 +95,7 @@ impl Uploader<'_> {
         for rows in (0..all_rows).step_by(most).map(|start| start..all_rows.min(start + most)) {
             let buffer = self.connection.storage("weights", matrix_bytes(rows.len(), matrix.columns))?;
             let codes = &matrix.codes[rows.start * matrix.columns..rows.end * matrix.columns];
-            let word = |row: usize| i32::from(matrix.exponents[row / PANEL]) << 16 | i32::from(matrix.scales[row]);
-            let scales: Vec<i32> = rows.clone().map(word).collect();
+            let scales = scale_words(matrix, rows.clone());
             self.write(&buffer, 0, cast_slice(codes)).await?;
             self.write(&buffer, codes.len(), cast_slice(&scales)).await?;
             parts.push(Part {
@@ -102,11 +107,21 @@ impl Uploader<'_> {
         Ok(parts)
     }
 
-    async fn write(&mut self, buffer: &wgpu::Buffer, offset: usize, bytes: &[u8]) -> Result<(), BackendError> {
+    async fn drain(&mut self) -> Result<(), BackendError> {
+        self.staged = 0;
+        let Some(patience) = self.patience else { return Ok(()) };
+        self.connection.drain(patience).await
+    }
+
+    pub(crate) async fn write(
+        &mut self,
+        buffer: &wgpu::Buffer,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), BackendError> {
         for (index, chunk) in bytes.chunks(UPLOAD_CHUNK).enumerate() {
             if self.staged + chunk.len() > UPLOAD_CHUNK {
-                self.connection.drain(self.patience).await?;
-                self.staged = 0;
+                self.drain().await?;
             }
             let (queue, at) = (&self.connection.queue, (offset + index * UPLOAD_CHUNK) as u64);
             self.connection.create(chunk.len() as u64, |_| queue.write_buffer(buffer, at, chunk))?;

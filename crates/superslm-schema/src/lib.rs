@@ -15,7 +15,9 @@ pub mod limits;
 mod masks;
 mod pattern;
 mod source;
+mod syntax;
 
 pub use error::SchemaError;
 pub use masks::{Grammar, Mask, Matcher, Tokens};
 pub use source::{Narrowing, Source};
+pub use syntax::explain_json_error;

@@ -18,7 +18,7 @@ pub enum Error {
         /// What the operating system said.
         cause: io::Error,
     },
-    /// A file is damaged, or is not a model.
+    /// A file is damaged, or is not the model or adapter that was asked for.
     #[error(transparent)]
     Format(#[from] FormatError),
     /// A save is damaged, or is not a save of the right kind.
@@ -77,9 +77,27 @@ pub enum Error {
         /// Tokens that nobody has reserved.
         available: usize,
     },
-    /// A sequence was given a prefix or a schema of another model file.
-    #[error("the prefix or schema belongs to another model than the sequence")]
+    /// A sequence was given a prefix, a schema or an adapter of another model file.
+    #[error("the prefix, schema or adapter belongs to another model than the sequence")]
     OtherModel,
+    /// An adapter was converted for another model file, even if that is of the same checkpoint.
+    #[error(
+        "the adapter {adapter:?} is for another model file, whose hash is {base:.16}: convert it again for this one"
+    )]
+    #[non_exhaustive]
+    OtherBase {
+        /// Its name.
+        adapter: String,
+        /// The hash of its base, in hexadecimal.
+        base: String,
+    },
+    /// A save or a sequence needs an adapter that its model does not have alive.
+    #[error("the adapter {name:?} is needed: load it for this model first, and keep it")]
+    #[non_exhaustive]
+    MissingAdapter {
+        /// Its [name](crate::Adapter::name).
+        name: String,
+    },
     /// A decoder has a setting that it cannot have.
     #[error("the decoder's {setting} {problem}")]
     #[non_exhaustive]
@@ -158,6 +176,11 @@ pub enum Error {
     /// The model has no chat template, so it only continues raw text.
     #[error("the model has no chat template: use an instruct model, or a raw request")]
     NoChatTemplate,
+    /// A request asked for a [thought](crate::Request::think), and is raw, or for a model that has no way to think.
+    #[error(
+        "the model cannot think here: that needs a chat template with thinking, such as Qwen3's, and no raw request"
+    )]
+    CannotThink,
     /// [`finish`](crate::Sequence::finish) was called with no reply under way or waiting.
     #[error("there is no reply to finish: call `ask` first")]
     NothingAsked,
@@ -191,7 +214,7 @@ impl From<BackendError> for Error {
 /// The format's own words, unless their remedy suits only a model.
 fn save_problem(error: &FormatError) -> String {
     match error {
-        FormatError::Magic | FormatError::CppFile => "it is not a SuperSLM save".to_owned(),
+        FormatError::Magic | FormatError::CppFile | FormatError::Gguf => "it is not a SuperSLM save".to_owned(),
         FormatError::Version { .. } => "it was written by a newer release of superslm".to_owned(),
         error => error.to_string(),
     }

@@ -45,7 +45,8 @@
 //!
 //! A [`Decoder`] varies the replies, and a [`Schema`] makes them parse into the game's own types.
 //! For a town, a [`PrefixPool`] reserves the memory and stores the world's prompt once, a [`Cast`] steps everyone in
-//! one budget, and [`Sequence::save`] puts a character in the game's save file.
+//! one budget, and [`Sequence::save`] puts a character in the game's save file. An [`Adapter`] gives one a
+//! fine-tuned voice, without a second model.
 //!
 //! The feature `gpu` adds a backend on wgpu; see [`Backend`].
 //!
@@ -55,6 +56,7 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::float_arithmetic)]
 
+mod adapter;
 mod budget;
 mod cast;
 mod decoder;
@@ -74,6 +76,7 @@ mod sequence;
 mod text;
 mod turn;
 
+pub use adapter::Adapter;
 pub use budget::Budget;
 pub use cast::{Cast, Priority};
 pub use decoder::Decoder;
@@ -100,5 +103,5 @@ const _: () = {
     const fn fits_in_a_component<T: Send + Sync + std::fmt::Debug + 'static>() {}
     fits_in_a_component::<(Model, ModelBuilder, Sequence, SequenceBuilder, Budget, Request, Reply, Error)>();
     fits_in_a_component::<(PrefixPool, PoolBuilder, PoolStats, Prefix, Preamble, Cast, Turn, RestoreBuilder)>();
-    fits_in_a_component::<(Decoder, Schema)>();
+    fits_in_a_component::<(Adapter, Decoder, Schema)>();
 };

@@ -25,6 +25,7 @@ pub enum FinishReason {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reply {
     pub(crate) text: String,
+    pub(crate) thought: String,
     pub(crate) tokens: Vec<u32>,
     pub(crate) prompt_tokens: Vec<u32>,
     pub(crate) finish_reason: FinishReason,
@@ -34,6 +35,11 @@ impl Reply {
     /// The whole text, including what [`take_text`](crate::Sequence::take_text) has given already.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// What the model [thought](crate::Request::think) first, if it was asked to.
+    pub fn thought(&self) -> &str {
+        &self.thought
     }
 
     /// Reads the text as JSON. A reply to [`Schema::of::<T>`](crate::Schema::of) parses, unless it was interrupted, or
@@ -49,7 +55,8 @@ impl Reply {
         &self.tokens
     }
 
-    /// Every token that the reply followed: the prefix, the history and the request, chat template included.
+    /// Every token that the reply followed: the prefix, the history and the request, chat template included. A
+    /// thought is not among them.
     pub fn prompt_tokens(&self) -> &[u32] {
         &self.prompt_tokens
     }

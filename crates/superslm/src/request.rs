@@ -1,7 +1,7 @@
 use crate::decoder::Kind;
 use crate::error::in_range;
 use crate::schema::Guide;
-use crate::sequence::{Said, Transcript};
+use crate::sequence::{Passing, Said, Transcript};
 use crate::{Decoder, Error, Schema};
 
 pub(crate) const MAX_STOPS: usize = 64;
@@ -20,7 +20,7 @@ const MAX_STOP_BYTES: usize = 256;
 pub struct Request {
     text: String,
     raw: bool,
-    context: String,
+    passing: Passing,
     ending: Ending,
     decoder: Option<Decoder>,
     seed: Option<u64>,
@@ -38,11 +38,13 @@ pub(crate) struct Ending {
 impl Request {
     /// A user's turn. The text is never read as a control token, so it can come straight from a player.
     pub fn new(text: impl Into<String>) -> Self {
-        let (context, ending, decoder, seed, schema) = Default::default();
-        Self { text: text.into(), raw: false, context, ending, decoder, seed, schema, shows_schema: false }
+        let (passing, ending, decoder, seed, schema) = Default::default();
+        Self { text: text.into(), raw: false, passing, ending, decoder, seed, schema, shows_schema: false }
     }
 
     /// Text for the model to continue, with no chat template around it: for base models.
+    ///
+    /// If it comes first, it follows the token that the model's tokenizer starts every text with, if there is one.
     pub fn raw(text: impl Into<String>) -> Self {
         Self { raw: true, ..Self::new(text) }
     }
@@ -52,7 +54,17 @@ impl Request {
     /// They stand before the text with a blank line between, or nothing between in a raw request. They never enter the
     /// history, so the next request reads this turn again without them.
     pub fn context(mut self, facts: impl Into<String>) -> Self {
-        self.context = facts.into();
+        self.passing.context = facts.into();
+        self
+    }
+
+    /// Lets a model such as Qwen3 think for up to `tokens` before it replies. Without this it replies at once.
+    ///
+    /// The [thought](crate::Reply::thought) is kept apart: it is no part of the reply's text or of the history, and the
+    /// token limit, stop strings and schema apply only to what follows it. It is ended early if the reply needs the
+    /// room. With a model that [cannot](crate::Model::can_think), asking fails with [`Error::CannotThink`].
+    pub fn think(mut self, tokens: usize) -> Self {
+        self.passing.thought_tokens = Some(tokens);
         self
     }
 
@@ -111,7 +123,7 @@ impl Request {
 
     /// What is said, and what ends a reply that needs `least` tokens.
     pub(crate) fn into_turn(self, least: usize) -> Result<(Said, Ending), Error> {
-        let Self { text, raw, mut context, mut ending, schema, shows_schema, .. } = self;
+        let Self { text, raw, mut passing, mut ending, schema, shows_schema, .. } = self;
         ending.check()?;
         if let Some(max_tokens) = ending.max_tokens.filter(|&max_tokens| max_tokens < least) {
             return Err(Error::LimitTooLow { max_tokens, needed: least });
@@ -119,9 +131,9 @@ impl Request {
         ending.stops.retain(|_| schema.is_none());
         if let Some(schema) = schema.filter(|_| shows_schema) {
             let gap = |is_needed| if is_needed { "\n\n" } else { "" };
-            context = [&context, gap(!context.is_empty()), &schema.description(), gap(raw)].concat();
+            passing.context += &[gap(!passing.context.is_empty()), &schema.description(), gap(raw)].concat();
         }
-        Ok((Said::Asked { text, raw, context }, ending))
+        Ok((Said::Asked { text, raw, passing: Some(passing) }, ending))
     }
 }
 

@@ -1,4 +1,5 @@
-use crate::text::Piece::{self, Plain, Trusted};
+use crate::text::Piece::{self, Plain};
+use crate::text::push_framed;
 use crate::{Error, Model};
 
 /// One step of a conversation: what the user said, what the character said, or both.
@@ -49,7 +50,7 @@ impl Turn {
         }
         let frames = model.frames()?;
         for (text, frame) in [(self.request(), &frames.user), (self.reply(), &frames.assistant)] {
-            pieces.extend(text.into_iter().flat_map(|text| [Trusted(&frame.open), Plain(text), Trusted(&frame.close)]));
+            text.into_iter().for_each(|text| push_framed(pieces, &model.file().vocabulary(), frame, [text]));
         }
         Ok(())
     }

@@ -38,6 +38,7 @@ impl<B: Backend> Member<B> {
             pages,
             first_result: 0,
             listed: &[],
+            adapter: None,
             outbox,
         }
     }

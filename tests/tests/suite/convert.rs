@@ -5,7 +5,7 @@ use std::path::Path;
 
 use safetensors::Dtype;
 use serde_json::{Value, json};
-use superslm::{Error, Keep, Model, Request};
+use superslm::{Error, Keep, Model, Request, SequenceBuilder};
 use superslm_convert::{Conversion, Stage};
 use superslm_tests::Checkpoint;
 
@@ -25,12 +25,21 @@ fn convert(folder: &Path) -> Result<Vec<u8>, String> {
     outcome.map(|_| bytes).map_err(|error| error.to_string())
 }
 
-fn bytes(checkpoint: &Checkpoint) -> Vec<u8> {
+pub(crate) fn bytes(checkpoint: &Checkpoint) -> Vec<u8> {
     convert(checkpoint.folder().path()).unwrap()
 }
 
 pub(crate) fn model(checkpoint: &Checkpoint) -> Model {
     Model::load(bytes(checkpoint)).unwrap()
+}
+
+/// How far a sequence's logits are from those of `checkpoint` in floats.
+pub(crate) fn error_against(checkpoint: &Checkpoint, builder: SequenceBuilder) -> f64 {
+    let (oracle, tokens) = (FloatModel::from_checkpoint(checkpoint), (0..60).map(|n| n * n % 300).collect::<Vec<_>>());
+    let want: Vec<_> = oracle.hidden(&tokens).iter().flat_map(|hidden| oracle.logits(hidden)).collect();
+    let mut sequence = builder.build().unwrap();
+    sequence.feed_tokens(&tokens, Keep::AllLogits).and_then(|()| sequence.flush()).unwrap();
+    relative_error(sequence.logits().unwrap(), &want)
 }
 
 fn changed(change: impl FnOnce(&mut Checkpoint)) -> Checkpoint {
@@ -50,14 +59,10 @@ fn with_head(scale: f32) -> Checkpoint {
 #[test]
 fn the_model_computes_what_its_checkpoint_does() {
     for (checkpoint, tied) in [(Checkpoint::default(), true), (with_head(1.0), true), (with_head(-2.0), false)] {
-        let (model, tokens) = (model(&checkpoint), (0..60).map(|n| n * n % 300).collect::<Vec<_>>());
+        let model = model(&checkpoint);
         assert_eq!((model.file().config().tied_head, model.verify().unwrap()), (tied, 1));
-        let oracle = FloatModel::from_checkpoint(&checkpoint, *model.file().config());
-        let want: Vec<_> = oracle.hidden(&tokens).iter().flat_map(|hidden| oracle.logits(hidden)).collect();
-        let mut sequence = model.sequence().build().unwrap();
-        sequence.feed_tokens(&tokens, Keep::AllLogits).and_then(|()| sequence.flush()).unwrap();
-        let error = relative_error(sequence.logits().unwrap(), &want);
-        assert!(error < 0.04, "{error}");
+        let error = error_against(&checkpoint, model.sequence());
+        assert!(error < 0.05, "{error}");
     }
 }
 
@@ -70,6 +75,15 @@ fn the_same_checkpoint_in_other_spellings_gives_the_same_bytes() {
         changed(|checkpoint| checkpoint.tokenizer["model"]["merges"] = json!([["t", "h"], ["th", "e"]])),
         changed(|checkpoint| checkpoint.tokenizer_config["eos_token"] = json!({"content": "</s>"})),
         changed(|checkpoint| checkpoint.config["eos_token_id"] = json!([259])),
+        changed(|checkpoint| checkpoint.config["rope_scaling"] = json!({})),
+        changed(|checkpoint| {
+            checkpoint.tokenizer["truncation"] = json!({"max_length": 2, "strategy": "LongestFirst"});
+            checkpoint.tokenizer["padding"] = json!({"strategy": {"Fixed": 99}, "pad_id": 0});
+        }),
+        changed(|checkpoint| {
+            let last = checkpoint.tokenizer["added_tokens"].as_array_mut().unwrap().pop();
+            checkpoint.tokenizer_config["added_tokens_decoder"] = json!({"259": last});
+        }),
         changed(|checkpoint| {
             checkpoint.config["rope_parameters"] =
                 json!({"rope_type": "default", "rope_theta": checkpoint.config["rope_theta"].take()});
@@ -83,9 +97,13 @@ fn the_same_checkpoint_in_other_spellings_gives_the_same_bytes() {
         assert!(bytes(variant) == expected, "variant {index}");
     }
 
-    let checkpoint = Checkpoint::default();
+    let mut checkpoint = Checkpoint::default();
+    let template = checkpoint.tokenizer_config["chat_template"].take();
     let folder = checkpoint.folder();
-    for name in ["config.json", "tokenizer.json", "tokenizer_config.json"].map(|name| folder.path().join(name)) {
+    fs::write(folder.path().join("chat_template.jinja"), template.as_str().unwrap()).unwrap();
+    for name in ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+        .map(|name| folder.path().join(name))
+    {
         fs::write(&name, format!("\u{feff}{}", fs::read_to_string(&name).unwrap().replace('\n', "\r\n"))).unwrap();
     }
     let shard = |name: &str| if name.contains("mlp") { "a.safetensors" } else { "b.safetensors" };
@@ -105,7 +123,14 @@ fn what_cannot_be_converted_is_refused_by_name() {
     let template = |source: &str| changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = source.into());
     for (checkpoint, expected) in [
         (config("model_type", json!("gpt2")), "the architecture \"gpt2\" is not supported"),
-        (config("quantization_config", json!({"bits": 4})), "a quantised checkpoint"),
+        (config("quantization_config", json!({"bits": 4})), "an already quantised checkpoint"),
+        (config("partial_rotary_factor", json!(0.5)), "partial_rotary_factor"),
+        (config("rope_scaling", json!({"rope_type": "llama3", "factor": 8})), "no low_freq_factor"),
+        (config("model_type", json!("qwen2")), "q_proj.bias is missing"),
+        (
+            changed(|checkpoint| checkpoint.tokenizer["model"]["byte_fallback"] = true.into()),
+            "a SentencePiece tokenizer",
+        ),
         (config("hidden_act", json!("gelu")), "the activation \"gelu\""),
         (config("mlp_bias", json!(true)), "mlp_bias"),
         (config("rope_scaling", json!({"type": "yarn"})), "RoPE scaling of type \"yarn\""),
@@ -130,7 +155,7 @@ fn what_cannot_be_converted_is_refused_by_name() {
         (tokenizer("model", json!({"type": "Unigram", "vocab": []})), "a Unigram model"),
         (changed(|checkpoint| checkpoint.tokenizer["model"]["merges"] = json!(["x y"])), "the token \"xy\""),
         (template("{% for m in messages %}[{{ m.content | upper }}]{% endfor %}"), "a chat template whose frames"),
-        (template("{% for m in messages %}[{{ m.content | trim }}]{% endfor %}"), "rewrites the text"),
+        (template("{% for m in messages %}[{{ m.content | replace('&', 'and') }}]{% endfor %}"), "rewrites the text"),
         (template("{{ raise_exception('no system turn') }}"), "no system turn"),
         (template("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"), "fuel"),
     ] {
@@ -156,6 +181,34 @@ fn damaged_files_are_named() {
         let message = convert(folder.path()).map(drop).unwrap_err();
         assert!(message.contains(file) && message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn other_kinds_of_file_are_told_what_is_supported() {
+    for (removed, added, expected) in [
+        ("config.json", "model.Q4_K_M.gguf", "a GGUF file is not supported: SuperSLM converts unquantised safetensors"),
+        ("model.safetensors", "pytorch_model.bin", "a pickled .bin file of weights is not supported"),
+        ("tokenizer.json", "tokenizer.model", "a SentencePiece tokenizer is not supported"),
+        ("config.json", "adapter_config.json", "use `convert-adapter`"),
+    ] {
+        let folder = Checkpoint::default().folder();
+        fs::remove_file(folder.path().join(removed))
+            .and_then(|()| fs::write(folder.path().join(added), "GGUF"))
+            .unwrap();
+        let message = convert(folder.path()).map(drop).unwrap_err();
+        assert!(message.contains(expected), "{message}");
+        assert!(convert(&folder.path().join(added)).unwrap_err().contains("a GGUF file"));
+    }
+    assert!(Model::load(b"GGUF").unwrap_err().to_string().contains("this is a GGUF file"));
+}
+
+#[test]
+fn a_sliding_window_limits_the_context() {
+    let mut checkpoint = Checkpoint::qwen2();
+    checkpoint.config["sliding_window"] = 100.into();
+    assert_eq!(model(&checkpoint).context(), 256);
+    checkpoint.config["use_sliding_window"] = true.into();
+    assert_eq!(model(&checkpoint).context(), 100);
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use superslm::plumbing::{self, GpuOptions, SYNTHETIC, digests, part_name, random_model, synthetic};
-use superslm::{GpuDevice, Kernel, Model};
+use superslm::plumbing::{self, GpuOptions, SYNTHETIC, digests, part_name, random_adapter_of, random_model, synthetic};
+use superslm::{Adapter, GpuDevice, Kernel, Model, SequenceBuilder};
 use superslm_format::{Config, Digest, hex};
 use superslm_tests::{gpu, smol};
 
@@ -12,6 +12,7 @@ use crate::{on_gpu, tokens};
 /// A run whose digests are pinned.
 struct Run {
     bytes: Arc<[u8]>,
+    adapter: Option<Arc<[u8]>>,
     prompt: Vec<u32>,
     steps: usize,
     expected: Vec<Digest>,
@@ -22,7 +23,18 @@ impl Run {
     fn new(bytes: Arc<[u8]>, prompt: Vec<u32>, steps: usize) -> Self {
         let model = Model::load(bytes.clone()).unwrap();
         let expected = digests(model.sequence(), &prompt, steps, usize::MAX).unwrap();
-        Self { bytes, prompt, steps, expected, model }
+        Self { bytes, adapter: None, prompt, steps, expected, model }
+    }
+
+    /// With an adapter of many ranks, which leaves some modules out.
+    fn adapted(mut self) -> Self {
+        let rank = |layer: usize, module| [16, 0, 64, 32, 144][(layer + module as usize) % 5];
+        self.adapter = Some(random_adapter_of(&self.model, "pirate", rank).into());
+        Self { expected: digests(self.sequence(&self.model), &self.prompt, self.steps, usize::MAX).unwrap(), ..self }
+    }
+
+    fn sequence(&self, model: &Model) -> SequenceBuilder {
+        model.sequence().adapter(self.adapter.clone().map(|bytes| Adapter::load(model, bytes).unwrap()).as_ref())
     }
 
     fn pinned(self, name: &str) -> Self {
@@ -35,7 +47,7 @@ impl Run {
     }
 
     fn check(&self, model: &Model, chunk: usize, units: usize) {
-        let found = digests(model.sequence().chunk(chunk), &self.prompt, self.steps, units).unwrap();
+        let found = digests(self.sequence(model).chunk(chunk), &self.prompt, self.steps, units).unwrap();
         assert!(found == self.expected, "{model:?}, chunks of {chunk}, slices of {units}");
     }
 
@@ -135,6 +147,15 @@ fn the_synthetic_model_past_a_thousand_positions() {
 }
 
 #[test]
+fn with_an_adapter() {
+    let run = short_run().adapted().pinned("synthetic_adapted");
+    run.on_every_axis();
+    let Some(device) = gpu() else { return };
+    let models: Vec<_> = run.gpu_models(&device).collect();
+    run.sizes().zip(models.iter().cycle()).for_each(|((chunk, units), model)| run.check(model, chunk, units));
+}
+
+#[test]
 fn smollm2() {
     let Some(run) = smollm2_run() else { return };
     assert_eq!(run.model.verify().unwrap(), 1);
@@ -196,14 +217,17 @@ fn the_gpu_agrees_at_16_384_tokens_of_context() {
 
 #[test]
 fn selfcheck_passes_on_every_tier_and_notices_a_difference() {
-    let mut run = plumbing::selfcheck_run();
-    // Compared as text first, so that a change of arithmetic shows what to pin.
-    let found = digests(crate::synthetic_model().sequence(), &run.prompt, run.steps, usize::MAX).unwrap();
-    assert_eq!(found.iter().map(hex).collect::<Vec<_>>(), run.digests.iter().map(hex).collect::<Vec<_>>());
+    let mut runs = plumbing::selfcheck_runs(&crate::synthetic_model()).unwrap();
+    for (builder, run) in runs.clone() {
+        // Compared as text first, so that a change of arithmetic shows what to pin.
+        let found = digests(builder, &run.prompt, run.steps, usize::MAX).unwrap();
+        assert_eq!(found.iter().map(hex).collect::<Vec<_>>(), run.digests.iter().map(hex).collect::<Vec<_>>());
+    }
     for kernel in Kernel::available() {
         plumbing::selfcheck(Model::builder().kernel(kernel), 2).unwrap();
     }
+    let run = &mut runs[0].1;
     run.digests[1][31] ^= 1;
-    let error = plumbing::replay(crate::synthetic_model().sequence(), &run, usize::MAX).unwrap_err();
+    let error = plumbing::replay(crate::synthetic_model().sequence(), run, usize::MAX).unwrap_err();
     assert!(error.to_string().starts_with("the K/V of layer 1 did not match"), "{error}");
 }

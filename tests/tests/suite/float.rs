@@ -43,6 +43,21 @@ fn add(to: &mut [f64], values: &[f64]) {
     to.iter_mut().zip(values).for_each(|(to, value)| *to += value);
 }
 
+/// Llama 3's scaling, by wavelength.
+fn scaled(frequency: f64, scaling: &serde_json::Value) -> f64 {
+    let fields = ["factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"];
+    let [Some(factor), Some(low), Some(high), Some(context)] = fields.map(|name| scaling[name].as_f64()) else {
+        return frequency;
+    };
+    match std::f64::consts::TAU / frequency {
+        wavelength if wavelength < context / high => frequency,
+        wavelength if wavelength > context / low => frequency / factor,
+        wavelength => {
+            frequency / factor + (frequency - frequency / factor) * (context / wavelength - low) / (high - low)
+        }
+    }
+}
+
 impl FloatModel {
     pub(crate) fn from_file(file: &ModelFile) -> Self {
         let config = *file.config();
@@ -61,8 +76,19 @@ impl FloatModel {
         }
     }
 
-    /// Takes nothing from `config` but the shape.
-    pub(crate) fn from_checkpoint(checkpoint: &Checkpoint, config: Config) -> Self {
+    pub(crate) fn from_checkpoint(checkpoint: &Checkpoint) -> Self {
+        let size = |name: &str| checkpoint.config[name].as_u64().unwrap() as usize;
+        let config = Config {
+            layers: size("num_hidden_layers"),
+            feed_forward: size("intermediate_size"),
+            heads: size("num_attention_heads"),
+            kv_heads: size("num_key_value_heads"),
+            head_dim: checkpoint.tensors["model.layers.0.self_attn.k_proj.weight"].0[0] / size("num_key_value_heads"),
+            vocabulary: size("vocab_size"),
+            context: size("max_position_embeddings"),
+            head_norms: checkpoint.tensors.contains_key("model.layers.0.self_attn.k_norm.weight"),
+            ..superslm::plumbing::SYNTHETIC
+        };
         let rows = |name: &str| -> Rows {
             let (shape, values) = &checkpoint.tensors[&format!("{name}.weight")];
             values.chunks(shape[shape.len() - 1]).map(|row| row.iter().map(|&value| value.into()).collect()).collect()
@@ -79,11 +105,19 @@ impl FloatModel {
         let gains = |norm| match norm {
             Norm::Attention(n) => rows(&format!("model.layers.{n}.input_layernorm")),
             Norm::FeedForward(n) => rows(&format!("model.layers.{n}.post_attention_layernorm")),
-            _ => rows("model.norm"),
+            Norm::Query(n) => rows(&format!("model.layers.{n}.self_attn.q_norm")),
+            Norm::Key(n) => rows(&format!("model.layers.{n}.self_attn.k_norm")),
+            Norm::Final => rows("model.norm"),
+        };
+        let biases = |n: usize| {
+            let found =
+                parts[0].iter().filter_map(|name| checkpoint.tensors.get(&format!("model.layers.{n}.{name}.bias")));
+            found.flat_map(|(_, values)| values.iter().map(|&value| f64::from(value))).collect()
         };
         let (theta, half) = (checkpoint.config["rope_theta"].as_f64().unwrap(), config.head_dim / 2);
-        let angles =
-            |position: usize| (0..half).map(move |pair| position as f64 / theta.powf(pair as f64 / half as f64));
+        let frequency =
+            |pair: usize| scaled(theta.powf(-(pair as f64) / half as f64), &checkpoint.config["rope_scaling"]);
+        let angles = |position: usize| (0..half).map(move |pair| position as f64 * frequency(pair));
         Self {
             config,
             embedding: rows("model.embed_tokens"),
@@ -93,7 +127,7 @@ impl FloatModel {
                 "model.embed_tokens"
             }),
             layers: (0..config.layers).map(|n| parts.map(|names| stack(n, names))).collect(),
-            biases: vec![Vec::new(); config.layers],
+            biases: (0..config.layers).map(biases).collect(),
             gains: Norm::all(&config).map(|norm| (norm, gains(norm).remove(0))).collect(),
             epsilon: checkpoint.config["rms_norm_eps"].as_f64().unwrap(),
             rope: (0..config.context)

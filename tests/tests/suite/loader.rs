@@ -5,6 +5,7 @@ use std::io::Cursor;
 use superslm::plumbing::{SYNTHETIC, random_model};
 use superslm::{Error, FormatError, Model, Request};
 use superslm_format::{Config, Section, seal};
+use superslm_tests::Checkpoint;
 
 const TABLE: usize = 64;
 const ENTRY: usize = 24;
@@ -35,7 +36,7 @@ fn forged(mut bytes: Vec<u8>, offset: usize, value: &[u8]) -> Vec<u8> {
 
 #[test]
 fn other_files_and_versions_are_named() {
-    assert_eq!(refusal(b"GGUF\x03\0\0\0".repeat(20)), FormatError::Magic);
+    assert_eq!(refusal(b"GGUF\x03\0\0\0".repeat(20)), FormatError::Gguf);
     assert_eq!(refusal(b"{}".to_vec()), FormatError::Magic);
     assert!(refusal(b"SSLM\x02\0\0\0".to_vec()).to_string().ends_with("convert the checkpoint again"));
     assert!(matches!(refusal(forged(small(), 8, &[2])), FormatError::Version { format: 2, arithmetic: 1, .. }));
@@ -97,15 +98,18 @@ fn forged_fields_are_refused_by_name() {
         ("NKEY.1", 3, 1 << 31, "a value in section NKEY.1"),
         ("BQKV.0", 0, 1 << 30, "a value in section BQKV.0"),
         ("ROPE.0", 9, 1 << 30, "a value in section ROPE.0"),
-        ("TRUL.0", 0, 2, "the split rule"),
+        ("TRUL.0", 0, 4, "the split rule"),
+        ("TRUL.0", 1, 1, "section TORD.0 is missing"),
+        ("TRUL.0", 2, 7, "a token that is not an added one"),
         ("TRUL.0", 9, 960, "a token in the tokenizer's tables"),
         ("TOFF.0", 9, 0, "the length of a token is -8"),
         ("TMRG.0", 0, 900, "section TMRG.0 is out of order"),
         ("TADD.0", 0, 200, "is empty or not UTF-8"),
         ("TCLS.0", 1, 0x104, "a character class"),
         ("TEND.0", 0, 960, "a token in the tokenizer's tables"),
-        ("CHAT.0", 0, 9999, "the length of a chat frame"),
-        ("CHAT.0", 1, u32::MAX, "section CHAT.0 is not UTF-8"),
+        ("CHAT.0", 0, 16, "the chat frames' flags"),
+        ("CHAT.0", 1, 9999, "the length of a chat frame"),
+        ("CHAT.0", 2, u32::MAX, "section CHAT.0 is not UTF-8"),
     ] {
         let offset = sections.iter().find(|found| found.id.to_string() == section).unwrap().offset as usize;
         let message = refusal(forged(bytes.clone(), offset + 4 * word, &u32::to_le_bytes(value))).to_string();
@@ -115,13 +119,21 @@ fn forged_fields_are_refused_by_name() {
 
 #[test]
 fn whatever_loads_after_random_forgery_runs() {
-    let (bytes, sections) = (small(), sections());
+    forge_at_random(small(), 1500);
+    for checkpoint in [Checkpoint::qwen3(), Checkpoint::llama3()] {
+        forge_at_random(crate::convert::bytes(&checkpoint), 500);
+    }
+}
+
+fn forge_at_random(bytes: Vec<u8>, rounds: usize) {
+    let model = Model::load(bytes.clone()).unwrap();
+    let sections: Vec<_> = model.file().container().sections().copied().filter(|section| section.length > 0).collect();
     let (mut state, mut loaded) = (1u64, 0);
     let mut random = move || {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 32) as usize
     };
-    for _ in 0..1500 {
+    for _ in 0..rounds {
         let Section { offset, length, .. } = sections[random() % sections.len()];
         let (start, length) =
             if random() % 5 == 0 { (0, TABLE + ENTRY * sections.len()) } else { (offset as usize, length as usize) };
@@ -134,11 +146,11 @@ fn whatever_loads_after_random_forgery_runs() {
         };
         loaded += 1;
         let mut sequence = model.sequence().build().unwrap();
-        if sequence.ask(Request::new("It's 1 é").max_tokens(2)).is_ok() {
+        if sequence.ask(Request::new("It's 1 e\u{301}가").max_tokens(2)).is_ok() {
             assert!(sequence.finish().unwrap().tokens().len() <= 2);
         }
     }
-    assert!((300..1200).contains(&loaded), "{loaded}");
+    assert!((rounds / 5..rounds * 4 / 5).contains(&loaded), "{loaded}");
 }
 
 #[test]

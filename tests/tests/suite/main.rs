@@ -1,6 +1,7 @@
 //! The tests that span the crates, in one binary because linking is slow.
 
 mod accuracy;
+mod adapters;
 mod allocation;
 mod backend;
 mod cast;
@@ -8,16 +9,19 @@ mod conversation;
 mod convert;
 mod decoders;
 mod determinism;
+mod families;
 mod float;
 mod gpu;
 mod gpu_faults;
 mod loader;
 mod masks;
+mod peft;
 mod prefixes;
 mod programs;
 mod saves;
 mod schemas;
 mod sequence;
+mod thinking;
 mod threads;
 mod tokenizer;
 

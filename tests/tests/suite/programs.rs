@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed, TestRunner};
-use superslm::plumbing::{GpuOptions, greedy};
+use superslm::plumbing::{GpuOptions, greedy, random_adapter};
 use superslm::{
-    Budget, Cast, Error, FinishReason, Keep, Model, Prefix, PrefixPool, Priority, Request, Sequence, Status, Turn,
+    Adapter, Budget, Cast, Error, FinishReason, Keep, Model, Prefix, PrefixPool, Priority, Request, Sequence, Status,
+    Turn,
 };
 
 use crate::{on_gpu, tiny};
@@ -34,6 +35,8 @@ enum Operation {
     Batch(u8, Slice),
     Finish,
     Prioritise(Priority),
+    /// To no adapter, or to one of two.
+    Switch(usize),
     Fork,
     Undo,
     Reset,
@@ -82,6 +85,7 @@ fn operation() -> impl Strategy<Value = Operation> {
         12 => (any::<u8>(), slice()).prop_map(|(members, slice)| Batch(members, slice)),
         4 => Just(Finish),
         1 => priority.prop_map(Prioritise),
+        4 => (0..3usize).prop_map(Switch),
         3 => Just(Fork),
         2 => place().prop_map(Rebase),
         4 => (0..2usize, any::<[bool; 2]>()).prop_map(|(pool, [full, keep_original])| Restore { pool, full, keep_original }),
@@ -94,8 +98,9 @@ fn operation() -> impl Strategy<Value = Operation> {
 struct Expected {
     system: String,
     allowance: usize,
-    /// Each with the tokens of its reply, if the model gave that.
-    turns: Vec<(Turn, Option<Vec<u32>>)>,
+    /// Each with the tokens of its reply, if the model gave that, and its adapter.
+    turns: Vec<(Turn, Option<Vec<u32>>, Option<Adapter>)>,
+    adapter: Option<Adapter>,
     open: Option<Open>,
 }
 
@@ -108,16 +113,11 @@ struct Open {
     /// Tokens that were said on another prefix.
     said: Vec<u32>,
     streamed: String,
+    adapter: Option<Adapter>,
 }
 
 fn framed(role: &str, text: &str) -> String {
     format!("<|start|>{role}\n{text}{CLOSE}")
-}
-
-fn logits_afresh(oracle: &Model, tokens: &[u32]) -> Vec<i32> {
-    let mut sequence = oracle.sequence().tokens(tokens.len()).build().unwrap();
-    sequence.feed_tokens(tokens, Keep::Logits).and_then(|()| sequence.flush()).unwrap();
-    sequence.logits().unwrap().to_vec()
 }
 
 impl Expected {
@@ -125,7 +125,7 @@ impl Expected {
     fn tokens(&self, oracle: &Model) -> Vec<u32> {
         let (mut tokens, mut text, mut close) = (Vec::new(), framed("system", &self.system), "");
         let ask = |request: &str| framed("user", request) + "<|start|>assistant\n";
-        for (turn, reply) in &self.turns {
+        for (turn, reply, _) in &self.turns {
             text += std::mem::take(&mut close);
             match reply {
                 Some(reply) => {
@@ -144,6 +144,26 @@ impl Expected {
         [tokens, oracle.tokenize_trusted(&text).unwrap()].concat()
     }
 
+    /// The logits after its tokens and `more`, each turn fed with its own adapter.
+    fn logits_afresh(&self, oracle: &Model, more: &[u32]) -> Vec<i32> {
+        let tokens = [&self.tokens(oracle), more].concat();
+        let mut sequence = oracle.sequence().tokens(tokens.len()).build().unwrap();
+        let last = self.open.as_ref().map_or(&self.adapter, |open| &open.adapter);
+        let mut done = 0;
+        for (count, next) in self.turns.iter().map(|(.., adapter)| adapter).chain([last]).enumerate() {
+            // The system turn's last line feed goes with the first turn.
+            let before = Self { turns: self.turns[..count].to_vec(), open: None, ..self.clone() };
+            let end = before.tokens(oracle).len() - usize::from(count == 0);
+            sequence
+                .feed_tokens(&tokens[done..end], Keep::Nothing)
+                .and_then(|()| sequence.set_adapter(next.as_ref()))
+                .unwrap();
+            done = end;
+        }
+        sequence.feed_tokens(&tokens[done..], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
+        sequence.logits().unwrap().to_vec()
+    }
+
     /// The tokens in use after the system turn.
     fn used(&self, oracle: &Model) -> usize {
         self.tokens(oracle).len() - oracle.tokenize_trusted(&framed("system", &self.system)).unwrap().len()
@@ -151,8 +171,7 @@ impl Expected {
 
     /// The open reply, to its end: its tokens, its text, and why it ends.
     fn reply(&self, oracle: &Model) -> (Vec<u32>, String, FinishReason) {
-        let (open, prompt, room) =
-            (self.open.as_ref().unwrap(), self.tokens(oracle), self.allowance - self.used(oracle));
+        let (open, room) = (self.open.as_ref().unwrap(), self.allowance - self.used(oracle));
         let mut said = open.said.clone();
         loop {
             let text = oracle.detokenize(&said).unwrap();
@@ -162,7 +181,7 @@ impl Expected {
                 let reason = if said.len() == open.max_tokens { FinishReason::TokenLimit } else { FinishReason::Full };
                 return (said, text, reason);
             }
-            match greedy(&logits_afresh(oracle, &[&prompt[..], &said].concat())[..960]) {
+            match greedy(&self.logits_afresh(oracle, &said)[..960]) {
                 959 => return (said, text, FinishReason::End),
                 token => said.push(token),
             }
@@ -184,6 +203,8 @@ impl Expected {
 
 struct World {
     oracle: Model,
+    /// The oracle's. Each pool's model has the same files.
+    adapters: Vec<Adapter>,
     pools: [PrefixPool; 2],
     cast: Vec<(Sequence, Expected)>,
 }
@@ -212,7 +233,7 @@ impl World {
         match operation {
             Operation::Build { place, tokens } => {
                 let Some((prefix, system)) = self.prefix(place) else { return };
-                let expected = Expected { system, allowance: tokens, turns: Vec::new(), open: None };
+                let expected = Expected { system, allowance: tokens, turns: Vec::new(), adapter: None, open: None };
                 self.cast.extend(if_there_is_room(prefix.sequence().tokens(tokens).build()).map(|new| (new, expected)));
             }
             Operation::Batch(chosen, slice) => {
@@ -247,8 +268,8 @@ impl World {
                 let (line, context, stop) = (LINES[line], if context { "It rains." } else { "" }, stop.then_some("e"));
                 let request = stop.into_iter().fold(Request::new(line).context(context), Request::stop);
                 let (said, streamed) = Default::default();
-                expected.open =
-                    Some(Open { line, context, stop, max_tokens: max_tokens.unwrap_or(usize::MAX), said, streamed });
+                let (most, adapter) = (max_tokens.unwrap_or(usize::MAX), expected.adapter.clone());
+                expected.open = Some(Open { line, context, stop, max_tokens: most, said, streamed, adapter });
                 let fits_alone = Expected { turns: Vec::new(), ..expected.clone() }.used(oracle) < expected.allowance;
                 let asked = sequence.ask(max_tokens.into_iter().fold(request, Request::max_tokens));
                 assert_eq!(asked.is_ok(), fits_alone, "{asked:?}");
@@ -257,7 +278,7 @@ impl World {
             }
             Operation::AddTurn(line) => {
                 let turn = Turn::new(LINES[line], "No.");
-                expected.turns.push((turn.clone(), None));
+                expected.turns.push((turn.clone(), None, expected.adapter.clone()));
                 match sequence.add_turn(turn) {
                     Err(Error::TooLong { .. }) => *expected = before,
                     added => added.map(|()| expected.forget(oracle, sequence.history().len(), 1, 0)).unwrap(),
@@ -266,6 +287,10 @@ impl World {
             Operation::Step(slice) => budgets(slice).iter_mut().for_each(|budget| _ = sequence.step(budget).unwrap()),
             Operation::Finish => sequence.flush().unwrap(),
             Operation::Prioritise(priority) => sequence.set_priority(priority),
+            Operation::Switch(choice) => {
+                expected.adapter = self.adapters.get(choice).cloned();
+                sequence.set_adapter(expected.adapter.as_ref()).unwrap();
+            }
             Operation::Fork => {
                 let fork = if_there_is_room(sequence.fork());
                 self.cast.extend(fork.map(|fork| (fork, before)));
@@ -294,7 +319,7 @@ impl World {
                     let (reply, text) = (sequence.take_reply().unwrap(), oracle.detokenize(&said).unwrap());
                     assert_eq!((reply.tokens(), reply.finish_reason()), (&*said, FinishReason::Interrupted));
                     assert_eq!((reply.text(), open.streamed + &sequence.take_text()), (&*text, text.clone()));
-                    expected.turns.push((Turn::new(open.line, text), Some(said)));
+                    expected.turns.push((Turn::new(open.line, text), Some(said), open.adapter));
                 }
             }
             Operation::Drop => drop(self.cast.remove(index)),
@@ -308,9 +333,7 @@ impl World {
             // Tokens can stay the same through a small fault in the K/V, and logits cannot.
             Operation::CompareLogits if expected.open.is_none() && sequence.free_tokens() > 0 => {
                 sequence.feed_tokens(&[7], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
-                assert!(
-                    sequence.logits().unwrap() == logits_afresh(oracle, &[expected.tokens(oracle), vec![7]].concat())
-                );
+                assert!(sequence.logits().unwrap() == expected.logits_afresh(oracle, &[7]));
                 assert!(sequence.undo().unwrap().is_raw());
             }
             Operation::CompareLogits | Operation::Build { .. } | Operation::Batch(..) => {}
@@ -328,11 +351,11 @@ impl World {
             assert_eq!((reply.prompt_tokens(), reply.finish_reason()), (&*prompt, reason));
             assert_eq!([reply.text(), &open.streamed], [&text, &text]);
             assert!(reply.tokens() == tokens || reason == FinishReason::Stop);
-            expected.turns.push((Turn::new(open.line, text), Some(reply.tokens().to_vec())));
+            expected.turns.push((Turn::new(open.line, text), Some(reply.tokens().to_vec()), open.adapter));
         }
         let history = sequence.history();
         assert_eq!(history.len(), expected.turns.len() + usize::from(expected.open.is_some()));
-        assert!(history.iter().zip(&expected.turns).all(|(found, (turn, _))| found == turn), "{history:?}");
+        assert!(history.iter().zip(&expected.turns).all(|(found, (turn, ..))| found == turn), "{history:?}");
     }
 }
 
@@ -358,11 +381,14 @@ pub(crate) fn full_save(sequence: &mut Sequence) -> Vec<u8> {
 fn run_programs(models: [Model; 2], cases: u32, seed: u64) {
     let settings = Settings { cases, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Settings::default() };
     // Small enough to be full at times. Their pages keep what earlier programs wrote.
-    let pools = models.map(|model| PrefixPool::builder(&model).tokens(700).build().unwrap());
+    let pools = models.each_ref().map(|model| PrefixPool::builder(model).tokens(700).build().unwrap());
     let oracle = Model::load(tiny()).unwrap();
+    let load = |model| ["pirate", "monk"].map(|name| Adapter::load(model, random_adapter(model, name, 16)).unwrap());
+    let [adapters, _first, _second] = [&oracle, &models[0], &models[1]].map(load);
     let program = proptest::collection::vec((0..60usize, operation()), 1..120);
     let outcome = TestRunner::new(settings).run(&program, |program| {
-        let mut world = World { oracle: oracle.clone(), pools: pools.clone(), cast: Vec::new() };
+        let mut world =
+            World { oracle: oracle.clone(), adapters: adapters.to_vec(), pools: pools.clone(), cast: Vec::new() };
         program.into_iter().for_each(|(member, operation)| world.apply(member, operation));
         for index in 0..world.cast.len() {
             [Operation::Finish, Operation::CompareLogits]

@@ -34,7 +34,7 @@ fn in_mid_reply(prefix: &Prefix, units: usize) -> Sequence {
     mara
 }
 
-fn backends(bytes: &[u8]) -> Vec<Model> {
+pub(crate) fn backends(bytes: &[u8]) -> Vec<Model> {
     let on_gpu = gpu().map(|device| on_gpu(&device, GpuOptions::default()));
     [Model::builder()].into_iter().chain(on_gpu).map(|builder| builder.load(bytes.to_vec()).unwrap()).collect()
 }

@@ -10,15 +10,17 @@ fn oracle(smol: &Smol) -> Tokenizer {
     Tokenizer::from_file(smol.folder.join("tokenizer.json")).unwrap()
 }
 
-fn expected(oracle: &Tokenizer, text: &str) -> Vec<u32> {
+pub(crate) fn expected(oracle: &Tokenizer, text: &str) -> Vec<u32> {
     oracle.encode_fast(text, false).unwrap().get_ids().to_vec()
 }
 
-fn texts() -> impl Strategy<Value = String> {
+pub(crate) fn texts() -> impl Strategy<Value = String> {
     let piece = prop_oneof![
         "[a-zA-Z]{1,12}",
         "( the| and|ing|tion|the|th|e){1,4}",
-        "'(s|t|re|ve|m|ll|d|S|LL|r|)",
+        "'(s|t|re|ve|m|ll|d|S|LL|Re|ſ|r|)",
+        "[aeſs1.<\r\n ]{1,6}",
+        "(e|é|<|\u{301}|\u{323}|\u{338}|\u{344}|\u{212a}|\u{958}|\u{9c7}|\u{9be}|\u{f73}|가|\u{1100}|\u{1161}|\u{11a8}){1,5}",
         "[ ]{1,5}",
         "[ \t\r\n\u{b}\u{c}\u{1c}\u{85}\u{a0}\u{2003}\u{2028}\u{200b}\u{3000}\u{feff}]{1,4}",
         "[0-9٠-٩०-९½²Ⅷ①]{1,5}",
@@ -30,12 +32,12 @@ fn texts() -> impl Strategy<Value = String> {
         "[अ-हा-्அ-ஹก-ฮั-ฺሀ-ቆ]{1,8}",
         "[一-龥ぁ-んァ-ン가-힣。、]{1,8}",
         "[😀-🙏🦀-🦮🏻-🏿\u{200d}\u{fe0f}𝐀-𝟿]{1,4}",
-        "(<\\|im_end\\|>|<\\|im_start\\|>|<\\|endoftext\\|>|<\\|im_|<repo_name>|<issue_|<s>|</s>|</|<)",
+        "(<\\|im_end\\|>|<\\|im_start\\|>|<\\|endoftext\\|>|<\\|im_|<repo_name>|<issue_|<s>|</s>|<think>|</|<)",
     ];
     proptest::collection::vec(piece, 0..14).prop_map(|pieces| pieces.concat())
 }
 
-fn agrees_on_generated_text(model: &Model, trusting: Tokenizer, cases: u32) {
+pub(crate) fn agrees_on_generated_text(model: &Model, trusting: Tokenizer, cases: u32) {
     let mut wary = trusting.clone();
     wary.set_encode_special_tokens(true);
     let outcome =

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 use superslm::plumbing::{self, SYNTHETIC};
-use superslm::{Budget, Cast, Keep, Model, PrefixPool, Sequence};
+use superslm::{Adapter, Budget, Cast, Keep, Model, PrefixPool, Sequence};
 use superslm_format::Config;
 
 use super::BATCH;
+use crate::adapter::AdapterOption;
 use crate::engine::{Engine, describe};
 
 const MAX_SEQUENCES: usize = 1024;
@@ -41,6 +42,8 @@ pub(crate) struct Bench {
     /// Prints JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    adapter: AdapterOption,
     #[command(flatten)]
     engine: Engine,
 }
@@ -112,6 +115,7 @@ impl Bench {
             Some(shape) => self.engine.builder()?.load(plumbing::random_model(&shape.config()))?,
             None => self.engine.open(self.model.as_ref().context("give a model or a shape")?)?,
         };
+        let adapter = self.adapter.open(&model)?;
         let (longest, context) = (self.depth.saturating_add(self.prefill.max(self.decode)), model.context());
         ensure!(longest <= context, "this needs {longest} tokens in a sequence, and the model's context is {context}");
         // Like llama-bench, do a little of the work first, so that one-off costs are not measured.
@@ -120,13 +124,14 @@ impl Bench {
             None => self.engine.budget(),
         };
         let mut frames = Frames { budget, calls: Vec::new(), rounds: Vec::new() };
-        let mut warm = [model.sequence().tokens(context.min(32)).build()?];
+        let mut warm = [model.sequence().adapter(adapter.as_ref()).tokens(context.min(32)).build()?];
         warm[0].feed_tokens(&prompt(&model, context.min(32), 0), Keep::Logits)?;
         frames.flush(&mut warm)?;
         (frames.calls, frames.rounds) = Default::default();
 
-        let prefill = (self.prefill > 0).then(|| self.time_prefill(&model, &mut frames)).transpose()?;
-        let decode = (self.decode > 0).then(|| self.time_decode(&model, &mut frames)).transpose()?;
+        let prefill =
+            (self.prefill > 0).then(|| self.time_prefill(&model, adapter.as_ref(), &mut frames)).transpose()?;
+        let decode = (self.decode > 0).then(|| self.time_decode(&model, adapter.as_ref(), &mut frames)).transpose()?;
         let [p99, longest] =
             [99, 100].map(|percent| self.frame_ms.and_then(|_| percentile(&mut frames.calls, percent)));
         let device_p99 = self.frame_ms.and(model.gpu()).and_then(|_| percentile(&mut frames.rounds, 99));
@@ -164,27 +169,27 @@ impl Bench {
     }
 
     /// Sequences at `--depth`, in one pool, with room for `more`.
-    fn at_depth(&self, model: &Model, count: usize, more: usize) -> Result<Vec<Sequence>> {
+    fn at_depth(&self, model: &Model, adapter: Option<&Adapter>, count: usize, more: usize) -> Result<Vec<Sequence>> {
         let (tokens, template) = (self.depth + more, model.file().frames().map_or(0, |frames| frames.no_system.len()));
         let pool = PrefixPool::builder(model).sequences(count, tokens + template).build()?;
         let member = |seed| {
-            let mut sequence = pool.sequence().tokens(tokens).build()?;
+            let mut sequence = pool.sequence().adapter(adapter).tokens(tokens).build()?;
             sequence.feed_tokens(&prompt(model, self.depth, seed), Keep::Nothing)?;
             self.engine.flush(&mut sequence).map(|()| sequence)
         };
         (0..count).map(member).collect()
     }
 
-    fn time_prefill(&self, model: &Model, frames: &mut Frames) -> Result<f64> {
-        let (mut members, tokens) = (self.at_depth(model, 1, self.prefill)?, prompt(model, self.prefill, 1));
+    fn time_prefill(&self, model: &Model, adapter: Option<&Adapter>, frames: &mut Frames) -> Result<f64> {
+        let (mut members, tokens) = (self.at_depth(model, adapter, 1, self.prefill)?, prompt(model, self.prefill, 1));
         let start = Instant::now();
         members[0].feed_tokens(&tokens, Keep::Logits)?;
         frames.flush(&mut members)?;
         Ok(self.prefill as f64 / start.elapsed().as_secs_f64())
     }
 
-    fn time_decode(&self, model: &Model, frames: &mut Frames) -> Result<f64> {
-        let mut members = self.at_depth(model, self.sequences.get(), self.decode)?;
+    fn time_decode(&self, model: &Model, adapter: Option<&Adapter>, frames: &mut Frames) -> Result<f64> {
+        let mut members = self.at_depth(model, adapter, self.sequences.get(), self.decode)?;
         let mut tokens = prompt(model, members.len(), 1);
         let start = Instant::now();
         for _ in 0..self.decode {

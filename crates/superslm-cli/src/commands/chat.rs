@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use superslm::Request;
 
+use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
 use crate::engine::Engine;
 use crate::progress::note;
@@ -21,6 +22,8 @@ pub(crate) struct Chat {
     #[arg(long, value_name = "N")]
     tokens: Option<usize>,
     #[command(flatten)]
+    adapter: AdapterOption,
+    #[command(flatten)]
     ending: Ending,
     #[command(flatten)]
     decoding: Decoding,
@@ -36,7 +39,10 @@ impl Chat {
             "the model has no chat template: use an instruct model, or `run --raw`"
         );
         let decode = self.decoding.prepare(&model)?;
-        let builder = self.system.iter().fold(model.sequence(), |builder, text| builder.system(text));
+        let builder = self
+            .system
+            .iter()
+            .fold(model.sequence().adapter(self.adapter.open(&model)?.as_ref()), |builder, text| builder.system(text));
         let mut sequence = self.tokens.iter().fold(builder, |builder, &count| builder.tokens(count)).build()?;
         let (units, is_typed) = (self.engine.units().unwrap_or(model.units_per_token()), io::stdin().is_terminal());
         if is_typed {

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use indicatif::DecimalBytes;
+use superslm_convert::Conversion;
 
 use crate::source::Checkpoint;
 
 #[derive(Args)]
 pub(crate) struct Convert {
-    /// A checkpoint folder, or a Hugging Face name
+    /// A checkpoint folder, or a Hugging Face name: owner/name or owner/name@revision
     source: PathBuf,
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
@@ -20,6 +21,9 @@ pub(crate) struct Convert {
     /// Stores a JSON Schema in the model under a name; may be given several times
     #[arg(long, value_name = "NAME=FILE", value_parser = named_file)]
     schema: Vec<(String, PathBuf)>,
+    /// Bakes a PEFT LoRA adapter into the weights: a folder, or a Hugging Face name
+    #[arg(long, value_name = "PEFT_DIR")]
+    merge: Option<PathBuf>,
     /// How the weights are stored
     #[arg(long, default_value = "int8")]
     weights: Weights,
@@ -42,13 +46,22 @@ impl Convert {
         let files: Vec<_> = self.schema.iter().map(|(_, file)| file.as_path()).collect();
         crate::output::prepare(&self.output, &files)?;
         let schemas = self.schema.iter().map(|(name, file)| Ok((name.clone(), crate::decoding::read_schema(file)?)));
-        let made =
-            Checkpoint::find(&self.source)?.convert(&self.output, self.context, schemas.collect::<Result<_>>()?)?;
-        super::warn_of_saturation(made.saturation);
+        let schemas: Vec<_> = schemas.collect::<Result<_>>()?;
+        let source = Checkpoint::find(&self.source)?;
+        let merged = self.merge.as_deref().map(|adapter| Checkpoint::find(adapter)?.adapter_folder()).transpose()?;
+        let made = source.convert(&self.output, |conversion| {
+            let conversion = merged.into_iter().fold(conversion, Conversion::merge);
+            let conversion = self.context.into_iter().fold(conversion, Conversion::context);
+            schemas.into_iter().fold(conversion, |conversion, (name, source)| conversion.schema(name, source))
+        })?;
         let (path, size) = (self.output.display(), DecimalBytes(made.bytes));
+        let clamps = match made.saturation.total() {
+            0 => "no saturation on the probe text".to_owned(),
+            _ => format!("saturation on the probe text, which costs accuracy: {:?}", made.saturation),
+        };
         writeln!(
             out,
-            "{path}: {size}, {} tokens of context, {} bytes of K/V a token",
+            "{path}: {size}, {} tokens of context, {} bytes of K/V a token, {clamps}",
             made.context, made.kv_bytes_per_token
         )?;
         Ok(())

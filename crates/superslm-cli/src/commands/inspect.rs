@@ -2,15 +2,15 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
-use superslm::Model;
-use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION, hex};
+use superslm::{FormatError, Model};
+use superslm_format::{ARITHMETIC_VERSION, AdapterFile, Bytes, Container, FORMAT_VERSION, Module, hex};
 
 #[derive(Args)]
 pub(crate) struct Inspect {
-    /// A .sslm file, a checkpoint folder or a Hugging Face name
+    /// A model's or an adapter's .sslm file, a checkpoint folder or a Hugging Face name
     file: PathBuf,
     /// Prints JSON, with every section on its own
     #[arg(long)]
@@ -19,9 +19,20 @@ pub(crate) struct Inspect {
 
 impl Inspect {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        let model = crate::source::open(&self.file, Model::builder())?;
-        let mut facts = facts(&model);
-        let mut sections: Vec<_> = model.file().container().sections().collect();
+        match Bytes::map(&self.file).map(AdapterFile::new) {
+            Ok(Ok(adapter)) => self.print(adapter_facts(&adapter), adapter.container(), out),
+            Ok(Err(error)) if !matches!(error, FormatError::Kind { .. }) => {
+                Err(error).with_context(|| format!("cannot load {}", self.file.display()))
+            }
+            _ => {
+                let model = crate::source::open(&self.file, Model::builder())?;
+                self.print(facts(&model), model.file().container(), out)
+            }
+        }
+    }
+
+    fn print(&self, mut facts: Value, container: &Container, out: &mut impl Write) -> Result<()> {
+        let mut sections: Vec<_> = container.sections().collect();
         sections.sort_by_key(|section| section.offset);
         if self.json {
             let entries =
@@ -45,6 +56,25 @@ impl Inspect {
         by_tag.iter().try_for_each(|(tag, (count, bytes))| writeln!(out, "  {tag} x{count:<25}{bytes} bytes"))?;
         Ok(())
     }
+}
+
+fn adapter_facts(adapter: &AdapterFile) -> Value {
+    let layer = |layer| Module::ALL.into_iter().filter_map(move |module| adapter.low_rank(layer, module));
+    let ranks: Vec<_> = (0..adapter.config().layers).flat_map(layer).map(|low_rank| low_rank.rank()).collect();
+    json!({
+        "file": {
+            "identity": hex(adapter.container().identity()),
+            "format_version": FORMAT_VERSION,
+            "arithmetic_version": ARITHMETIC_VERSION,
+        },
+        "adapter": {
+            "name": adapter.name(),
+            "base": hex(adapter.base()),
+            "modules": ranks.len(),
+            "largest_padded_rank": ranks.iter().max(),
+        },
+        "memory": {"file_bytes": adapter.container().size()},
+    })
 }
 
 fn facts(model: &Model) -> Value {
@@ -75,6 +105,7 @@ fn facts(model: &Model) -> Value {
             "tokens": file.vocabulary().count(),
             "end_tokens": file.vocabulary().ends,
             "chat_template": file.frames().is_some(),
+            "thinking": model.can_think(),
             "schemas": file.schemas().iter().map(|schema| &schema.name).collect::<Vec<_>>(),
         },
         "limits": {

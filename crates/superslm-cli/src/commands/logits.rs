@@ -7,6 +7,7 @@ use clap::Args;
 use superslm::{FRACTION_BITS, Keep};
 
 use super::BATCH;
+use crate::adapter::AdapterOption;
 use crate::engine::Engine;
 
 const MAX_IDS_BYTES: u64 = 16 << 20;
@@ -22,17 +23,21 @@ pub(crate) struct Logits {
     #[arg(short, long, value_name = "OUT.npy")]
     output: PathBuf,
     #[command(flatten)]
+    adapter: AdapterOption,
+    #[command(flatten)]
     engine: Engine,
 }
 
 impl Logits {
     pub(crate) fn execute(self) -> Result<()> {
         let tokens = read_ids(&self.tokens).with_context(|| format!("cannot read {}", self.tokens.display()))?;
-        crate::output::prepare(&self.output, &[&self.model, &self.tokens])?;
+        let inputs = [&self.model, &self.tokens].into_iter().chain(&self.adapter.adapter);
+        crate::output::prepare(&self.output, &inputs.map(PathBuf::as_path).collect::<Vec<_>>())?;
         let model = self.engine.open(&self.model)?;
         let (count, context) = (tokens.len(), model.context());
         ensure!(count <= context, "there are {count} tokens, and the model's context is {context}");
-        let mut sequence = model.sequence().tokens(count.max(1)).build()?;
+        let mut sequence =
+            model.sequence().adapter(self.adapter.open(&model)?.as_ref()).tokens(count.max(1)).build()?;
 
         let failed = || format!("cannot write {}", self.output.display());
         let mut file = BufWriter::new(superslm_convert::partial::create(&self.output).with_context(failed)?);

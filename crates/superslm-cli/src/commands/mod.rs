@@ -1,6 +1,7 @@
 pub(crate) mod bench;
 pub(crate) mod chat;
 pub(crate) mod convert;
+pub(crate) mod convert_adapter;
 pub(crate) mod devices;
 pub(crate) mod inspect;
 pub(crate) mod logits;

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
-use superslm::{Error, FinishReason, Model, Request, Sequence};
+use superslm::{Adapter, Error, FinishReason, Model, Request, Sequence};
 
+use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
 use crate::engine::Engine;
 use crate::speech::{self, Ending};
@@ -23,6 +24,8 @@ pub(crate) struct Run {
     #[arg(long)]
     raw: bool,
     #[command(flatten)]
+    adapter: AdapterOption,
+    #[command(flatten)]
     ending: Ending,
     /// Prints {text, tokens, prompt_tokens, finish} at the end, instead of streaming
     #[arg(long)]
@@ -38,7 +41,7 @@ impl Run {
         let model = self.engine.open(&self.model)?;
         let request = if self.raw { Request::raw(&self.prompt) } else { Request::new(&self.prompt) };
         let request = self.ending.apply(self.decoding.prepare(&model)?(request));
-        let mut sequence = match self.start(&model, request) {
+        let mut sequence = match self.start(&model, self.adapter.open(&model)?, request) {
             Err(error @ Error::TooLong { .. }) => bail!("{error}, in a context of {}", model.context()),
             Err(error @ Error::NoChatTemplate) => bail!("{error} (--raw)"),
             started => started?,
@@ -54,11 +57,9 @@ impl Run {
                 _ => "full",
             };
             let (text, tokens, prompt_tokens) = (reply.text(), reply.tokens(), reply.prompt_tokens());
-            writeln!(
-                out,
-                "{}",
-                json!({"text": text, "tokens": tokens, "prompt_tokens": prompt_tokens, "finish": finish})
-            )?;
+            let mut fields = json!({"text": text, "tokens": tokens, "prompt_tokens": prompt_tokens, "finish": finish});
+            self.ending.think.into_iter().for_each(|_| fields["thought"] = reply.thought().into());
+            writeln!(out, "{fields}")?;
         } else {
             speech::stream(&mut sequence, self.engine.units().unwrap_or(model.units_per_token()), out)?;
         }
@@ -67,13 +68,17 @@ impl Run {
     }
 
     /// Asks, in a sequence no larger than the prompt and the reply need.
-    fn start(&self, model: &Model, request: Request) -> Result<Sequence, Error> {
-        // No frame has more tokens than bytes.
+    fn start(&self, model: &Model, adapter: Option<Adapter>, request: Request) -> Result<Sequence, Error> {
+        // No frame has more tokens than bytes, and raw text may have one before it.
         let frames: usize = model.file().frames().iter().flat_map(|frames| frames.pieces()).map(str::len).sum();
-        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 1).saturating_add(self.ending.max_tokens);
-        let tokens = if self.decoding.show_schema { model.context() } else { tokens.min(model.context()) };
-        let mut sequence =
-            self.system.iter().fold(model.sequence().tokens(tokens), |builder, text| builder.system(text)).build()?;
+        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 2).saturating_add(self.ending.max_tokens);
+        let is_open_ended = self.decoding.show_schema || self.ending.think.is_some();
+        let tokens = if is_open_ended { model.context() } else { tokens.min(model.context()) };
+        let mut sequence = self
+            .system
+            .iter()
+            .fold(model.sequence().tokens(tokens).adapter(adapter.as_ref()), |builder, text| builder.system(text))
+            .build()?;
         sequence.ask(request).map(|()| sequence)
     }
 }

@@ -15,6 +15,7 @@ pub use tier::Kernel;
 
 use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
+use crate::row::Middle;
 
 /// One value for each row of a panel, or for each position of a page.
 pub(crate) type Lanes = [i32; PANEL];
@@ -69,6 +70,8 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]);
     /// Turns one panel's sums, for each row, into activations.
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
+    /// Multiplies one panel of `codes` by `middle`, and adds that to `results`. The panel's index must be 0.
+    fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32;
 
     /// The exact product of each query with each key, to `dots[query * pages.count() + page]`.
     fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]);

@@ -7,13 +7,14 @@ use superslm_format::{BLOCK, PANEL, QUAD};
 use super::{Kernels, Lanes, PanelScales, Rescale};
 use crate::codes::{Codes, Spill};
 use crate::page::{HeadPages, value_index};
+use crate::row::Middle;
 
 /// The scalar tier.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Reference;
 
 /// A panel, which keeps `N` columns of each row side by side, times an input.
-fn panel_sums<T: Copy + Into<i32>, const N: usize>(panel: &[T], input: &[T]) -> Lanes {
+fn panel_sums<T: Copy + Into<i32>, U: Copy + Into<i32>, const N: usize>(panel: &[T], input: &[U]) -> Lanes {
     let mut sums = [0; PANEL];
     for (rows, input) in panel.as_chunks::<N>().0.as_chunks::<PANEL>().0.iter().zip(input.as_chunks::<N>().0) {
         for (sum, row) in sums.iter_mut().zip(rows) {
@@ -100,7 +101,7 @@ impl Kernels for Reference {
         let panels = panels.chunks_exact(inputs[0].words.len() * QUAD * PANEL);
         for (panel, sums) in panels.zip(sums.chunks_exact_mut(inputs.len())) {
             for (input, sums) in inputs.iter().zip(sums) {
-                *sums = panel_sums::<i8, QUAD>(panel, cast_slice(input.words));
+                *sums = panel_sums::<i8, i8, QUAD>(panel, cast_slice(input.words));
             }
         }
     }
@@ -115,14 +116,21 @@ impl Kernels for Reference {
         }
     }
 
+    fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32 {
+        let (mut sums, mut clamps) = ([panel_sums::<i8, i32, QUAD>(codes, &middle.values)], [0]);
+        self.rescale(panel, &[Rescale { step: middle.step, addend: Some(results) }], &mut sums, &mut clamps);
+        *results = sums[0];
+        clamps[0]
+    }
+
     fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]) {
         for (query, dots) in queries.iter().zip(dots.chunks_exact_mut(pages.count())) {
             for (page, dots) in dots.iter_mut().enumerate() {
                 let keys = pages.get(page).keys;
                 *dots = if pages.layout.wide {
-                    panel_sums::<i16, 2>(cast_slice(keys), cast_slice(query.words))
+                    panel_sums::<i16, i16, 2>(cast_slice(keys), cast_slice(query.words))
                 } else {
-                    panel_sums::<i8, QUAD>(cast_slice(keys), cast_slice(query.words))
+                    panel_sums::<i8, i8, QUAD>(cast_slice(keys), cast_slice(query.words))
                 };
             }
         }

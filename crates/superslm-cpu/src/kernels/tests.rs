@@ -16,6 +16,7 @@ use super::{Kernel, Kernels, MAX_QUERIES, PanelScales, Rescale};
 use crate::Page;
 use crate::codes::CodeBuffer;
 use crate::page::{HeadLayout, HeadPages};
+use crate::row::Middle;
 
 #[track_caller]
 fn agree<T: PartialEq + Debug>(run: impl Fn(&dyn Kernels) -> T) {
@@ -177,6 +178,20 @@ proptest! {
         agree(|kernels| {
             let mut clamps = [0; 2];
             (changed(&sums, |sums| kernels.rescale(panel, &rows, sums.as_chunks_mut().0, &mut clamps)), clamps)
+        });
+    }
+
+    #[test]
+    fn low_rank_terms(
+        (codes, values) in (weights(PANEL * 512), values(512, 1 << 14)),
+        (scales, results) in (any::<[u16; PANEL]>(), self::values(PANEL, LIMIT)),
+        (mantissa, exponent, panels) in (1 << 14..1u64 << 15, -70..5, 1..=32usize),
+    ) {
+        let (rank, panel) = (panels * PANEL, PanelScales { index: 0, scales: &scales, exponent });
+        let mut middle = Middle { sum: values[..rank].iter().sum(), step: Scale::new(mantissa, 0), ..Middle::new().unwrap() };
+        middle.values.copy_from_slice(&values);
+        agree(|kernels| {
+            changed(&results, |to| kernels.add_low_rank(&codes[..PANEL * rank], panel, &middle, to.try_into().unwrap()))
         });
     }
 

@@ -1,11 +1,13 @@
 //! The operations of the forward pass, over a batch, in terms of the kernels.
 
+mod adapt;
 mod attend;
 mod product;
 mod rows;
 mod softmax;
 mod tally;
 
+pub(crate) use adapt::adapt;
 pub(crate) use attend::attend;
 pub(crate) use product::{head, project};
 pub(crate) use rows::{embed, gate, hidden, normalise};

@@ -7,10 +7,12 @@ use superslm_core::fixed::{ACTIVATION_POINT, PLANE_BITS, shift};
 use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site, projection_result};
 use superslm_format::{Matrix, PANEL, Projection};
 
+use super::adapt::Expansions;
 use super::tally::Tally;
 use crate::codes::Codes;
 use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};
 use crate::parallel::Disjoint;
+use crate::row::Middle;
 use crate::{Cpu, CpuPass, Row};
 
 /// A matrix, and the rows to multiply by it.
@@ -22,13 +24,18 @@ struct Product<'a> {
     rows: ArrayVec<Rescale<'a>, MAX_BATCH>,
     /// Each row's results, and its segment.
     outputs: ArrayVec<(Disjoint<'a>, usize), MAX_BATCH>,
+    /// Each segment that has an adapter, with its rows.
+    adapted: &'a [(usize, Range<usize>, Expansions<'a>)],
+    middles: ArrayVec<&'a [Middle], MAX_BATCH>,
+    /// The results' binary point, if any row has an adapter.
+    point: i32,
     tally: Tally,
 }
 
 impl<'a> Product<'a> {
     fn new(kernels: &'a dyn Kernels, matrix: Matrix<'a>) -> Self {
-        let (inputs, rows, outputs) = (ArrayVec::new(), ArrayVec::new(), ArrayVec::new());
-        Self { kernels, matrix, inputs, rows, outputs, tally: Tally::default() }
+        let (inputs, rows, outputs, middles) = (ArrayVec::new(), ArrayVec::new(), ArrayVec::new(), ArrayVec::new());
+        Self { kernels, matrix, inputs, rows, outputs, adapted: &[], middles, point: 0, tally: Tally::default() }
     }
 
     /// The sums of `panels`, to `sums[panel * inputs + row]`.
@@ -51,6 +58,10 @@ impl<'a> Product<'a> {
         let mut clamps = [0; MAX_BATCH];
         self.kernels.rescale(panel, &self.rows, sums, &mut clamps);
         self.outputs.iter().zip(clamps).for_each(|(&(_, segment), clamps)| self.tally.add(segment, clamps));
+        for (segment, rows, expansions) in self.adapted {
+            let (middles, results) = (&self.middles[rows.clone()], &mut sums[rows.clone()]);
+            self.tally.add(*segment, expansions.add(self.kernels, index, self.point, middles, results));
+        }
     }
 
     fn run(self, pass: &mut CpuPass<'_>, outputs: Range<usize>) -> Result<Tally, BackendError> {
@@ -107,10 +118,14 @@ pub(crate) fn project(
     batch: Batch<'_, '_, Cpu>,
 ) -> Result<(), BackendError> {
     let (matrix, bias) = (pass.file.projection(layer, projection), pass.file.bias(layer));
-    let (site, point) = projection_result(pass.file.config(), projection);
+    let (config, (site, point)) = (pass.file.config(), projection_result(pass.file.config(), projection));
+    let mut adapted = ArrayVec::<_, MAX_BATCH>::new();
     let mut product = Product::new(pass.kernels, matrix);
     for (index, segment) in batch.iter_mut().enumerate() {
-        for Row { residual, attended, projected, input, .. } in segment.rows.iter_mut() {
+        let rows = product.rows.len()..product.rows.len() + segment.rows.len();
+        adapted
+            .extend(segment.adapter.map(|adapter| (index, rows, Expansions::of(adapter, config, layer, projection))));
+        for Row { residual, attended, projected, input, middles, .. } in segment.rows.iter_mut() {
             let (addend, output): (Option<&[i32]>, &mut [i32]) = match projection {
                 Projection::Qkv => (bias, projected),
                 Projection::Output => (Some(residual), attended),
@@ -120,8 +135,10 @@ pub(crate) fn project(
             product.inputs.push(input.codes());
             product.rows.push(Rescale { step: input.step.times_power(point), addend });
             product.outputs.push((Disjoint::new(output), index));
+            product.middles.push(middles);
         }
     }
+    (product.adapted, product.point) = (&adapted, point);
     product.run(pass, outputs)?.commit(site, batch);
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{self, ACTIVATION_POINT, PLANE_BITS, bits, shift_for};
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, Scale, Site, lock};
-use superslm_format::{Norm, PANEL};
+use superslm_format::{AdapterFile, Norm, PANEL};
 
 use super::tally::Tally;
 use crate::quantise::{self, TRANSFORM_GAIN_BITS, quantise};
@@ -16,6 +16,7 @@ pub(super) struct Place<'a> {
     pub(super) row: &'a mut Row,
     pub(super) segment: usize,
     pub(super) position: usize,
+    pub(super) adapter: Option<&'a AdapterFile>,
     token: u32,
     has_result: bool,
 }
@@ -29,8 +30,8 @@ pub(super) fn each_row(
     let mut places = ArrayVec::<_, MAX_BATCH>::new();
     for (index, segment) in batch.iter_mut().enumerate() {
         for (position, (row, &token)) in (segment.position..).zip(segment.rows.iter_mut().zip(segment.tokens)) {
-            let has_result = position >= segment.first_result;
-            places.push(Mutex::new(Place { row, segment: index, position, token, has_result }));
+            let (adapter, has_result) = (segment.adapter.map(|adapter| &**adapter), position >= segment.first_result);
+            places.push(Mutex::new(Place { row, segment: index, position, adapter, token, has_result }));
         }
     }
     let workspace = &pass.workspace;

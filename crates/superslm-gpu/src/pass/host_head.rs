@@ -67,6 +67,7 @@ impl GpuPass<'_> {
                 pages: &mut [],
                 first_result,
                 listed: &[],
+                adapter: None,
                 outbox: &mut segment.outbox.host,
             });
         }

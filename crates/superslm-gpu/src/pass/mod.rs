@@ -1,5 +1,6 @@
 //! Turns the operations of the forward pass into dispatches.
 
+mod adapt;
 mod attend;
 mod head;
 mod host_head;
@@ -16,7 +17,7 @@ use superslm_format::{Config, Norm, PANEL, Projection, QUAD};
 
 use crate::recording::{Params, Recording};
 use crate::source::Kernel;
-use crate::{Gpu, Outbox, Page};
+use crate::{Adapter, Gpu, Outbox, Page};
 
 /// One step on the GPU: what it records becomes one submission.
 #[derive(Debug)]
@@ -37,10 +38,18 @@ pub struct GpuPass<'a> {
 /// A row's slot, position, counter and page table, as `batch_row` in `bindings.wgsl` reads them.
 type RowEntry = [u32; 4];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Which {
+#[derive(Clone, Copy)]
+enum Which<'a> {
     All,
     WithResults,
+    Adapted(&'a Adapter),
+}
+
+impl Which<'_> {
+    fn has(self, segment: &Segment<'_, Gpu>) -> bool {
+        let Self::Adapted(adapter) = self else { return true };
+        segment.adapter.is_some_and(|own| std::ptr::eq(own, adapter))
+    }
 }
 
 impl<'a> GpuPass<'a> {
@@ -57,12 +66,12 @@ impl<'a> GpuPass<'a> {
     }
 
     /// Lists rows of `batch` for the kernels, and gives parameters that name the list.
-    fn list_rows(&mut self, batch: Batch<'_, '_, Gpu>, which: Which) -> Params {
+    fn list_rows(&mut self, batch: Batch<'_, '_, Gpu>, which: Which<'_>) -> Params {
         let mut entries = Vec::new();
-        for segment in batch {
+        for segment in batch.iter_mut().filter(|segment| which.has(segment)) {
             let counter = segment.outbox.join(&mut self.recording);
             let page_table = self.page_table(counter, segment.pages);
-            let skipped = if which == Which::All { 0 } else { segment.rows_without_results() };
+            let skipped = if matches!(which, Which::WithResults) { segment.rows_without_results() } else { 0 };
             let rows = (segment.position..).zip(&*segment.rows).skip(skipped);
             entries.extend(rows.map(|(position, row)| [row.slot.index, position as u32, counter, page_table]));
         }
@@ -121,6 +130,11 @@ impl Pass<Gpu> for GpuPass<'_> {
         let source = if matches!(norm, Norm::FeedForward(_)) { self.gpu.layout.attended as u32 } else { 0 };
         let (gains_at, gains_exponent) = self.gains(norm);
         self.each_row(Kernel::Normalise, Params { source, gains_at, gains_exponent, wide: is_final.into(), ..params });
+        Ok(())
+    }
+
+    fn adapt(&mut self, layer: usize, projection: Projection, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        self.record_middles(layer, projection, batch);
         Ok(())
     }
 

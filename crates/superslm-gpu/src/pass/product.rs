@@ -34,7 +34,8 @@ impl GpuPass<'_> {
         };
         let (columns, rows) = (self.config.shape(projection).1 as u32, self.list_rows(batch, Which::All));
         let params = Params { columns, site: site as u32, point, addend, addend_at, destination, ..rows };
-        self.record_product([Kernel::Stream, Kernel::Tile], projection.tag().at(layer), outputs, params);
+        self.record_product([Kernel::Stream, Kernel::Tile], projection.tag().at(layer), outputs.clone(), params);
+        self.record_terms((layer, projection), outputs, params, batch);
     }
 
     /// A dispatch for each part of the matrix that has some of `outputs`.

@@ -9,10 +9,7 @@ const ADDEND_ROW = 2u;
 // Turns the exact sums of four outputs into activations.
 fn rescale(row: Row, output: u32, high: Ints, low: Ints) -> Ints {
     let scales = weights[params.part_rows / 16u * params.columns + (output - params.part_start) / 4u];
-    let size = load_scale(row.codes + INPUT_STEP);
-    let factors = bitcast<Ints>((scales & Words(0xffffu)) * size.mantissa);
-    let count = shift_for((bitcast<i32>(scales.x) >> 16u) + size.exponent + params.point);
-    return mul_shift_clamped(high + shift(low, -7), factors, count);
+    return rescaled(high + shift(low, -7), scales, load_scale(row.codes + INPUT_STEP), params.point);
 }
 
 fn store_outputs(row_index: u32, output: u32, high: Ints, low: Ints) {

@@ -87,6 +87,12 @@ fn round_to(values: Ints, size: Scale) -> Ints {
     return mul_shift(values, Ints(inverse.multiplier), shift_for(inverse.exponent));
 }
 
+// Turns the exact sums of four rows of a matrix into activations. Each word of `scales` has an exponent and a scale.
+fn rescaled(sums: Ints, scales: Words, size: Scale, point: i32) -> Ints {
+    let factors = bitcast<Ints>((scales & Words(0xffffu)) * size.mantissa);
+    return mul_shift_clamped(sums, factors, shift_for((bitcast<i32>(scales.x) >> 16u) + size.exponent + point));
+}
+
 // The unit of a normalised vector of `count` values, from the sum of their squares after `lift`.
 fn norm_unit(squares: u32, count: u32, point: i32, lift: i32, gains_exponent: i32) -> Scale {
     let exponent = -point - lift;

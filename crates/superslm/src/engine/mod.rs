@@ -4,6 +4,7 @@ mod lane;
 mod session;
 mod store;
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,6 +15,7 @@ pub(crate) use session::{Part, Session};
 use store::BackendStore;
 pub(crate) use store::Store;
 use superslm_core::{Backend, BackendError, MAX_BATCH, Operation, lock};
+use superslm_format::AdapterFile;
 
 /// The rows that are kept for the next batches.
 const MOST_SPARE_ROWS: usize = 2 * MAX_BATCH;
@@ -25,6 +27,9 @@ pub(crate) trait Engine: Debug + Send + Sync {
     fn defers(&self, operation: &Operation) -> bool;
 
     fn read_stopwatch(&self) -> Option<Duration>;
+
+    /// Gives what a [`Part`] takes as its adapter.
+    fn load_adapter(&self, file: Arc<AdapterFile>) -> Result<Box<dyn Any + Send + Sync>, BackendError>;
 
     /// Allocates `pages`, and if `touch` is set has the operating system supply them now.
     fn store(self: Arc<Self>, pages: usize, touch: bool) -> Result<Arc<dyn Store>, BackendError>;
@@ -74,6 +79,10 @@ impl<B: Backend> Engine for Device<B> {
 
     fn read_stopwatch(&self) -> Option<Duration> {
         self.backend.read_stopwatch()
+    }
+
+    fn load_adapter(&self, file: Arc<AdapterFile>) -> Result<Box<dyn Any + Send + Sync>, BackendError> {
+        Ok(Box::new(self.backend.load_adapter(file)?))
     }
 
     fn store(self: Arc<Self>, pages: usize, touch: bool) -> Result<Arc<dyn Store>, BackendError> {

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::ops::Range;
 use std::task::Poll;
 
@@ -15,6 +16,7 @@ pub(crate) struct Part<'a> {
     pub(crate) tokens: &'a [u32],
     pub(crate) first_result: usize,
     pub(crate) listed: &'a [u32],
+    pub(crate) adapter: Option<&'a dyn Any>,
 }
 
 /// An open [`Pass`], over lanes of its model.
@@ -72,9 +74,11 @@ impl<B: Backend> Session for BackendSession<'_, B> {
 
     fn run(&mut self, operation: Operation, parts: &mut dyn Iterator<Item = Part<'_>>) -> Result<(), BackendError> {
         let mut batch = ArrayVec::<_, MAX_BATCH>::new();
-        for Part { lane, rows: range, position, tokens, first_result, listed } in parts {
+        for Part { lane, rows: range, position, tokens, first_result, listed, adapter } in parts {
             let BackendLane::<B> { pages, rows, outbox, .. } = BackendLane::of_mut(lane);
-            batch.push(Segment { position, tokens, rows: &mut rows[range], pages, first_result, listed, outbox });
+            let adapter = adapter.map(|adapter| adapter.downcast_ref().expect("an adapter is of its lane's model"));
+            let rows = &mut rows[range];
+            batch.push(Segment { position, tokens, rows, pages, first_result, listed, adapter, outbox });
         }
         operation.run(&mut self.pass, &mut batch)
     }

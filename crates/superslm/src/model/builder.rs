@@ -141,11 +141,11 @@ impl ModelBuilder {
     }
 }
 
-fn map(path: &Path) -> Result<Bytes, Error> {
+pub(crate) fn map(path: &Path) -> Result<Bytes, Error> {
     Bytes::map(path).map_err(|cause| Error::Open { path: path.to_owned(), cause })
 }
 
-fn take(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Bytes, Error> {
+pub(crate) fn take(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Bytes, Error> {
     let length = bytes.as_ref().len();
     Bytes::new(bytes).map_err(|_| Error::OutOfMemory { bytes: length })
 }

@@ -87,6 +87,7 @@ impl Model {
             engine: Device::engine(Arc::new(gpu)),
             pace: Arc::default(),
             schemas: Arc::clone(&self.schemas),
+            adapters: Arc::default(),
             placement: Placement::Gpu(device),
             cpu: Arc::clone(&self.cpu),
         };

@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 pub use backend::Backend;
 pub use builder::ModelBuilder;
+pub(crate) use builder::{map, take};
 use superslm_core::{Backend as _, Goal};
 use superslm_cpu::Cpu;
-use superslm_format::{Config, Digest, Frames, ModelFile};
+use superslm_format::{Config, Digest, Frames, ModelFile, Thinking};
 
+use crate::adapter::Registry;
 use crate::engine::{Device, Engine};
 use crate::error::in_range;
 use crate::schedule::Pace;
@@ -27,6 +29,7 @@ pub struct Model {
     pub(crate) engine: Arc<dyn Engine>,
     pub(crate) pace: Arc<Pace>,
     pub(crate) schemas: Arc<SchemaCache>,
+    pub(crate) adapters: Arc<Registry>,
     /// Holds the file, whichever backend the engine is.
     cpu: Arc<Cpu>,
     #[cfg(feature = "gpu")]
@@ -40,6 +43,7 @@ impl Model {
             engine: Device::engine(Arc::clone(&cpu)),
             pace: Arc::default(),
             schemas: Arc::default(),
+            adapters: Arc::default(),
             cpu,
             #[cfg(feature = "gpu")]
             placement: gpu::Placement::Cpu,
@@ -99,6 +103,11 @@ impl Model {
         self.config().vocabulary
     }
 
+    /// Whether a request can ask it to [think](crate::Request::think).
+    pub fn can_think(&self) -> bool {
+        self.thinking().is_ok()
+    }
+
     /// The [layer units](crate::Budget::layers) that one token of a reply costs: the layers and the head's slices.
     pub fn units_per_token(&self) -> usize {
         superslm_core::units(self.config(), Goal::Logits)
@@ -149,6 +158,10 @@ impl Model {
 
     pub(crate) fn frames(&self) -> Result<&Frames, Error> {
         self.file().frames().ok_or(Error::NoChatTemplate)
+    }
+
+    pub(crate) fn thinking(&self) -> Result<&Thinking, Error> {
+        self.file().frames().and_then(|frames| frames.thinking.as_ref()).ok_or(Error::CannotThink)
     }
 
     /// The most values in one token's result.

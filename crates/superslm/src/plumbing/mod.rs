@@ -9,10 +9,10 @@ use std::sync::Arc;
 #[cfg(feature = "gpu")]
 pub(crate) use digests::replay_async;
 pub use digests::{digests, part_name, replay};
-pub use selfcheck::{selfcheck, selfcheck_run};
+pub use selfcheck::{selfcheck, selfcheck_runs};
 #[cfg(feature = "gpu")]
 pub use superslm_gpu::{Instruments, Options as GpuOptions};
-pub use synthetic::{SYNTHETIC, random_model, synthetic};
+pub use synthetic::{SYNTHETIC, random_adapter, random_adapter_of, random_model, synthetic};
 
 use crate::decoder::{Logits, Past, Workspace};
 use crate::{Decoder, Error, Model, Schema};

@@ -5,9 +5,11 @@ use std::io::{self, Cursor};
 use superslm_core::fixed::{LIMIT, ceil_log2, mul_shift};
 use superslm_core::random::{GOLDEN_GAMMA, split_mix};
 use superslm_format::{
-    AddedToken, CharClass, Config, Frame, Frames, Gains, Kind, MatrixWriter, Merge, Norm, PANEL, Projection, SplitRule,
-    Tag, VocabularyTables, Writer,
+    AdapterWriter, AddedKind, AddedToken, CharClass, Config, Frame, Frames, Gains, Kind, MatrixWriter, Merge, Module,
+    Norm, PANEL, Projection, SplitRule, Tag, Thinking, VocabularyTables, Writer,
 };
+
+use crate::Model;
 
 /// Small, but with every feature of the arithmetic, a head of several slices, and more logits than tokens.
 pub const SYNTHETIC: Config = Config {
@@ -37,6 +39,27 @@ pub fn random_model(config: &Config) -> Vec<u8> {
     write(config).expect("memory takes every write").into_inner()
 }
 
+/// The file of an adapter for `model`, whose weights follow from its name. The rank is whole panels.
+pub fn random_adapter(model: &Model, name: &str, rank: usize) -> Vec<u8> {
+    random_adapter_of(model, name, |_, _| rank)
+}
+
+/// As [`random_adapter`], with a rank for each layer and module. It leaves out those of rank 0.
+pub fn random_adapter_of(model: &Model, name: &str, rank: impl Fn(usize, Module) -> usize) -> Vec<u8> {
+    let write = || {
+        let (config, mut writer) = (model.config(), AdapterWriter::new(Cursor::new(Vec::new()), model.file(), name)?);
+        let mut random = Random(name.bytes().fold(0, |seed, byte| split_mix(seed ^ u64::from(byte))));
+        for (layer, module) in (0..config.layers).flat_map(|layer| Module::ALL.map(|module| (layer, module))) {
+            let ((outputs, inputs), rank @ 1..) = (module.shape(config), rank(layer, module)) else { continue };
+            let down: Vec<u64> = (0..rank * inputs / 8).map(|_| random.next()).collect();
+            let exponent = -30 - (ceil_log2(inputs * rank) / 2) as i16;
+            random.fill(writer.module(layer, module, bytemuck::cast_slice(&down), rank)?, (outputs, rank), exponent)?;
+        }
+        writer.finish()
+    };
+    write().expect("memory takes every write").into_inner()
+}
+
 /// SplitMix64.
 struct Random(u64);
 
@@ -50,6 +73,22 @@ impl Random {
     /// From `least` up to but not including `least + 2^bits`.
     fn above(&mut self, least: i32, bits: u32) -> i32 {
         least + (self.next() >> (64 - bits)) as i32
+    }
+
+    /// Any byte is a code, -128 too.
+    fn fill(
+        &mut self,
+        mut matrix: MatrixWriter<'_, Cursor<Vec<u8>>>,
+        (rows, columns): (usize, usize),
+        exponent: i16,
+    ) -> io::Result<()> {
+        let mut words = vec![0u64; PANEL * columns / 8];
+        for _ in 0..rows / PANEL {
+            words.fill_with(|| self.next());
+            let scales = std::array::from_fn(|_| self.above(1 << 15, 15) as u16);
+            matrix.panel(bytemuck::cast_slice(&words), scales, exponent)?;
+        }
+        matrix.finish()
     }
 }
 
@@ -73,15 +112,9 @@ fn write(config: &Config) -> io::Result<Cursor<Vec<u8>>> {
         writer.section(Tag::BIAS.at(layer), &bias)?;
     }
     for (id, (rows, columns)) in config.matrices() {
-        // Any byte is a code, -128 too. The exponent makes a product's results about as large as its inputs.
+        // This makes a product's results about as large as its inputs.
         let exponent = -22 - (ceil_log2(columns) / 2) as i16;
-        let (mut matrix, mut words) = (MatrixWriter::new(&mut writer, id)?, vec![0u64; PANEL * columns / 8]);
-        for _ in 0..rows / PANEL {
-            words.fill_with(|| random.next());
-            let scales = std::array::from_fn(|_| random.above(1 << 15, 15) as u16);
-            matrix.panel(bytemuck::cast_slice(&words), scales, exponent)?;
-        }
-        matrix.finish()?;
+        random.fill(MatrixWriter::new(&mut writer, id)?, (rows, columns), exponent)?;
     }
     writer.finish()
 }
@@ -131,19 +164,23 @@ fn tokenizer() -> VocabularyTables {
         byte_tokens: std::array::from_fn(|byte| byte as u32),
         spellings,
         merges,
-        added: vec![AddedToken::new(start, true), AddedToken::new(end, true)],
+        added: [start, end].map(|token| AddedToken::new(token, AddedKind::Control)).to_vec(),
         classes: (0..=0x80).map(|byte| (char::from(byte), class(byte))).collect(),
         ends: vec![end],
+        start: None,
+        normalisation: None,
+        words: Vec::new(),
     }
 }
 
 fn frames() -> Frames {
-    let frame = |role: &str| Frame { open: format!("<|start|>{role}\n"), close: "<|end|>\n".to_owned() };
+    let frame = |role: &str| Frame { open: format!("<|start|>{role}\n"), close: "<|end|>\n".to_owned(), trims: false };
     Frames {
         system: frame("system"),
         no_system: "<|start|>system\nBe brief.<|end|>\n".to_owned(),
         user: frame("user"),
         assistant: frame("assistant"),
         reply: frame("assistant").open,
+        thinking: Some(Thinking { reply: frame("thinker").open, open: "(".to_owned(), close: ")\n".to_owned() }),
     }
 }

@@ -61,7 +61,7 @@ impl PrefixPool {
         PoolBuilder::new(model.clone())
     }
 
-    /// Makes a prefix, or finds the live one that has the same tokens. It does no model work.
+    /// Makes a prefix, or finds the live one that has the same tokens and adapter. It does no model work.
     pub fn prefix(&self, text: impl Into<Preamble>) -> Result<Prefix, Error> {
         self.find_or_make(vec![text.into()], || Ok(None))
     }
@@ -100,9 +100,9 @@ impl PrefixPool {
         layers: Vec<Preamble>,
         parent: impl FnOnce() -> Result<Option<Prefix>, Error>,
     ) -> Result<Prefix, Error> {
-        let script = Script::new(&self.memory.model, layers, None)?;
-        // A pool has one model, so the tokens decide the K/V.
-        let identity: Digest = Sha256::digest(bytemuck::cast_slice(&script.tokens)).into();
+        let script = Script::new(&self.memory.model, layers)?;
+        // A pool has one model, so the tokens and their adapters decide the K/V.
+        let identity: Digest = script.adapters.hash(Sha256::new(), [&script.tokens[..]]).finalize().into();
         let find = |all: &[Known]| {
             all.iter().filter(|known| known.identity == identity).find_map(|known| known.shared.upgrade())
         };
@@ -118,7 +118,7 @@ impl PrefixPool {
             Some(shared) => shared,
             None => {
                 let mut reader = Reader::new(&self.memory, base, script.tokens.len())?;
-                reader.retell([&script.tokens[..]]);
+                reader.retell([&script.tokens[..]], script.adapters.clone());
                 let shared = Shared::new(reader);
                 all.retain(|known| known.shared.strong_count() > 0);
                 all.push(Known { identity, shared: Arc::downgrade(&shared) });

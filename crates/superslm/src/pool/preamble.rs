@@ -1,4 +1,4 @@
-use crate::Turn;
+use crate::{Adapter, Turn};
 
 /// What one [`Prefix`](crate::Prefix) says. A string converts into one.
 ///
@@ -20,12 +20,14 @@ pub struct Preamble {
     pub(crate) text: String,
     pub(crate) raw: bool,
     pub(crate) examples: Vec<Turn>,
+    /// Unless it is that of the prefix beneath.
+    pub(crate) adapter: Option<Option<Adapter>>,
 }
 
 impl Preamble {
     /// Text for the system turn. On top of a raw prefix it is raw too.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), raw: false, examples: Vec::new() }
+        Self { text: text.into(), raw: false, examples: Vec::new(), adapter: None }
     }
 
     /// Text with no chat template around it, after all that lies beneath: for base models.
@@ -40,6 +42,17 @@ impl Preamble {
     pub fn example(mut self, request: impl Into<String>, reply: impl Into<String>) -> Self {
         self.examples.push(Turn::new(request, reply));
         self
+    }
+
+    /// Has this text read with an [`Adapter`], or with `None`. Prefixes and sequences on top of it then start with the
+    /// same; those beneath keep their own, so one world can lie under many voices.
+    pub fn adapter<'a>(mut self, adapter: impl Into<Option<&'a Adapter>>) -> Self {
+        self.adapter = Some(adapter.into().cloned());
+        self
+    }
+
+    pub(crate) fn own_adapter(&self) -> Option<&Adapter> {
+        self.adapter.as_ref()?.as_ref()
     }
 }
 

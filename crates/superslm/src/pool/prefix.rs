@@ -59,7 +59,8 @@ impl Prefix {
 
     /// What something that starts with `script` can take from this prefix.
     pub(crate) fn base_for(&self, script: &Script) -> Base {
-        Base { shared: Arc::clone(&self.shared), tokens: common_length(&self.script.tokens, &script.tokens) }
+        let tokens = common_length(&self.script.tokens, &script.tokens).min(script.prefix_length);
+        Base { shared: Arc::clone(&self.shared), tokens: tokens.min(self.script.adapters.agreement(&script.adapters)) }
     }
 
     pub(crate) fn follower(&self) -> Reader {

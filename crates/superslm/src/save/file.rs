@@ -6,7 +6,9 @@ use superslm_core::kv;
 use superslm_format::{Bytes, Container, FormatError, Kind, Tag, Writer};
 
 use super::codec::{Decoder, Encoder};
+use crate::adapter::Attribution;
 use crate::error::reserve;
+use crate::schedule::SavedKv;
 use crate::{Error, Model};
 
 const IN_MEMORY: &str = "memory takes every write";
@@ -27,11 +29,18 @@ pub(super) fn small(kind: Kind, state: Encoder) -> Vec<u8> {
 }
 
 /// A file that lacks only the K/V of `tokens`, and has room for that.
-pub(super) fn full(kind: Kind, state: Encoder, model: &Model, tokens: &[u32]) -> Result<OpenFile, Error> {
-    let mut bytes = Vec::new();
+pub(super) fn full(
+    kind: Kind,
+    state: Encoder,
+    model: &Model,
+    tokens: &[u32],
+    adapters: &Attribution,
+) -> Result<OpenFile, Error> {
+    let (mut bytes, marks) = (Vec::new(), adapters.marks(tokens.len()).collect::<Vec<_>>());
     let kv_bytes = tokens.len().saturating_mul(size_of::<u32>() + model.kv_bytes_per_token());
-    reserve(&mut bytes, kv_bytes.saturating_add(state.0.len() + OVERHEAD))?;
-    let mut file = start(bytes, kind, 3, state);
+    reserve(&mut bytes, kv_bytes.saturating_add(state.0.len() + size_of_val(&marks[..]) + OVERHEAD))?;
+    let mut file = start(bytes, kind, 4, state);
+    file.section(Tag::KV_ADAPTERS.at(0), &marks).expect(IN_MEMORY);
     file.section(Tag::KV_TOKENS.at(0), tokens).and_then(|()| file.section::<i32>(Tag::KV.at(0), &[])).expect(IN_MEMORY);
     Ok(file)
 }
@@ -50,7 +59,7 @@ pub(super) fn finish(file: OpenFile) -> Vec<u8> {
 pub(crate) fn open(bytes: &[u8], kind: Kind) -> Result<Container, Error> {
     let bytes = Bytes::copy(bytes).map_err(|_| Error::OutOfMemory { bytes: bytes.len() })?;
     let file = Container::new(bytes, kind).map_err(Error::Save)?;
-    let known = [Tag::STATE, Tag::KV_TOKENS, Tag::KV].map(|tag| tag.at(0));
+    let known = [Tag::STATE, Tag::KV_ADAPTERS, Tag::KV_TOKENS, Tag::KV].map(|tag| tag.at(0));
     let stranger = file.sections().map(|section| section.id).find(|id| !known.contains(id));
     stranger.map_or(Ok(file), |id| Err(Error::Save(id.error("has no place in a save"))))
 }
@@ -69,20 +78,21 @@ impl<T> Save<T> {
         Ok(Self { state: state.map_err(Error::Save)?, file })
     }
 
-    /// The tokens that it has K/V for, and that K/V. The save must be of `model`.
-    pub(super) fn kv(&self, model: &Model) -> Result<(&[u32], &[i32]), Error> {
+    /// Its K/V, if it has any. The save must be of `model`.
+    pub(super) fn kv(&self, model: &Model) -> Result<SavedKv<'_>, Error> {
         let (id, stride) = (Tag::KV.at(0), kv::position_words(model.config()));
         if self.file.sections().count() == 1 {
-            return Ok((&[], &[]));
+            return Ok(SavedKv::default());
         }
         let tokens: &[u32] = self.file.values(Tag::KV_TOKENS.at(0)).map_err(Error::Save)?;
+        let adapters = self.file.values(Tag::KV_ADAPTERS.at(0)).map_err(Error::Save)?;
         let words: &[i32] = self.file.values(id).map_err(Error::Save)?;
         match tokens.get(..words.len() / stride).filter(|_| words.len().is_multiple_of(stride)) {
             None => Err(Error::Save(id.error("does not hold whole positions of its tokens"))),
             Some(_) if !kv::is_in_range(model.config(), words) => {
                 Err(Error::Save(id.error("has a value out of range")))
             }
-            Some(tokens) => Ok((tokens, words)),
+            Some(tokens) => Ok(SavedKv { tokens, adapters, words }),
         }
     }
 }

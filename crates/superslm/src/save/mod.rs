@@ -1,11 +1,13 @@
 //! Saves of sequences and prefixes, in one format for every backend.
 
+mod adapters;
 mod codec;
 mod decoding;
 mod file;
 mod restore;
 mod state;
 
+use adapters::Finder;
 use codec::Encoder;
 use file::Save;
 pub(crate) use file::open;
@@ -52,7 +54,8 @@ impl Sequence {
     /// ```
     pub fn request_full_save(&mut self) -> Result<(), Error> {
         self.reader.adopt_base();
-        let file = file::full(Kind::Sequence, self.state(), self.model(), self.reader.tokens_read())?;
+        let file =
+            file::full(Kind::Sequence, self.state(), self.model(), self.reader.tokens_read(), &self.reader.adapters)?;
         self.reader.start_export(file)
     }
 
@@ -61,7 +64,8 @@ impl Sequence {
         self.reader.take_export().map(file::finish)
     }
 
-    /// Whether it was restored from the text of a save that another model file made, as after a patch.
+    /// Whether it was restored from the text of a save that another model file made, or with another file of an
+    /// adapter, as after a patch.
     ///
     /// It then remembers the same words, but will not go on as the saved sequence would have.
     pub fn is_restored_from_text(&self) -> bool {
@@ -83,7 +87,7 @@ impl Prefix {
         let (model, mut follower, mut state) = (&self.pool.memory.model, self.follower(), Encoder::default());
         follower.flush_alone()?;
         SavedPrefix::write(&mut state, model, self.saturation(), &self.script);
-        follower.start_export(file::full(Kind::Prefix, state, model, &self.script.tokens)?)?;
+        follower.start_export(file::full(Kind::Prefix, state, model, &self.script.tokens, &self.script.adapters)?)?;
         follower.flush_alone()?;
         Ok(file::finish(follower.take_export().expect("the save was stepped")))
     }
@@ -94,12 +98,15 @@ impl PrefixPool {
     ///
     /// If another model file made the save, only the text is used: the prefix's [status](Prefix::status) then says that
     /// it has yet to be read. K/V cannot be checked against its text, so restore only what the game wrote.
+    /// Its adapters are found as a [sequence's](RestoreBuilder) are.
     pub fn restore_prefix(&self, save: &[u8]) -> Result<Prefix, Error> {
         let (save, model) = (Save::read(save, Kind::Prefix, SavedPrefix::read)?, &self.memory.model);
         let kv = (save.state.model == *model.identity()).then(|| save.kv(model)).transpose()?;
-        let prefix = self.stack(&save.state.layers)?.ok_or_else(|| Error::Save(codec::malformed("has no prefix")))?;
-        if let Some((tokens, words)) = kv {
-            prefix.shared.import(tokens, words, Some(save.state.saturation))?;
+        let mut finder = Finder::new(model);
+        let layers = finder.layers(&save.state.layers)?;
+        let prefix = self.stack(&layers)?.ok_or_else(|| Error::Save(codec::malformed("has no prefix")))?;
+        if let Some(kv) = kv {
+            prefix.shared.import(kv, Some(save.state.saturation).filter(|_| !finder.has_substituted))?;
         }
         Ok(prefix)
     }

@@ -2,14 +2,15 @@ use std::sync::Arc;
 
 use superslm_format::Kind;
 
+use super::adapters::Finder;
 use super::codec::malformed;
 use super::file::Save;
 use super::state::{SavedSequence, SavedTurn};
 use crate::pool::Script;
 use crate::request::Ending;
-use crate::schedule::Counts;
+use crate::schedule::{Counts, SavedKv};
 use crate::schema::Guide;
-use crate::sequence::{Conversation, Home, MAX_RESULTS, Speech, Transcript, Work};
+use crate::sequence::{Conversation, Entry, Home, MAX_RESULTS, Marks, Said, Speech, Transcript, Work};
 use crate::text::TextStream;
 use crate::{Decoder, Error, FinishReason, Model, Prefix, Schema, Sequence};
 
@@ -17,6 +18,9 @@ use crate::{Decoder, Error, FinishReason, Model, Prefix, Schema, Sequence};
 ///
 /// In a pool the sequence shares its prefixes with whoever has them. Those that are not alive are made, once for all who
 /// need them: from the K/V of a full save, or else by being read in the next steps.
+///
+/// Load the [adapters](crate::Adapter) that it had first, or it fails with [`Error::MissingAdapter`]. If the very file
+/// is not there, the newest of the same name stands in for it.
 ///
 /// A save that another model file made is restored from its text, and
 /// [says so](Sequence::is_restored_from_text). A damaged one is refused with [`Error::Save`]. The K/V of a full save
@@ -53,9 +57,10 @@ impl RestoreBuilder {
         let Self { home, save, tokens } = self;
         let (save, model) = (save?, home.model().clone());
         let (saved, is_from_text) = (&save.state, save.state.prefix.model != *model.identity());
-        let (kv_tokens, kv) = if is_from_text { (&[][..], &[][..]) } else { save.kv(&model)? };
+        let kv = if is_from_text { SavedKv::default() } else { save.kv(&model)? };
         let allowance = tokens.map_or(Ok(saved.allowance), |count| home.check_tokens(count))?;
-        let (home, script) = settle(home, saved)?;
+        let mut adapters = Finder::new(&model);
+        let (home, script) = settle(home, saved, &mut adapters)?;
 
         let mut transcript = Transcript::new(
             model.clone(),
@@ -64,13 +69,18 @@ impl RestoreBuilder {
             saved.when_full,
             checked(&saved.decoder, &model, is_from_text)?,
         );
-        transcript.forgotten = saved.forgotten;
-        for SavedTurn { said, tokens, text } in &saved.turns {
+        (transcript.adapter, transcript.forgotten) = (adapters.find(&saved.adapter)?, saved.forgotten);
+        for SavedTurn { said, adapter, tokens, text } in &saved.turns {
             let given = if is_from_text { model.tokenize(text)? } else { tokens.clone() };
-            model.check_tokens(&given).map_err(|_| Error::Save(malformed("has a token that the model lacks")))?;
-            transcript.push(said.clone(), given)?;
+            let mut entry = Entry::new(said.clone(), adapters.find(adapter)?);
+            if let Said::Asked { passing: Some(passing), .. } = &mut entry.said {
+                passing.thought_tokens.take_if(|_| !model.can_think());
+            }
+            entry.given = checked_tokens(&model, given)?;
+            transcript.push(entry)?;
         }
-        let counts = if is_from_text { Counts::default() } else { saved.counts };
+        let is_patched = is_from_text || adapters.has_substituted;
+        let counts = if is_patched { Counts::default() } else { saved.counts };
         let mut conversation = resume(transcript, saved, is_from_text, counts)?;
         conversation = match conversation.transcript.clone().fitted(conversation.room()) {
             // A patch must not cost the game its save, even if the open turn has become too long to keep.
@@ -81,14 +91,14 @@ impl RestoreBuilder {
         };
 
         let mut reader = home.reader(&conversation.transcript)?;
-        reader.retell(conversation.transcript.runs());
-        reader.import(kv_tokens, kv)?;
+        conversation.transcript.tell(&mut reader);
+        reader.import(kv)?;
         reader.counts = Counts { tokens: counts.tokens.min(conversation.transcript.len()), ..counts };
         reader.priority = saved.priority;
         // Between turns, a full save lacks only the last token or so, which can wait for the next request.
-        let is_complete = !kv.is_empty() && reader.tokens_read().len() == kv_tokens.len();
+        let is_complete = !kv.words.is_empty() && reader.tokens_read().len() == kv.tokens.len();
         let is_at_rest = is_complete && matches!(conversation.work, Work::None);
-        let mut sequence = Sequence::resumed(reader, conversation, is_from_text)?;
+        let mut sequence = Sequence::resumed(reader, conversation, is_patched)?;
         if is_at_rest {
             sequence.reader.halt();
         }
@@ -97,11 +107,13 @@ impl RestoreBuilder {
 }
 
 /// Finds or makes the prefixes that were saved, unless another was given.
-fn settle(home: Home, saved: &SavedSequence) -> Result<(Home, Arc<Script>), Error> {
-    let (layers, system) = (&saved.prefix.layers, saved.system.clone());
+fn settle(home: Home, saved: &SavedSequence, adapters: &mut Finder<'_>) -> Result<(Home, Arc<Script>), Error> {
+    let (mut layers, system) = (|| adapters.layers(&saved.prefix.layers), saved.system.clone());
     let home = match home {
-        Home::Alone(ref model) => return Script::new(model, layers.clone(), system).map(|script| (home, script)),
-        Home::Pool(pool) => pool.stack(layers)?.map_or(Home::Pool(pool), Home::Prefix),
+        Home::Alone(ref model) => {
+            return Script::new(model, layers()?)?.with_system(model, system).map(|script| (home, script));
+        }
+        Home::Pool(pool) => pool.stack(&layers()?)?.map_or(Home::Pool(pool), Home::Prefix),
         Home::Prefix(_) => home,
     };
     home.script(system).map(|script| (home, script))
@@ -115,6 +127,27 @@ fn checked(saved: &Decoder, model: &Model, is_from_text: bool) -> Result<Decoder
         .check(model)
         .map(|()| decoder)
         .map_err(|_| Error::Save(malformed("has a decoder with a setting out of range")))
+}
+
+fn checked_tokens(model: &Model, tokens: Vec<u32>) -> Result<Vec<u32>, Error> {
+    model.check_tokens(&tokens).map(|()| tokens).map_err(|_| Error::Save(malformed("has a token that the model lacks")))
+}
+
+/// Gives the last turn its thought again, if it has one and the model can think.
+fn resume_thought(
+    speech: &mut Speech,
+    transcript: &mut Transcript,
+    (tokens, text): &(Vec<u32>, String),
+    is_from_text: bool,
+) -> Result<(), Error> {
+    speech.marks = Marks::of(transcript)?;
+    speech.is_thinking &= speech.marks.is_some() && transcript.given().is_empty();
+    transcript.last_mut().thought = match speech.marks.as_ref().filter(|_| !tokens.is_empty()) {
+        Some(marks) if is_from_text => marks.around(&transcript.model, text, !speech.is_thinking)?,
+        Some(_) => checked_tokens(&transcript.model, tokens.clone())?,
+        None => Vec::new(),
+    };
+    Ok(())
 }
 
 /// Takes a new guide through what has been said. Under another tokenizer the rest may need a higher limit.
@@ -146,6 +179,7 @@ fn resume(
         Work::Reply(speech) => {
             let mut speech = speech.clone();
             (speech.counts_before, speech.decoder) = (counts, checked(&speech.decoder, &model, is_from_text)?);
+            resume_thought(&mut speech, &mut conversation.transcript, &saved.thought, is_from_text)?;
             if let Some((source, was_hurried)) = &saved.schema {
                 let guide =
                     Guide { was_hurried: *was_hurried, ..Guide::new(Schema::new(&model, source.clone())?.matcher()) };

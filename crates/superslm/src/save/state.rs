@@ -4,12 +4,14 @@ use superslm_core::Goal;
 use superslm_format::{Digest, FormatError, limits};
 use superslm_schema::Source;
 
+use super::adapters::{read_adapter, write_adapter};
 use super::codec::{Decoder, Encoder, THREE_KINDS, malformed};
 use super::decoding::{read_decoder, read_source, write_decoder, write_source};
+use crate::adapter::Reference;
 use crate::pool::{MAX_DEPTH, Script};
 use crate::request::{Ending, MAX_STOPS};
 use crate::schedule::Counts;
-use crate::sequence::{Conversation, Said, Speech, Work};
+use crate::sequence::{Conversation, Passing, Said, Speech, Work};
 use crate::{FinishReason, Model, Preamble, Priority, Saturation, Sequence, Turn, WhenFull};
 
 const POLICIES: [WhenFull; 2] = [WhenFull::Forget, WhenFull::Refuse];
@@ -29,7 +31,7 @@ const REASONS: [FinishReason; 6] = [
 pub(super) struct SavedPrefix {
     pub(super) model: Digest,
     pub(super) saturation: Saturation,
-    pub(super) layers: Vec<Preamble>,
+    pub(super) layers: Vec<(Preamble, Option<Reference>)>,
 }
 
 #[derive(Debug)]
@@ -40,12 +42,15 @@ pub(super) struct SavedSequence {
     pub(super) when_full: WhenFull,
     pub(super) priority: Priority,
     pub(super) decoder: crate::Decoder,
+    pub(super) adapter: Option<Reference>,
     pub(super) counts: Counts,
     pub(super) forgotten: usize,
     pub(super) turns: Vec<SavedTurn>,
     pub(super) work: Work,
     /// Bytes of the open reply that the game has taken.
     pub(super) taken: usize,
+    /// The open reply's thought, as ids and as text.
+    pub(super) thought: (Vec<u32>, String),
     /// The open reply's schema, and whether its token limit has hurried it.
     pub(super) schema: Option<(Source, bool)>,
 }
@@ -54,6 +59,7 @@ pub(super) struct SavedSequence {
 #[derive(Debug)]
 pub(super) struct SavedTurn {
     pub(super) said: Said,
+    pub(super) adapter: Option<Reference>,
     pub(super) tokens: Vec<u32>,
     pub(super) text: String,
 }
@@ -66,6 +72,7 @@ impl SavedPrefix {
             out.flag(layer.raw);
             out.text(&layer.text);
             out.list(&layer.examples, write_turn);
+            write_adapter(out, layer.own_adapter());
         });
     }
 
@@ -75,7 +82,8 @@ impl SavedPrefix {
             saturation.record(site, u64::from_le_bytes(from.fixed()?));
         }
         let layers = from.list(MAX_DEPTH, |from| {
-            Ok(Preamble { raw: from.flag()?, text: from.text()?, examples: from.list(limits::CONTEXT, read_turn)? })
+            let (raw, text, examples) = (from.flag()?, from.text()?, from.list(limits::CONTEXT, read_turn)?);
+            Ok((Preamble { raw, text, examples, adapter: None }, read_adapter(from)?))
         })?;
         Ok(Self { model, saturation, layers })
     }
@@ -91,6 +99,7 @@ impl SavedSequence {
         out.choice(transcript.when_full, &POLICIES);
         out.choice(reader.priority, &PRIORITIES);
         write_decoder(out, &transcript.decoder);
+        write_adapter(out, transcript.adapter.as_ref());
         out.number(reader.counts.tokens);
         out.number(transcript.forgotten);
 
@@ -98,7 +107,8 @@ impl SavedSequence {
         out.list(transcript.entries(), |out, entry| {
             left -= 1;
             write_said(out, &entry.said);
-            out.list(&entry.given, |out, &token| out.number(token as usize));
+            write_adapter(out, entry.adapter.as_ref());
+            write_tokens(out, &entry.given);
             match conversation.speech().filter(|_| left == 0) {
                 Some(_) => out.text(stream.text()),
                 None => out.text(&model.spell(&entry.given)),
@@ -125,6 +135,9 @@ impl SavedSequence {
                     write_source(out, guide.matcher.grammar().source());
                     out.flag(guide.was_hurried);
                 });
+                write_tokens(out, transcript.thought());
+                out.text(&conversation.thought());
+                out.flag(speech.is_thinking);
             }
         }
     }
@@ -132,16 +145,20 @@ impl SavedSequence {
     pub(super) fn read(from: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (prefix, system, allowance) = (SavedPrefix::read(from)?, from.option(Decoder::text)?, from.number()?);
         let (when_full, priority) = (from.choice(&POLICIES)?, from.choice(&PRIORITIES)?);
-        let decoder = read_decoder(from)?;
+        let (decoder, adapter) = (read_decoder(from)?, read_adapter(from)?);
         let counts = Counts { total: prefix.saturation, tokens: from.number()? };
         let forgotten = from.number()?;
         let turns = from.list(limits::CONTEXT, |from| {
-            let (said, tokens) = (read_said(from)?, from.list(limits::CONTEXT, |from| Ok(from.number()? as u32))?);
-            Ok(SavedTurn { said, tokens, text: from.text()? })
+            Ok(SavedTurn {
+                said: read_said(from)?,
+                adapter: read_adapter(from)?,
+                tokens: read_tokens(from)?,
+                text: from.text()?,
+            })
         })?;
 
         let last = turns.last().map(|turn| (&turn.said, turn.tokens.len()));
-        let mut schema = None;
+        let (mut schema, mut thought) = Default::default();
         let (work, taken) = match (from.choice(&THREE_KINDS)?, last) {
             (0, _) => (Work::None, 0),
             (1, Some((Said::Fed, fed))) => match (from.choice(&GOALS)?, from.number()?) {
@@ -158,6 +175,7 @@ impl SavedSequence {
                 let (taken, mut speech) = (from.number()?, Speech::new(ending, read_decoder(from)?, None, counts));
                 speech.finish_reason = finish_reason;
                 schema = from.option(|from| Ok((read_source(from)?, from.flag()?)))?;
+                (thought, speech.is_thinking) = ((read_tokens(from)?, from.text()?), from.flag()?);
                 (Work::Reply(Box::new(speech)), taken)
             }
             _ => return Err(malformed("has work under way on a turn of another kind")),
@@ -172,14 +190,24 @@ impl SavedSequence {
             when_full,
             priority,
             decoder,
+            adapter,
             counts,
             forgotten,
             turns,
             work,
             taken,
+            thought,
             schema,
         })
     }
+}
+
+fn write_tokens(out: &mut Encoder, tokens: &[u32]) {
+    out.list(tokens, |out, &token| out.number(token as usize));
+}
+
+fn read_tokens(from: &mut Decoder<'_>) -> Result<Vec<u32>, FormatError> {
+    from.list(limits::CONTEXT, |from| Ok(from.number()? as u32))
 }
 
 fn write_turn(out: &mut Encoder, turn: &Turn) {
@@ -194,11 +222,14 @@ fn read_turn(from: &mut Decoder<'_>) -> Result<Turn, FormatError> {
 
 fn write_said(out: &mut Encoder, said: &Said) {
     match said {
-        Said::Asked { text, raw, context } => {
+        Said::Asked { text, raw, passing } => {
             out.choice(0, &THREE_KINDS);
             out.flag(*raw);
             out.text(text);
-            out.text(context);
+            out.option(passing.as_ref(), |out, passing| {
+                out.text(&passing.context);
+                out.option(passing.thought_tokens, Encoder::number);
+            });
         }
         Said::Told(turn) => {
             out.choice(1, &THREE_KINDS);
@@ -209,8 +240,10 @@ fn write_said(out: &mut Encoder, said: &Said) {
 }
 
 fn read_said(from: &mut Decoder<'_>) -> Result<Said, FormatError> {
+    let passing =
+        |from: &mut Decoder<'_>| Ok(Passing { context: from.text()?, thought_tokens: from.option(Decoder::number)? });
     Ok(match from.choice(&THREE_KINDS)? {
-        0 => Said::Asked { raw: from.flag()?, text: from.text()?, context: from.text()? },
+        0 => Said::Asked { raw: from.flag()?, text: from.text()?, passing: from.option(passing)? },
         1 => Said::Told(read_turn(from)?),
         _ => Said::Fed,
     })

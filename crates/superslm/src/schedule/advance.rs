@@ -54,10 +54,12 @@ pub(super) fn advance(
     meter: &mut Meter<'_>,
 ) -> Result<bool, BackendError> {
     let Cursor { goal, operations_done, .. } = readers[0].chunk().cursor;
+    let is_adapted = readers.iter().any(|reader| reader.adapter().is_some());
     let mut batch = Batch { session, model, readers, meter };
     for mut operation in operations(model.config(), goal).skip(operations_done) {
         let is_whole = match operation.outputs().cloned() {
             Some(outputs) => batch.run_by_outputs(&operation, outputs)?,
+            None if !is_adapted && matches!(operation, Operation::Adapt(..)) => true,
             None => batch.run_by_rows(&operation)?,
         };
         if !is_whole {

@@ -6,8 +6,8 @@ use superslm_core::{BackendError, Goal};
 
 use super::advance::{Chunk, Cursor};
 use super::{Listener, Meter, Reader};
-use crate::Priority;
 use crate::engine::{Part, Session};
+use crate::{Adapter, Priority};
 
 impl Reader {
     /// Work that nobody waits for gives way to all other.
@@ -25,9 +25,14 @@ impl Reader {
         self.wanted.filter(|wanted| wanted.goal != Goal::Kv).map_or(usize::MAX, |wanted| wanted.first_result)
     }
 
-    /// Starts up to `most` tokens on their way, and says how many.
+    /// The adapter of its chunk.
+    pub(super) fn adapter(&self) -> Option<&Adapter> {
+        self.adapters.at(self.read).0
+    }
+
+    /// Starts up to `most` tokens of one adapter on their way, and says how many.
     pub(super) fn start_chunk(&mut self, most: usize) -> usize {
-        let mut rows = most.min(self.chunk_limit).min(self.unread());
+        let mut rows = most.min(self.chunk_limit).min(self.unread()).min(self.adapters.at(self.read).1);
         match self.first_uncounted().checked_sub(self.read) {
             Some(0) => {
                 self.lane.clear_counts();
@@ -62,6 +67,7 @@ impl Reader {
             tokens,
             first_result,
             listed: &self.listed,
+            adapter: self.adapters.at(self.read).0.map(Adapter::weights),
         }
     }
 

@@ -8,6 +8,7 @@ use superslm_format::Writer;
 
 use super::Reader;
 use crate::Error;
+use crate::adapter::Mark;
 use crate::engine::{Lane, Session};
 use crate::text::common_length;
 
@@ -23,6 +24,14 @@ pub(super) struct Export {
     asked: usize,
     /// Falls if the reader forgets tokens meanwhile. A restore reads whatever is then missing.
     pub(super) end: usize,
+}
+
+/// Canonical K/V, and the tokens and adapters that gave it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct SavedKv<'a> {
+    pub(crate) tokens: &'a [u32],
+    pub(crate) adapters: &'a [Mark],
+    pub(crate) words: &'a [i32],
 }
 
 impl Reader {
@@ -59,14 +68,15 @@ impl Reader {
         }))
     }
 
-    /// Takes what it can use of the canonical `words` that `tokens` gave, and so does each prefix beneath it. Says
-    /// whether that was anything.
-    pub(crate) fn import(&mut self, tokens: &[u32], words: &[i32]) -> Result<bool, BackendError> {
-        let (stride, usable) = (kv::position_words(self.model().config()), common_length(&self.tokens, tokens));
+    /// Takes what it can use of `saved`, and so does each prefix beneath it. Says whether that was anything.
+    pub(crate) fn import(&mut self, saved: SavedKv<'_>) -> Result<bool, BackendError> {
+        let (stride, SavedKv { tokens, adapters, words }) = (kv::position_words(self.model().config()), saved);
+        let usable =
+            common_length(&self.tokens, tokens).min(self.adapters.agreement_with_marks(adapters.iter().copied()));
         if usable <= self.read {
             return Ok(false);
         }
-        self.base.iter().try_for_each(|base| base.shared.import(tokens, words, None))?;
+        self.base.iter().try_for_each(|base| base.shared.import(saved, None))?;
         if !self.adopt_base() {
             return Ok(false);
         }

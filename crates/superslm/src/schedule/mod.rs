@@ -15,6 +15,7 @@ mod round;
 mod shared;
 
 pub(crate) use counts::Counts;
+pub(crate) use export::SavedKv;
 use member::Hold;
 pub(crate) use member::{Listener, Member};
 use meter::Meter;

@@ -9,7 +9,7 @@ use superslm_core::fixed::ceil_log2;
 use superslm_core::{MAX_BATCH, Operation, lock};
 use superslm_format::{BLOCK, Config};
 
-const KINDS: usize = 5;
+const KINDS: usize = 6;
 /// Batches of 1, 2, up to 4 and so on rows each have their own rates.
 const SIZES: usize = ceil_log2(MAX_BATCH) as usize + 1;
 const CLASSES: usize = KINDS * SIZES;
@@ -43,6 +43,7 @@ impl Work {
     pub(super) fn row(config: &Config, operation: &Operation, neighbours: usize, depth: usize) -> Self {
         match operation {
             Operation::Attend(_) => Self::new(2, neighbours, (depth as u64 + 64) * config.query_width() as u64 / 10),
+            Operation::Adapt(_, projection) => Self::new(5, neighbours, 3 * config.shape(*projection).1 as u64),
             Operation::ListedHead => Self::new(4, 1, 64 * config.hidden as u64),
             _ => Self::new(3, neighbours, 2 * config.widest_input() as u64),
         }
@@ -54,8 +55,14 @@ impl Work {
 }
 
 /// The nanoseconds expected of each class of work in something that is timed as a whole.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Usage([u64; CLASSES]);
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self([0; CLASSES])
+    }
+}
 
 impl Usage {
     pub(super) fn add(&mut self, work: Work, expected: Duration) {
@@ -79,7 +86,11 @@ pub(crate) struct Pace {
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { rates: Default::default(), usual_rate: AtomicU32::new(ONE as u32), timed: Mutex::default() }
+        Self {
+            rates: [const { AtomicU32::new(0) }; CLASSES],
+            usual_rate: AtomicU32::new(ONE as u32),
+            timed: Mutex::default(),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use superslm_core::{BackendError, Goal, MAX_BATCH, PAGE};
 use super::advance::Chunk;
 use super::export::Export;
 use super::{Base, Counts};
+use crate::adapter::Attribution;
 use crate::engine::Lane;
 use crate::memory::{Memory, Reservation};
 use crate::text::common_length;
@@ -17,6 +18,7 @@ use crate::{Error, Model, Priority};
 #[derive(Debug)]
 pub(crate) struct Reader {
     pub(super) tokens: Vec<u32>,
+    pub(crate) adapters: Attribution,
     /// Tokens whose K/V is complete, or on a GPU has been recorded.
     pub(super) read: usize,
     /// Tokens that are to be read, and where reading stood when they were queued.
@@ -75,6 +77,7 @@ impl Reader {
         static READERS_MADE: AtomicU64 = AtomicU64::new(0);
         Self {
             tokens: Vec::new(),
+            adapters: Attribution::default(),
             read: 0,
             queued: 0,
             queued_at: 0,
@@ -137,7 +140,7 @@ impl Reader {
         fork.lane.share(&*self.lane, self.read)?;
         fork.tokens.extend(&self.tokens);
         (fork.read, fork.queued, fork.counts) = (self.read, self.read, self.counts);
-        fork.has_stray_counts = true;
+        (fork.adapters, fork.has_stray_counts) = (self.adapters.clone(), true);
         (fork.chunk_limit, fork.priority) = (self.chunk_limit, self.priority);
         Ok(fork)
     }
@@ -186,8 +189,8 @@ impl Reader {
         Ok(self.lane.reserve_results(values)?)
     }
 
-    /// Replaces the tokens with `runs`, keeps the K/V of the start that is the same, and stops waiting for results.
-    pub(crate) fn retell<'a>(&mut self, runs: impl IntoIterator<Item = &'a [u32]>) {
+    /// Replaces the tokens and their adapters, keeps the K/V of the start that is the same, and stops waiting for results.
+    pub(crate) fn retell<'a>(&mut self, runs: impl IntoIterator<Item = &'a [u32]>, adapters: Attribution) {
         let (mut length, mut common) = (0, None);
         for run in runs {
             let same = common_length(&self.tokens[length..], run);
@@ -199,8 +202,8 @@ impl Reader {
             length += run.len();
         }
         self.tokens.truncate(length);
-        let common = common.unwrap_or(length);
-        self.lacks_plan = false;
+        let common = common.unwrap_or(length).min(self.adapters.agreement(&adapters));
+        (self.adapters, self.lacks_plan) = (adapters, false);
         let first_result = self.wanted.take().map_or(common, |wanted| wanted.first_result);
         self.rewind(common.min(first_result));
         (self.queued, self.counts.tokens) = (self.queued.min(common), self.counts.tokens.min(common));

@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use superslm_core::{BackendError, Goal, lock};
 
-use super::{Counts, Hold, Reader};
+use super::{Counts, Hold, Reader, SavedKv};
 use crate::{Priority, Saturation};
 
 #[derive(Debug)]
@@ -57,14 +57,13 @@ impl Shared {
     /// reading is left to it.
     pub(crate) fn import(
         self: &Arc<Self>,
-        tokens: &[u32],
-        words: &[i32],
+        saved: SavedKv<'_>,
         saturation: Option<Saturation>,
     ) -> Result<(), BackendError> {
         let reader = lock(&self.state).reader.take_if(|reader| reader.has_work());
         let Some(mut loan) = reader.is_some().then(|| Loan { shared: Arc::clone(self), reader }) else { return Ok(()) };
         let reader = loan.reader();
-        if reader.import(tokens, words)? {
+        if reader.import(saved)? {
             reader.counts = Counts { total: saturation.unwrap_or(reader.counts.total), tokens: reader.read };
             reader.wanted.take_if(|_| reader.read == reader.tokens.len());
         }

@@ -7,7 +7,7 @@ use crate::error::in_range;
 use crate::memory::Memory;
 use crate::pool::Script;
 use crate::schedule::Reader;
-use crate::{Decoder, Error, Model, Prefix, PrefixPool, Priority};
+use crate::{Adapter, Decoder, Error, Model, Prefix, PrefixPool, Priority, adapter};
 
 const DEFAULT_TOKENS: usize = 2048;
 
@@ -21,13 +21,16 @@ pub struct SequenceBuilder {
     when_full: WhenFull,
     priority: Priority,
     decoder: Decoder,
+    /// Unless it is the prefix's.
+    adapter: Option<Option<Adapter>>,
     chunk: usize,
 }
 
 /// What a sequence does when a new turn, with room for its reply, no longer fits beside the old ones.
 ///
 /// The room for a reply is its [`max_tokens`](crate::Request::max_tokens), up to half of the sequence's
-/// [tokens](SequenceBuilder::tokens); without a limit it is a quarter of them. Nothing is forgotten during a reply.
+/// [tokens](SequenceBuilder::tokens); without a limit it is a quarter of them. A
+/// [thought](crate::Request::think) adds its own limit, up to a quarter. Nothing is forgotten during a reply.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenFull {
@@ -59,7 +62,7 @@ impl Home {
     pub(crate) fn script(&self, system: Option<String>) -> Result<Arc<Script>, Error> {
         match self {
             Self::Prefix(prefix) => prefix.script.with_system(self.model(), system),
-            _ => Script::new(self.model(), Vec::new(), system),
+            _ => Script::new(self.model(), Vec::new())?.with_system(self.model(), system),
         }
     }
 
@@ -83,7 +86,7 @@ impl Home {
 impl SequenceBuilder {
     pub(crate) fn new(home: Home) -> Self {
         let (when_full, priority, decoder) = Default::default();
-        Self { home, system: None, tokens: None, when_full, priority, decoder, chunk: MAX_BATCH }
+        Self { home, system: None, tokens: None, when_full, priority, decoder, adapter: None, chunk: MAX_BATCH }
     }
 
     /// The system turn: who the character is. Without one, or a prefix, the first request brings the template's own.
@@ -110,6 +113,14 @@ impl SequenceBuilder {
         self
     }
 
+    /// The [`Adapter`] that reads its system text and its turns, or `None`. The default is its prefix's.
+    ///
+    /// The prefix stays as it was read, so characters with different adapters still share it.
+    pub fn adapter<'a>(mut self, adapter: impl Into<Option<&'a Adapter>>) -> Self {
+        self.adapter = Some(adapter.into().cloned());
+        self
+    }
+
     /// What happens when the tokens run out. By default the oldest turns are forgotten.
     pub fn when_full(mut self, policy: WhenFull) -> Self {
         self.when_full = policy;
@@ -131,13 +142,16 @@ impl SequenceBuilder {
 
     /// Reserves the sequence's K/V, or fails with [`Error::PoolFull`]. It does no model work.
     pub fn build(self) -> Result<Sequence, Error> {
-        let Self { home, system, tokens, when_full, priority, decoder, chunk } = self;
+        let Self { home, system, tokens, when_full, priority, decoder, adapter, chunk } = self;
         decoder.check(home.model())?;
         let allowance = tokens.map_or(Ok(DEFAULT_TOKENS), |count| home.check_tokens(count))?;
         let chunk = in_range("the chunk size", chunk, 1, MAX_BATCH)?;
-        let transcript = Transcript::new(home.model().clone(), home.script(system)?, allowance, when_full, decoder);
+        let mut transcript = Transcript::new(home.model().clone(), home.script(system)?, allowance, when_full, decoder);
+        if let Some(chosen) = adapter {
+            transcript.adapter = adapter::on(chosen.as_ref(), home.model())?;
+        }
         let mut reader = home.reader(&transcript)?;
-        reader.retell(transcript.runs());
+        transcript.tell(&mut reader);
         (reader.priority, reader.chunk_limit) = (priority, chunk);
         Ok(Sequence { reader, conversation: Conversation::new(transcript), is_from_text: false })
     }

@@ -58,6 +58,16 @@ impl Conversation {
         self.speech().is_some_and(|speech| speech.finish_reason.is_none())
     }
 
+    pub(super) fn is_thinking(&self) -> bool {
+        self.is_replying() && self.speech().is_some_and(|speech| speech.is_thinking)
+    }
+
+    /// The text of the open turn's thought.
+    pub(crate) fn thought(&self) -> String {
+        let marks = self.speech().and_then(|speech| speech.marks.as_ref());
+        marks.map(|marks| marks.spell(&self.transcript.model, self.transcript.thought())).unwrap_or_default()
+    }
+
     /// The results that it waits for: what they are, and of how many tokens.
     pub(super) fn awaited(&self) -> Option<(Goal, usize)> {
         match self.work {
@@ -70,6 +80,8 @@ impl Conversation {
     pub(crate) fn room(&self) -> Option<Room> {
         let guide = self.speech().and_then(|speech| speech.guide.clone()).filter(|_| self.is_replying());
         let least = guide.map_or(0, |mut guide| guide.matcher.tokens_to_end()).max(self.is_replying().into());
+        let marks = self.speech().and_then(|speech| speech.marks.as_ref()).filter(|_| self.is_thinking());
+        let least = least.saturating_add(marks.map_or(0, |marks| marks.lacking(self.transcript.thought())));
         (!matches!(self.work, Work::None | Work::Feed(Goal::Kv, _))).then_some(Room { least, wanted: least })
     }
 
@@ -83,6 +95,7 @@ impl Conversation {
         match &mut self.work {
             Work::Reply(speech) if speech.finish_reason.is_none() => {
                 speech.workspace.reserve(&speech.decoder, self.transcript.model.vocabulary_size())?;
+                speech.marks.iter().try_for_each(|marks| marks.reserve(&mut self.transcript))?;
                 let tokens = self.transcript.reserve_given(speech.ending.max_tokens.unwrap_or(usize::MAX))?;
                 self.stream.reserve(tokens, self.transcript.model.file().longest_token())
             }
@@ -102,11 +115,12 @@ impl Conversation {
 
     pub(super) fn take_reply(&mut self) -> Option<Reply> {
         let (finish_reason, tokens) = (self.finish_reason()?, self.transcript.given().to_vec());
-        let prompt_tokens =
-            self.transcript.runs().flatten().take(self.transcript.len() - tokens.len()).copied().collect();
+        let (thought, prompt) =
+            (self.thought(), self.transcript.len() - tokens.len() - self.transcript.thought().len());
+        let prompt_tokens = self.transcript.runs().flatten().take(prompt).copied().collect();
         self.transcript.close_turn();
         self.work = Work::None;
-        Some(Reply { text: self.stream.text().to_owned(), tokens, prompt_tokens, finish_reason })
+        Some(Reply { text: self.stream.text().to_owned(), thought, tokens, prompt_tokens, finish_reason })
     }
 
     pub(super) fn speaker(&mut self) -> Option<Speaker<'_>> {
@@ -131,8 +145,9 @@ impl Listener for Conversation {
 
     fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Option<Goal> {
         let goal = self.speaker()?.plan(listed)?;
-        let given = self.transcript.given();
-        tokens.extend(&given[given.len() - (self.transcript.len() - tokens.len())..]);
+        let (thought, given) = (self.transcript.thought(), self.transcript.given());
+        let known = thought.len() + given.len() - (self.transcript.len() - tokens.len());
+        tokens.extend(thought.iter().chain(given).skip(known));
         Some(goal)
     }
 }

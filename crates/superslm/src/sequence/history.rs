@@ -80,7 +80,7 @@ impl Sequence {
     ///
     /// A reply under way goes on from what it has said. The prefix may be in another pool, even on another backend, but
     /// its model must be the same file. If the model's context leaves less room after it, [`WhenFull`](crate::WhenFull)
-    /// decides.
+    /// decides. The sequence keeps its own adapters, which another backend's model must have loaded too.
     pub fn rebase(&mut self, prefix: &Prefix) -> Result<(), Error> {
         let (old, memory) = (&self.conversation, &prefix.pool.memory);
         if memory.model.identity() != old.transcript.model.identity() {
@@ -92,7 +92,7 @@ impl Sequence {
         if conversation.is_replying() && conversation.transcript.last_is_empty() {
             return Err(Error::EmptyPrompt);
         }
-        conversation.transcript.model = memory.model.clone();
+        conversation.transcript.move_to(&memory.model)?;
         conversation.reserve()?;
         let (base, capacity) =
             (prefix.base_for(&conversation.transcript.script), conversation.transcript.most_capacity());
@@ -105,7 +105,7 @@ impl Sequence {
     /// Brings the reader into line with a transcript that has lost turns. What is unread waits for the next request.
     fn drop_work(&mut self, counts: Option<Counts>) {
         let Self { reader, conversation, .. } = self;
-        reader.retell(conversation.transcript.runs());
+        conversation.transcript.tell(reader);
         counts.into_iter().for_each(|counts| reader.revert_counts(counts));
         reader.halt();
         conversation.work = Work::None;

@@ -4,6 +4,7 @@ mod history;
 mod raw;
 mod speech;
 mod status;
+mod thought;
 mod transcript;
 
 use std::fmt;
@@ -16,11 +17,12 @@ pub(crate) use raw::MAX_RESULTS;
 use sha2::{Digest as _, Sha256};
 pub(crate) use speech::Speech;
 pub use status::{Status, Step};
+pub(crate) use thought::Marks;
 use transcript::Room;
-pub(crate) use transcript::{Said, Transcript};
+pub(crate) use transcript::{Entry, Passing, Said, Transcript};
 
 use crate::schedule::{self, Member, Reader};
-use crate::{Budget, Error, FinishReason, Priority, Reply, Request, Saturation};
+use crate::{Adapter, Budget, Error, FinishReason, Priority, Reply, Request, Saturation, adapter};
 
 /// One character's conversation, or any other run of text. Made by a [`SequenceBuilder`].
 ///
@@ -47,10 +49,13 @@ impl Sequence {
         let (decoder, mut guide) = request.decoding(&self.conversation.transcript)?;
         let least = guide.as_mut().map_or(0, |guide| guide.matcher.tokens_to_end());
         let (said, ending) = request.into_turn(least)?;
-        let transcript = self.with_turn(said)?;
-        let wanted = ending.max_tokens.map_or(transcript.size() / 4, |tokens| tokens.min(transcript.size() / 2));
-        let mut conversation = Conversation::new(transcript.fitted(Some(Room { least: least.max(1), wanted }))?);
-        conversation.work = Work::Reply(Box::new(Speech::new(ending, decoder, guide, self.reader.counts)));
+        let (thought_tokens, transcript) = (said.thought_tokens().unwrap_or(0), self.with_turn(said)?);
+        let marks = Marks::of(&transcript)?;
+        let least = least.max(1) + marks.as_ref().map_or(0, Marks::len);
+        let wanted = transcript.reply_room(ending.max_tokens) + thought_tokens.min(transcript.size() / 4);
+        let mut conversation = Conversation::new(transcript.fitted(Some(Room { least, wanted }))?);
+        let speech = Speech::new(ending, decoder, guide, self.reader.counts);
+        conversation.work = Work::Reply(Box::new(Speech { is_thinking: marks.is_some(), marks, ..speech }));
         self.take_up(conversation)
     }
 
@@ -98,10 +103,15 @@ impl Sequence {
         self.conversation.stream.take().to_owned()
     }
 
+    /// All that the model has [thought](Request::think) so far for the reply under way, until that reply is taken.
+    pub fn thought(&self) -> String {
+        self.conversation.thought()
+    }
+
     /// The reply, if it is finished. Each reply is given once.
     pub fn take_reply(&mut self) -> Option<Reply> {
         let reply = self.conversation.take_reply()?;
-        self.reader.retell(self.conversation.transcript.runs());
+        self.conversation.transcript.tell(&mut self.reader);
         Some(reply)
     }
 
@@ -139,12 +149,13 @@ impl Sequence {
     /// What the sequence is doing.
     pub fn status(&self) -> Status {
         let Self { reader, conversation, .. } = self;
+        let has_spoken = !(conversation.transcript.given().is_empty() && conversation.transcript.thought().is_empty());
         if reader.failure.is_some() {
             Status::Failed
         } else if conversation.finish_reason().is_some() {
             Status::Finished
-        } else if conversation.is_replying() && !conversation.transcript.given().is_empty() && reader.is_speaking() {
-            Status::Replying
+        } else if conversation.is_replying() && has_spoken && reader.is_speaking() {
+            if conversation.is_thinking() { Status::Thinking } else { Status::Replying }
         } else if conversation.awaited().is_some() || reader.unread() > 0 {
             let (done, total) = reader.progress();
             Status::Reading { done, total }
@@ -165,6 +176,20 @@ impl Sequence {
         self.reader.priority = priority;
     }
 
+    /// The adapter that its next turn is read and answered with.
+    pub fn adapter(&self) -> Option<&Adapter> {
+        self.conversation.transcript.adapter.as_ref()
+    }
+
+    /// Switches to another adapter, or to `None`, from the next turn on. It takes microseconds.
+    ///
+    /// Nothing is read again: the prefix and the earlier turns keep the adapters that read them, and so does a reply
+    /// under way. The sequence's own [system text](SequenceBuilder::system) goes with its oldest turn.
+    pub fn set_adapter<'a>(&mut self, adapter: impl Into<Option<&'a Adapter>>) -> Result<(), Error> {
+        self.conversation.transcript.adapter = adapter::on(adapter.into(), self.model())?;
+        Ok(())
+    }
+
     /// How many values were clamped in its prefix and in all that it has read, up to its last token or finished feed.
     ///
     /// The counts go with it through forks and saves. A cancelled turn adds nothing, and neither does a restore.
@@ -172,7 +197,8 @@ impl Sequence {
         self.reader.counts.total
     }
 
-    /// A hash for lockstep peers to compare: of the model, of every token so far, and of how the reply stands.
+    /// A hash for lockstep peers to compare: of the model, of every token so far and its adapter, and of how the
+    /// reply stands.
     ///
     /// On the CPU, peers who make the same calls with the same [layer budgets](Budget::layers) have the same digests
     /// after every call. Between turns it is the same under any budget and on any backend. It takes microseconds.
@@ -181,8 +207,7 @@ impl Sequence {
         let standing =
             conversation.speech().map_or(0, |speech| speech.finish_reason.map_or(1, |reason| 2 + reason as u8));
         let start = Sha256::new().chain_update(conversation.transcript.model.identity()).chain_update([standing]);
-        let runs = conversation.transcript.runs();
-        runs.fold(start, |hash, run| hash.chain_update(bytemuck::cast_slice(run))).finalize().into()
+        conversation.transcript.adapters().hash(start, conversation.transcript.runs()).finalize().into()
     }
 
     pub(crate) fn has_work(&self) -> bool {
@@ -201,7 +226,7 @@ impl Sequence {
     fn with_turn(&self, said: Said) -> Result<Transcript, Error> {
         self.check_not_busy()?;
         let mut transcript = self.conversation.closed_transcript();
-        transcript.push(said, Vec::new())?;
+        transcript.begin(said)?;
         if transcript.last_is_empty() { Err(Error::EmptyPrompt) } else { Ok(transcript) }
     }
 
@@ -226,7 +251,7 @@ impl Sequence {
     }
 
     fn queue_all(&mut self) {
-        self.reader.retell(self.conversation.transcript.runs());
+        self.conversation.transcript.tell(&mut self.reader);
         // Forgetting may have left fewer tokens counted than when the turn was asked.
         if let Work::Reply(speech) = &mut self.conversation.work {
             speech.counts_before.tokens = speech.counts_before.tokens.min(self.reader.counts.tokens);

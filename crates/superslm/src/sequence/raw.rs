@@ -53,7 +53,8 @@ impl Kept {
 }
 
 impl Sequence {
-    /// Queues text with no chat template around it, tokenised on its own. It is never read as a control token.
+    /// Queues text with no chat template around it, tokenised on its own. It is never read as a control token,
+    /// and nothing is added to it, not even the token that some tokenizers start every text with.
     ///
     /// Like [`ask`](Self::ask), this does no model work and drops whatever was not taken of the reply before.
     /// It never forgets a turn: what does not fit is refused with [`Error::TooLong`].
@@ -88,11 +89,11 @@ impl Sequence {
 
         // A feed after a feed only adds to it, and allocates nothing.
         let conversation = &mut self.conversation;
-        let follows_a_feed =
-            conversation.transcript.entries().last().is_some_and(|last| matches!(last.said, Said::Fed));
+        let (last, adapter) = (conversation.transcript.entries().last(), &conversation.transcript.adapter);
+        let follows_a_feed = last.is_some_and(|last| matches!(last.said, Said::Fed) && last.adapter == *adapter);
         let mut renewed = (!follows_a_feed).then(|| conversation.closed_transcript());
         if let Some(transcript) = renewed.as_mut().filter(|_| !tokens.is_empty()) {
-            transcript.push(Said::Fed, Vec::new())?;
+            transcript.begin(Said::Fed)?;
         }
         if !tokens.is_empty() {
             let available = renewed.as_mut().unwrap_or(&mut conversation.transcript).reserve_given(usize::MAX)?;

@@ -2,6 +2,7 @@
 
 use superslm_core::Goal;
 
+use super::thought::Marks;
 use super::transcript::Transcript;
 use crate::decoder::{Logits, Past, Workspace};
 use crate::request::Ending;
@@ -15,6 +16,9 @@ pub(crate) struct Speech {
     pub(crate) ending: Ending,
     pub(crate) decoder: Decoder,
     pub(crate) guide: Option<Guide>,
+    /// If there is a thought, and whether that is still under way.
+    pub(crate) marks: Option<Marks>,
+    pub(crate) is_thinking: bool,
     pub(crate) finish_reason: Option<FinishReason>,
     /// What cancelling goes back to.
     pub(crate) counts_before: Counts,
@@ -30,7 +34,13 @@ pub(super) struct Speaker<'a> {
 
 impl Speech {
     pub(crate) fn new(ending: Ending, decoder: Decoder, guide: Option<Guide>, counts_before: Counts) -> Self {
-        Self { ending, decoder, guide, finish_reason: None, counts_before, workspace: Workspace::default() }
+        let (marks, is_thinking, finish_reason, workspace) = Default::default();
+        Self { ending, decoder, guide, marks, is_thinking, finish_reason, counts_before, workspace }
+    }
+
+    /// The tokens of the shortest way to end the reply itself.
+    pub(super) fn least_tokens(&mut self) -> usize {
+        self.guide.as_mut().map_or(0, |guide| guide.matcher.tokens_to_end()).max(1)
     }
 }
 
@@ -39,6 +49,13 @@ impl Speaker<'_> {
     ///
     /// What it says depends only on the tokens so far, so doing it again after a restore adds nothing.
     pub(super) fn plan(&mut self, listed: &mut Vec<u32>) -> Option<Goal> {
+        if self.speech.is_thinking {
+            let kept = self.speech.least_tokens().max(self.transcript.reply_room(self.speech.ending.max_tokens));
+            self.speech.is_thinking = self.speech.marks.as_ref().is_some_and(|marks| marks.plan(self.transcript, kept));
+        }
+        if self.speech.is_thinking {
+            return Some(Goal::Logits);
+        }
         while self.speech.finish_reason.is_none() {
             let left = self.tokens_left();
             let Some(guide) = &mut self.speech.guide else { return Some(Goal::Logits) };
@@ -71,6 +88,12 @@ impl Speaker<'_> {
 
     /// Picks the token that was planned for.
     pub(super) fn hear(&mut self, logits: Logits<'_>) {
+        if let Speech { is_thinking: is_thinking @ true, marks: Some(marks), decoder, workspace, .. } = self.speech {
+            let replies = self.transcript.replies().chain([self.transcript.thought()]);
+            let token = decoder.choose(logits, None, Past { replies, turn: self.transcript.turn_number() }, workspace);
+            *is_thinking = marks.accept(self.transcript, token);
+            return;
+        }
         if self.tokens_left() == 0 {
             return self.finish(FinishReason::TokenLimit);
         }

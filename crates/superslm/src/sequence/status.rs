@@ -12,6 +12,8 @@ pub enum Status {
         /// Tokens to read in all.
         total: usize,
     },
+    /// It is [thinking](crate::Request::think), before a reply.
+    Thinking,
     /// It is writing a reply.
     Replying,
     /// A reply waits for [`take_reply`](crate::Sequence::take_reply).
@@ -25,7 +27,7 @@ pub enum Status {
 impl Status {
     /// Whether [`step`](crate::Sequence::step) has work to do.
     pub fn is_working(self) -> bool {
-        matches!(self, Self::Reading { .. } | Self::Replying | Self::Saving)
+        matches!(self, Self::Reading { .. } | Self::Thinking | Self::Replying | Self::Saving)
     }
 }
 

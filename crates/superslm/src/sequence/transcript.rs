@@ -3,10 +3,12 @@
 use std::iter;
 use std::sync::Arc;
 
+use crate::adapter::{self, Attribution};
 use crate::error::reserve;
 use crate::pool::Script;
+use crate::schedule::Reader;
 use crate::text::{self, Piece};
-use crate::{Decoder, Error, Model, Turn, WhenFull};
+use crate::{Adapter, Decoder, Error, Model, Turn, WhenFull};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Transcript {
@@ -17,6 +19,8 @@ pub(crate) struct Transcript {
     pub(crate) when_full: WhenFull,
     /// For requests that bring none.
     pub(crate) decoder: Decoder,
+    /// For the turns to come.
+    pub(crate) adapter: Option<Adapter>,
     /// Turns that were dropped to make room.
     pub(crate) forgotten: usize,
     entries: Vec<Entry>,
@@ -26,20 +30,31 @@ pub(crate) struct Transcript {
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
     pub(crate) said: Said,
+    pub(crate) adapter: Option<Adapter>,
     /// The tokens of `said`, after whatever the script or the turn before left open.
     prompt: Vec<u32>,
+    /// What the model thought before its reply, with the marks around that. It goes when the turn is over.
+    pub(crate) thought: Vec<u32>,
     /// Tokens that came as tokens: the model's reply, or those that were fed.
     pub(crate) given: Vec<u32>,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) enum Said {
-    /// A request. Its context is emptied when the turn is over.
-    Asked { text: String, raw: bool, context: String },
+    /// A request, with what it has until its turn is over.
+    Asked { text: String, raw: bool, passing: Option<Passing> },
     /// A turn that the game added.
     Told(Turn),
-    /// Any number of feeds in a row.
+    /// Any number of feeds in a row, with one adapter.
     Fed,
+}
+
+/// The parts of a request that never enter the history.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Passing {
+    pub(crate) context: String,
+    /// The most tokens that the model may think for, if it is to think.
+    pub(crate) thought_tokens: Option<usize>,
 }
 
 /// The tokens that must be free after the last turn, and those that should be.
@@ -50,14 +65,22 @@ pub(crate) struct Room {
 }
 
 impl Said {
+    pub(crate) fn thought_tokens(&self) -> Option<usize> {
+        if let Self::Asked { passing: Some(passing), .. } = self { passing.thought_tokens } else { None }
+    }
+
     fn is_chat(&self) -> bool {
         matches!(self, Self::Asked { raw: false, .. } | Self::Told(Turn { raw: false, .. }))
     }
 }
 
 impl Entry {
+    pub(crate) fn new(said: Said, adapter: Option<Adapter>) -> Self {
+        Self { said, adapter, prompt: Vec::new(), thought: Vec::new(), given: Vec::new() }
+    }
+
     fn len(&self) -> usize {
-        self.prompt.len() + self.given.len()
+        self.prompt.len() + self.thought.len() + self.given.len()
     }
 
     pub(crate) fn turn(&self, model: &Model) -> Turn {
@@ -78,7 +101,8 @@ impl Transcript {
         when_full: WhenFull,
         decoder: Decoder,
     ) -> Self {
-        Self { model, script, allowance, when_full, decoder, forgotten: 0, entries: Vec::new() }
+        let adapter = script.adapter().cloned();
+        Self { model, script, allowance, when_full, decoder, adapter, forgotten: 0, entries: Vec::new() }
     }
 
     pub(crate) fn entries(&self) -> &[Entry] {
@@ -87,8 +111,34 @@ impl Transcript {
 
     /// All its tokens, in order.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &[u32]> {
-        let turns = self.entries.iter().flat_map(|entry| [&entry.prompt[..], &entry.given]);
+        let turns = self.entries.iter().flat_map(|entry| [&entry.prompt[..], &entry.thought, &entry.given]);
         iter::once(&self.script.tokens[..]).chain(turns)
+    }
+
+    /// Hands `reader` its tokens.
+    pub(crate) fn tell(&self, reader: &mut Reader) {
+        reader.retell(self.runs(), self.adapters());
+    }
+
+    /// Who reads them. A sequence's own system text goes with its first turn.
+    pub(crate) fn adapters(&self) -> Attribution {
+        let (mut adapters, mut position) = (self.script.adapters.clone(), self.script.tokens.len());
+        let first = self.entries.first().map_or(&self.adapter, |first| &first.adapter);
+        adapters.set_from(self.script.prefix_length, first.as_ref());
+        for entry in &self.entries {
+            adapters.set_from(position, entry.adapter.as_ref());
+            position += entry.len();
+        }
+        adapters
+    }
+
+    /// Moves it to another model of the same file, which must have the same adapters.
+    pub(crate) fn move_to(&mut self, model: &Model) -> Result<(), Error> {
+        for adapter in self.entries.iter_mut().map(|entry| &mut entry.adapter).chain([&mut self.adapter]) {
+            *adapter = adapter::on(adapter.as_ref(), model)?;
+        }
+        self.model = model.clone();
+        Ok(())
     }
 
     /// The tokens that the model generated in each turn, oldest first.
@@ -124,39 +174,59 @@ impl Transcript {
         self.capacity().saturating_sub(self.script_length())
     }
 
+    /// The tokens that should be free for a reply.
+    pub(crate) fn reply_room(&self, max_tokens: Option<usize>) -> usize {
+        max_tokens.map_or(self.size() / 4, |tokens| tokens.min(self.size() / 2))
+    }
+
     pub(crate) fn free(&self) -> usize {
         self.capacity().saturating_sub(self.len())
     }
 
-    /// Adds a turn, whether or not it fits.
-    pub(crate) fn push(&mut self, said: Said, given: Vec<u32>) -> Result<(), Error> {
+    /// Adds a turn, whether or not it fits, and tokenises what it says.
+    pub(crate) fn push(&mut self, entry: Entry) -> Result<(), Error> {
         // Without its context, or under another tokenizer, a turn may have come to nothing.
         self.entries.pop_if(|last| last.len() == 0);
-        let prompt = text::encode(self.model.file().vocabulary(), &self.pieces(&said)?)?;
-        self.entries.push(Entry { said, prompt, given });
+        let prompt = text::encode(self.model.file().vocabulary(), &self.pieces(&entry.said)?)?;
+        self.entries.push(Entry { prompt, ..entry });
         Ok(())
     }
 
     fn pieces<'a>(&'a self, said: &'a Said) -> Result<Vec<Piece<'a>>, Error> {
         use Piece::{Plain, Trusted};
 
-        let mut pieces =
-            if self.entries.is_empty() { self.script.lead(&self.model, said.is_chat()) } else { Vec::new() };
+        let (vocabulary, mut pieces) = (self.model.file().vocabulary(), Vec::new());
+        if self.entries.is_empty() {
+            pieces = self.script.lead(&self.model, said.is_chat());
+            let is_raw_text = !said.is_chat() && !matches!(said, Said::Fed);
+            pieces.extend(text::raw_start(&vocabulary).filter(|_| is_raw_text && self.script.is_empty()));
+        }
         let last_chat = || self.entries.iter().rfind(|entry| entry.said.is_chat());
         if said.is_chat() && last_chat().is_some_and(|entry| matches!(entry.said, Said::Asked { .. })) {
             pieces.push(Trusted(&self.model.frames()?.assistant.close));
         }
+        let context = |passing: &'a Option<Passing>| passing.as_ref().map_or("", |passing| &passing.context);
         match said {
-            Said::Asked { text, raw: true, context } => pieces.extend([Plain(context), Plain(text)]),
-            Said::Asked { text, context, .. } => {
-                let (frames, gap) = (self.model.frames()?, if context.is_empty() { "" } else { "\n\n" });
-                pieces.extend([Trusted(&frames.user.open), Plain(context), Plain(gap), Plain(text)]);
-                pieces.extend([Trusted(&frames.user.close), Trusted(&frames.reply)]);
+            Said::Asked { raw: true, .. } if said.thought_tokens().is_some() => return Err(Error::CannotThink),
+            Said::Asked { text, raw: true, passing } => pieces.extend([Plain(context(passing)), Plain(text)]),
+            Said::Asked { text, passing, .. } => {
+                let (frames, gap) = (self.model.frames()?, if context(passing).is_empty() { "" } else { "\n\n" });
+                text::push_framed(&mut pieces, &vocabulary, &frames.user, [context(passing), gap, text]);
+                pieces.push(Trusted(match passing {
+                    Some(Passing { thought_tokens: Some(_), .. }) => &self.model.thinking()?.reply,
+                    Some(_) => &frames.reply,
+                    None => &frames.assistant.open,
+                }));
             }
             Said::Told(turn) => turn.push_pieces(&self.model, &mut pieces)?,
             Said::Fed => {}
         }
         Ok(pieces)
+    }
+
+    /// Adds a turn that has nothing given yet, for the present adapter.
+    pub(crate) fn begin(&mut self, said: Said) -> Result<(), Error> {
+        self.push(Entry::new(said, self.adapter.clone()))
     }
 
     pub(crate) fn pop(&mut self) -> Option<Entry> {
@@ -177,8 +247,17 @@ impl Transcript {
         self.entries.last().map_or(&[], |entry| &entry.given)
     }
 
+    /// The last turn's thought.
+    pub(crate) fn thought(&self) -> &[u32] {
+        self.entries.last().map_or(&[], |entry| &entry.thought)
+    }
+
+    pub(crate) fn last_mut(&mut self) -> &mut Entry {
+        self.entries.last_mut().expect("tokens are given only to a turn")
+    }
+
     pub(crate) fn given_mut(&mut self) -> &mut Vec<u32> {
-        &mut self.entries.last_mut().expect("tokens are given only to a turn").given
+        &mut self.last_mut().given
     }
 
     /// Makes room for as many more of them as can fit, up to `count`, and says how many that is.
@@ -193,14 +272,19 @@ impl Transcript {
         self.given_mut().truncate(kept);
     }
 
-    /// Takes the context out of the last turn, and gives back the room that was kept for its reply.
+    /// Makes the last turn history, with no context or thought, and gives back the room that was kept for its reply.
     pub(crate) fn close_turn(&mut self) {
         let Some(mut entry) = self.entries.pop() else { return };
         entry.given.shrink_to_fit();
-        if let Said::Asked { context, .. } = &mut entry.said
-            && !std::mem::take(context).is_empty()
+        let is_reframed = self.model.file().frames().is_some_and(|frames| frames.reply != frames.assistant.open);
+        if let Said::Asked { passing, .. } = &mut entry.said
+            && let Some(passing) = passing.take()
+            && (is_reframed || !passing.context.is_empty() || passing.thought_tokens.is_some())
         {
-            self.push(entry.said, entry.given).expect("it was tokenised with more");
+            // Only a text within a frame's length of the limit on its size can fail, and the turn is then dropped.
+            if self.push(Entry { thought: Vec::new(), ..entry }).is_err() {
+                return;
+            }
             self.trim_given();
             // Words can take more tokens without what stood before them.
             if self.len() > self.capacity() {
@@ -214,8 +298,8 @@ impl Transcript {
     /// The same conversation after `script`, without its first `skipped` turns.
     pub(crate) fn laid_out(&self, script: Arc<Script>, skipped: usize) -> Result<Self, Error> {
         let mut other = Self::new(self.model.clone(), script, self.allowance, self.when_full, self.decoder.clone());
-        other.forgotten = self.forgotten.saturating_add(skipped);
-        self.entries[skipped..].iter().try_for_each(|entry| other.push(entry.said.clone(), entry.given.clone()))?;
+        (other.adapter, other.forgotten) = (self.adapter.clone(), self.forgotten.saturating_add(skipped));
+        self.entries[skipped..].iter().try_for_each(|entry| other.push(entry.clone()))?;
         Ok(other)
     }
 

@@ -19,6 +19,7 @@ pub(super) use avx512::Avx512;
 use super::{Kernels, Lanes, MAX_PANELS, PanelScales, Rescale};
 use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
+use crate::row::Middle;
 
 /// An instruction set. Holding a value of the type proves that the CPU has it.
 ///
@@ -117,6 +118,7 @@ impl<S: Simd> Kernels for S {
         elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
         product::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
         product::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
+        product::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32;
         attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]);
         attention::score(dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32;
         attention::weigh(scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);

@@ -7,6 +7,7 @@ use super::{Simd, vectors, vectors_mut};
 use crate::codes::{Codes, Spill};
 use crate::kernels::reference::Reference;
 use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};
+use crate::row::Middle;
 
 /// One quad of columns of a panel: a cache line.
 pub(super) type Line = [i8; PANEL * QUAD];
@@ -157,4 +158,25 @@ pub(super) fn rescale<S: Simd>(
             Reference.rescale(panel, &[*row], std::slice::from_mut(lanes), &mut clamps[index..]);
         }
     }
+}
+
+#[inline(always)]
+pub(super) fn add_low_rank<S: Simd>(
+    simd: S,
+    codes: &[i8],
+    panel: PanelScales<'_>,
+    middle: &Middle,
+    results: &mut Lanes,
+) -> u32 {
+    let (mut sum, alternate) = (simd.splat(-128 * middle.sum), simd.splat(0x00ff_00ff));
+    for (line, [a, b, c, d]) in codes.as_chunks().0.iter().zip(middle.values.as_chunks::<QUAD>().0) {
+        simd.prefetch(line.as_ptr().wrapping_add(STREAM_LEAD * size_of::<Line>()));
+        let quads = simd.load_quads(line);
+        sum = simd.dot_pairs(sum, simd.and(quads, alternate), a & 0xffff | c << 16);
+        sum = simd.dot_pairs(sum, simd.and(simd.shr_unsigned(quads, 8), alternate), b & 0xffff | d << 16);
+    }
+    let (mut sums, mut clamps) = ([simd.lanes(sum)], [0]);
+    rescale(simd, panel, &[Rescale { step: middle.step, addend: Some(results) }], &mut sums, &mut clamps);
+    *results = sums[0];
+    clamps[0]
 }

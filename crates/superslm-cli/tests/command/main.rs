@@ -1,5 +1,7 @@
 //! The command, as a user runs it.
 
+mod hub;
+
 use std::fs;
 use std::io::{self, Write};
 use std::net::TcpListener;
@@ -9,21 +11,22 @@ use std::process::{Command, Output, Stdio};
 use serde_json::{Value, json};
 use superslm::plumbing::synthetic;
 use superslm::{Keep, Model, Request};
-use superslm_tests::Checkpoint;
+use superslm_tests::{Checkpoint, Peft};
 use tempfile::TempDir;
 
 /// A working folder with the synthetic model in it, caches of its own, and no network.
 struct Desk {
     folder: TempDir,
-    closed_port: String,
+    endpoint: String,
 }
 
 impl Desk {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("m.sslm"), synthetic()).unwrap();
-        let closed_port = format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
-        Self { folder, closed_port }
+        // A port that is closed again at once.
+        let endpoint = format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+        Self { folder, endpoint }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -33,8 +36,8 @@ impl Desk {
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_superslm"));
         command.args(arguments).current_dir(self.folder.path()).env("SUPERSLM_CACHE", self.path("cache"));
-        command.env("HF_HUB_CACHE", self.path("hub")).env("HF_ENDPOINT", &self.closed_port).env("NO_PROXY", "*");
-        command.env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+        command.env("HF_HUB_CACHE", self.path("hub")).env("HF_ENDPOINT", &self.endpoint).env("NO_PROXY", "*");
+        command.env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").env_remove("HF_HUB_OFFLINE");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -191,6 +194,38 @@ fn a_folder_is_converted_once_and_again_when_it_or_the_cache_changes() {
     fs::write(checkpoint.path().join("generation_config.json"), "{\"eos_token_id\": [258]}").unwrap();
     assert_eq!([converts(), converts()], [true, false]);
     assert_eq!(desk.json(&["inspect", source, "--json"])["text"]["end_tokens"], json!([258, 259]));
+}
+
+#[test]
+fn an_adapter_is_converted_attached_and_merged() {
+    let (desk, base, peft) =
+        (Desk::new(), Checkpoint::qwen3().folder(), Peft::new(&Checkpoint::qwen3(), |_| 4).folder());
+    fs::rename(peft.path(), desk.path("vieux pirate"))
+        .and_then(|()| fs::rename(base.path(), desk.path("base")))
+        .unwrap();
+    assert!(desk.stdout(&["convert", "base", "-o", "b.sslm"]).ends_with("no saturation on the probe text\n"));
+    let made = desk.stdout(&["convert-adapter", "vieux pirate", "--base", "b.sslm", "-o", "a.sslm"]);
+    assert!(made.contains("named \"vieux pirate\", rank up to 4 on 14 modules"), "{made}");
+    desk.stdout(&["convert", "base", "--merge", "vieux pirate", "-o", "merged.sslm"]);
+    let facts = ["a.sslm", "b.sslm"].map(|file| desk.json(&["inspect", file, "--json"]));
+    assert_eq!(facts[0]["adapter"]["base"], facts[1]["file"]["identity"]);
+
+    let run = |options: &[&str]| desk.json(&[&["run"], options, &["Hi", "--max-tokens", "9", "--json"]].concat());
+    let (plain, adapted) = (run(&["b.sslm"]), run(&["b.sslm", "--adapter", "a.sslm"]));
+    assert!(adapted != plain && run(&["merged.sslm"]) != plain && run(&["base", "--adapter", "a.sslm"]) == adapted);
+    desk.fails(&["run", "merged.sslm", "Hi", "--adapter", "a.sslm"], "\"vieux pirate\" is for another model file");
+    desk.fails(&["run", "b.sslm", "Hi", "--adapter", "vieux pirate"], "with `convert-adapter`");
+    desk.fails(&["run", "a.sslm", "Hi"], "this is an adapter, not a model");
+    desk.fails(&["convert-adapter", "base", "--base", "b.sslm", "-o", "a.sslm"], "this is a whole model");
+    desk.fails(&["convert-adapter", "vieux pirate", "--base", "b.sslm", "-o", "b.sslm"], "is an input");
+}
+
+#[test]
+fn a_thought_goes_to_stderr_or_a_field_of_its_own() {
+    let (desk, run) = (Desk::new(), ["run", "m.sslm", "Hi", "--think=7", "--max-tokens", "5"]);
+    let (fields, output) = (desk.json(&[&run[..], &["--json"]].concat()), desk.run(&run, ""));
+    let [text, thought] = ["text", "thought"].map(|field| format!("{}\n", fields[field].as_str().unwrap()));
+    assert!(thought.len() > 7 && output.stdout == text.as_bytes() && output.stderr.starts_with(thought.as_bytes()));
 }
 
 #[test]

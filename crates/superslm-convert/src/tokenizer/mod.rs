@@ -1,37 +1,24 @@
 //! Turns `tokenizer.json` into the file's tables. What would tokenise differently is refused, never ignored.
 
-use std::collections::{BTreeMap, HashMap};
+mod pipeline;
+mod unicode;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
+use pipeline::{Pipeline, Rules};
 use serde::Deserialize;
-use serde_json::Value;
-use superslm_format::{AddedToken, Merge, NO_TOKEN, SplitRule, VocabularyTables};
+use superslm_format::{AddedKind, AddedToken, Merge, NO_TOKEN, VocabularyTables};
 
-use crate::{Error, json, unicode};
+use crate::{Error, json};
 
-const SUPPORTED: &str = "byte-level BPE tokenizers that split text as GPT-2 or SmolLM2 does";
+const SUPPORTED: &str =
+    "a tokenizer.json with byte-level BPE that splits text as GPT-2, SmolLM2, Qwen2 or Llama 3 does";
 
-/// Read first, since other kinds of tokenizer give their vocabulary in other shapes.
-#[derive(Deserialize)]
-struct Pipeline {
-    #[serde(default)]
-    normalizer: Value,
-    #[serde(default)]
-    pre_tokenizer: Value,
-    #[serde(default)]
-    post_processor: Value,
-    model: Options,
-}
-
-#[derive(Deserialize)]
-struct Options {
-    r#type: Option<String>,
-    unk_token: Option<String>,
-    continuing_subword_prefix: Option<String>,
-    end_of_word_suffix: Option<String>,
-    dropout: Option<f64>,
-    byte_fallback: Option<bool>,
-    ignore_merges: Option<bool>,
+/// What `tokenizer_config.json` adds.
+#[derive(Default, Deserialize)]
+struct Additions {
+    added_tokens_decoder: Option<BTreeMap<u32, Added>>,
 }
 
 #[derive(Deserialize)]
@@ -60,9 +47,20 @@ struct Added {
     id: u32,
     content: String,
     special: bool,
+    normalized: bool,
     single_word: bool,
     lstrip: bool,
     rstrip: bool,
+}
+
+impl Added {
+    fn kind(&self) -> AddedKind {
+        match (self.special, self.normalized) {
+            (true, _) => AddedKind::Control,
+            (false, true) => AddedKind::Normalised,
+            (false, false) => AddedKind::Plain,
+        }
+    }
 }
 
 /// Reads the tokenizer of a model with `logits` logits. The end tokens are left for the caller.
@@ -70,11 +68,16 @@ pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Err
     let path = folder.join("tokenizer.json");
     if !path.exists() && folder.join("tokenizer.model").exists() {
         return Err(Error::unsupported("a SentencePiece tokenizer", SUPPORTED));
+    } else if !path.exists() && folder.join("merges.txt").exists() {
+        return Err(Error::invalid(
+            folder,
+            "it has no tokenizer.json: copy the base model's, or save it with transformers",
+        ));
     }
     let pipeline: Pipeline = json::read(&path)?;
-    let split =
-        pipeline.split_rule().map_err(|what| Error::unsupported(format_args!("a tokenizer with {what}"), SUPPORTED))?;
+    let Rules { normalises, split, start } = pipeline.rules().map_err(|what| Error::unsupported(what, SUPPORTED))?;
     let Tables { added_tokens, model: Bpe { vocab, merges } } = json::read(&path)?;
+    let added_tokens = with_additions(folder, added_tokens)?;
     if let Some(added) = added_tokens.iter().find(|added| added.single_word || added.lstrip || added.rstrip) {
         let what = format_args!("the token {:?}, which strips spaces or must be a whole word,", added.content);
         return Err(Error::unsupported(what, SUPPORTED));
@@ -102,17 +105,36 @@ pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Err
         spellings[id as usize] = bytes.unwrap_or_else(|| text.as_bytes().to_vec());
     }
     for added in &added_tokens {
-        spellings[added.id as usize] = added.content.as_bytes().to_vec();
+        let is_normal = normalises && added.kind() == AddedKind::Normalised;
+        spellings[added.id as usize] =
+            if is_normal { unicode::nfc(&added.content) } else { added.content.clone() }.into();
     }
+    let is_added = |id: u32| added_tokens.binary_search_by_key(&id, |added| added.id).is_ok();
+    if let Some(id) = start.filter(|&id| !is_added(id)) {
+        return Err(Error::invalid(&path, format_args!("its post-processor adds token {id}, which is no added token")));
+    }
+    let words = vocab.iter().filter(|(text, _)| text.chars().all(|letter| byte_of.contains_key(&letter)));
+    let words = words.map(|(_, &id)| id).filter(|&id| pipeline.model.ignore_merges == Some(true) && !is_added(id));
     Ok(VocabularyTables {
         split,
         byte_tokens,
         spellings,
         merges: resolve_merges(&path, &vocab, &merges)?,
-        added: added_tokens.iter().map(|added| AddedToken::new(added.id, added.special)).collect(),
+        added: added_tokens.iter().map(|added| AddedToken::new(added.id, added.kind())).collect(),
         classes: unicode::classes(),
         ends: Vec::new(),
+        start,
+        normalisation: normalises.then(unicode::normalisation),
+        words: words.collect::<BTreeSet<_>>().into_iter().collect(),
     })
+}
+
+/// The added tokens in order of id. A fine-tune may have listed some only in `tokenizer_config.json`.
+fn with_additions(folder: &Path, added: Vec<Added>) -> Result<Vec<Added>, Error> {
+    let additions: Additions = json::optional(json::read(&folder.join("tokenizer_config.json")))?.unwrap_or_default();
+    let mut all = additions.added_tokens_decoder.unwrap_or_default();
+    all.extend(added.into_iter().map(|added| (added.id, added)));
+    Ok(all.into_iter().map(|(id, added)| Added { id, ..added }).collect())
 }
 
 /// If a pair is listed twice its last rank counts, as in the `tokenizers` crate.
@@ -141,54 +163,4 @@ fn byte_alphabet() -> [char; 256] {
         printable @ (b'!'..=b'~' | 0xa1..=0xac | 0xae..=0xff) => char::from(printable),
         _ => stand_ins.next().expect("the range has no end"),
     })
-}
-
-impl Pipeline {
-    /// The split rule, or what stands in the way.
-    fn split_rule(&self) -> Result<SplitRule, String> {
-        let model = &self.model;
-        if let Some(kind) = model.r#type.as_deref().filter(|&kind| kind != "BPE") {
-            return Err(format!("a {kind} model"));
-        }
-        let is_set = |text: &Option<String>| text.as_deref().is_some_and(|text| !text.is_empty());
-        let options = [
-            ("SentencePiece's byte_fallback", model.byte_fallback == Some(true)),
-            ("ignore_merges", model.ignore_merges == Some(true)),
-            ("dropout", model.dropout.is_some_and(|dropout| dropout != 0.0)),
-            ("continuing_subword_prefix", is_set(&model.continuing_subword_prefix)),
-            ("end_of_word_suffix", is_set(&model.end_of_word_suffix)),
-        ];
-        if let Some((option, _)) = options.into_iter().find(|&(_, set)| set) {
-            return Err(option.to_owned());
-        }
-        if let Some(normalizer) = steps(&self.normalizer, "normalizers").first() {
-            return Err(format!("the normalizer {}", normalizer["type"]));
-        }
-        let adds_nothing = |step: &Value| {
-            let only_text = |pieces: &Vec<Value>| pieces.iter().all(|piece| piece.get("SpecialToken").is_none());
-            step["type"] == "ByteLevel" || step["single"].as_array().is_some_and(only_text)
-        };
-        if !steps(&self.post_processor, "processors").iter().all(adds_nothing) {
-            return Err("a post-processor that adds tokens".to_owned());
-        }
-        let is_gpt2 = |step: &Value| {
-            step["type"] == "ByteLevel" && step["add_prefix_space"] == false && step["use_regex"] != false
-        };
-        match steps(&self.pre_tokenizer, "pretokenizers") {
-            [last] if is_gpt2(last) => Ok(SplitRule::Gpt2),
-            [first, last] if first["type"] == "Digits" && first["individual_digits"] == true && is_gpt2(last) => {
-                Ok(SplitRule::DigitsThenGpt2)
-            }
-            _ => Err(format!("the pre-tokenizer {:.200}", self.pre_tokenizer.to_string())),
-        }
-    }
-}
-
-/// The steps of a stage, which is null, one step, or a sequence under `list`.
-fn steps<'a>(stage: &'a Value, list: &str) -> &'a [Value] {
-    match stage[list].as_array() {
-        Some(steps) => steps,
-        None if stage.is_null() => &[],
-        None => std::slice::from_ref(stage),
-    }
 }

@@ -1,0 +1,51 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use indicatif::DecimalBytes;
+use superslm::Model;
+use superslm_convert::AdapterConversion;
+
+use crate::progress::note;
+use crate::source::Checkpoint;
+
+#[derive(Args)]
+pub(crate) struct ConvertAdapter {
+    /// A PEFT LoRA folder, or its Hugging Face name
+    #[arg(value_name = "PEFT_DIR")]
+    source: PathBuf,
+    /// The model that it is for: a .sslm file, a checkpoint folder or a Hugging Face name
+    #[arg(long, value_name = "MODEL")]
+    base: PathBuf,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// What saves and messages call it [default: the last part of PEFT_DIR]
+    #[arg(long)]
+    name: Option<String>,
+}
+
+impl ConvertAdapter {
+    pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        crate::output::prepare(&self.output, &[&self.base])?;
+        let source = Checkpoint::find(&self.source)?;
+        let (folder, base) = (source.adapter_folder()?, crate::source::open(&self.base, Model::builder())?);
+        let name = self.name.as_deref().or(source.hub_model());
+        let made = name
+            .into_iter()
+            .fold(AdapterConversion::new(folder, &base), AdapterConversion::name)
+            .write(&self.output)?;
+
+        let last_part = |name: &str| name.rsplit(['/', '\\']).next().map(str::to_lowercase);
+        if let (Some(trained_on), Some(given)) = (&made.trained_on, Checkpoint::find(&self.base)?.hub_model())
+            && last_part(trained_on) != last_part(given)
+        {
+            note(format_args!("warning: the adapter was trained on {trained_on}, and its base here is {given}"));
+        }
+        let (path, size) = (self.output.display(), DecimalBytes(made.bytes));
+        write!(out, "{path}: {size}, named {:?}, rank up to {} on {} modules", made.name, made.rank, made.modules)?;
+        made.trained_on.iter().try_for_each(|base| write!(out, ", trained on {base}"))?;
+        Ok(writeln!(out)?)
+    }
+}

@@ -1,0 +1,102 @@
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use superslm::Model;
+use superslm_format::{AdapterFile, AdapterWriter, Module, PANEL, limits};
+
+use crate::peft::{self, Delta, Peft};
+use crate::{Error, partial, quantise};
+
+/// The conversion of one PEFT LoRA adapter, into a file for [`superslm::Adapter`].
+///
+/// ```no_run
+/// let base = superslm::Model::open("npc.sslm")?;
+/// superslm_convert::AdapterConversion::new("runs/pirate", &base).write("pirate.sslm")?;
+/// # Ok::<(), superslm_convert::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct AdapterConversion<'a> {
+    folder: PathBuf,
+    base: &'a Model,
+    name: Option<String>,
+}
+
+/// What the conversion of an adapter made.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct AdapterSummary {
+    /// The size of the file.
+    pub bytes: u64,
+    /// The adapter's name.
+    pub name: String,
+    /// How many of the base's linear maps it changes.
+    pub modules: usize,
+    /// The largest rank among those.
+    pub rank: usize,
+    /// The name or path of the model that it was trained on, if its config says.
+    pub trained_on: Option<String>,
+}
+
+impl<'a> AdapterConversion<'a> {
+    /// Starts from a folder with `adapter_config.json` and `adapter_model.safetensors`.
+    ///
+    /// The adapter will load for exactly the file that `base` is.
+    pub fn new(folder: impl Into<PathBuf>, base: &'a Model) -> Self {
+        Self { folder: folder.into(), base, name: None }
+    }
+
+    /// What saves and messages call it: 1 to 128 bytes. The default is the folder's name.
+    ///
+    /// A later version of an adapter takes its place in old saves if it has the same name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Converts the adapter. The file appears at `output` whole, or not at all.
+    pub fn write(self, output: impl AsRef<Path>) -> Result<AdapterSummary, Error> {
+        let (config, output) = (self.base.file().config(), output.as_ref());
+        let (peft, failed) = (Peft::open(&self.folder, config)?, Error::writing(output));
+        let own_name = || Some(self.folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
+        let name = self.name.clone().or_else(own_name).unwrap_or_default();
+        if !AdapterFile::is_name(&name) {
+            let rule = format_args!(
+                "{name:?} cannot name it: that takes 1 to {} bytes, and no control character",
+                limits::NAME_BYTES
+            );
+            return Err(Error::invalid(&self.folder, rule));
+        }
+
+        let (file, path) = partial::create(output).map_err(failed)?.into_parts();
+        let (mut writer, mut modules, mut rank) =
+            (AdapterWriter::new(file, self.base.file(), &name).map_err(failed)?, 0, 0);
+        for (layer, module) in peft::modules(config) {
+            let Some(delta) = peft.delta(layer, module)? else { continue };
+            (modules, rank) = (modules + 1, rank.max(delta.rank));
+            write_module(&mut writer, layer, module, delta).map_err(failed)?;
+        }
+        let bytes = partial::keep(writer.finish().map_err(failed)?, path, output).map_err(failed)?;
+        Ok(AdapterSummary { bytes, name, modules, rank, trained_on: peft.settings.base })
+    }
+}
+
+/// The steps of `down`'s rows go into the columns of `up`, so that the values between the two share one step.
+fn write_module(writer: &mut AdapterWriter<File>, layer: usize, module: Module, mut delta: Delta) -> io::Result<()> {
+    let (inputs, padded) = (delta.down.len() / delta.rank, delta.rank.next_multiple_of(PANEL));
+    let mut down = vec![0; padded * inputs];
+    let rows = delta.down.chunks_exact_mut(inputs).zip(down.chunks_exact_mut(inputs));
+    let steps: Vec<f64> = rows.map(|(weights, codes)| quantise::row(weights, codes)).collect();
+
+    let mut matrix = writer.module(layer, module, &down, padded)?;
+    let (mut weights, mut codes) = (vec![0.0; PANEL * padded], vec![0; PANEL * padded]);
+    for panel in delta.up.chunks_exact(PANEL * delta.rank) {
+        for (to, row) in weights.chunks_exact_mut(padded).zip(panel.chunks_exact(delta.rank)) {
+            to.iter_mut().zip(row.iter().zip(&steps)).for_each(|(to, (value, step))| *to = value * step);
+        }
+        let (scales, exponent) = quantise::round_panel(&weights, &mut codes);
+        matrix.panel(&codes, scales, exponent)?;
+    }
+    matrix.finish()
+}

@@ -1,0 +1,88 @@
+//! Reads a template's frames from its renderings, and checks them against more of those.
+
+use superslm_format::{Frame, Frames, Thinking};
+
+use super::SUPPORTED;
+use super::render::{Asks, Template, Turn};
+use crate::Error;
+
+const MARK: &str = "\u{e000}turn\u{e001}";
+const THINK: &str = "<think>";
+/// With the gap that every such template leaves before the reply.
+const END_THINK: &str = "</think>\n\n";
+
+pub(super) fn reduce(template: &Template) -> Result<Frames, Error> {
+    let mut frames = guess(template)?;
+    let turns = [("user", " Hi,\n\"you\" & <me>. "), ("assistant", "Héllo! "), ("user", ""), ("assistant", "1\n2")];
+    let turns = [&turns[..], &[("user", "Bye")]].concat();
+    for system in [Some("You are Mara.\n"), None] {
+        for turns in [&turns[..1], &turns[..3], &turns] {
+            let whole = system.map(|text| ("system", text)).into_iter().chain(turns.iter().copied());
+            if template.render(&whole.collect::<Vec<_>>(), Asks::Reply)? != assemble(&frames, system, turns) {
+                return Err(Error::unsupported("a chat template that rewrites the text of turns", SUPPORTED));
+            }
+        }
+    }
+
+    let thinking_reply = after(&gaps(template, &["user"], Asks::Thought)?[1], &frames.user.close)?;
+    let has_opened = |reply: &str| reply.trim_end().ends_with(THINK);
+    if has_opened(&thinking_reply) || frames.reply.contains(THINK) && !thinking_reply.contains(THINK) {
+        let open = if has_opened(&thinking_reply) { "" } else { THINK };
+        frames.thinking = Some(Thinking { reply: thinking_reply, open: open.to_owned(), close: END_THINK.to_owned() });
+    }
+    // A template with no switch always opens a thought, so an empty one stands in for none.
+    if has_opened(&frames.reply) {
+        frames.reply.extend(["\n", END_THINK]);
+    }
+    Ok(frames)
+}
+
+fn misfit() -> Error {
+    Error::unsupported("a chat template whose frames depend on the conversation", SUPPORTED)
+}
+
+fn after(text: &str, start: &str) -> Result<String, Error> {
+    text.strip_prefix(start).map(str::to_owned).ok_or_else(misfit)
+}
+
+fn before(text: &str, end: &str) -> Result<String, Error> {
+    text.strip_suffix(end).map(str::to_owned).ok_or_else(misfit)
+}
+
+/// Renders a conversation of markers, and gives what lies around them.
+fn gaps(template: &Template, roles: &[&str], asks: Asks) -> Result<Vec<String>, Error> {
+    let turns: Vec<_> = roles.iter().map(|&role| (role, MARK)).collect();
+    let gaps: Vec<_> = template.render(&turns, asks)?.split(MARK).map(str::to_owned).collect();
+    if gaps.len() == roles.len() + 1 { Ok(gaps) } else { Err(misfit()) }
+}
+
+fn guess(template: &Template) -> Result<Frames, Error> {
+    const ROLES: [&str; 4] = ["system", "user", "assistant", "user"];
+    let long = gaps(template, &ROLES, Asks::Nothing)?;
+    let trims = |index: usize| {
+        let (mut turns, padded) = (ROLES.map(|role| (role, MARK)), format!(" {MARK} "));
+        turns[index].1 = &padded;
+        template.render(&turns, Asks::Nothing).map(|text| text == long.join(MARK))
+    };
+    let assistant_close = gaps(template, &ROLES[..3], Asks::Nothing)?.remove(3);
+    let alone = gaps(template, &["user"], Asks::Reply)?;
+    let user = Frame { open: after(&long[3], &assistant_close)?, close: long[4].clone(), trims: trims(1)? };
+    Ok(Frames {
+        system: Frame { open: long[0].clone(), close: before(&long[1], &user.open)?, trims: trims(0)? },
+        no_system: before(&alone[0], &user.open)?,
+        assistant: Frame { open: after(&long[2], &user.close)?, close: assistant_close, trims: trims(2)? },
+        reply: after(&alone[1], &user.close)?,
+        user,
+        thinking: None,
+    })
+}
+
+/// The conversation as the frames give it, ready for a reply.
+fn assemble(frames: &Frames, system: Option<&str>, turns: &[Turn<'_>]) -> String {
+    let framed =
+        |frame: &Frame, text: &str| [&*frame.open, if frame.trims { text.trim() } else { text }, &frame.close].concat();
+    let opening = system.map_or_else(|| frames.no_system.clone(), |text| framed(&frames.system, text));
+    let turns =
+        turns.iter().map(|&(role, text)| framed(if role == "user" { &frames.user } else { &frames.assistant }, text));
+    [opening, turns.collect(), frames.reply.clone()].concat()
+}

@@ -1,0 +1,99 @@
+//! Renders a Jinja chat template as transformers does.
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, ErrorKind};
+use regex::Regex;
+use serde_json::{Map, Value, json};
+
+use super::SUPPORTED;
+use crate::Error;
+
+/// Instructions that one rendering may take.
+const FUEL: u64 = 1_000_000;
+/// Midnight on Friday 26 July 2024, the date that Llama 3's templates fall back on. Today's would make a model's
+/// tokens depend on when it was converted.
+const DATE: [(&str, &str); 17] = [
+    ("Y", "2024"),
+    ("y", "24"),
+    ("m", "07"),
+    ("-m", "7"),
+    ("b", "Jul"),
+    ("B", "July"),
+    ("d", "26"),
+    ("-d", "26"),
+    ("e", "26"),
+    ("a", "Fri"),
+    ("A", "Friday"),
+    ("F", "2024-07-26"),
+    ("H", "00"),
+    ("M", "00"),
+    ("S", "00"),
+    ("T", "00:00:00"),
+    ("%", "%"),
+];
+
+/// A role and what it says.
+pub(super) type Turn<'a> = (&'a str, &'a str);
+
+/// What a rendering ends by asking for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Asks {
+    Nothing,
+    Reply,
+    Thought,
+}
+
+pub(super) struct Template {
+    source: String,
+    /// The special tokens, which templates use by name.
+    variables: Map<String, Value>,
+}
+
+impl Template {
+    pub(super) fn new(source: &str, variables: Map<String, Value>) -> Self {
+        // The block only marks text for training.
+        let generation = Regex::new(r"(\{%[-+]?)\s*(end)?generation\s*([-+]?%\})").expect("the pattern is well formed");
+        let source = generation.replace_all(source, |tag: &regex::Captures<'_>| {
+            [&tag[1], if tag.get(2).is_some() { " endif " } else { " if true " }, &tag[3]].concat()
+        });
+        // Jinja reads every line ending as a line feed.
+        Self { source: source.replace("\r\n", "\n").replace('\r', "\n"), variables }
+    }
+
+    pub(super) fn render(&self, turns: &[Turn<'_>], asks: Asks) -> Result<String, Error> {
+        let failed = |error| Error::unsupported(format_args!("a chat template that fails with \"{error}\""), SUPPORTED);
+        let mut environment = Environment::new();
+        environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(failed)?);
+        environment.set_fuel(Some(FUEL));
+        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        environment.add_function("raise_exception", |message: String| Err::<String, _>(refusal(message)));
+        environment.add_function("strftime_now", strftime);
+        let mut variables = self.variables.clone();
+        let messages = turns.iter().map(|(role, content)| json!({"role": role, "content": content}));
+        let given = [
+            ("messages", messages.collect()),
+            ("add_generation_prompt", (asks != Asks::Nothing).into()),
+            ("enable_thinking", (asks == Asks::Thought).into()),
+            ("tools", Value::Null),
+            ("documents", Value::Null),
+        ];
+        variables.extend(given.map(|(name, value)| (name.to_owned(), value)));
+        environment.render_str(&self.source, Serde(&variables)).map_err(failed)
+    }
+}
+
+fn refusal(message: String) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::InvalidOperation, message)
+}
+
+fn strftime(mut format: &str) -> Result<String, minijinja::Error> {
+    let mut date = String::new();
+    while let Some((text, rest)) = format.split_once('%') {
+        let known = DATE.iter().find_map(|(directive, value)| Some((value, rest.strip_prefix(directive)?)));
+        let (value, after) = known.ok_or_else(|| refusal(format!("strftime_now has no %{rest:.1}")))?;
+        date.extend([text, value]);
+        format = after;
+    }
+    Ok(date + format)
+}

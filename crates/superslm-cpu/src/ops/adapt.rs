@@ -1,0 +1,75 @@
+//! An adapter's term: its first product is an operation of its own, and its second joins the projection.
+
+use arrayvec::ArrayVec;
+use superslm_core::fixed::{MIDDLE_BITS, bits};
+use superslm_core::{BackendError, Batch};
+use superslm_format::{AdapterFile, Config, Matrix, Module, PANEL, Projection};
+
+use super::rows::each_row;
+use crate::kernels::{Kernels, Lanes, MAX_PANELS, PanelScales};
+use crate::row::Middle;
+use crate::{Cpu, CpuPass, Row};
+
+pub(crate) fn adapt(
+    pass: &mut CpuPass<'_>,
+    layer: usize,
+    projection: Projection,
+    batch: Batch<'_, '_, Cpu>,
+) -> Result<(), BackendError> {
+    let kernels = pass.kernels;
+    each_row(pass, batch, |place, scratch| {
+        let Row { input, middles, .. } = place.row;
+        for (&module, middle) in Module::of(projection).iter().zip(middles) {
+            let Some(low_rank) = place.adapter.and_then(|adapter| adapter.low_rank(layer, module)) else { continue };
+            let (rank, sums) = (low_rank.rank(), &mut scratch[..low_rank.rank()]);
+            let at_once = 1 << (rank / PANEL).trailing_zeros().min(MAX_PANELS.ilog2());
+            let panels = low_rank.down.chunks_exact(low_rank.down.len() / rank * PANEL * at_once);
+            for (panels, sums) in panels.zip(sums.as_chunks_mut().0.chunks_exact_mut(at_once)) {
+                kernels.product(panels, &[input.codes()], sums);
+            }
+            let lift = MIDDLE_BITS - bits(kernels.peak(sums)) as i32;
+            kernels.shift(sums, lift, &mut middle.values[..rank]);
+            (middle.sum, middle.step) = (middle.values[..rank].iter().sum(), input.step.times_power(-lift));
+        }
+    })
+}
+
+/// The second matrices that one adapter has for one projection.
+pub(super) struct Expansions<'a>(ArrayVec<Expansion<'a>, { Module::MOST_STACKED }>);
+
+struct Expansion<'a> {
+    /// Its module's place in the projection, and first panel there.
+    place: usize,
+    first_panel: usize,
+    up: Matrix<'a>,
+}
+
+impl<'a> Expansions<'a> {
+    pub(super) fn of(adapter: &'a AdapterFile, config: &Config, layer: usize, projection: Projection) -> Self {
+        let expansion = |(place, &module): (usize, &Module)| {
+            let first_panel = module.outputs(config).start / PANEL;
+            Some(Expansion { place, first_panel, up: adapter.low_rank(layer, module)?.up })
+        };
+        Self(Module::of(projection).iter().enumerate().filter_map(expansion).collect())
+    }
+
+    /// Adds the term to one panel of each row's `results`, which have `point` fraction bits. Returns the clamps.
+    pub(super) fn add(
+        &self,
+        kernels: &dyn Kernels,
+        panel: usize,
+        point: i32,
+        middles: &[&[Middle]],
+        results: &mut [Lanes],
+    ) -> u32 {
+        let Some(Expansion { place, first_panel, up }) = self.0.iter().rfind(|each| each.first_panel <= panel) else {
+            return 0;
+        };
+        let (index, length) = (panel - first_panel, PANEL * up.columns);
+        let Some(scales) = up.scales.as_chunks().0.get(index) else { return 0 };
+        let panel = PanelScales { index: 0, scales, exponent: i32::from(up.exponents[index]) + point };
+        let codes = &up.codes[index * length..][..length];
+        let rows = middles.iter().zip(results);
+        rows.map(|(middles, results)| kernels.add_low_rank(codes, panel, &middles[*place], results)).sum()
+    }
+}

@@ -1,0 +1,48 @@
+//! A model's live adapters, for saves to find theirs among.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use superslm_core::lock;
+use superslm_format::Digest;
+
+use super::{Adapter, Loaded};
+use crate::Error;
+
+#[derive(Debug, Default)]
+pub(crate) struct Registry(Mutex<Vec<Weak<Loaded>>>);
+
+/// What a save keeps of an adapter.
+#[derive(Debug, Clone)]
+pub(crate) struct Reference {
+    pub(crate) identity: Digest,
+    pub(crate) name: String,
+}
+
+impl Reference {
+    pub(crate) fn to(adapter: &Adapter) -> Self {
+        Self { identity: *adapter.identity(), name: adapter.name().to_owned() }
+    }
+}
+
+impl Registry {
+    pub(super) fn add(&self, adapter: &Adapter) {
+        let mut all = lock(&self.0);
+        all.retain(|loaded| loaded.strong_count() > 0);
+        all.push(Arc::downgrade(&adapter.0));
+    }
+
+    /// The same file.
+    pub(super) fn exactly(&self, wanted: &Reference) -> Result<Adapter, Error> {
+        self.newest(wanted, |adapter| *adapter.identity() == wanted.identity)
+    }
+
+    /// The same file, or else the newest of the same name, which a patch may have put in its place.
+    pub(crate) fn or_its_successor(&self, wanted: &Reference) -> Result<Adapter, Error> {
+        self.exactly(wanted).or_else(|_| self.newest(wanted, |adapter| adapter.name() == wanted.name))
+    }
+
+    fn newest(&self, wanted: &Reference, fits: impl FnMut(&Adapter) -> bool) -> Result<Adapter, Error> {
+        let found = lock(&self.0).iter().rev().filter_map(Weak::upgrade).map(Adapter).find(fits);
+        found.ok_or_else(|| Error::MissingAdapter { name: wanted.name.clone() })
+    }
+}

@@ -1,0 +1,112 @@
+//! Unicode's normalisation form C, over the tables in a model file.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use superslm_format::Normalisation;
+
+const SYLLABLES: Range<u32> = 0xac00..0xd7a4;
+const LEADS: Range<u32> = 0x1100..0x1113;
+const VOWELS: Range<u32> = 0x1161..0x1176;
+const TAILS: Range<u32> = 0x11a8..0x11c3;
+/// Each lead and vowel make a syllable without a tail, and one with each tail.
+const FORMS: u32 = TAILS.end - TAILS.start + 1;
+
+/// A text in normal form, and the way back to places in the original.
+pub(super) struct Normal<'a> {
+    pub(super) text: Cow<'a, str>,
+    /// Each cluster that has changed: where it is now, and where it ended in the original.
+    changes: Vec<(Range<usize>, usize)>,
+}
+
+impl<'a> Normal<'a> {
+    pub(super) fn of(tables: Option<&Normalisation<'_>>, text: &'a str) -> Self {
+        let Some(tables) = tables.filter(|_| !text.is_ascii()) else {
+            return Self { text: text.into(), changes: Vec::new() };
+        };
+        let (mut normal, mut changes, mut characters) = (String::with_capacity(text.len()), Vec::new(), Vec::new());
+        let ends = text.char_indices().skip(1).filter(|&(_, character)| starts_cluster(tables, character));
+        let mut start = 0;
+        for end in ends.map(|(index, _)| index).chain([text.len()]) {
+            let (cluster, at) = (&text[start..end], normal.len());
+            start = end;
+            if cluster.is_ascii() {
+                normal.push_str(cluster);
+                continue;
+            }
+            decompose(tables, cluster, &mut characters);
+            compose(tables, &mut characters);
+            normal.extend(characters.iter().map(|&(character, _)| character));
+            if normal[at..] != *cluster {
+                changes.push((at..normal.len(), end));
+            }
+        }
+        Self { text: normal.into(), changes }
+    }
+
+    /// The place in the original, unless `offset` is inside a cluster that has changed.
+    pub(super) fn original(&self, offset: usize) -> Option<usize> {
+        match self.changes[..self.changes.partition_point(|(now, _)| now.start < offset)].last() {
+            Some((now, original_end)) => Some(original_end + offset.checked_sub(now.end)?),
+            None => Some(offset),
+        }
+    }
+}
+
+/// How much of `text` keeps its normal form whatever follows.
+pub(super) fn settled_length(tables: Option<&Normalisation<'_>>, text: &str) -> usize {
+    tables.map_or(text.len(), |tables| text.rfind(|character| starts_cluster(tables, character)).unwrap_or(0))
+}
+
+/// Whether nothing before `character` can combine or change places with it, or with what follows it.
+fn starts_cluster(tables: &Normalisation<'_>, character: char) -> bool {
+    character.is_ascii() || {
+        let first = tables.decomposition(character).and_then(|mut parts| parts.next()).unwrap_or(character);
+        let is_jamo = VOWELS.contains(&first.into()) || TAILS.contains(&first.into());
+        !is_jamo && tables.order(first) == 0 && !tables.is_second(first)
+    }
+}
+
+/// Gives each character with its combining class. Hangul stays whole, since it would compose again as it was.
+fn decompose(tables: &Normalisation<'_>, cluster: &str, to: &mut Vec<(char, u32)>) {
+    let ordered = |character| (character, tables.order(character));
+    to.clear();
+    for character in cluster.chars() {
+        match tables.decomposition(character) {
+            Some(parts) => to.extend(parts.map(ordered)),
+            None => to.push(ordered(character)),
+        }
+    }
+    to.split_mut(|&(_, order)| order == 0).for_each(|marks| marks.sort_by_key(|&(_, order)| order));
+}
+
+fn compose(tables: &Normalisation<'_>, characters: &mut Vec<(char, u32)>) {
+    let (mut kept, mut starter) = (0, None::<usize>);
+    for index in 0..characters.len() {
+        let (character, order) = characters[index];
+        let reachable = starter.filter(|&starter| starter + 1 == kept || characters[kept - 1].1 < order);
+        let pair = |starter: usize| {
+            let first = characters[starter].0;
+            Some((starter, hangul(first.into(), character.into()).or_else(|| tables.composition(first, character))?))
+        };
+        if let Some((starter, whole)) = reachable.and_then(pair) {
+            characters[starter].0 = whole;
+        } else {
+            starter = if order == 0 { Some(kept) } else { starter };
+            characters[kept] = (character, order);
+            kept += 1;
+        }
+    }
+    characters.truncate(kept);
+}
+
+fn hangul(first: u32, second: u32) -> Option<char> {
+    if LEADS.contains(&first) && VOWELS.contains(&second) {
+        let pair = (first - LEADS.start) * (VOWELS.end - VOWELS.start) + second - VOWELS.start;
+        char::from_u32(SYLLABLES.start + pair * FORMS)
+    } else if SYLLABLES.contains(&first) && (first - SYLLABLES.start).is_multiple_of(FORMS) && TAILS.contains(&second) {
+        char::from_u32(first + 1 + second - TAILS.start)
+    } else {
+        None
+    }
+}
