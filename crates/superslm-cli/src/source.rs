@@ -34,10 +34,15 @@ impl<'a> Checkpoint<'a> {
         }
     }
 
-    /// The model's part of a Hugging Face name.
-    pub(crate) fn hub_model(&self) -> Option<&'a str> {
-        let Self::Hub(name) = self else { return None };
-        name.split(['/', '@']).nth(1)
+    /// Warns if this is a Hugging Face name, and not of the model that an adapter was `trained_on`. The owner may be a
+    /// mirror.
+    pub(crate) fn warn_unless_it_is(&self, trained_on: Option<&str>) {
+        let model = |name: &str| name.split('@').next()?.rsplit(['/', '\\']).next().map(str::to_lowercase);
+        if let (Self::Hub(name), Some(trained_on)) = (self, trained_on)
+            && model(name) != model(trained_on)
+        {
+            note(format_args!("warning: the adapter was trained on {trained_on}, and its base here is {name}"));
+        }
     }
 
     /// Converts it as `configure` says. The output must have been [prepared](crate::output::prepare).

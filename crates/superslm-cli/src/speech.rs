@@ -16,15 +16,18 @@ pub(crate) struct Ending {
     /// Ends a reply where it would say this; may be given several times
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     stop: Vec<String>,
-    /// Lets a model such as Qwen3 think first, for up to N tokens [default: 1024]; the thought goes to stderr
-    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1024")]
-    pub(crate) think: Option<usize>,
+    /// Lets a model such as Qwen3 think first; the thought goes to stderr, or to the JSON's `thought`
+    #[arg(long)]
+    pub(crate) think: bool,
+    /// The most tokens in a thought
+    #[arg(long, value_name = "N", default_value_t = 1024, requires = "think")]
+    thought_tokens: usize,
 }
 
 impl Ending {
     pub(crate) fn apply(&self, request: Request) -> Request {
-        let request = self.think.into_iter().fold(request.max_tokens(self.max_tokens), Request::think);
-        self.stop.iter().fold(request, Request::stop)
+        let request = if self.think { request.think(self.thought_tokens) } else { request };
+        self.stop.iter().fold(request.max_tokens(self.max_tokens), Request::stop)
     }
 }
 

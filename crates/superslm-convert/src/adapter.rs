@@ -6,6 +6,7 @@ use superslm::Model;
 use superslm_format::{AdapterFile, AdapterWriter, Module, PANEL, limits};
 
 use crate::peft::{self, Delta, Peft};
+use crate::template::Chat;
 use crate::{Error, partial, quantise};
 
 /// The conversion of one PEFT LoRA adapter, into a file for [`superslm::Adapter`].
@@ -37,6 +38,8 @@ pub struct AdapterSummary {
     pub rank: usize,
     /// The name or path of the model that it was trained on, if its config says.
     pub trained_on: Option<String>,
+    /// Whether its folder has a chat template that is not the base's. An adapter is run with the base's.
+    pub has_other_template: bool,
 }
 
 impl<'a> AdapterConversion<'a> {
@@ -47,7 +50,7 @@ impl<'a> AdapterConversion<'a> {
         Self { folder: folder.into(), base, name: None }
     }
 
-    /// What saves and messages call it: 1 to 128 bytes. The default is the folder's name.
+    /// What saves and messages call it: 1 to 128 bytes. The default is the output's, without its extension.
     ///
     /// A later version of an adapter takes its place in old saves if it has the same name.
     pub fn name(mut self, name: impl Into<String>) -> Self {
@@ -59,7 +62,7 @@ impl<'a> AdapterConversion<'a> {
     pub fn write(self, output: impl AsRef<Path>) -> Result<AdapterSummary, Error> {
         let (config, output) = (self.base.file().config(), output.as_ref());
         let (peft, failed) = (Peft::open(&self.folder, config)?, Error::writing(output));
-        let own_name = || Some(self.folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
+        let own_name = || Some(output.file_stem()?.to_string_lossy().into_owned());
         let name = self.name.clone().or_else(own_name).unwrap_or_default();
         if !AdapterFile::is_name(&name) {
             let rule = format_args!(
@@ -78,7 +81,9 @@ impl<'a> AdapterConversion<'a> {
             write_module(&mut writer, layer, module, delta).map_err(failed)?;
         }
         let bytes = partial::keep(writer.finish().map_err(failed)?, path, output).map_err(failed)?;
-        Ok(AdapterSummary { bytes, name, modules, rank, trained_on: peft.settings.base })
+        let is_the_bases = |chat: Chat| chat.frames.is_none() || chat.frames.as_ref() == self.base.file().frames();
+        let has_other_template = !Chat::read(&self.folder).is_ok_and(is_the_bases);
+        Ok(AdapterSummary { bytes, name, modules, rank, trained_on: peft.settings.base, has_other_template })
     }
 }
 

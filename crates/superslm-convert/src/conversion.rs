@@ -33,6 +33,10 @@ pub struct Summary {
     pub kv_bytes_per_token: usize,
     /// What the model clamped on the converter's probe text. Anything but nothing costs accuracy.
     pub saturation: Saturation,
+    /// Without one, the model only continues raw text.
+    pub has_chat_template: bool,
+    /// The name or path of the model that a merged adapter was trained on, if its config says.
+    pub trained_on: Option<String>,
 }
 
 impl<'a> Conversion<'a> {
@@ -48,6 +52,8 @@ impl<'a> Conversion<'a> {
     }
 
     /// Adds the PEFT LoRA adapter in this folder to the weights, so that it costs nothing to run.
+    ///
+    /// If that folder has a chat template, the model takes it.
     pub fn merge(mut self, adapter: impl Into<PathBuf>) -> Self {
         self.merged = Some(adapter.into());
         self
@@ -73,9 +79,14 @@ impl<'a> Conversion<'a> {
         let failed = Error::writing(output);
         folder::check(folder, folder::CONFIG_FILE)?;
         let Architecture { mut config, rope, end_tokens } = Architecture::read(folder, self.context)?;
-        let chat = Chat::read(folder)?;
+        let tuned_chat = self.merged.as_deref().filter(|adapter| adapter.is_dir()).map(Chat::read).transpose()?;
+        let mut chat = tuned_chat.filter(|chat| chat.frames.is_some()).map_or_else(|| Chat::read(folder), Ok)?;
         let mut vocabulary = tokenizer::read(folder, config.vocabulary)?;
-        vocabulary.ends = ends(&vocabulary, end_tokens, chat.end_token);
+        vocabulary.ends =
+            ends(&vocabulary, end_tokens, chat.end_token).map_err(|problem| Error::invalid(folder, problem))?;
+        // A thought ends at the first token of its mark, so that must be the mark and nothing else.
+        let is_a_token = |mark: &str| vocabulary.spellings.iter().any(|spelling| spelling == mark.trim().as_bytes());
+        chat.frames.iter_mut().for_each(|frames| _ = frames.thinking.take_if(|thinking| !is_a_token(&thinking.close)));
         schemas::check(&self.schemas, &vocabulary)?;
         let tensors = Tensors::open(folder)?;
         weights::refuse_unused(&tensors, &config)?;
@@ -87,7 +98,7 @@ impl<'a> Conversion<'a> {
         let mut writer = Writer::new(file, Kind::Model, config.most_sections() + self.schemas.len()).map_err(failed)?;
         writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
         writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
-        if let Some(frames) = chat.frames {
+        if let Some(frames) = &chat.frames {
             writer.section(Tag::FRAMES.at(0), &frames.to_bytes()).map_err(failed)?;
         }
         for (index, schema) in self.schemas.iter().enumerate() {
@@ -100,7 +111,14 @@ impl<'a> Conversion<'a> {
 
         let saturation = Draft { file: &mut file, path: &path, output }.settle(config, &mut self.report)?;
         let bytes = partial::keep(file, path, output).map_err(failed)?;
-        Ok(Summary { bytes, context: config.context, kv_bytes_per_token: config.token_kv_bytes(), saturation })
+        Ok(Summary {
+            bytes,
+            context: config.context,
+            kv_bytes_per_token: config.token_kv_bytes(),
+            saturation,
+            has_chat_template: chat.frames.is_some(),
+            trained_on: merged.and_then(|peft| peft.settings.base),
+        })
     }
 }
 
@@ -115,12 +133,17 @@ impl fmt::Debug for Conversion<'_> {
 }
 
 /// Every token that the config, the generation config or the tokenizer says ends a reply.
-fn ends(vocabulary: &VocabularyTables, mut ids: Vec<u32>, spelling: Option<String>) -> Vec<u32> {
-    let mut added = vocabulary.added.iter().map(|added| added.id());
-    ids.extend(spelling.and_then(|text| added.find(|&id| vocabulary.spellings[id as usize] == text.as_bytes())));
+fn ends(vocabulary: &VocabularyTables, mut ids: Vec<u32>, spelling: Option<String>) -> Result<Vec<u32>, String> {
+    if let Some(text) = spelling.filter(|text| !text.is_empty()) {
+        let id = vocabulary.spellings.iter().rposition(|spelling| spelling == text.as_bytes());
+        ids.push(
+            id.ok_or_else(|| format!("the eos_token of tokenizer_config.json, {text:?}, is not in tokenizer.json"))?
+                as u32,
+        );
+    }
     // An id past the tokenizer is never chosen, so it ends nothing.
     ids.retain(|&id| (id as usize) < vocabulary.spellings.len());
     ids.sort_unstable();
     ids.dedup();
-    ids
+    Ok(ids)
 }

@@ -92,7 +92,7 @@ pub enum Error {
         base: String,
     },
     /// A save or a sequence needs an adapter that its model does not have alive.
-    #[error("the adapter {name:?} is needed: load it for this model first, and keep it")]
+    #[error("the adapter {name:?} is not loaded for this `Model`: load it with this one first, and keep it")]
     #[non_exhaustive]
     MissingAdapter {
         /// Its [name](crate::Adapter::name).

@@ -140,7 +140,9 @@ fn a_restore_names_the_adapter_that_it_lacks_and_takes_a_patched_one() {
         assert!(small.is_restored_from_text() && small.finish().unwrap() == full.finish().unwrap());
         assert!(probe(&mut small) == probe(&mut full));
 
-        let _kept = [adapter(&model, "pirate"), Adapter::load(&model, random_adapter(&model, "pirate", 48)).unwrap()];
+        let _rival = Adapter::load(&model, random_adapter(&model, "pirate", 48)).unwrap();
+        assert!(matches!(model.restore(&saves[0]).build(), Err(Error::MissingAdapter { .. })));
+        let _original = adapter(&model, "pirate");
         for mut restored in saves.iter().map(|save| model.restore(save).build().unwrap()) {
             assert!(!restored.is_restored_from_text() && restored.finish().unwrap() == expected);
         }

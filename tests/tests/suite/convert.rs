@@ -126,6 +126,13 @@ fn what_cannot_be_converted_is_refused_by_name() {
         (config("quantization_config", json!({"bits": 4})), "an already quantised checkpoint"),
         (config("partial_rotary_factor", json!(0.5)), "partial_rotary_factor"),
         (config("rope_scaling", json!({"rope_type": "llama3", "factor": 8})), "no low_freq_factor"),
+        (changed(|checkpoint| checkpoint.tokenizer_config["eos_token"] = "<npc>".into()), "\"<npc>\", is not in"),
+        (
+            changed(|checkpoint| {
+                checkpoint.tokenizer_config["added_tokens_decoder"] = json!({"258": {"content": "<npc>"}})
+            }),
+            "token 258 is \"<s>\" in tokenizer.json, but \"<npc>\"",
+        ),
         (config("model_type", json!("qwen2")), "q_proj.bias is missing"),
         (
             changed(|checkpoint| checkpoint.tokenizer["model"]["byte_fallback"] = true.into()),
@@ -200,6 +207,22 @@ fn other_kinds_of_file_are_told_what_is_supported() {
         assert!(convert(&folder.path().join(added)).unwrap_err().contains("a GGUF file"));
     }
     assert!(Model::load(b"GGUF").unwrap_err().to_string().contains("this is a GGUF file"));
+}
+
+#[test]
+fn what_a_template_adds_when_no_reply_is_asked_for_does_not_matter() {
+    let prompt = |ending: &str| {
+        let turns = "{% if tools is iterable and tools | length %}?{% endif %}\
+                     {% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}";
+        let checkpoint =
+            changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = [turns, ending].concat().into());
+        let mut sequence = model(&checkpoint).sequence().system("Mara").build().unwrap();
+        sequence.add_turn(superslm::Turn::assistant("Halt!")).unwrap();
+        ["Hi", "Why?"].map(|text| crate::say(&mut sequence, text))
+    };
+    let expected = prompt("{% if add_generation_prompt %}<s>assistant\n{% endif %}");
+    assert_eq!(prompt("{{ '<s>assistant\\n' }}"), expected);
+    assert_eq!(prompt("{% if add_generation_prompt %}<s>assistant\n{% else %}</s>{% endif %}"), expected);
 }
 
 #[test]

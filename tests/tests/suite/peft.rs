@@ -48,9 +48,24 @@ fn rslora_and_patterns_give_each_module_its_rank_and_scale() {
     // The first match counts, and a match starts after a dot.
     peft.config["rank_pattern"] = json!({"_proj": 9, "1.self_attn.q_proj": 1, "q_proj": 20});
     peft.config["alpha_pattern"] = json!({r"^model\.layers\.0\.self_attn\.[qv]_proj": 2, "v_proj": 8, "layers": 99});
+    peft.config["target_modules"] = json!(["q_proj", "self_attn.v_proj", "up_proj", "down_proj", "proj"]);
+    (peft.config["exclude_modules"], peft.config["layers_to_transform"]) = (json!(".*down.*"), json!([0, 1]));
     check(&base, &peft, |module| alpha(module) / rank(module) as f32);
     peft.config["use_rslora"] = true.into();
     check(&base, &peft, |module| alpha(module) / (rank(module) as f32).sqrt());
+}
+
+#[test]
+fn a_template_beside_the_adapter_is_merged_with_it_or_reported() {
+    let (base, peft) = (Checkpoint::default().folder(), Peft::new(&Checkpoint::default(), |_| 4).folder());
+    let (plain, output) = (model(&Checkpoint::default()), base.path().join("out.sslm"));
+    for (owner, is_other) in [(Checkpoint::default(), false), (Checkpoint::qwen2(), true)] {
+        fs::write(peft.path().join("tokenizer_config.json"), owner.tokenizer_config.to_string()).unwrap();
+        let made = AdapterConversion::new(peft.path(), &plain).write(&output).unwrap();
+        assert_eq!((made.has_other_template, &*made.name), (is_other, "out"));
+        Conversion::new(base.path()).merge(peft.path()).write(&output).unwrap();
+        assert_eq!(Model::open(&output).unwrap().file().frames(), model(&owner).file().frames());
+    }
 }
 
 #[test]
@@ -77,7 +92,7 @@ fn what_cannot_be_converted_is_refused_by_name() {
     let renamed = |name: &str| {
         changed(&|peft| _ = peft.weights.tensors.insert(name.to_owned(), peft.weights.tensors[DOWN_A].clone()))
     };
-    let mut shallow = config("target_modules", json!(["q_proj"]));
+    let mut shallow = config("target_modules", json!(".*_proj"));
     shallow.weights.tensors.retain(|name, _| name.contains("layers.0"));
     for (peft, expected) in [
         (config("use_dora", json!(true)), "a DoRA adapter"),
@@ -96,7 +111,8 @@ fn what_cannot_be_converted_is_refused_by_name() {
             Peft::new(&Checkpoint::qwen3(), |_| 4),
             "another base model, someone/tiny: its model.layers.0.self_attn.q_proj",
         ),
-        (shallow, "does not cover the base's 2 layers"),
+        (shallow, "someone/tiny: it has no tensors for model.layers.1.self_attn.q_proj"),
+        (config("target_modules", json!(["q_proj"])), "k_proj, which adapter_config.json does not target"),
         (Peft::new(&Checkpoint::default(), |_| 0), "no tensors"),
         (changed(&|peft| _ = peft.weights.tensors.remove(DOWN_A)), "down_proj.lora_A.weight is missing"),
         (changed(&|peft| peft.weights.tensors.get_mut(DOWN_A).unwrap().1[5] = f32::NAN), "holds a NaN"),

@@ -41,7 +41,7 @@ fn the_reply_follows_the_thought_and_the_history_has_only_the_reply() {
     let text = |text: &str| model.tokenize_trusted(text).unwrap();
     let opening = "<|start|>system\nMara<|end|>\n<|start|>user\nHi<|end|>\n<|start|>";
     let thought = continued(&model, text(&format!("{opening}thinker\n(")), 6);
-    let whole = continued(&model, [&thought[..], &text(")\n")].concat(), 4);
+    let whole = continued(&model, [&thought[..], &text("\n)\n")].concat(), 4);
     assert_eq!((first.prompt_tokens(), first.tokens()), (&thought[..thought.len() - 7], &whole[whole.len() - 4..]));
     assert_eq!([first.thought(), &so_far], [&model.detokenize(&thought[thought.len() - 6..]).unwrap(); 2]);
     assert_eq!(

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use indicatif::DecimalBytes;
 use superslm_convert::Conversion;
 
+use crate::progress::note;
 use crate::source::Checkpoint;
 
 #[derive(Args)]
@@ -54,6 +55,11 @@ impl Convert {
             let conversion = self.context.into_iter().fold(conversion, Conversion::context);
             schemas.into_iter().fold(conversion, |conversion, (name, source)| conversion.schema(name, source))
         })?;
+        source.warn_unless_it_is(made.trained_on.as_deref());
+        made.trained_on.iter().for_each(|base| note(format_args!("merged an adapter that was trained on {base}")));
+        if !made.has_chat_template {
+            note("the checkpoint has no chat template, so the model only continues raw text");
+        }
         let (path, size) = (self.output.display(), DecimalBytes(made.bytes));
         let clamps = match made.saturation.total() {
             0 => "no saturation on the probe text".to_owned(),

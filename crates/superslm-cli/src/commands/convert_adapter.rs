@@ -21,7 +21,7 @@ pub(crate) struct ConvertAdapter {
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// What saves and messages call it [default: the last part of PEFT_DIR]
+    /// What saves and messages call it [default: OUT, without its folder and extension]
     #[arg(long)]
     name: Option<String>,
 }
@@ -31,17 +31,16 @@ impl ConvertAdapter {
         crate::output::prepare(&self.output, &[&self.base])?;
         let source = Checkpoint::find(&self.source)?;
         let (folder, base) = (source.adapter_folder()?, crate::source::open(&self.base, Model::builder())?);
-        let name = self.name.as_deref().or(source.hub_model());
-        let made = name
+        let made = self
+            .name
             .into_iter()
             .fold(AdapterConversion::new(folder, &base), AdapterConversion::name)
             .write(&self.output)?;
-
-        let last_part = |name: &str| name.rsplit(['/', '\\']).next().map(str::to_lowercase);
-        if let (Some(trained_on), Some(given)) = (&made.trained_on, Checkpoint::find(&self.base)?.hub_model())
-            && last_part(trained_on) != last_part(given)
-        {
-            note(format_args!("warning: the adapter was trained on {trained_on}, and its base here is {given}"));
+        Checkpoint::find(&self.base)?.warn_unless_it_is(made.trained_on.as_deref());
+        if made.has_other_template {
+            note(
+                "warning: the adapter has a chat template of its own, but runs with the base's; `convert --merge` keeps its own",
+            );
         }
         let (path, size) = (self.output.display(), DecimalBytes(made.bytes));
         write!(out, "{path}: {size}, named {:?}, rank up to {} on {} modules", made.name, made.rank, made.modules)?;

@@ -58,7 +58,9 @@ impl Run {
             };
             let (text, tokens, prompt_tokens) = (reply.text(), reply.tokens(), reply.prompt_tokens());
             let mut fields = json!({"text": text, "tokens": tokens, "prompt_tokens": prompt_tokens, "finish": finish});
-            self.ending.think.into_iter().for_each(|_| fields["thought"] = reply.thought().into());
+            if self.ending.think {
+                fields["thought"] = reply.thought().into();
+            }
             writeln!(out, "{fields}")?;
         } else {
             speech::stream(&mut sequence, self.engine.units().unwrap_or(model.units_per_token()), out)?;
@@ -72,7 +74,7 @@ impl Run {
         // No frame has more tokens than bytes, and raw text may have one before it.
         let frames: usize = model.file().frames().iter().flat_map(|frames| frames.pieces()).map(str::len).sum();
         let tokens = (model.tokenize(&self.prompt)?.len() + frames + 2).saturating_add(self.ending.max_tokens);
-        let is_open_ended = self.decoding.show_schema || self.ending.think.is_some();
+        let is_open_ended = self.decoding.show_schema || self.ending.think;
         let tokens = if is_open_ended { model.context() } else { tokens.min(model.context()) };
         let mut sequence = self
             .system

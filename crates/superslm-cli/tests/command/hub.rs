@@ -159,6 +159,6 @@ fn an_adapter_is_fetched_by_name_and_is_not_taken_for_a_model() {
     hub.says("someone/pirate", &[], "this is an adapter");
     hub.says("someone/tiny-GGUF", &[], "a GGUF file is not supported");
     let output = hub.desk.run(&["convert-adapter", "someone/pirate", "--base", "someone/other", "-o", "a.sslm"], "");
-    assert!(String::from_utf8_lossy(&output.stdout).contains("named \"pirate\""), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("on 14 modules"), "{output:?}");
     assert!(String::from_utf8_lossy(&output.stderr).contains("warning: the adapter was trained on someone/tiny"));
 }

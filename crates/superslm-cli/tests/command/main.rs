@@ -205,7 +205,7 @@ fn an_adapter_is_converted_attached_and_merged() {
         .unwrap();
     assert!(desk.stdout(&["convert", "base", "-o", "b.sslm"]).ends_with("no saturation on the probe text\n"));
     let made = desk.stdout(&["convert-adapter", "vieux pirate", "--base", "b.sslm", "-o", "a.sslm"]);
-    assert!(made.contains("named \"vieux pirate\", rank up to 4 on 14 modules"), "{made}");
+    assert!(made.contains("named \"a\", rank up to 4 on 14 modules"), "{made}");
     desk.stdout(&["convert", "base", "--merge", "vieux pirate", "-o", "merged.sslm"]);
     let facts = ["a.sslm", "b.sslm"].map(|file| desk.json(&["inspect", file, "--json"]));
     assert_eq!(facts[0]["adapter"]["base"], facts[1]["file"]["identity"]);
@@ -213,7 +213,7 @@ fn an_adapter_is_converted_attached_and_merged() {
     let run = |options: &[&str]| desk.json(&[&["run"], options, &["Hi", "--max-tokens", "9", "--json"]].concat());
     let (plain, adapted) = (run(&["b.sslm"]), run(&["b.sslm", "--adapter", "a.sslm"]));
     assert!(adapted != plain && run(&["merged.sslm"]) != plain && run(&["base", "--adapter", "a.sslm"]) == adapted);
-    desk.fails(&["run", "merged.sslm", "Hi", "--adapter", "a.sslm"], "\"vieux pirate\" is for another model file");
+    desk.fails(&["run", "merged.sslm", "Hi", "--adapter", "a.sslm"], "\"a\" is for another model file");
     desk.fails(&["run", "b.sslm", "Hi", "--adapter", "vieux pirate"], "with `convert-adapter`");
     desk.fails(&["run", "a.sslm", "Hi"], "this is an adapter, not a model");
     desk.fails(&["convert-adapter", "base", "--base", "b.sslm", "-o", "a.sslm"], "this is a whole model");
@@ -222,7 +222,7 @@ fn an_adapter_is_converted_attached_and_merged() {
 
 #[test]
 fn a_thought_goes_to_stderr_or_a_field_of_its_own() {
-    let (desk, run) = (Desk::new(), ["run", "m.sslm", "Hi", "--think=7", "--max-tokens", "5"]);
+    let (desk, run) = (Desk::new(), ["run", "m.sslm", "Hi", "--think", "--thought-tokens", "7", "--max-tokens", "5"]);
     let (fields, output) = (desk.json(&[&run[..], &["--json"]].concat()), desk.run(&run, ""));
     let [text, thought] = ["text", "thought"].map(|field| format!("{}\n", fields[field].as_str().unwrap()));
     assert!(thought.len() > 7 && output.stdout == text.as_bytes() && output.stderr.starts_with(thought.as_bytes()));

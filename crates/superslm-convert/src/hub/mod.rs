@@ -56,5 +56,6 @@ pub fn download_adapter(name: &str, report: impl Fn(Progress) + Send + Sync + 's
     let mut repository = Repository::open(name, &[peft::WEIGHTS_FILE])?;
     let folder = repository.pin(ADAPTER_CONFIG_FILE)?;
     peft::Settings::read(&folder.join(ADAPTER_CONFIG_FILE))?;
+    OPTIONAL_FILES.iter().try_for_each(|file| repository.optional(file).map(drop))?;
     repository.weights(peft::WEIGHTS_FILE, &Reporter::new(report)).map(|()| folder)
 }

@@ -1,6 +1,7 @@
 //! Reads a LoRA adapter as PEFT saves it.
 
 mod settings;
+mod targets;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,8 +13,7 @@ use crate::tensors::Tensors;
 use crate::{Error, folder, names};
 
 pub(crate) const WEIGHTS_FILE: &str = "adapter_model.safetensors";
-const SUPPORTED: &str =
-    "plain LoRA and rsLoRA adapters on the layers' seven projections (merge any other with PEFT first)";
+const SUPPORTED: &str = "plain LoRA and rsLoRA adapters on the layers' seven projections (merge any other with PEFT first; a setting that only training used can be removed)";
 
 /// An adapter that has been checked against the shape of its base.
 pub(crate) struct Peft {
@@ -61,18 +61,20 @@ impl Peft {
                 Err(peft.other_base(format!("it has a layer {layer}, and the base only {}", config.layers)))
             }
             Some((name, None)) => Err(Error::unsupported(format_args!("an adapter with the tensor {name}"), SUPPORTED)),
-            None if modules(config).any(|(layer, module)| peft.lacks(layer, module)) => {
-                Err(peft.other_base(format!("it does not cover the base's {} layers", config.layers)))
-            }
-            None => Ok(peft),
+            None => modules(config).try_for_each(|(layer, module)| peft.check_target(layer, module)).map(|()| peft),
         }
     }
 
-    fn lacks(&self, layer: usize, module: Module) -> bool {
-        let targets =
-            self.settings.in_every_layer.iter().filter(|end| !end.contains(|letter: char| letter.is_ascii_digit()));
-        let is_target = targets.into_iter().any(|end| names::module(layer, module).ends_with(end));
-        is_target && !self.tensors.has(&tensor_names(layer, module)[0])
+    fn check_target(&self, layer: usize, module: Module) -> Result<(), Error> {
+        let name = names::module(layer, module);
+        match (self.settings.targets.has(layer, &name), self.tensors.has(&tensor_names(layer, module)[0])) {
+            (Some(true), false) => Err(self.other_base(format!("it has no tensors for {name}, which it targets"))),
+            (Some(false), true) => {
+                let problem = format_args!("it has tensors for {name}, which adapter_config.json does not target");
+                Err(Error::invalid(self.tensors.folder(), problem))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn other_base(&self, sign: String) -> Error {

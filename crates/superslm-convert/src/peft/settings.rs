@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::SUPPORTED;
+use super::targets::Targets;
 use crate::{Error, json};
 
 /// The most entries in `rank_pattern`, and in `alpha_pattern`: more than a model has modules.
@@ -60,8 +61,7 @@ struct Stored {
 pub(crate) struct Settings {
     /// What it was trained on.
     pub(crate) base: Option<String>,
-    /// The ends of module names that it has in every layer, if the config says so plainly.
-    pub(super) in_every_layer: Vec<String>,
+    pub(super) targets: Targets,
     rank: Patterned,
     alpha: Patterned,
     is_rank_stabilised: bool,
@@ -78,18 +78,9 @@ impl Settings {
         let all: Map<String, Value> = json::read(path)?;
         refuse_variants(&all)?;
         let stored: Stored = json::read(path)?;
-        let is_narrowed = ["layers_to_transform", "exclude_modules"]
-            .iter()
-            .any(|name| all.get(*name).is_some_and(|value| !value.is_null()));
-        let targets = all.get("target_modules").and_then(Value::as_array).filter(|_| !is_narrowed);
         Ok(Self {
             base: stored.base_model_name_or_path.filter(|name| !name.is_empty()),
-            in_every_layer: targets
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str)
-                .map(|end| format!(".{end}"))
-                .collect(),
+            targets: Targets::new(&all),
             rank: Patterned::new(path, "rank_pattern", stored.r, stored.rank_pattern)?,
             alpha: Patterned::new(path, "alpha_pattern", stored.lora_alpha, stored.alpha_pattern)?,
             is_rank_stabilised: stored.use_rslora == Some(true),

@@ -58,22 +58,30 @@ fn gaps(template: &Template, roles: &[&str], asks: Asks) -> Result<Vec<String>, 
 
 fn guess(template: &Template) -> Result<Frames, Error> {
     const ROLES: [&str; 4] = ["system", "user", "assistant", "user"];
-    let long = gaps(template, &ROLES, Asks::Nothing)?;
+    let (long, alone) = (gaps(template, &ROLES, Asks::Reply)?, gaps(template, &["user"], Asks::Reply)?);
     let trims = |index: usize| {
         let (mut turns, padded) = (ROLES.map(|role| (role, MARK)), format!(" {MARK} "));
         turns[index].1 = &padded;
-        template.render(&turns, Asks::Nothing).map(|text| text == long.join(MARK))
+        template.render(&turns, Asks::Reply).map(|text| text == long.join(MARK))
     };
-    let assistant_close = gaps(template, &ROLES[..3], Asks::Nothing)?.remove(3);
-    let alone = gaps(template, &["user"], Asks::Reply)?;
-    let user = Frame { open: after(&long[3], &assistant_close)?, close: long[4].clone(), trims: trims(1)? };
-    Ok(Frames {
-        system: Frame { open: long[0].clone(), close: before(&long[1], &user.open)?, trims: trims(0)? },
-        no_system: before(&alone[0], &user.open)?,
-        assistant: Frame { open: after(&long[2], &user.close)?, close: assistant_close, trims: trims(2)? },
-        reply: after(&alone[1], &user.close)?,
-        user,
-        thinking: None,
+    let closed_by = |user_close: String, assistant_close: String| {
+        let user = Frame { open: after(&long[3], &assistant_close)?, close: user_close, trims: trims(1)? };
+        Ok(Frames {
+            system: Frame { open: long[0].clone(), close: before(&long[1], &user.open)?, trims: trims(0)? },
+            no_system: before(&alone[0], &user.open)?,
+            assistant: Frame { open: after(&long[2], &user.close)?, close: assistant_close, trims: trims(2)? },
+            reply: after(&alone[1], &user.close)?,
+            user,
+            thinking: None,
+        })
+    };
+    let ending = |turns: usize| gaps(template, &ROLES[..turns], Asks::Nothing).map(|mut gaps| gaps.remove(turns));
+    closed_by(ending(4)?, ending(3)?).or_else(|_: Error| {
+        // The template adds something after the last turn, so a turn's end is what both roles' have in common.
+        let common = long[2].char_indices().zip(long[3].chars()).take_while(|&((_, a), b)| a == b);
+        let ends = common.filter(|&(_, letter)| letter == '>' || letter == '\n').map(|((index, _), _)| index + 1);
+        let close = &long[2][..ends.last().unwrap_or(0)];
+        closed_by(close.to_owned(), close.to_owned())
     })
 }
 

@@ -11,7 +11,8 @@ use superslm_format::Frames;
 
 use crate::{Error, json};
 
-const SUPPORTED: &str = "chat templates that put fixed text around each turn";
+const SUPPORTED: &str =
+    "chat templates that put fixed text around each turn (another can be put in chat_template.jinja)";
 
 /// What `tokenizer_config.json` says about conversations.
 pub(crate) struct Chat {

@@ -69,6 +69,8 @@ impl Template {
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_function("raise_exception", |message: String| Err::<String, _>(refusal(message)));
         environment.add_function("strftime_now", strftime);
+        // Jinja does not count none as iterable, and minijinja does.
+        environment.add_test("iterable", |value: minijinja::Value| !value.is_none() && value.try_iter().is_ok());
         let mut variables = self.variables.clone();
         let messages = turns.iter().map(|(role, content)| json!({"role": role, "content": content}));
         let given = [

@@ -133,7 +133,14 @@ pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Err
 fn with_additions(folder: &Path, added: Vec<Added>) -> Result<Vec<Added>, Error> {
     let additions: Additions = json::optional(json::read(&folder.join("tokenizer_config.json")))?.unwrap_or_default();
     let mut all = additions.added_tokens_decoder.unwrap_or_default();
-    all.extend(added.into_iter().map(|added| (added.id, added)));
+    for added in added {
+        let (id, content) = (added.id, added.content.clone());
+        if let Some(other) = all.insert(id, added).map(|other| other.content).filter(|other| *other != content) {
+            let problem =
+                format_args!("token {id} is {content:?} in tokenizer.json, but {other:?} in tokenizer_config.json");
+            return Err(Error::invalid(folder, problem));
+        }
+    }
     Ok(all.into_iter().map(|(id, added)| Added { id, ..added }).collect())
 }
 

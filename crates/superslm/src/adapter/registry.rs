@@ -33,16 +33,19 @@ impl Registry {
 
     /// The same file.
     pub(super) fn exactly(&self, wanted: &Reference) -> Result<Adapter, Error> {
-        self.newest(wanted, |adapter| *adapter.identity() == wanted.identity)
+        self.only(wanted, |adapter| *adapter.identity() == wanted.identity)
     }
 
-    /// The same file, or else the newest of the same name, which a patch may have put in its place.
+    /// The same file, or else the one of the same name, which a patch may have put in its place.
     pub(crate) fn or_its_successor(&self, wanted: &Reference) -> Result<Adapter, Error> {
-        self.exactly(wanted).or_else(|_| self.newest(wanted, |adapter| adapter.name() == wanted.name))
+        self.exactly(wanted).or_else(|_| self.only(wanted, |adapter| adapter.name() == wanted.name))
     }
 
-    fn newest(&self, wanted: &Reference, fits: impl FnMut(&Adapter) -> bool) -> Result<Adapter, Error> {
-        let found = lock(&self.0).iter().rev().filter_map(Weak::upgrade).map(Adapter).find(fits);
+    /// The adapter that fits, unless different ones do.
+    fn only(&self, wanted: &Reference, fits: impl FnMut(&Adapter) -> bool) -> Result<Adapter, Error> {
+        let all = lock(&self.0);
+        let mut fitting = all.iter().filter_map(Weak::upgrade).map(Adapter).filter(fits);
+        let found = fitting.next().filter(|first| fitting.all(|other| other == *first));
         found.ok_or_else(|| Error::MissingAdapter { name: wanted.name.clone() })
     }
 }

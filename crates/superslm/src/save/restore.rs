@@ -20,7 +20,7 @@ use crate::{Decoder, Error, FinishReason, Model, Prefix, Schema, Sequence};
 /// need them: from the K/V of a full save, or else by being read in the next steps.
 ///
 /// Load the [adapters](crate::Adapter) that it had first, or it fails with [`Error::MissingAdapter`]. If the very file
-/// is not there, the newest of the same name stands in for it.
+/// is not there, the one of the same name stands in for it.
 ///
 /// A save that another model file made is restored from its text, and
 /// [says so](Sequence::is_restored_from_text). A damaged one is refused with [`Error::Save`]. The K/V of a full save

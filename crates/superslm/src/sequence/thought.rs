@@ -9,6 +9,8 @@ use crate::{Error, Model};
 pub(crate) struct Marks {
     open: Vec<u32>,
     close: Vec<u32>,
+    /// What stands before that when the thought is cut short, as it does when a model ends one.
+    line_end: Vec<u32>,
 }
 
 impl Marks {
@@ -17,18 +19,23 @@ impl Marks {
         let (model, last) = (&transcript.model, transcript.entries().last());
         let marks = |_| {
             let thinking = model.thinking()?;
-            Ok(Self { open: model.tokenize_trusted(&thinking.open)?, close: model.tokenize_trusted(&thinking.close)? })
+            let (open, close) = (model.tokenize_trusted(&thinking.open)?, model.tokenize_trusted(&thinking.close)?);
+            Ok(Self { open, close, line_end: model.tokenize("\n")? })
         };
         last.and_then(|entry| entry.said.thought_tokens()).map(marks).transpose()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.open.len() + self.close.len()
+        self.open.len() + self.cut_len()
+    }
+
+    fn cut_len(&self) -> usize {
+        self.line_end.len() + self.close.len()
     }
 
     /// The marks that `thought` still lacks, in tokens.
     pub(super) fn lacking(&self, thought: &[u32]) -> usize {
-        if thought.is_empty() { self.len() } else { self.close.len() }
+        if thought.is_empty() { self.len() } else { self.cut_len() }
     }
 
     /// The text between the marks.
@@ -53,10 +60,10 @@ impl Marks {
         if transcript.thought().is_empty() {
             transcript.last_mut().thought.extend(&self.open);
         }
-        let (is_cramped, entry) = (transcript.free() <= kept.saturating_add(self.close.len()), transcript.last_mut());
+        let (is_cramped, entry) = (transcript.free() <= kept.saturating_add(self.cut_len()), transcript.last_mut());
         let goes_on =
             !is_cramped && Some(entry.thought.len().saturating_sub(self.open.len())) < entry.said.thought_tokens();
-        entry.thought.extend(self.close.iter().filter(|_| !goes_on));
+        entry.thought.extend(self.line_end.iter().chain(&self.close).filter(|_| !goes_on));
         goes_on
     }
 
