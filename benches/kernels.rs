@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
 use superslm::Kernel;
-use superslm::plumbing::{SYNTHETIC, random_model};
+use superslm::plumbing::{SYNTHETIC, random_model, random_packed_model};
 use superslm_core::{Backend, BackendError, Batch, Goal, Logits, MAX_BATCH, PAGE, Pass, Segment, operations};
 use superslm_cpu::{Cpu, CpuPass, Threads};
 use superslm_format::{Bytes, Config, ModelFile, Norm, Projection};
@@ -30,7 +30,8 @@ type Operation<'a> = &'a dyn Fn(&mut CpuPass<'_>, Batch<'_, '_, Cpu>) -> Result<
 
 /// Measures `operation`, which handles `elements` for each row, after `prepare` has made its input.
 fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Operation<'_>, operation: Operation<'_>) {
-    let file = Arc::new(ModelFile::new(Bytes::new(random_model(&SHAPE)).unwrap()).unwrap());
+    let bytes = if name.ends_with("int4") { random_packed_model(&SHAPE) } else { random_model(&SHAPE) };
+    let file = Arc::new(ModelFile::new(Bytes::new(bytes).unwrap()).unwrap());
     let mut group = criterion.benchmark_group(name);
     for kernel in Kernel::available() {
         let cpu = Cpu::new(file.clone(), kernel, Threads::Caller).unwrap();
@@ -68,8 +69,11 @@ fn main() {
     measure(criterion, "normalise", SHAPE.hidden, nothing, normalise);
     measure(criterion, "gate", SHAPE.feed_forward, nothing, &|pass, batch| pass.gate(batch));
     measure(criterion, "attend", 2 * DEPTH * SHAPE.query_width(), nothing, &|pass, batch| pass.attend(0, batch));
-    for (name, projection, prepare) in [("gate_up", Projection::GateUp, normalise), ("down", Projection::Down, nothing)]
-    {
+    for (name, projection, prepare) in [
+        ("gate_up", Projection::GateUp, normalise),
+        ("gate_up_int4", Projection::GateUp, normalise),
+        ("down", Projection::Down, nothing),
+    ] {
         let (outputs, inputs) = SHAPE.shape(projection);
         measure(criterion, name, outputs * inputs, prepare, &|pass, batch| {
             pass.project(0, projection, 0..outputs, batch)

@@ -1,10 +1,8 @@
 //! The options that choose a decoder and a schema.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
 use superslm::{Decoder, Error, Model, Request, Schema};
 use superslm_format::NamedSchema;
@@ -73,15 +71,5 @@ pub(crate) fn schema(model: &Model, argument: &Path) -> Result<Schema> {
 }
 
 pub(crate) fn read_schema(path: &Path) -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(SCHEMA_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= SCHEMA_BYTES, "it is past the limit of {SCHEMA_BYTES} bytes");
-        // UTF-16 of ASCII is also valid UTF-8, with every other byte zero.
-        String::from_utf8(bytes)
-            .ok()
-            .filter(|text| !text.contains('\0'))
-            .context("it is not UTF-8: save it in that encoding")
-    };
-    read().with_context(|| format!("cannot read the schema {}", path.display()))
+    crate::text::read(path, SCHEMA_BYTES).with_context(|| format!("cannot read the schema {}", path.display()))
 }

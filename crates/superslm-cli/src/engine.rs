@@ -24,15 +24,22 @@ pub(crate) struct Engine {
     /// On a GPU, keeps the output head on the CPU to save video memory
     #[arg(long)]
     pub(crate) head_on_host: bool,
+    #[command(flatten)]
+    pub(crate) cores: Cores,
+    /// Slices the work into calls of N layer units
+    #[arg(long, value_name = "N")]
+    layers_per_step: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Engine (these never change a result)")]
+pub(crate) struct Cores {
     /// Threads to work on [default: the machine's, up to 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     threads: Option<u8>,
     /// The tier of CPU kernels
     #[arg(long, default_value = "auto", value_parser = kernel_parser())]
-    kernel: Kernel,
-    /// Slices the work into calls of N layer units
-    #[arg(long, value_name = "N")]
-    layers_per_step: Option<NonZeroUsize>,
+    pub(crate) kernel: Kernel,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -50,12 +57,14 @@ fn kernel_parser() -> impl TypedValueParser<Value = Kernel> {
     PossibleValuesParser::new(names).map(move |name| named(name).unwrap_or_else(Kernel::fastest))
 }
 
-impl Engine {
+impl Cores {
     pub(crate) fn threads(&self) -> usize {
         let machine = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_DEFAULT_THREADS));
         self.threads.map_or_else(machine, usize::from)
     }
+}
 
+impl Engine {
     pub(crate) fn builder(&self) -> Result<ModelBuilder> {
         let backend = match (self.device, self.backend) {
             (Some(index), _) => {
@@ -71,8 +80,8 @@ impl Engine {
         Ok(Model::builder()
             .backend(backend)
             .head_on_host(self.head_on_host)
-            .threads(self.threads())
-            .kernel(self.kernel))
+            .threads(self.cores.threads())
+            .kernel(self.cores.kernel))
     }
 
     pub(crate) fn open(&self, model: &std::path::Path) -> Result<Model> {

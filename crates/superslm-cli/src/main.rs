@@ -11,13 +11,14 @@ mod output;
 mod progress;
 mod source;
 mod speech;
+mod text;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    bench, chat, convert, convert_adapter, devices, inspect, logits, run, schema, selfcheck, tokenize, verify,
+    bench, chat, compare, convert, convert_adapter, devices, inspect, logits, run, schema, selfcheck, tokenize, verify,
 };
 
 /// Runs small language models in integers: the same tokens on every machine.
@@ -45,6 +46,8 @@ enum Command {
     Tokenize(tokenize::Tokenize),
     /// Writes every position's logits, as f32 [tokens, vocabulary]
     Logits(logits::Logits),
+    /// Measures how far two models' predictions are apart, with their perplexities and sizes
+    Compare(compare::Compare),
     /// Compiles a JSON Schema, or checks documents against its token masks
     Schema(schema::Schema),
     /// Shows a file's shape, limits, memory and sections
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         Command::Chat(command) => command.execute(out),
         Command::Tokenize(command) => command.execute(out),
         Command::Logits(command) => command.execute(),
+        Command::Compare(command) => command.execute(out),
         Command::Schema(command) => command.execute(out),
         Command::Inspect(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),

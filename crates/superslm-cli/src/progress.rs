@@ -7,33 +7,42 @@ use std::sync::{Mutex, PoisonError};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use superslm_convert::{Progress, Stage};
 
+const DOWNLOADING: &str = "downloading";
+
 /// Prints a line to stderr. Unlike `eprintln!`, it does not panic if nobody is listening.
 pub(crate) fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// A bar for each stage on a terminal, and a line for each elsewhere.
+/// A bar for each label in turn on a terminal, and a line for each elsewhere.
 #[derive(Default)]
-pub(crate) struct Bars(Mutex<Option<(Stage, ProgressBar)>>);
+pub(crate) struct Bar(Mutex<Option<(&'static str, ProgressBar)>>);
 
-impl Bars {
-    pub(crate) fn show(&self, progress: Progress) {
+impl Bar {
+    pub(crate) fn show(&self, label: &'static str, done: u64, total: u64) {
         let mut shown = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        shown.take_if(|(stage, _)| *stage != progress.stage);
-        let (_, bar) = shown.get_or_insert_with(|| (progress.stage, new_bar(progress.stage)));
-        if bar.length() != Some(progress.total) {
-            bar.set_length(progress.total);
+        shown.take_if(|(last, _)| *last != label);
+        let (_, bar) = shown.get_or_insert_with(|| (label, new_bar(label)));
+        if bar.length() != Some(total) {
+            bar.set_length(total);
         }
-        bar.set_position(progress.done);
+        bar.set_position(done);
+    }
+
+    pub(crate) fn show_conversion(&self, Progress { stage, done, total, .. }: Progress) {
+        let label = match stage {
+            Stage::Download => DOWNLOADING,
+            Stage::Quantise => "converting",
+            Stage::Generate => "writing",
+            Stage::Calibrate => "calibrating",
+            _ => "probing",
+        };
+        self.show(label, done, total);
     }
 }
 
-fn new_bar(stage: Stage) -> ProgressBar {
-    let (label, count) = match stage {
-        Stage::Download => ("downloading", "{bytes} of {total_bytes}"),
-        Stage::Quantise => ("converting", "{percent}%"),
-        _ => ("probing", "{percent}%"),
-    };
+fn new_bar(label: &str) -> ProgressBar {
+    let count = if label == DOWNLOADING { "{bytes} of {total_bytes}" } else { "{percent}%" };
     let template = format!("{label:>11} {{wide_bar}} {count}, {{eta}} left");
     let style = ProgressStyle::with_template(&template).expect("the template is well formed");
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);

@@ -9,7 +9,7 @@ use superslm::{Error, Model, ModelBuilder};
 use superslm_convert::{Conversion, Progress, Summary};
 use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION};
 
-use crate::progress::{Bars, note};
+use crate::progress::{Bar, note};
 
 type Report = Box<dyn Fn(Progress) + Send + Sync>;
 
@@ -51,8 +51,9 @@ impl<'a> Checkpoint<'a> {
         output: &Path,
         configure: impl FnOnce(Conversion<'static>) -> Conversion<'static>,
     ) -> Result<Summary> {
-        let (folder, bars) = (self.folder(superslm_convert::download)?, Bars::default());
-        Ok(configure(Conversion::new(folder).on_progress(move |progress| bars.show(progress))).write(output)?)
+        let (folder, bar) = (self.folder(superslm_convert::download)?, Bar::default());
+        Ok(configure(Conversion::new(folder).on_progress(move |progress| bar.show_conversion(progress)))
+            .write(output)?)
     }
 
     /// The folder of the adapter that this names.
@@ -64,11 +65,11 @@ impl<'a> Checkpoint<'a> {
         &self,
         download: impl FnOnce(&'a str, Report) -> Result<PathBuf, superslm_convert::Error>,
     ) -> Result<PathBuf> {
-        let (name, bars) = match *self {
+        let (name, bar) = match *self {
             Self::Folder(folder) => return Ok(folder.to_owned()),
-            Self::Hub(name) => (name, Bars::default()),
+            Self::Hub(name) => (name, Bar::default()),
         };
-        let download = download(name, Box::new(move |progress| bars.show(progress)));
+        let download = download(name, Box::new(move |progress| bar.show_conversion(progress)));
         let looks_local = Path::new(name).parent().is_some_and(Path::is_dir);
         if looks_local { download.with_context(|| format!("there is no folder {name}")) } else { Ok(download?) }
     }

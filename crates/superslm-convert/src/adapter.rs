@@ -100,7 +100,7 @@ fn write_module(writer: &mut AdapterWriter<File>, layer: usize, module: Module, 
         for (to, row) in weights.chunks_exact_mut(padded).zip(panel.chunks_exact(delta.rank)) {
             to.iter_mut().zip(row.iter().zip(&steps)).for_each(|(to, (value, step))| *to = value * step);
         }
-        let (scales, exponent) = quantise::round_panel(&weights, &mut codes);
+        let (scales, exponent) = quantise::panel(&weights, &mut codes);
         matrix.panel(&codes, scales, exponent)?;
     }
     matrix.finish()

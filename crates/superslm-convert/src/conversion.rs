@@ -1,15 +1,17 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use superslm::Saturation;
+use superslm::{Kernel, Saturation};
+use superslm_cpu::MAX_THREADS;
 use superslm_format::{Kind, NamedSchema, Tag, VocabularyTables, Writer};
 
 use crate::architecture::Architecture;
 use crate::peft::Peft;
 use crate::probe::{self, Draft};
+use crate::stack::Source;
 use crate::template::Chat;
 use crate::tensors::Tensors;
-use crate::{Error, Progress, folder, keys, partial, schemas, tokenizer, weights};
+use crate::{Error, Progress, calibrate, folder, keys, partial, schemas, tokenizer, weights};
 
 /// The conversion of one checkpoint.
 #[must_use]
@@ -18,7 +20,20 @@ pub struct Conversion<'a> {
     context: Option<usize>,
     merged: Option<PathBuf>,
     schemas: Vec<NamedSchema>,
+    is_calibrated: bool,
+    calibration: calibrate::Settings,
     report: Box<dyn FnMut(Progress) + 'a>,
+}
+
+/// How a model's weights are stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Weights {
+    /// A byte each.
+    #[default]
+    Int8,
+    /// Four bits for most: smaller and faster, and further from the checkpoint. It is always calibrated.
+    Int4,
 }
 
 /// What a conversion made.
@@ -37,12 +52,65 @@ pub struct Summary {
     pub has_chat_template: bool,
     /// The name or path of the model that a merged adapter was trained on, if its config says.
     pub trained_on: Option<String>,
+    /// How many tokens of the [given text](Conversion::calibrate_on) it was calibrated on, with their frames.
+    pub text_tokens: usize,
 }
 
 impl<'a> Conversion<'a> {
     /// Starts from a folder with `config.json`, `tokenizer.json` and safetensors weights.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), context: None, merged: None, schemas: Vec::new(), report: Box::new(|_| {}) }
+        let (threads, kernel) = (std::thread::available_parallelism().map_or(1, usize::from), Kernel::fastest());
+        let (weights, text, runs) = (Weights::Int8, None, calibrate::RUNS);
+        Self {
+            folder: folder.into(),
+            context: None,
+            merged: None,
+            schemas: Vec::new(),
+            is_calibrated: false,
+            calibration: calibrate::Settings { weights, text, runs, threads: threads.min(MAX_THREADS), kernel },
+            report: Box::new(|_| {}),
+        }
+    }
+
+    /// How the weights are stored: as int8 by default.
+    pub fn weights(mut self, weights: Weights) -> Self {
+        self.calibration.weights = weights;
+        self
+    }
+
+    /// Rounds the weights so that their errors cancel on text that the model itself writes.
+    ///
+    /// That takes minutes instead of seconds, and gives a model that is closer to the checkpoint at no cost to run.
+    pub fn calibrate(mut self) -> Self {
+        self.is_calibrated = true;
+        self
+    }
+
+    /// As [`calibrate`](Self::calibrate), mostly on `text`: the game's own dialogue, of up to 16 MiB.
+    ///
+    /// Up to 24,576 tokens are taken from all through it. The model writes the rest.
+    pub fn calibrate_on(mut self, text: impl Into<String>) -> Self {
+        self.calibration.text = Some(text.into());
+        self.calibrate()
+    }
+
+    /// The threads that calibrate, held to 1 to 64. The default is the machine's. It never changes the file.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.calibration.threads = count.clamp(1, MAX_THREADS);
+        self
+    }
+
+    /// The tier that calibrates, instead of the fastest that the CPU has. It never changes the file.
+    pub fn kernel(mut self, kernel: Kernel) -> Self {
+        self.calibration.kernel = kernel;
+        self
+    }
+
+    /// Calibrates on this many runs of text, for tests.
+    #[doc(hidden)]
+    pub fn calibration_runs(mut self, count: usize) -> Self {
+        self.calibration.runs = count;
+        self
     }
 
     /// The most tokens in a sequence. The default is what the model was trained for, or 8,192 if that is less.
@@ -94,8 +162,13 @@ impl<'a> Conversion<'a> {
         config.tied_head = weights::head_is_tied(&tensors, &config)?;
         config.wide_keys = keys::wide_layers(&tensors, &config)?;
 
-        let (file, path) = partial::create(output).map_err(failed)?.into_parts();
-        let mut writer = Writer::new(file, Kind::Model, config.most_sections() + self.schemas.len()).map_err(failed)?;
+        let (source, sections) = (Source { tensors, merged }, config.most_sections() + self.schemas.len());
+        let begin = || {
+            let (file, path) = partial::create(output)?.into_parts();
+            Writer::new(file, Kind::Model, sections).map(|writer| (writer, path))
+        };
+
+        let (mut writer, mut path) = begin().map_err(failed)?;
         writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
         writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
         if let Some(frames) = &chat.frames {
@@ -106,10 +179,18 @@ impl<'a> Conversion<'a> {
         }
         vocabulary.write(&mut writer).map_err(failed)?;
         writer.section(Tag::ROPE.at(0), &rope.table(&config)).map_err(failed)?;
-        weights::write(&mut writer, output, &tensors, merged.as_ref(), &config, &mut self.report)?;
+        weights::write(&mut writer, output, &source, &config, &mut self.report)?;
         let mut file = writer.finish().map_err(failed)?;
 
-        let saturation = Draft { file: &mut file, path: &path, output }.settle(config, &mut self.report)?;
+        let mut saturation = Draft { file: &mut file, path: &path, output }.settle(config, &mut self.report)?;
+        let mut text_tokens = 0;
+        if self.is_calibrated || self.calibration.weights == Weights::Int4 {
+            let (mut writer, new_path) = begin().map_err(failed)?;
+            text_tokens = calibrate::write(&self.calibration, &path, &source, (&mut writer, output), &mut self.report)?;
+            file = writer.finish().map_err(failed)?;
+            path = new_path;
+            saturation = Draft { file: &mut file, path: &path, output }.settle(config, &mut self.report)?;
+        }
         let bytes = partial::keep(file, path, output).map_err(failed)?;
         Ok(Summary {
             bytes,
@@ -117,7 +198,8 @@ impl<'a> Conversion<'a> {
             kv_bytes_per_token: config.token_kv_bytes(),
             saturation,
             has_chat_template: chat.frames.is_some(),
-            trained_on: merged.and_then(|peft| peft.settings.base),
+            trained_on: source.merged.and_then(|peft| peft.settings.base),
+            text_tokens,
         })
     }
 }
@@ -128,6 +210,7 @@ impl fmt::Debug for Conversion<'_> {
             .field("folder", &self.folder)
             .field("context", &self.context)
             .field("merged", &self.merged)
+            .field("weights", &self.calibration.weights)
             .finish_non_exhaustive()
     }
 }

@@ -71,6 +71,12 @@ impl From<superslm::Error> for Error {
     }
 }
 
+impl From<superslm_core::BackendError> for Error {
+    fn from(error: superslm_core::BackendError) -> Self {
+        Self::Model(error.into())
+    }
+}
+
 impl From<superslm::FormatError> for Error {
     fn from(error: superslm::FormatError) -> Self {
         Self::Model(error.into())

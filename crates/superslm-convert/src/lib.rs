@@ -18,6 +18,7 @@
 
 mod adapter;
 mod architecture;
+mod calibrate;
 mod conversion;
 mod error;
 mod family;
@@ -35,13 +36,16 @@ mod progress;
 mod quantise;
 mod rope;
 mod schemas;
+mod stack;
 mod template;
 mod tensors;
 mod tokenizer;
 mod weights;
 
 pub use adapter::{AdapterConversion, AdapterSummary};
-pub use conversion::{Conversion, Summary};
+#[doc(hidden)]
+pub use calibrate::written_by;
+pub use conversion::{Conversion, Summary, Weights};
 pub use error::Error;
 #[cfg(feature = "hub")]
 pub use hub::{download, download_adapter};

@@ -8,6 +8,10 @@ pub enum Stage {
     Quantise,
     /// Running the new model, to choose its residual's binary point and record golden digests; counted in runs.
     Probe,
+    /// Having the model write text to calibrate on; counted in tokens.
+    Generate,
+    /// Rounding the weights again, against that text; counted in layers.
+    Calibrate,
 }
 
 /// How far a stage has come.

@@ -3,17 +3,16 @@
 use superslm::FRACTION_BITS;
 use superslm_format::{BLOCK, LIMIT, PANEL, limits};
 
-const LEVELS: f64 = 127.0;
+pub(crate) const LEVELS: f64 = 127.0;
 
-/// Transforms the [`PANEL`] rows in `weights` and rounds them to `codes`. Returns the rows' scales and exponent.
-pub(crate) fn panel(weights: &mut [f64], codes: &mut [i8]) -> ([u16; PANEL], i16) {
+/// Transforms each block of `weights`.
+pub(crate) fn transform(weights: &mut [f64]) {
     weights.as_chunks_mut().0.iter_mut().for_each(hadamard);
-    round_panel(weights, codes)
 }
 
 /// Transforms one row and rounds it to `codes`. Returns their step.
 pub(crate) fn row(weights: &mut [f64], codes: &mut [i8]) -> f64 {
-    weights.as_chunks_mut().0.iter_mut().for_each(hadamard);
+    transform(weights);
     let step = peak(weights) / LEVELS;
     codes
         .iter_mut()
@@ -23,18 +22,21 @@ pub(crate) fn row(weights: &mut [f64], codes: &mut [i8]) -> f64 {
     step
 }
 
-/// As [`panel`], without the transform.
-pub(crate) fn round_panel(weights: &[f64], codes: &mut [i8]) -> ([u16; PANEL], i16) {
+/// Rounds the [`PANEL`] rows in `weights` to `codes`. Returns the rows' scales and exponent.
+pub(crate) fn panel(weights: &[f64], codes: &mut [i8]) -> ([u16; PANEL], i16) {
     let columns = weights.len() / PANEL;
-    let steps: [f64; PANEL] = std::array::from_fn(|row| peak(&weights[row * columns..][..columns]) / LEVELS);
-    let exponent = exponent_for(peak(&steps), u16::MAX.into());
-    // Rounded up and then quantised against, so that storing a scale loses nothing.
-    let scales = steps.map(|step| libm::scalbn(step, -exponent).ceil().max(1.0) as u16);
+    let (scales, exponent) = scales(std::array::from_fn(|row| peak(&weights[row * columns..][..columns]) / LEVELS));
     for ((weights, codes), scale) in weights.chunks_exact(columns).zip(codes.chunks_exact_mut(columns)).zip(scales) {
-        let step = libm::scalbn(scale.into(), exponent);
+        let step = libm::scalbn(scale.into(), exponent.into());
         codes.iter_mut().zip(weights).for_each(|(code, weight)| *code = (weight / step).round() as i8);
     }
-    (scales, exponent as i16)
+    (scales, exponent)
+}
+
+/// A panel's steps as the file has them. They are rounded up and then quantised against, so storing them loses nothing.
+pub(crate) fn scales(steps: [f64; PANEL]) -> ([u16; PANEL], i16) {
+    let exponent = exponent_for(peak(&steps), u16::MAX.into());
+    (steps.map(|step| libm::scalbn(step, -exponent).ceil().max(1.0) as u16), exponent as i16)
 }
 
 /// A norm's gains as integers, and their exponent.
@@ -59,7 +61,7 @@ fn hadamard(block: &mut [f64; BLOCK]) {
     block.iter_mut().for_each(|value| *value /= 8.0);
 }
 
-fn peak(values: &[f64]) -> f64 {
+pub(crate) fn peak(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |peak, value| value.abs().max(peak))
 }
 
@@ -77,7 +79,8 @@ mod tests {
         let size = |row: usize| if row == 3 { 0.0 } else { libm::scalbn(1.0, row as i32 / 2 - 9) };
         let original: Vec<f64> = (0..PANEL * BLOCK).map(|n| libm::sin((n * n) as f64) * size(n / BLOCK)).collect();
         let (mut transformed, mut codes) = (original.clone(), vec![0; PANEL * BLOCK]);
-        let (scales, exponent) = panel(&mut transformed, &mut codes);
+        transform(&mut transformed);
+        let (scales, exponent) = panel(&transformed, &mut codes);
         for row in 0..PANEL {
             let (step, codes) = (libm::scalbn(scales[row].into(), exponent.into()), &codes[row * BLOCK..][..BLOCK]);
             let largest = codes.iter().map(|code| code.unsigned_abs()).max().unwrap();

@@ -4,27 +4,12 @@ use std::collections::BTreeSet;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 
-use superslm_format::{Config, Gains, MatrixWriter, Module, Norm, PANEL, Projection, SectionId, Tag, Writer};
+use superslm_format::{Config, Gains, MatrixWriter, Module, Norm, PANEL, Projection, Tag, Writer};
 
 use crate::names::{self, EMBEDDING, HEAD};
-use crate::peft::Peft;
+use crate::stack::{Source, Stack};
 use crate::tensors::Tensors;
 use crate::{Error, Progress, Stage, keys, quantise};
-
-/// One matrix of the file: tensors, stacked and then padded with zeros.
-struct Stack {
-    id: SectionId,
-    parts: Vec<Part>,
-    rows: usize,
-    columns: usize,
-}
-
-struct Part {
-    name: String,
-    rows: usize,
-    /// Its layer and module, unless it is a table.
-    place: Option<(usize, Module)>,
-}
 
 /// Whether one table can serve as both embedding and head. A stored head counts for more than the config's word.
 pub(crate) fn head_is_tied(tensors: &Tensors, config: &Config) -> Result<bool, Error> {
@@ -46,7 +31,7 @@ pub(crate) fn head_is_tied(tensors: &Tensors, config: &Config) -> Result<bool, E
 
 /// A tensor that the config does not account for means that the two disagree, and the model would be wrong.
 pub(crate) fn refuse_unused(tensors: &Tensors, config: &Config) -> Result<(), Error> {
-    let matrices = stacks(config).into_iter().flat_map(|stack| stack.parts).map(|part| part.name);
+    let matrices = Stack::all(config).into_iter().flat_map(Stack::into_names);
     let mut used: BTreeSet<_> = matrices.chain(Norm::all(config).map(names::gains)).chain([HEAD.to_owned()]).collect();
     for layer in (0..config.layers).filter(|_| config.biases) {
         used.extend(Module::of(Projection::Qkv).iter().map(|&module| names::bias(layer, module)));
@@ -63,35 +48,22 @@ pub(crate) fn refuse_unused(tensors: &Tensors, config: &Config) -> Result<(), Er
 pub(crate) fn write<W: Read + Write + Seek>(
     writer: &mut Writer<W>,
     output: &Path,
-    tensors: &Tensors,
-    merged: Option<&Peft>,
+    source: &Source,
     config: &Config,
     report: &mut dyn FnMut(Progress),
 ) -> Result<(), Error> {
-    write_vectors(writer, output, tensors, config)?;
-    let stacks = stacks(config);
-    let total = stacks.iter().map(|stack| stack.rows as u64 * stack.columns as u64).sum();
-    let mut done = 0;
+    write_vectors(writer, output, &source.tensors, config)?;
+    let stacks = Stack::all(config);
+    let (mut done, total) = (0, stacks.iter().map(Stack::weights).sum());
     for stack in stacks {
         let mut matrix = MatrixWriter::new(writer, stack.id).map_err(Error::writing(output))?;
-        let (mut weights, mut codes) = (vec![0.0; PANEL * stack.columns], vec![0; PANEL * stack.columns]);
-        let padding = stack.rows - stack.parts.iter().map(|part| part.rows).sum::<usize>();
-        for Part { name, rows, place } in &stack.parts {
-            let delta =
-                merged.zip(*place).map(|(peft, (layer, module))| peft.delta(layer, module)).transpose()?.flatten();
-            let mut tensor = tensors.get(name, &[*rows, stack.columns])?;
-            // Only a table is padded, and a table has one part.
-            for first in (0..rows + padding).step_by(PANEL) {
-                let (present, absent) = weights.split_at_mut(rows.saturating_sub(first).min(PANEL) * stack.columns);
-                tensor.read(present)?;
-                delta.iter().for_each(|delta| delta.add_to(first, present));
-                absent.fill(0.0);
-                let (scales, exponent) = quantise::panel(&mut weights, &mut codes);
-                matrix.panel(&codes, scales, exponent).map_err(Error::writing(output))?;
-                done += codes.len() as u64;
-                report(Progress { stage: Stage::Quantise, done, total });
-            }
-        }
+        let mut codes = vec![0; PANEL * stack.columns];
+        stack.read(source, |weights| {
+            let (scales, exponent) = quantise::panel(weights, &mut codes);
+            done += codes.len() as u64;
+            report(Progress { stage: Stage::Quantise, done, total });
+            matrix.panel(&codes, scales, exponent).map_err(Error::writing(output))
+        })?;
         matrix.finish().map_err(Error::writing(output))?;
     }
     Ok(())
@@ -123,28 +95,4 @@ fn write_vectors<W: Read + Write + Seek>(
         writer.section(Tag::BIAS.at(layer), &biases).map_err(Error::writing(output))?;
     }
     Ok(())
-}
-
-fn stacks(config: &Config) -> Vec<Stack> {
-    let table = |tag: Tag, name: &str| Stack {
-        id: tag.at(0),
-        parts: vec![Part { name: name.to_owned(), rows: config.vocabulary, place: None }],
-        rows: config.table_rows(),
-        columns: config.hidden,
-    };
-    let mut stacks = vec![table(Tag::EMBEDDING, EMBEDDING)];
-    for layer in 0..config.layers {
-        stacks.extend(Projection::ALL.map(|projection| {
-            let (rows, columns) = config.shape(projection);
-            let part = |&module: &Module| Part {
-                name: names::weight(layer, module),
-                rows: module.outputs(config).len(),
-                place: Some((layer, module)),
-            };
-            let parts = Module::of(projection).iter().map(part).collect();
-            Stack { id: projection.tag().at(layer), parts, rows, columns }
-        }));
-    }
-    stacks.extend((!config.tied_head).then(|| table(Tag::HEAD, HEAD)));
-    stacks
 }

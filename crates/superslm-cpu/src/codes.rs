@@ -60,6 +60,16 @@ impl CodeBuffer {
         kernels.narrow_wide(codes, 0, cast_slice_mut(&mut self.words[..self.length]));
     }
 
+    /// Adds the 8-bit codes to `to`, with their spills back in them.
+    pub(crate) fn append_narrow(&self, to: &mut Vec<i8>) {
+        let (Codes { words, spills, .. }, start) = (self.codes(), to.len());
+        to.extend_from_slice(bytemuck::cast_slice(words));
+        for Spill { index, word } in spills {
+            let codes = to[start + 4 * *index as usize..].iter_mut();
+            codes.zip(word.to_le_bytes()).for_each(|(code, part)| *code += part as i8);
+        }
+    }
+
     #[inline]
     pub(crate) fn codes(&self) -> Codes<'_> {
         Codes { words: &self.words[..self.length], spills: &self.spills[..self.spill_count], sum: self.sum }

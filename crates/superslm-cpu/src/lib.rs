@@ -7,6 +7,7 @@
 mod aligned;
 mod backend;
 mod codes;
+mod gram;
 mod kernels;
 mod ops;
 mod page;
@@ -16,6 +17,7 @@ mod row;
 mod workspace;
 
 pub use backend::{Cpu, CpuPass, Outbox};
+pub use gram::Gram;
 pub use kernels::Kernel;
 pub use page::Page;
 pub use parallel::{Helpers, MAX_THREADS, ParallelFor, Pool, Threads};

@@ -57,7 +57,18 @@ impl Row {
         })
     }
 
-    /// Takes up a row that another backend has brought through the layers.
+    /// The residual stream between layers.
+    pub fn residual(&self) -> &[i32] {
+        &self.residual
+    }
+
+    /// Adds the codes of the next product's input to `codes`, and gives their step. Of the head's, the high plane.
+    pub fn append_input(&self, codes: &mut Vec<i8>) -> Scale {
+        self.input.append_narrow(codes);
+        self.input.step
+    }
+
+    /// Takes up a row that has come through some layers elsewhere.
     pub fn set_residual(&mut self, values: &[i32]) {
         self.residual.copy_from_slice(values);
     }

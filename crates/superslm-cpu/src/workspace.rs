@@ -14,6 +14,8 @@ pub(crate) struct Scratch {
     pub(crate) vector: Aligned<i32>,
     /// The sums of one item of a product.
     pub(crate) sums: Aligned<i32>,
+    /// Its 4-bit weights, as int8.
+    pub(crate) expanded: Aligned<i8>,
     pub(crate) key_steps: Aligned<i32>,
     pub(crate) value_steps: Aligned<i32>,
     pub(crate) scores: Aligned<i32>,
@@ -43,6 +45,7 @@ impl Workspace {
             let mut scratch = self.scratch(worker);
             scratch.vector.reserve(config.widest_input().max(2 * config.hidden).max(limits::RANK))?;
             scratch.sums.reserve(MAX_PANELS * 2 * MAX_BATCH * PANEL)?;
+            scratch.expanded.reserve(MAX_PANELS * PANEL * config.widest_input())?;
             scratch.key_steps.reserve(positions)?;
             scratch.value_steps.reserve(positions)?;
             scratch.scores.reserve(MAX_QUERIES * positions)?;

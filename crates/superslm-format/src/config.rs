@@ -54,7 +54,7 @@ const HEAD_NORMS: u32 = 4;
 impl Config {
     /// The most sections that a model of this shape has, besides its schemas.
     pub fn most_sections(&self) -> usize {
-        9 * self.layers + 17 + limits::GOLDENS
+        13 * self.layers + 17 + limits::GOLDENS
     }
 
     /// Width of all query heads together.
@@ -92,7 +92,7 @@ impl Config {
         }
     }
 
-    /// Every matrix of a model, with its rows and columns.
+    /// Every matrix of a model, with its rows and columns if none of them is packed.
     pub fn matrices(&self) -> impl Iterator<Item = (SectionId, (usize, usize))> {
         let tables = [Tag::EMBEDDING, Tag::HEAD].into_iter().take(if self.tied_head { 1 } else { 2 });
         let layer = |n| Projection::ALL.map(|projection| (projection.tag().at(n), self.shape(projection)));

@@ -21,6 +21,7 @@ mod matrix;
 mod model;
 mod module;
 mod normalisation;
+mod packed;
 mod schemas;
 mod section;
 mod vector;
@@ -35,10 +36,13 @@ pub use error::FormatError;
 pub use frames::{Frame, Frames, Thinking};
 pub use golden::Golden;
 pub use hash::{Digest, hex};
-pub use matrix::{BLOCK, Matrix, MatrixWriter, PANEL, Projection, QUAD};
+pub use matrix::{BLOCK, Matrix, MatrixWriter, PANEL, Projection, QUAD, pack};
 pub use model::ModelFile;
 pub use module::Module;
 pub use normalisation::{Normalisation, NormalisationTables};
+pub use packed::{
+    GROUP_COLUMNS, GROUP_ROWS, Nibbles, PANEL_GROUPS, PackedMatrix, PackedPanels, PackedWriter, Table, Tables,
+};
 pub use schemas::NamedSchema;
 pub use section::{SectionId, Tag};
 pub use vector::{Gains, LIMIT, Norm};

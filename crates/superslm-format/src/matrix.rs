@@ -35,6 +35,12 @@ impl Projection {
             Self::Down => b"WDWN",
         })
     }
+
+    /// The tag of the sections that hold its first rows in 4 bits.
+    pub const fn packed_tag(self) -> Tag {
+        let Tag([_, a, b, c]) = self.tag();
+        Tag([b'P', a, b, c])
+    }
 }
 
 /// Int8 weights in panels. Row `r` stands for its codes times `scales[r] * 2^exponents[r / PANEL]`.
@@ -73,7 +79,7 @@ fn offset_in_panel(row: usize, column: usize) -> usize {
 }
 
 /// Lays out a panel that is given row after row.
-pub(crate) fn pack(rows: &[i8], panel: &mut [i8]) {
+pub fn pack(rows: &[i8], panel: &mut [i8]) {
     for (row, codes) in rows.chunks_exact(rows.len() / PANEL).enumerate() {
         for (index, quad) in codes.as_chunks::<QUAD>().0.iter().enumerate() {
             panel[offset_in_panel(row, index * QUAD)..][..QUAD].copy_from_slice(quad);

@@ -1,9 +1,9 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::vector::check_limit;
 use crate::{
-    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, NamedSchema, Norm, Projection,
-    SectionId, Tag, Vocabulary, normalisation, vocabulary,
+    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, NamedSchema, Norm, PackedMatrix,
+    Projection, SectionId, Tag, Vocabulary, normalisation, vocabulary,
 };
 
 pub(crate) const CHECKED: &str = "the section was checked when the file was loaded";
@@ -37,8 +37,16 @@ impl ModelFile {
         known.extend(vocabulary.normalisation.iter().flat_map(|_| normalisation::SECTIONS));
         known.extend((0..goldens.len()).map(|index| Tag::GOLDEN.at(index)));
         known.extend((0..schemas.len()).map(|index| Tag::SCHEMA.at(index)));
-        for (id, shape) in config.matrices() {
-            Matrix::read(&container, id, shape)?;
+        let mut packed_rows = BTreeMap::new();
+        for (layer, projection) in (0..config.layers).flat_map(|layer| Projection::ALL.map(|each| (layer, each))) {
+            let id = projection.packed_tag().at(layer);
+            if let Some(packed) = PackedMatrix::read(&container, id, config.shape(projection))? {
+                packed_rows.insert(projection.tag().at(layer), packed.scales.len());
+                known.insert(id);
+            }
+        }
+        for (id, (rows, columns)) in config.matrices() {
+            Matrix::read(&container, id, (rows - packed_rows.get(&id).unwrap_or(&0), columns))?;
             known.insert(id);
         }
         for norm in Norm::all(&config) {
@@ -100,9 +108,17 @@ impl ModelFile {
         self.table(if self.config.tied_head { Tag::EMBEDDING } else { Tag::HEAD })
     }
 
-    /// A layer's weights.
-    pub fn projection(&self, layer: usize, projection: Projection) -> Matrix<'_> {
-        Matrix::read(&self.container, projection.tag().at(layer), self.config.shape(projection)).expect(CHECKED)
+    /// A layer's weights: the first rows, if any are in 4 bits, and the rest.
+    pub fn projection(&self, layer: usize, projection: Projection) -> (Option<PackedMatrix<'_>>, Matrix<'_>) {
+        let shape @ (rows, columns) = self.config.shape(projection);
+        let packed = PackedMatrix::read(&self.container, projection.packed_tag().at(layer), shape).expect(CHECKED);
+        let rest = (rows - packed.map_or(0, |packed| packed.scales.len()), columns);
+        (packed, Matrix::read(&self.container, projection.tag().at(layer), rest).expect(CHECKED))
+    }
+
+    /// Every packed matrix.
+    pub fn packed(&self) -> impl Iterator<Item = PackedMatrix<'_>> {
+        (0..self.config.layers).flat_map(|layer| Projection::ALL.map(|each| self.projection(layer, each).0)).flatten()
     }
 
     /// The gains of one of [`Norm::all`].

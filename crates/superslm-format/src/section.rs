@@ -55,6 +55,11 @@ impl SectionId {
         self.tag
     }
 
+    /// Its layer, or its place among others of its tag.
+    pub fn index(self) -> usize {
+        self.index as usize
+    }
+
     /// Says what is wrong with this section.
     pub fn error(self, problem: &'static str) -> FormatError {
         FormatError::Section { section: self.to_string(), problem }

@@ -52,7 +52,7 @@ fn contents(file: &AdapterFile, layer: usize, projection: Projection) -> Option<
     for (place, &module) in Module::of(projection).iter().enumerate() {
         let Some(low_rank) = file.low_rank(layer, module) else { continue };
         let outputs = module.outputs(file.config());
-        let scales = scale_words(low_rank.up, 0..outputs.len());
+        let scales = scale_words(low_rank.up.scales, low_rank.up.exponents, 0..outputs.len());
         let [down, up, scales] = [cast_slice(low_rank.down), cast_slice(low_rank.up.codes), &scales[..]].map(|part| {
             words.extend_from_slice(part);
             (words.len() - part.len()) / 4

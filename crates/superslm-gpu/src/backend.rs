@@ -76,7 +76,8 @@ impl Gpu {
         let subgroups = connection.device.features().contains(wgpu::Features::SUBGROUP);
         let extras = Extras { packed_dots: packed_dots && device.packed_dots, subgroups };
         let layout = Layout::new(config, head_on_host);
-        let pipelines = Pipelines::compile(&connection, shaders(config, &layout, extras))?;
+        let pipelines =
+            Pipelines::compile(&connection, shaders(config, file.packed().next().is_some(), &layout, extras))?;
         let uploader = Uploader {
             connection: &connection,
             layout: &pipelines.weights,

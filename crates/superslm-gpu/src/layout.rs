@@ -1,7 +1,11 @@
 //! The sizes of a model's buffers, and where things lie in them.
 
+use std::ops::Range;
+
 use superslm_core::{MAX_BATCH, PAGE, kv};
-use superslm_format::{BLOCK, Config, Module, Norm, Projection, Tag, limits};
+use superslm_format::{
+    BLOCK, Config, GROUP_COLUMNS, GROUP_ROWS, ModelFile, Module, Norm, Projection, Tables, Tag, limits,
+};
 
 /// The most that wgpu's default limits let one binding hold.
 pub(crate) const BINDING_BYTES: u64 = 128 << 20;
@@ -80,9 +84,15 @@ pub(crate) fn matrix_bytes(rows: usize, columns: usize) -> u64 {
     rows as u64 * (columns as u64 + 4)
 }
 
-/// The most rows of a matrix in one binding of `limit` bytes, in whole blocks.
-pub(crate) fn part_rows(columns: usize, limit: u64) -> usize {
-    (limit / matrix_bytes(BLOCK, columns)).max(1) as usize * BLOCK
+/// The same for packed rows, which have nibbles and choices for codes, and the tables with them.
+pub(crate) fn packed_bytes(rows: usize, columns: usize) -> u64 {
+    size_of::<Tables>() as u64 + rows as u64 * (columns / 2 + columns / (GROUP_ROWS * GROUP_COLUMNS) + 4) as u64
+}
+
+/// Cuts the rows of a matrix into whole blocks that fit a binding of `limit` bytes.
+pub(crate) fn parts(rows: usize, columns: usize, limit: u64) -> impl Iterator<Item = Range<usize>> {
+    let most = (limit / matrix_bytes(BLOCK, columns)).max(1) as usize * BLOCK;
+    (0..rows).step_by(most).map(move |start| start..rows.min(start + most))
 }
 
 /// The bytes of one page in one layer's K/V.
@@ -97,12 +107,18 @@ pub(crate) fn most_pages(config: &Config, limit: u64) -> usize {
 }
 
 /// The bytes of the buffers that a model needs before it has any sequence.
-pub fn video_memory(config: &Config, head_on_host: bool) -> u64 {
+pub fn video_memory(file: &ModelFile, head_on_host: bool) -> u64 {
+    let config = file.config();
     let layout = Layout::new(config, head_on_host);
     let layers = config.matrices().filter(|(id, _)| ![Tag::EMBEDDING, Tag::HEAD].contains(&id.tag()));
     let head = (!head_on_host).then_some((config.table_rows(), config.hidden));
     let weights: u64 =
         layers.map(|(_, shape)| shape).chain(head).map(|(rows, columns)| matrix_bytes(rows, columns)).sum();
+    let weights = file.packed().fold(weights, |weights, packed| {
+        let (rows, columns) = (packed.scales.len(), packed.columns);
+        let instead: u64 = parts(rows, columns, BINDING_BYTES).map(|part| packed_bytes(part.len(), columns)).sum();
+        weights + instead - matrix_bytes(rows, columns)
+    });
     let gains: usize = Norm::all(config).map(|norm| norm.width(config)).sum();
     let biases = usize::from(config.biases) * config.layers * config.shape(Projection::Qkv).0;
     let words =

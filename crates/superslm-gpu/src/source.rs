@@ -41,6 +41,8 @@ pub(crate) enum Kernel {
     Mix,
     Stream,
     Tile,
+    PackedStream,
+    PackedTile,
     HeadStream,
     HeadListed,
     HeadTile,
@@ -60,7 +62,8 @@ const WORKGROUP: &str = include_str!("shaders/workgroup.wgsl");
 const PAGES: &str = include_str!("shaders/pages.wgsl");
 const PRODUCT: &str = include_str!("shaders/product.wgsl");
 
-pub(crate) fn shaders(config: &Config, layout: &Layout, extras: Extras) -> Vec<Shader> {
+/// Those for 4-bit weights are left out unless the model `is_packed`.
+pub(crate) fn shaders(config: &Config, is_packed: bool, layout: &Layout, extras: Extras) -> Vec<Shader> {
     use Kernel::*;
 
     let common = [primitives(config, extras), offsets(config, layout), BINDINGS.to_owned()].concat();
@@ -70,12 +73,12 @@ pub(crate) fn shaders(config: &Config, layout: &Layout, extras: Extras) -> Vec<S
         operand,
         kernels,
     };
-    let (layer, head) = ("const HEAD = false;\n", "const HEAD = true;\n");
+    let (layer, head) = ("const HEAD = false;\nconst PACKED = false;\n", "const HEAD = true;\nconst PACKED = false;\n");
     let (stream, tile) = (include_str!("shaders/stream.wgsl"), include_str!("shaders/tile.wgsl"));
     let rows = &[(Embed, "embed"), (Normalise, "normalise"), (Gate, "gate"), (Join, "join"), (Hidden, "hidden")];
     let (store, attend) = (include_str!("shaders/store.wgsl"), include_str!("shaders/attend.wgsl"));
     let adapter = include_str!("shaders/adapter.wgsl");
-    vec![
+    let mut all = vec![
         shader(256, &[&together, include_str!("shaders/rows.wgsl")], Operand::None, rows),
         shader(
             config.head_dim / 4,
@@ -94,7 +97,13 @@ pub(crate) fn shaders(config: &Config, layout: &Layout, extras: Extras) -> Vec<S
         shader(128, &[head, PRODUCT, stream], Operand::Weights, &[(HeadStream, "stream"), (HeadListed, "listed")]),
         shader(64, &[head, PRODUCT, tile], Operand::Weights, &[(HeadTile, "tile")]),
         shader(ADAPTER_THREADS, &[&together, adapter], Operand::Weights, &[(Reduce, "reduce"), (Expand, "expand")]),
-    ]
+    ];
+    if is_packed {
+        let packed = "const HEAD = false;\nconst PACKED = true;\n";
+        all.push(shader(128, &[packed, PRODUCT, stream], Operand::Weights, &[(PackedStream, "stream")]));
+        all.push(shader(64, &[packed, PRODUCT, tile], Operand::Weights, &[(PackedTile, "tile")]));
+    }
+    all
 }
 
 /// The fixed-point functions, with the constants that their Rust twins use.

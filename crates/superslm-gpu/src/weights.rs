@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 use superslm_core::{BackendError, Patience};
-use superslm_format::{Matrix, ModelFile, Norm, PANEL, Projection, SectionId, Tag};
+use superslm_format::{Matrix, ModelFile, Norm, PANEL, PackedMatrix, PackedPanels, Projection, SectionId, Tag};
 
 use crate::connection::{Allocation, Connection};
-use crate::layout::{matrix_bytes, part_rows};
+use crate::layout::parts;
 
 /// The most bytes in staging memory at once: running out of that loses the device.
 const UPLOAD_CHUNK: usize = 16 << 20;
@@ -17,6 +17,7 @@ const UPLOAD_CHUNK: usize = 16 << 20;
 #[derive(Debug)]
 pub(crate) struct Part {
     pub(crate) rows: Range<usize>,
+    pub(crate) is_packed: bool,
     pub(crate) group: wgpu::BindGroup,
     _buffer: Allocation,
 }
@@ -68,7 +69,7 @@ impl Weights {
             }
         }
         if with_head {
-            matrices.insert(Tag::HEAD.at(0), uploader.matrix(file.head()).await?);
+            matrices.insert(Tag::HEAD.at(0), uploader.matrix((None, file.head())).await?);
         }
         uploader.drain().await?;
         Ok(Self { constants, starts, matrices })
@@ -84,27 +85,44 @@ impl Weights {
 }
 
 /// A word for each of these rows, with its exponent and its scale.
-pub(crate) fn scale_words(matrix: Matrix<'_>, rows: Range<usize>) -> Vec<i32> {
-    rows.map(|row| i32::from(matrix.exponents[row / PANEL]) << 16 | i32::from(matrix.scales[row])).collect()
+pub(crate) fn scale_words(scales: &[u16], exponents: &[i16], rows: Range<usize>) -> Vec<i32> {
+    rows.map(|row| i32::from(exponents[row / PANEL]) << 16 | i32::from(scales[row])).collect()
 }
 
 impl Uploader<'_> {
-    async fn matrix(&mut self, matrix: Matrix<'_>) -> Result<Vec<Part>, BackendError> {
-        let (all_rows, most) = (matrix.scales.len(), part_rows(matrix.columns, self.binding_limit));
-        let mut parts = Vec::new();
-        for rows in (0..all_rows).step_by(most).map(|start| start..all_rows.min(start + most)) {
-            let buffer = self.connection.storage("weights", matrix_bytes(rows.len(), matrix.columns))?;
-            let codes = &matrix.codes[rows.start * matrix.columns..rows.end * matrix.columns];
-            let scales = scale_words(matrix, rows.clone());
-            self.write(&buffer, 0, cast_slice(codes)).await?;
-            self.write(&buffer, codes.len(), cast_slice(&scales)).await?;
-            parts.push(Part {
-                rows,
-                group: self.connection.bind(self.layout, [buffer.as_entire_binding()])?,
-                _buffer: buffer,
-            });
+    /// Uploads a matrix, after the packed rows that come before it.
+    async fn matrix(
+        &mut self,
+        (packed, matrix): (Option<PackedMatrix<'_>>, Matrix<'_>),
+    ) -> Result<Vec<Part>, BackendError> {
+        let (mut all, columns, first) = (Vec::new(), matrix.columns, packed.map_or(0, |packed| packed.scales.len()));
+        for (packed, rows) in packed.into_iter().cycle().zip(parts(first, columns, self.binding_limit)) {
+            let PackedPanels { tables, nibbles, choices } = packed.some(rows.start / PANEL..rows.end / PANEL);
+            let scales = scale_words(packed.scales, packed.exponents, rows.clone());
+            let pieces = [nibbles.as_flattened(), cast_slice(&scales), choices.as_flattened(), tables.as_flattened()];
+            all.push(self.part(rows, true, &pieces).await?);
         }
-        Ok(parts)
+        for rows in parts(matrix.scales.len(), columns, self.binding_limit) {
+            let codes = cast_slice(&matrix.codes[rows.start * columns..rows.end * columns]);
+            let scales = scale_words(matrix.scales, matrix.exponents, rows.clone());
+            all.push(self.part(first + rows.start..first + rows.end, false, &[codes, cast_slice(&scales)]).await?);
+        }
+        Ok(all)
+    }
+
+    async fn part(&mut self, rows: Range<usize>, is_packed: bool, pieces: &[&[u8]]) -> Result<Part, BackendError> {
+        let buffer = self.connection.storage("weights", pieces.iter().map(|piece| piece.len() as u64).sum())?;
+        let mut offset = 0;
+        for piece in pieces {
+            self.write(&buffer, offset, piece).await?;
+            offset += piece.len();
+        }
+        Ok(Part {
+            rows,
+            is_packed,
+            group: self.connection.bind(self.layout, [buffer.as_entire_binding()])?,
+            _buffer: buffer,
+        })
     }
 
     async fn drain(&mut self) -> Result<(), BackendError> {

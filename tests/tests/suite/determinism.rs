@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use superslm::plumbing::{self, GpuOptions, SYNTHETIC, digests, part_name, random_adapter_of, random_model, synthetic};
+use superslm::plumbing::{
+    self, GpuOptions, SYNTHETIC, digests, part_name, random_adapter_of, random_model, random_packed_model, synthetic,
+};
 use superslm::{Adapter, GpuDevice, Kernel, Model, SequenceBuilder};
 use superslm_format::{Config, Digest, hex};
 use superslm_tests::{gpu, smol};
@@ -92,6 +94,11 @@ impl Run {
         }
     }
 
+    fn at_every_size_in_turn(&self, models: impl Iterator<Item = Model>) {
+        let models: Vec<_> = models.collect();
+        self.sizes().zip(models.iter().cycle()).for_each(|((chunk, units), model)| self.check(model, chunk, units));
+    }
+
     /// One size on each of the first two settings, which differ in everything.
     fn at_some_sizes_on_the_gpu(&self, device: &GpuDevice) {
         let sizes = [(32, usize::MAX), (19, 1)].into_iter();
@@ -150,9 +157,23 @@ fn the_synthetic_model_past_a_thousand_positions() {
 fn with_an_adapter() {
     let run = short_run().adapted().pinned("synthetic_adapted");
     run.on_every_axis();
+    gpu().inspect(|device| run.at_every_size_in_turn(run.gpu_models(device)));
+}
+
+#[test]
+fn with_4_bit_weights() {
+    let packed = || Run::new(random_packed_model(&SYNTHETIC).into(), tokens(45), 12);
+    let run = packed().pinned("synthetic_int4");
+    run.on_every_axis();
+    run.at_every_size_on(
+        Kernel::available().map(|kernel| Model::builder().kernel(kernel).load(run.bytes.clone()).unwrap()),
+    );
+    let adapted = packed().adapted();
+    adapted.on_every_tier_and_thread_count();
     let Some(device) = gpu() else { return };
-    let models: Vec<_> = run.gpu_models(&device).collect();
-    run.sizes().zip(models.iter().cycle()).for_each(|((chunk, units), model)| run.check(model, chunk, units));
+    run.at_every_size_in_turn(run.gpu_models(&device));
+    let split = on_gpu(&device, GpuOptions { binding_limit: 50_000, ..GpuOptions::default() });
+    adapted.check(&split.load(run.bytes.clone()).unwrap(), 21, 1);
 }
 
 #[test]
@@ -200,8 +221,7 @@ fn other_shapes_on_the_gpu_with_matrices_split_across_bindings() {
 fn the_long_runs_at_every_size_on_the_gpu() {
     let (Some(device), Some(smollm2)) = (gpu(), smollm2_run()) else { return };
     for run in [long_run(), smollm2] {
-        let models: Vec<_> = run.gpu_models(&device).collect();
-        run.sizes().zip(models.iter().cycle()).for_each(|((chunk, units), model)| run.check(model, chunk, units));
+        run.at_every_size_in_turn(run.gpu_models(&device));
     }
 }
 
@@ -217,7 +237,7 @@ fn the_gpu_agrees_at_16_384_tokens_of_context() {
 
 #[test]
 fn selfcheck_passes_on_every_tier_and_notices_a_difference() {
-    let mut runs = plumbing::selfcheck_runs(&crate::synthetic_model()).unwrap();
+    let mut runs = plumbing::selfcheck_runs(Model::builder()).unwrap();
     for (builder, run) in runs.clone() {
         // Compared as text first, so that a change of arithmetic shows what to pin.
         let found = digests(builder, &run.prompt, run.steps, usize::MAX).unwrap();

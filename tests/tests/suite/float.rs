@@ -59,6 +59,7 @@ fn scaled(frequency: f64, scaling: &serde_json::Value) -> f64 {
 }
 
 impl FloatModel {
+    /// Of a file with no 4-bit weights.
     pub(crate) fn from_file(file: &ModelFile) -> Self {
         let config = *file.config();
         let gains = |norm| (norm, reals(file.gains(norm).values, file.gains(norm).exponent));
@@ -67,7 +68,7 @@ impl FloatModel {
             embedding: dequantise(file.embedding()),
             head: dequantise(file.head()),
             layers: (0..config.layers)
-                .map(|n| Projection::ALL.map(|part| dequantise(file.projection(n, part))))
+                .map(|n| Projection::ALL.map(|part| dequantise(file.projection(n, part).1)))
                 .collect(),
             biases: (0..config.layers).map(|n| reals(file.bias(n).unwrap_or_default(), -16)).collect(),
             gains: Norm::all(&config).map(gains).collect(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
 
-use superslm::plumbing::{GpuOptions, Instruments, SYNTHETIC, random_model, synthetic};
+use superslm::plumbing::{GpuOptions, Instruments, SYNTHETIC, random_model, random_packed_model, synthetic};
 use superslm::{Backend, Budget, Error, Keep, Model, Reply, Request, Step};
 use superslm_format::Config;
 use superslm_tests::gpu;
@@ -112,13 +112,13 @@ fn video_memory_is_what_is_allocated_and_a_tied_table_is_stored_once() {
     let untied = Model::load(random_model(&Config { tied_head: false, ..SYNTHETIC })).unwrap();
     assert_eq!(untied.video_memory(false), synthetic_model().video_memory(false));
     assert!(untied.video_memory(false) - untied.video_memory(true) >= table);
-    for head_on_host in [false, true] {
-        let Some((model, instruments)) =
-            instrumented(GpuOptions { head_on_host, ..GpuOptions::default() }, synthetic())
+    for (head_on_host, file) in [(false, synthetic()), (true, synthetic()), (false, random_packed_model(&SYNTHETIC))] {
+        let expected = Model::load(file.clone()).unwrap().video_memory(head_on_host);
+        let Some((model, instruments)) = instrumented(GpuOptions { head_on_host, ..GpuOptions::default() }, file)
         else {
             return;
         };
-        assert_eq!(instruments.live_bytes.load(SeqCst), synthetic_model().video_memory(head_on_host));
+        assert_eq!(instruments.live_bytes.load(SeqCst), expected);
         drop(model);
         assert_eq!(instruments.live_bytes.load(SeqCst), 0);
     }

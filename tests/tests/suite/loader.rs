@@ -120,6 +120,8 @@ fn forged_fields_are_refused_by_name() {
 #[test]
 fn whatever_loads_after_random_forgery_runs() {
     forge_at_random(small(), 1500);
+    let shape = *Model::load(small()).unwrap().file().config();
+    forge_at_random(superslm::plumbing::random_packed_model(&shape), 500);
     for checkpoint in [Checkpoint::qwen3(), Checkpoint::llama3()] {
         forge_at_random(crate::convert::bytes(&checkpoint), 500);
     }

@@ -4,6 +4,7 @@ mod accuracy;
 mod adapters;
 mod allocation;
 mod backend;
+mod calibration;
 mod cast;
 mod conversation;
 mod convert;

@@ -8,9 +8,10 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 use superslm::plumbing::{self, SYNTHETIC};
 use superslm::{Adapter, Budget, Cast, Keep, Model, PrefixPool, Sequence};
-use superslm_format::Config;
+use superslm_format::{Config, PackedPanels};
 
 use super::BATCH;
+use super::convert::Weights;
 use crate::adapter::AdapterOption;
 use crate::engine::{Engine, describe};
 
@@ -24,6 +25,9 @@ pub(crate) struct Bench {
     /// Random weights in the shape of a known model, with no download
     #[arg(long)]
     shape: Option<Shape>,
+    /// How those are stored
+    #[arg(long, default_value = "int8", conflicts_with = "model")]
+    weights: Weights,
     /// Prompt tokens to read; 0 skips this
     #[arg(long, value_name = "N", default_value_t = 512)]
     prefill: usize,
@@ -112,6 +116,9 @@ impl Bench {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         ensure!(self.sequences.get() <= MAX_SEQUENCES, "--sequences can be {MAX_SEQUENCES} at most");
         let model = match self.shape {
+            Some(shape) if self.weights == Weights::Int4 => {
+                self.engine.builder()?.load(plumbing::random_packed_model(&shape.config()))?
+            }
             Some(shape) => self.engine.builder()?.load(plumbing::random_model(&shape.config()))?,
             None => self.engine.open(self.model.as_ref().context("give a model or a shape")?)?,
         };
@@ -140,9 +147,11 @@ impl Bench {
         let head =
             if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
         let batches_a_token = self.sequences.get().div_ceil(BATCH) as f64 / self.sequences.get() as f64;
-        let weight_rate = decode
-            .map(|rate| rate * batches_a_token * (config.layers as u64 * config.layer_weights() + head as u64) as f64);
-        let (engine, threads) = (describe(&model), self.engine.threads());
+        let saved = |PackedPanels { nibbles, choices, .. }| size_of_val(nibbles) - size_of_val(choices);
+        let saved: usize = model.file().packed().map(|packed| saved(packed.panels)).sum();
+        let bytes = config.layers as u64 * config.layer_weights() + head as u64 - saved as u64;
+        let weight_rate = decode.map(|rate| rate * batches_a_token * bytes as f64);
+        let (engine, threads) = (describe(&model), self.engine.cores.threads());
         if self.json {
             let mut figures = json!({
                 "prefill_tps": prefill, "decode_tps": decode, "weight_bytes_per_s": weight_rate,

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use indicatif::DecimalBytes;
 use superslm_convert::Conversion;
 
+use crate::engine::Cores;
 use crate::progress::note;
 use crate::source::Checkpoint;
 
@@ -25,14 +26,22 @@ pub(crate) struct Convert {
     /// Bakes a PEFT LoRA adapter into the weights: a folder, or a Hugging Face name
     #[arg(long, value_name = "PEFT_DIR")]
     merge: Option<PathBuf>,
-    /// How the weights are stored
+    /// How the weights are stored; int4 is always calibrated
     #[arg(long, default_value = "int8")]
     weights: Weights,
+    /// Takes minutes to come closer to the checkpoint, on text that the model writes or on the game's own
+    #[arg(long, value_name = "TEXT_FILE", num_args = 0..=1)]
+    calibrate: Option<Option<PathBuf>>,
+    #[command(flatten)]
+    cores: Cores,
 }
 
-#[derive(Clone, ValueEnum)]
-enum Weights {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Weights {
+    /// A byte each
     Int8,
+    /// Four bits for most: smaller and faster, but less exact
+    Int4,
 }
 
 fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -43,20 +52,31 @@ fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
 
 impl Convert {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        let Weights::Int8 = self.weights;
-        let files: Vec<_> = self.schema.iter().map(|(_, file)| file.as_path()).collect();
+        let weights = match self.weights {
+            Weights::Int8 => superslm_convert::Weights::Int8,
+            Weights::Int4 => superslm_convert::Weights::Int4,
+        };
+        let text_file = self.calibrate.as_ref().and_then(Option::as_deref);
+        let files: Vec<_> = self.schema.iter().map(|(_, file)| file.as_path()).chain(text_file).collect();
         crate::output::prepare(&self.output, &files)?;
         let schemas = self.schema.iter().map(|(name, file)| Ok((name.clone(), crate::decoding::read_schema(file)?)));
         let schemas: Vec<_> = schemas.collect::<Result<_>>()?;
+        let text = text_file.map(crate::text::read_prose).transpose()?;
         let source = Checkpoint::find(&self.source)?;
         let merged = self.merge.as_deref().map(|adapter| Checkpoint::find(adapter)?.adapter_folder()).transpose()?;
         let made = source.convert(&self.output, |conversion| {
+            let conversion = conversion.weights(weights).threads(self.cores.threads()).kernel(self.cores.kernel);
+            let conversion = if self.calibrate.is_some() { conversion.calibrate() } else { conversion };
+            let conversion = text.into_iter().fold(conversion, Conversion::calibrate_on);
             let conversion = merged.into_iter().fold(conversion, Conversion::merge);
             let conversion = self.context.into_iter().fold(conversion, Conversion::context);
             schemas.into_iter().fold(conversion, |conversion, (name, source)| conversion.schema(name, source))
         })?;
         source.warn_unless_it_is(made.trained_on.as_deref());
         made.trained_on.iter().for_each(|base| note(format_args!("merged an adapter that was trained on {base}")));
+        text_file
+            .iter()
+            .for_each(|file| note(format_args!("calibrated on {} tokens from {}", made.text_tokens, file.display())));
         if !made.has_chat_template {
             note("the checkpoint has no chat template, so the model only continues raw text");
         }

@@ -95,6 +95,7 @@ fn facts(model: &Model) -> Value {
             "kv_heads": config.kv_heads,
             "head_dim": config.head_dim,
             "vocabulary": config.vocabulary,
+            "weights_in_4_bits": file.packed().map(|packed| packed.scales.len() * packed.columns).sum::<usize>(),
             "tied_head": config.tied_head,
             "biases": config.biases,
             "head_norms": config.head_norms,

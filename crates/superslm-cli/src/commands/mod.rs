@@ -1,5 +1,6 @@
 pub(crate) mod bench;
 pub(crate) mod chat;
+pub(crate) mod compare;
 pub(crate) mod convert;
 pub(crate) mod convert_adapter;
 pub(crate) mod devices;

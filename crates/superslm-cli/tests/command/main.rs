@@ -221,6 +221,67 @@ fn an_adapter_is_converted_attached_and_merged() {
 }
 
 #[test]
+fn calibrated_models_are_made_and_compared() {
+    let (desk, checkpoint) = (Desk::new(), Checkpoint::default().folder());
+    let convert = |options: &[&str]| {
+        desk.stdout(&[&["convert", checkpoint.path().to_str().unwrap(), "--context", "64"], options].concat())
+    };
+    let lines = "Halt! Who goes there?\nA friend of the smith.\n".repeat(20);
+    fs::write(desk.path("unix.txt"), &lines).unwrap();
+    fs::write(desk.path("windows.txt"), format!("\u{feff}{}", lines.replace('\n', "\r\n"))).unwrap();
+    convert(&["-o", "plain.sslm"]);
+    convert(&["--calibrate", "unix.txt", "-o", "a.sslm", "--weights", "int4"]);
+    convert(&["--calibrate", "windows.txt", "-o", "b.sslm", "--weights", "int4", "--threads", "1"]);
+    assert!(fs::read(desk.path("a.sslm")).unwrap() == fs::read(desk.path("b.sslm")).unwrap());
+    assert!(desk.json(&["inspect", "a.sslm", "--json"])["shape"]["weights_in_4_bits"].as_u64() > Some(200_000));
+
+    let same = desk.json(&["compare", "a.sslm", "b.sslm", "--chunks", "2", "--json"]);
+    assert!(same["kl"] == 0.0 && same["top1"] == 1.0 && same["perplexity"][0] == same["perplexity"][1], "{same}");
+    let apart = desk.json(&["compare", "plain.sslm", "a.sslm", "unix.txt", "--chunks", "1", "--json"]);
+    let [from, to] = ["plain.sslm", "a.sslm"].map(|file| {
+        let model = Model::open(desk.path(file)).unwrap();
+        let (mut sequence, tokens) = (model.sequence().build().unwrap(), model.tokenize(&lines).unwrap());
+        sequence.feed_tokens(&tokens[..63], Keep::AllLogits).and_then(|()| sequence.flush()).unwrap();
+        let scored = sequence.logits().unwrap().chunks(300).zip(tokens[1..].to_vec()).skip(31).map(|(logits, next)| {
+            let weights: Vec<_> = logits[..260].iter().map(|&logit| (f64::from(logit) / 65536.0).exp()).collect();
+            (weights.iter().map(|weight| weight / weights.iter().sum::<f64>()).collect::<Vec<_>>(), next as usize)
+        });
+        scored.collect::<Vec<_>>()
+    });
+    let divergence: f64 =
+        from.iter().zip(&to).flat_map(|(p, q)| p.0.iter().zip(&q.0)).map(|(p, q)| p * (p / q).ln()).sum();
+    let surprise: f64 = to.iter().map(|(all, next)| -all[*next].ln()).sum();
+    for (found, expected) in [(&apart["kl"], divergence / 32.0), (&apart["perplexity"][1], (surprise / 32.0).exp())] {
+        assert!((found.as_f64().unwrap() / expected - 1.0).abs() < 1e-3, "{apart}: {expected}");
+    }
+    assert_eq!(apart["bytes"][1], fs::metadata(desk.path("a.sslm")).unwrap().len());
+
+    fs::write(desk.path("blank.txt"), " \n").unwrap();
+    desk.fails(&["compare", "a.sslm", "m.sslm"], "different tokenizers");
+    desk.fails(&["compare", "a.sslm", "b.sslm", "a.sslm"], "it is not UTF-8");
+    desk.fails(&["convert", "nowhere", "-o", "c.sslm", "--calibrate", "blank.txt"], "blank.txt has no text");
+    desk.fails(&["convert", "nowhere", "-o", "unix.txt", "--calibrate", "unix.txt"], "is an input");
+}
+
+#[test]
+#[cfg(unix)]
+fn stopping_a_calibration_leaves_no_partial_file() {
+    use std::io::BufRead;
+
+    let (desk, checkpoint) = (Desk::new(), Checkpoint::default().folder());
+    let mut child = desk
+        .command(&["convert", checkpoint.path().to_str().unwrap(), "--calibrate", "-o", "out.sslm"])
+        .spawn()
+        .unwrap();
+    let mut lines = io::BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap() == "writing..."));
+    let files = || fs::read_dir(desk.folder.path()).unwrap().count();
+    assert_eq!(files(), 3);
+    assert!(Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap().success());
+    assert_eq!((child.wait().unwrap().code(), files()), (Some(130), 1));
+}
+
+#[test]
 fn a_thought_goes_to_stderr_or_a_field_of_its_own() {
     let (desk, run) = (Desk::new(), ["run", "m.sslm", "Hi", "--think", "--thought-tokens", "7", "--max-tokens", "5"]);
     let (fields, output) = (desk.json(&[&run[..], &["--json"]].concat()), desk.run(&run, ""));

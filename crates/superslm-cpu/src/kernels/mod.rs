@@ -10,7 +10,7 @@ mod tier;
 use std::fmt::Debug;
 
 use superslm_core::Scale;
-use superslm_format::PANEL;
+use superslm_format::{PANEL, PackedPanels};
 pub use tier::Kernel;
 
 use crate::codes::{Codes, Spill};
@@ -68,6 +68,8 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn panels_at_once(&self, inputs: usize) -> usize;
     /// The exact sums of whole `panels` with each input, to `sums[panel * inputs.len() + input]`.
     fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]);
+    /// As [`product`](Self::product), with 4-bit weights. `room` has a byte for each of them.
+    fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]);
     /// Turns one panel's sums, for each row, into activations.
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
     /// Multiplies one panel of `codes` by `middle`, and adds that to `results`. The panel's index must be 0.

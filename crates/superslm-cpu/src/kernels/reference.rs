@@ -2,7 +2,7 @@ use bytemuck::cast_slice;
 use superslm_core::PAGE;
 use superslm_core::curves::{exp2_negative, silu};
 use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
-use superslm_format::{BLOCK, PANEL, QUAD};
+use superslm_format::{BLOCK, PANEL, PackedPanels, QUAD};
 
 use super::{Kernels, Lanes, PanelScales, Rescale};
 use crate::codes::{Codes, Spill};
@@ -104,6 +104,12 @@ impl Kernels for Reference {
                 *sums = panel_sums::<i8, i8, QUAD>(panel, cast_slice(input.words));
             }
         }
+    }
+
+    fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
+        let codes = &mut room[..2 * size_of_val(panels.nibbles)];
+        panels.expand(codes);
+        self.product(codes, inputs, sums);
     }
 
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]) {

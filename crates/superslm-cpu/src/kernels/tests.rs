@@ -9,14 +9,14 @@ use proptest::prelude::*;
 use superslm_core::fixed::{LIMIT, bits};
 use superslm_core::kv::Entry;
 use superslm_core::{MAX_BATCH, PAGE, Scale};
-use superslm_format::{Config, PANEL};
+use superslm_format::{Config, PANEL, PackedPanels};
 
 use super::reference::Reference;
 use super::{Kernel, Kernels, MAX_QUERIES, PanelScales, Rescale};
-use crate::Page;
 use crate::codes::CodeBuffer;
 use crate::page::{HeadLayout, HeadPages};
 use crate::row::Middle;
+use crate::{Gram, Page};
 
 #[track_caller]
 fn agree<T: PartialEq + Debug>(run: impl Fn(&dyn Kernels) -> T) {
@@ -164,6 +164,35 @@ proptest! {
     #[test]
     fn products(weights in weights(4 * PANEL * 64), rows in vec(values(64, 127), 1..=2 * MAX_BATCH)) {
         agree(|kernels| product(kernels, &weights, &rows));
+    }
+
+    #[test]
+    fn packed_products(
+        (tables, bytes) in (weights(4096), vec(any::<u8>(), 4 * 16 * 68)),
+        rows in prop_oneof![vec(values(128, 127), 1..6), vec(values(128, 127), 1..=MAX_BATCH)],
+    ) {
+        let (tables, (nibbles, choices)) = (cast_slice(&tables).try_into().unwrap(), bytes.split_at(4 * 16 * 64));
+        let all = PackedPanels { tables, nibbles: nibbles.as_chunks().0, choices: choices.as_chunks().0 };
+        agree(|kernels| {
+            let buffers: Vec<_> = rows.iter().map(|codes| input(kernels, codes, false)).collect();
+            let inputs: Vec<_> = buffers.iter().map(CodeBuffer::codes).collect();
+            let (count, mut sums) = (kernels.panels_at_once(rows.len()), vec![[0; PANEL]; 4 * rows.len()]);
+            let calls = all.nibbles.chunks(16 * count).zip(all.choices.chunks(16 * count));
+            for ((nibbles, choices), sums) in calls.zip(sums.chunks_mut(count * rows.len())) {
+                kernels.packed_product(PackedPanels { tables, nibbles, choices }, &inputs, &mut [0; 8192], sums);
+            }
+            sums
+        });
+    }
+
+    #[test]
+    fn gram_matrices(vectors in vec(values(64, 127), 1..70)) {
+        let narrow: Vec<Vec<i8>> = vectors.iter().map(|codes| codes.iter().map(|&code| code as i8).collect()).collect();
+        for kernel in Kernel::available() {
+            let (gram, mut found) = (Gram::new(kernel, &narrow.iter().map(Vec::as_slice).collect::<Vec<_>>()).unwrap(), [0; 64]);
+            gram.rows(32, |row, columns, sums| found[columns].iter_mut().zip(sums).filter(|_| row == 30).for_each(|(to, sum)| *to = *sum));
+            prop_assert_eq!(found, std::array::from_fn(|column| vectors.iter().map(|codes| codes[62] * codes[column]).sum::<i32>()));
+        }
     }
 
     #[test]

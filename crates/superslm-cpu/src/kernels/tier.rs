@@ -38,6 +38,22 @@ impl Kernel {
         }
     }
 
+    /// Runs `work` with this tier's instructions if the CPU has them, so that what is inlined into it can use those.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn widen<T>(self, work: impl FnOnce() -> T) -> T {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use super::simd::{Avx2, Avx512, Simd};
+            match (self, Avx2::new(), Avx512::new()) {
+                (Self::Avx2, Some(simd), _) => return simd.enter(work),
+                (Self::Avx512, _, Some(simd)) => return simd.enter(work),
+                _ => {}
+            }
+        }
+        work()
+    }
+
     pub(crate) fn detect(self) -> Option<&'static dyn Kernels> {
         match self {
             Self::Scalar => Some(&Reference),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{ACTIVATION_POINT, PLANE_BITS, shift};
 use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site, projection_result};
-use superslm_format::{Matrix, PANEL, Projection};
+use superslm_format::{Matrix, PANEL, PackedMatrix, Projection};
 
 use super::adapt::Expansions;
 use super::tally::Tally;
@@ -13,11 +13,14 @@ use crate::codes::Codes;
 use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};
 use crate::parallel::Disjoint;
 use crate::row::Middle;
+use crate::workspace::Scratch;
 use crate::{Cpu, CpuPass, Row};
 
 /// A matrix, and the rows to multiply by it.
 struct Product<'a> {
     kernels: &'a dyn Kernels,
+    /// The first rows, and the rest.
+    packed: Option<PackedMatrix<'a>>,
     matrix: Matrix<'a>,
     /// One for each row; for the head, every row's high plane and then every row's low one.
     inputs: ArrayVec<Codes<'a>, { 2 * MAX_BATCH }>,
@@ -33,15 +36,39 @@ struct Product<'a> {
 }
 
 impl<'a> Product<'a> {
-    fn new(kernels: &'a dyn Kernels, matrix: Matrix<'a>) -> Self {
+    fn new(kernels: &'a dyn Kernels, (packed, matrix): (Option<PackedMatrix<'a>>, Matrix<'a>)) -> Self {
         let (inputs, rows, outputs, middles) = (ArrayVec::new(), ArrayVec::new(), ArrayVec::new(), ArrayVec::new());
-        Self { kernels, matrix, inputs, rows, outputs, adapted: &[], middles, point: 0, tally: Tally::default() }
+        Self {
+            kernels,
+            packed,
+            matrix,
+            inputs,
+            rows,
+            outputs,
+            adapted: &[],
+            middles,
+            point: 0,
+            tally: Tally::default(),
+        }
     }
 
-    /// The sums of `panels`, to `sums[panel * inputs + row]`.
-    fn sums(&self, panels: Range<usize>, sums: &mut [Lanes]) {
+    /// The packed matrix if it has this panel, and otherwise the panel's index in the rest.
+    fn find(&self, panel: usize) -> Result<&PackedMatrix<'a>, usize> {
+        match &self.packed {
+            Some(packed) => panel.checked_sub(packed.exponents.len()).map_or(Ok(packed), Err),
+            None => Err(panel),
+        }
+    }
+
+    /// The sums of `panels`, which lie within one block, to `sums[panel * inputs + row]`.
+    fn sums(&self, panels: Range<usize>, room: &mut [i8], sums: &mut [Lanes]) {
         let length = PANEL * self.matrix.columns;
-        self.kernels.product(&self.matrix.codes[panels.start * length..panels.end * length], &self.inputs, sums);
+        match self.find(panels.start) {
+            Ok(packed) => self.kernels.packed_product(packed.some(panels), &self.inputs, room, sums),
+            Err(first) => {
+                self.kernels.product(&self.matrix.codes[first * length..][..panels.len() * length], &self.inputs, sums);
+            }
+        }
         if self.inputs.len() > self.rows.len() {
             for sums in sums.chunks_exact_mut(self.inputs.len()) {
                 let (high, low) = sums.split_at_mut(self.rows.len());
@@ -53,8 +80,11 @@ impl<'a> Product<'a> {
     }
 
     fn rescale(&self, index: usize, sums: &mut [Lanes]) {
-        let scales = &self.matrix.scales.as_chunks().0[index];
-        let panel = PanelScales { index, scales, exponent: self.matrix.exponents[index].into() };
+        let (scales, exponents, own) = match self.find(index) {
+            Ok(packed) => (packed.scales, packed.exponents, index),
+            Err(own) => (self.matrix.scales, self.matrix.exponents, own),
+        };
+        let panel = PanelScales { index, scales: &scales.as_chunks().0[own], exponent: exponents[own].into() };
         let mut clamps = [0; MAX_BATCH];
         self.kernels.rescale(panel, &self.rows, sums, &mut clamps);
         self.outputs.iter().zip(clamps).for_each(|(&(_, segment), clamps)| self.tally.add(segment, clamps));
@@ -72,9 +102,9 @@ impl<'a> Product<'a> {
         let workspace = &pass.workspace;
         pass.crew.run(&workspace.claims, outputs.len() / (count * PANEL), &|worker, item| {
             let first = outputs.start / PANEL + item * count;
-            let mut scratch = workspace.scratch(worker);
-            let sums = &mut scratch.sums.as_chunks_mut().0[..count * self.inputs.len()];
-            self.sums(first..first + count, sums);
+            let Scratch { sums, expanded, .. } = &mut *workspace.scratch(worker);
+            let sums = &mut sums.as_chunks_mut().0[..count * self.inputs.len()];
+            self.sums(first..first + count, expanded, sums);
             for (panel, sums) in (first..).zip(sums.chunks_exact_mut(self.inputs.len())) {
                 self.rescale(panel, sums);
                 for ((output, _), lanes) in self.outputs.iter().zip(sums) {
@@ -93,9 +123,9 @@ impl<'a> Product<'a> {
         let workspace = &pass.workspace;
         pass.crew.run(&workspace.claims, tokens.len(), &|worker, item| {
             let (panel, lane) = (tokens[item] as usize / PANEL, tokens[item] as usize % PANEL);
-            let mut scratch = workspace.scratch(worker);
-            let sums = &mut scratch.sums.as_chunks_mut().0[..self.inputs.len()];
-            self.sums(panel..panel + 1, sums);
+            let Scratch { sums, expanded, .. } = &mut *workspace.scratch(worker);
+            let sums = &mut sums.as_chunks_mut().0[..self.inputs.len()];
+            self.sums(panel..panel + 1, expanded, sums);
             // The panel's other rows are not asked for, so they must not count as clamped.
             for lanes in sums.iter_mut() {
                 *lanes = std::array::from_fn(|index| if index == lane { lanes[lane] } else { 0 });
@@ -144,7 +174,7 @@ pub(crate) fn project(
 }
 
 pub(crate) fn head(pass: &mut CpuPass<'_>, logits: Logits<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
-    let matrix = pass.file.head();
+    let matrix = (None, pass.file.head());
     let width = match logits {
         Logits::Range(_) => pass.file.config().vocabulary,
         Logits::Tokens([]) => return Ok(()),

@@ -41,7 +41,7 @@ impl GpuPass<'_> {
     /// A dispatch for each part of the matrix that has some of `outputs`.
     pub(super) fn record_product(
         &mut self,
-        [stream, tile]: [Kernel; 2],
+        kernels: [Kernel; 2],
         matrix: SectionId,
         outputs: Range<usize>,
         params: Params,
@@ -51,6 +51,7 @@ impl GpuPass<'_> {
             if outputs.is_empty() || params.rows == 0 {
                 continue;
             }
+            let [stream, tile] = if part.is_packed { [Kernel::PackedStream, Kernel::PackedTile] } else { kernels };
             let (kernel, grid) = match params.rows {
                 ..=STREAMED_ROWS => (stream, [params.rows as usize, outputs.len() / PANEL, 1]),
                 _ => (tile, [1, outputs.len() / TILE_OUTPUTS, 1]),

@@ -1,5 +1,5 @@
 // The product for a few rows, which is bound by memory. A workgroup shares one panel of sixteen outputs: neighbouring
-// invocations load neighbouring 16 bytes, each of them four columns of four outputs.
+// invocations load neighbouring 16 bytes, each of them four columns of four outputs, or eight if packed.
 
 var<workgroup> high_sums: array<Ints, THREADS>;
 var<workgroup> low_sums: array<Ints, THREADS>;
@@ -11,9 +11,15 @@ struct Sums {
 
 // Gives invocation `n`, of the first four, the sums of outputs `4n` to `4n + 3` of the panel.
 fn panel_sums(thread: u32, row: Row, first_output: u32) -> Sums {
-    let panel = (first_output - params.part_start) / 16u * params.columns;
+    let panel = (first_output - params.part_start) / 16u * panel_length();
     var sums = Sums(Ints(0), Ints(0));
-    for (var index = thread; index < params.columns; index += THREADS) {
+    for (var index = thread; index < panel_length(); index += THREADS) {
+        if PACKED {
+            let both = unpack_group(panel + index);
+            let at = row.codes + INPUT + index / 4u * 2u;
+            sums.high += dot_narrow(both[0], Words(row_codes[at])) + dot_narrow(both[1], Words(row_codes[at + 1u]));
+            continue;
+        }
         let quads = weights[panel + index];
         sums.high += dot_narrow(quads, Words(row_codes[row.codes + INPUT + index / 4u]));
         if HEAD {

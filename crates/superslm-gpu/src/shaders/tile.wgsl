@@ -36,7 +36,7 @@ fn gather(at: Words) -> Words {
 @compute @workgroup_size(THREADS)
 fn tile(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let first = params.first_output + 32u * group.y;
-    let panel = (first - params.part_start) / 16u * params.columns;
+    let panel = (first - params.part_start) / 16u * panel_length();
     let early_rows = code_starts(thread / 16u * 4u) + thread % 16u;
     let late_rows = code_starts(thread / 16u * 4u + 16u) + thread % 16u;
     let first_row = thread / 8u * 4u;
@@ -45,8 +45,15 @@ fn tile(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var high = Tile(Ints(0), Ints(0), Ints(0), Ints(0));
     var low = high;
     for (var column = 0u; column < params.columns; column += 64u) {
-        weight_tile[thread] = weights[panel + column + thread];
-        weight_tile[64u + thread] = weights[panel + params.columns + column + thread];
+        if PACKED {
+            let both = unpack_group(panel + thread / 32u * panel_length() + column / 2u + thread % 32u);
+            let at = thread / 4u * 8u + thread % 4u;
+            weight_tile[at] = both[0];
+            weight_tile[at + 4u] = both[1];
+        } else {
+            weight_tile[thread] = weights[panel + column + thread];
+            weight_tile[64u + thread] = weights[panel + params.columns + column + thread];
+        }
         high_tile[thread] = gather(early_rows + INPUT + column / 4u);
         high_tile[64u + thread] = gather(late_rows + INPUT + column / 4u);
         if HEAD {

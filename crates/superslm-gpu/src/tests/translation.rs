@@ -11,7 +11,7 @@ fn every_shader_translates_to_spir_v_hlsl_and_msl() {
     for config in [CONFIG, Config { head_dim: 128, head_norms: true, ..CONFIG }] {
         for optional in [false, true] {
             let extras = Extras { packed_dots: optional, subgroups: optional };
-            for shader in shaders(&config, &Layout::new(&config, false), extras) {
+            for shader in shaders(&config, true, &Layout::new(&config, false), extras) {
                 let text = &shader.text;
                 let module =
                     naga::front::wgsl::parse_str(text).unwrap_or_else(|error| panic!("{}", error.emit_to_string(text)));

@@ -59,7 +59,7 @@ impl Model {
     ///
     /// It can be asked of a model on the CPU, before choosing. The driver's own needs are not counted.
     pub fn video_memory(&self, head_on_host: bool) -> u64 {
-        superslm_gpu::video_memory(self.config(), head_on_host)
+        superslm_gpu::video_memory(self.file(), head_on_host)
     }
 
     /// Moves a model from the CPU to where `backend` says.

@@ -12,7 +12,7 @@ pub use digests::{digests, part_name, replay};
 pub use selfcheck::{selfcheck, selfcheck_runs};
 #[cfg(feature = "gpu")]
 pub use superslm_gpu::{Instruments, Options as GpuOptions};
-pub use synthetic::{SYNTHETIC, random_adapter, random_adapter_of, random_model, synthetic};
+pub use synthetic::{SYNTHETIC, random_adapter, random_adapter_of, random_model, random_packed_model, synthetic};
 
 use crate::decoder::{Logits, Past, Workspace};
 use crate::{Decoder, Error, Model, Schema};

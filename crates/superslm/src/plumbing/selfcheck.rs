@@ -1,7 +1,7 @@
 use superslm_format::{Digest, Golden};
 
-use super::{random_adapter, replay, synthetic};
-use crate::{Adapter, Error, Model, ModelBuilder, SequenceBuilder};
+use super::{SYNTHETIC, random_adapter, random_packed_model, replay, synthetic};
+use crate::{Adapter, Error, ModelBuilder, SequenceBuilder};
 
 /// The synthetic model's digests: each layer's K/V, the logits and the tokens.
 const PINNED: [&str; 5] = [
@@ -11,41 +11,42 @@ const PINNED: [&str; 5] = [
     "6b137622352c13912b3cca0c45c9a54e31d51759f986b1393c8ddc5bfb566917",
     "ecd6c9211a2ef597cf75e792d10df31e3782a186f2639bdfd78282ddd1d894d8",
 ];
-/// The same with an adapter.
-const PINNED_ADAPTED: [&str; 5] = [
-    "8a55ed7d519bca3f0cbde10289243d53e2f547f5453e612cba87ee806863742c",
-    "b872f6708b7e43e7a0d9e1648c6b25203a98d880e0244668df808e7b8a7ca3e6",
-    "31b8c7b936468d4b2278a9553e3e43f631d47a25c0c98f61448cf04c3628ebe2",
-    "f57ee3ed24ca3801675d34602ac1e629b85b6a78130fee4281e87cfdb9056e13",
-    "327975c10156b31f910a05ae37e452f6480a162d6c18d525db236c8aa8b89a9a",
+/// The same with 4-bit weights and an adapter.
+const PINNED_PACKED: [&str; 5] = [
+    "0ecb9942b903556cb34c54492ea3bf8d83d1e8fbcab114c7ac0eaa809ace6e7c",
+    "6d131160a5dd35f80bfc3baf5f2dc39c0e9da5d71557e2fad149992217e928fa",
+    "b2a6e67598a740022d4a88a2bdeaac10a07e173611b369a6a3b20d1b88915722",
+    "f8667f6a211bf575380242051df5e46359aa880363c17d764e7989f81e119452",
+    "9aeb73d8335892498054030c25198514569b3f3d104104ebffd7c706c3ba0bd5",
 ];
 
-/// The runs that [`selfcheck`] makes on the synthetic `model`.
+/// The runs that [`selfcheck`] makes.
 ///
-/// The first goes past 512 positions, where attention's sum takes a second word. The second has an adapter.
-pub fn selfcheck_runs(model: &Model) -> Result<[(SequenceBuilder, Golden); 2], Error> {
+/// The first goes past 512 positions, where attention's sum takes a second word. The second has 4-bit weights,
+/// and an adapter.
+pub fn selfcheck_runs(builder: ModelBuilder) -> Result<[(SequenceBuilder, Golden); 2], Error> {
     let byte = |text: &str, index: usize| u8::from_str_radix(&text[2 * index..][..2], 16).expect("it is hexadecimal");
     let golden = |length: u32, steps, pinned: [&str; 5]| {
         let digests: [Digest; 5] = pinned.map(|text| std::array::from_fn(|index| byte(text, index)));
         Golden { prompt: (0..length).map(|index| index * index % 941).collect(), steps, digests: digests.to_vec() }
     };
-    let adapter = Adapter::load(model, random_adapter(model, "selfcheck", 80))?;
+    let (model, packed) = (builder.clone().load(synthetic())?, builder.load(random_packed_model(&SYNTHETIC))?);
+    let adapter = Adapter::load(&packed, random_adapter(&packed, "selfcheck", 80))?;
     Ok([
         (model.sequence(), golden(509, 12, PINNED)),
-        (model.sequence().adapter(&adapter), golden(34, 2, PINNED_ADAPTED)),
+        (packed.sequence().adapter(&adapter), golden(38, 2, PINNED_PACKED)),
     ])
 }
 
-/// Runs the synthetic model as `builder` sets it up, `units` layer units a call, against pinned digests.
+/// Runs the synthetic models as `builder` sets them up, `units` layer units a call, against pinned digests.
 pub fn selfcheck(builder: ModelBuilder, units: usize) -> Result<(), Error> {
-    let runs = selfcheck_runs(&builder.load(synthetic())?)?;
-    runs.into_iter().try_for_each(|(sequence, golden)| replay(sequence, &golden, units))
+    selfcheck_runs(builder)?.into_iter().try_for_each(|(sequence, golden)| replay(sequence, &golden, units))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Kernel;
+    use crate::{Kernel, Model};
 
     /// Needs nothing but this binary, so that it can run in an emulator.
     #[test]

@@ -6,7 +6,7 @@ use superslm_core::fixed::{LIMIT, ceil_log2, mul_shift};
 use superslm_core::random::{GOLDEN_GAMMA, split_mix};
 use superslm_format::{
     AdapterWriter, AddedKind, AddedToken, CharClass, Config, Frame, Frames, Gains, Kind, MatrixWriter, Merge, Module,
-    Norm, PANEL, Projection, SplitRule, Tag, Thinking, VocabularyTables, Writer,
+    Norm, PANEL, PackedWriter, Projection, SectionId, SplitRule, Tag, Thinking, VocabularyTables, Writer,
 };
 
 use crate::Model;
@@ -36,7 +36,12 @@ pub fn synthetic() -> Vec<u8> {
 
 /// The file of a model of this shape, which must be valid and have at least 1,000 logits.
 pub fn random_model(config: &Config) -> Vec<u8> {
-    write(config).expect("memory takes every write").into_inner()
+    write(config, false).expect("memory takes every write").into_inner()
+}
+
+/// As [`random_model`], with 4-bit weights but for the values and the first layer's way down.
+pub fn random_packed_model(config: &Config) -> Vec<u8> {
+    write(config, true).expect("memory takes every write").into_inner()
 }
 
 /// The file of an adapter for `model`, whose weights follow from its name. The rank is whole panels.
@@ -85,14 +90,33 @@ impl Random {
         let mut words = vec![0u64; PANEL * columns / 8];
         for _ in 0..rows / PANEL {
             words.fill_with(|| self.next());
-            let scales = std::array::from_fn(|_| self.above(1 << 15, 15) as u16);
-            matrix.panel(bytemuck::cast_slice(&words), scales, exponent)?;
+            matrix.panel(bytemuck::cast_slice(&words), self.scales(), exponent)?;
         }
         matrix.finish()
     }
+
+    fn fill_packed(
+        &mut self,
+        (writer, id): (&mut Writer<Cursor<Vec<u8>>>, SectionId),
+        (rows, columns): (usize, usize),
+        exponent: i16,
+    ) -> io::Result<()> {
+        let tables: [u64; 512] = std::array::from_fn(|_| self.next());
+        let mut matrix = PackedWriter::new(writer, id, bytemuck::cast_ref(&tables))?;
+        for _ in 0..rows / PANEL {
+            let words: Vec<_> = (0..columns + columns / 16).map(|_| self.next()).collect();
+            let (nibbles, choices) = words.split_at(columns);
+            matrix.panel(bytemuck::cast_slice(nibbles), bytemuck::cast_slice(choices), self.scales(), exponent)?;
+        }
+        matrix.finish()
+    }
+
+    fn scales(&mut self) -> [u16; PANEL] {
+        std::array::from_fn(|_| self.above(1 << 15, 15) as u16)
+    }
 }
 
-fn write(config: &Config) -> io::Result<Cursor<Vec<u8>>> {
+fn write(config: &Config, is_packed: bool) -> io::Result<Cursor<Vec<u8>>> {
     let weights: usize = config.matrices().map(|(_, (rows, columns))| rows * (columns + 3)).sum();
     let room = weights + 4 * config.context * config.head_dim + (2 << 20);
     let mut writer = Writer::new(Cursor::new(Vec::with_capacity(room)), Kind::Model, config.most_sections())?;
@@ -114,7 +138,22 @@ fn write(config: &Config) -> io::Result<Cursor<Vec<u8>>> {
     for (id, (rows, columns)) in config.matrices() {
         // This makes a product's results about as large as its inputs.
         let exponent = -22 - (ceil_log2(columns) / 2) as i16;
-        random.fill(MatrixWriter::new(&mut writer, id)?, (rows, columns), exponent)?;
+        let mut packed = 0;
+        if let Some(projection) = Projection::ALL.into_iter().find(|each| is_packed && each.tag() == id.tag()) {
+            packed = match (projection, id.index()) {
+                (Projection::Qkv, _) => Module::Value.outputs(config).start,
+                (Projection::Down, 0) => 0,
+                _ => rows,
+            };
+            if packed > 0 {
+                random.fill_packed(
+                    (&mut writer, projection.packed_tag().at(id.index())),
+                    (packed, columns),
+                    exponent,
+                )?;
+            }
+        }
+        random.fill(MatrixWriter::new(&mut writer, id)?, (rows - packed, columns), exponent)?;
     }
     writer.finish()
 }

@@ -38,7 +38,7 @@ fn key_dots_of<S: Simd, const Q: usize>(simd: S, pages: HeadPages<'_>, queries: 
         let sums = if pages.layout.wide {
             wide_dots::<S, Q>(simd, vectors(keys), queries, ahead)
         } else {
-            let ahead = Prefetch { address: ahead.as_ptr().cast(), stride: size_of::<Line>() };
+            let ahead = Prefetch { address: ahead.as_ptr().cast(), stride: size_of::<Line>(), panel: 0 };
             tile::<S, 1, Q>(simd, bytemuck::cast_slice(keys), queries, ahead)[0]
         };
         for (query, sum) in sums.into_iter().enumerate() {

@@ -1,6 +1,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
+use superslm_format::Table;
 
 use super::{Simd, instructions};
 use crate::kernels::{Kernels, Lanes};
@@ -9,8 +10,12 @@ use crate::kernels::{Kernels, Lanes};
 pub(crate) struct Avx2(());
 
 impl Avx2 {
+    pub(crate) fn new() -> Option<Self> {
+        is_x86_feature_detected!("avx2").then_some(Self(()))
+    }
+
     pub(crate) fn detect() -> Option<&'static dyn Kernels> {
-        is_x86_feature_detected!("avx2").then_some(&Self(()))
+        Self::new().map(|_| &Self(()) as _)
     }
 }
 
@@ -35,7 +40,7 @@ impl Simd for Avx2 {
         fn enabled<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        // SAFETY: only `detect` makes an `Avx2`, on a CPU that has it.
+        // SAFETY: an `Avx2` is made only on a CPU that has it.
         unsafe { enabled(work) }
     }
 
@@ -140,6 +145,14 @@ impl Simd for Avx2 {
                 let pairs = _mm256_maddubs_epi16(quads, _mm256_set1_epi32(input));
                 _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
             })
+        }
+
+        fn load_tables(self, tables: [&Table; 4]) -> Vector {
+            [_mm256_set_m128i(cast(*tables[1]), cast(*tables[0])), _mm256_set_m128i(cast(*tables[3]), cast(*tables[2]))]
+        }
+
+        fn shuffle_bytes(self, tables: Vector, indices: Vector) -> Vector {
+            halves!(tables, indices => _mm256_shuffle_epi8(tables, indices))
         }
 
         fn widen_pairs(self, from: &[i8; 32]) -> Vector {

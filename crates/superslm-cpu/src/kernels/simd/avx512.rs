@@ -1,6 +1,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
+use superslm_format::Table;
 
 use super::{Simd, instructions};
 use crate::kernels::{Kernels, Lanes};
@@ -9,11 +10,15 @@ use crate::kernels::{Kernels, Lanes};
 pub(crate) struct Avx512(());
 
 impl Avx512 {
-    pub(crate) fn detect() -> Option<&'static dyn Kernels> {
+    pub(crate) fn new() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vnni");
-        present.then_some(&Self(()))
+        present.then_some(Self(()))
+    }
+
+    pub(crate) fn detect() -> Option<&'static dyn Kernels> {
+        Self::new().map(|_| &Self(()) as _)
     }
 }
 
@@ -31,7 +36,7 @@ impl Simd for Avx512 {
         fn enabled<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        // SAFETY: only `detect` makes an `Avx512`, on a CPU that has these.
+        // SAFETY: an `Avx512` is made only on a CPU that has these.
         unsafe { enabled(work) }
     }
 
@@ -65,6 +70,7 @@ impl Simd for Avx512 {
         fn load_quads(self, from: &[i8; 64]) -> Vector { _mm512_xor_si512(cast(*from), _mm512_set1_epi8(i8::MIN)) }
         fn oversized(self, _words: Vector) -> u16 { 0 }
         fn widen_pairs(self, from: &[i8; 32]) -> Vector { _mm512_cvtepi8_epi16(cast(*from)) }
+        fn shuffle_bytes(self, tables: Vector, indices: Vector) -> Vector { _mm512_shuffle_epi8(tables, indices) }
         fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
 
         fn mul_shift(self, a: Vector, b: Vector, shift: u32) -> Vector {
@@ -74,6 +80,13 @@ impl Simd for Avx512 {
             let even = _mm512_srav_epi64(_mm512_add_epi64(even, half), shift);
             let odd = _mm512_srav_epi64(_mm512_add_epi64(odd, half), shift);
             _mm512_mask_shuffle_epi32::<0xa0>(even, 0xaaaa, odd)
+        }
+
+        fn load_tables(self, tables: [&Table; 4]) -> Vector {
+            let all = _mm512_broadcast_i32x4(cast(*tables[0]));
+            let all = _mm512_inserti32x4::<1>(all, cast(*tables[1]));
+            let all = _mm512_inserti32x4::<2>(all, cast(*tables[2]));
+            _mm512_inserti32x4::<3>(all, cast(*tables[3]))
         }
 
         fn hadamard(self, a: Vector) -> Vector {

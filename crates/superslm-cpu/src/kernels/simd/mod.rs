@@ -9,12 +9,14 @@ mod attention;
 mod avx2;
 mod avx512;
 mod elementwise;
+mod packed;
 mod product;
 
 use std::fmt::Debug;
 
 pub(super) use avx2::Avx2;
 pub(super) use avx512::Avx512;
+use superslm_format::{PackedPanels, Table};
 
 use super::{Kernels, Lanes, MAX_PANELS, PanelScales, Rescale};
 use crate::codes::{Codes, Spill};
@@ -70,6 +72,10 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     fn oversized(self, words: Self::Vector) -> u16;
     /// Adds to each lane its four weights times the four codes of `input`.
     fn dot_quads(self, sums: Self::Vector, quads: Self::Vector, input: i32) -> Self::Vector;
+    /// A table for each four lanes.
+    fn load_tables(self, tables: [&Table; 4]) -> Self::Vector;
+    /// Looks each byte of `indices`, which is below 16, up in the table of its lane.
+    fn shuffle_bytes(self, tables: Self::Vector, indices: Self::Vector) -> Self::Vector;
     /// Two 16-bit values a lane.
     fn widen_pairs(self, from: &[i8; 32]) -> Self::Vector;
     /// Adds to each lane its two 16-bit values times the two of `input`.
@@ -131,6 +137,10 @@ impl<S: Simd> Kernels for S {
 
     fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
         product::product(*self, panels, inputs, sums);
+    }
+
+    fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
+        packed::packed_product(*self, panels, inputs, room, sums);
     }
 }
 

@@ -20,6 +20,8 @@ const STREAM_LEAD: usize = 12;
 pub(super) struct Prefetch {
     pub(super) address: *const i8,
     pub(super) stride: usize,
+    /// From one panel's address to the next one's.
+    pub(super) panel: usize,
 }
 
 /// The exact sums of `P` consecutive panels with `R` inputs, held in registers.
@@ -43,7 +45,7 @@ pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
     }
     for index in 0..length {
         for panel in 0..P {
-            simd.prefetch(ahead.address.wrapping_add(panel * length * size_of::<Line>()));
+            simd.prefetch(ahead.address.wrapping_add(panel * ahead.panel));
             let quads = simd.load_quads(&panels[panel][index]);
             for row in 0..R {
                 sums[panel][row] = simd.dot_quads(sums[panel][row], quads, words[row][index]);
@@ -104,12 +106,15 @@ fn store_tile<S: Simd, const P: usize, const R: usize>(
     );
 }
 
-/// Runs `P` panels past every input, a tile of rows at a time.
-fn sweep<S: Simd, const P: usize>(simd: S, lines: &[Line], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
-    // Several tiles share the fetching of the next panels. A lone one is bound by memory, and looks just ahead.
-    let tiles = inputs.len().div_ceil(S::TILE_ROWS);
-    let (lead, stride) = (if tiles > 1 { lines.len() } else { STREAM_LEAD }, size_of::<Line>().div_ceil(tiles));
-    let mut ahead = Prefetch { address: lines.as_ptr().wrapping_add(lead).cast(), stride };
+/// Runs `P` panels past every input, a tile of rows at a time. The tiles share the fetching of `ahead`.
+fn sweep<S: Simd, const P: usize>(
+    simd: S,
+    lines: &[Line],
+    inputs: &[Codes<'_>],
+    mut ahead: Prefetch,
+    sums: &mut [Lanes],
+) {
+    ahead.stride = ahead.stride.div_ceil(inputs.len().div_ceil(S::TILE_ROWS));
     let mut done = 0;
     while done < inputs.len() {
         let (rest, sums) = (&inputs[done..], &mut sums[done..]);
@@ -121,17 +126,30 @@ fn sweep<S: Simd, const P: usize>(simd: S, lines: &[Line], inputs: &[Codes<'_>],
             _ => (1, store_tile::<S, P, 1>),
         };
         store(simd, lines, rest, ahead, sums, inputs.len());
-        ahead.address = ahead.address.wrapping_add(stride * rest[0].words.len());
+        ahead.address = ahead.address.wrapping_add(ahead.stride * rest[0].words.len());
         done += rows;
     }
 }
 
 pub(super) fn product<S: Simd>(simd: S, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
     let lines: &[Line] = panels.as_chunks().0;
+    // Several tiles have time to fetch the next panels. A lone one is bound by memory, and looks just ahead.
+    let lead = if inputs.len() > S::TILE_ROWS { lines.len() } else { STREAM_LEAD };
+    let (address, stride) = (lines.as_ptr().wrapping_add(lead).cast(), size_of::<Line>());
+    product_ahead_of(simd, lines, inputs, Prefetch { address, stride, panel: stride * inputs[0].words.len() }, sums);
+}
+
+pub(super) fn product_ahead_of<S: Simd>(
+    simd: S,
+    lines: &[Line],
+    inputs: &[Codes<'_>],
+    ahead: Prefetch,
+    sums: &mut [Lanes],
+) {
     match lines.len() / inputs[0].words.len() {
-        1 => sweep::<S, 1>(simd, lines, inputs, sums),
-        2 => sweep::<S, 2>(simd, lines, inputs, sums),
-        4 => sweep::<S, 4>(simd, lines, inputs, sums),
+        1 => sweep::<S, 1>(simd, lines, inputs, ahead, sums),
+        2 => sweep::<S, 2>(simd, lines, inputs, ahead, sums),
+        4 => sweep::<S, 4>(simd, lines, inputs, ahead, sums),
         count => unreachable!("{count} panels at once"),
     }
 }

@@ -1,0 +1,42 @@
+//! Which weights of a 4-bit model keep 8 bits. `docs/quantisation.md` has the measurements behind the order.
+
+use superslm_format::{Config, Module, Projection};
+
+/// At most one in this many of the layers' weights do, which keeps the file no larger than llama.cpp's Q4_0.
+const SHARE: u64 = 20;
+/// An input this many times as long as usual, in squares, is where a model makes its massive activations.
+const MASSIVE: f64 = 1e4;
+
+pub(super) struct Plan<'a> {
+    config: &'a Config,
+    /// How many of the first layers keep their values, which gain the most for their size.
+    value_layers: usize,
+    spare: u64,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(config: &'a Config) -> Self {
+        let (allowed, values) =
+            (config.layers as u64 * config.layer_weights() / SHARE, (config.kv_width() * config.hidden) as u64);
+        let value_layers = (allowed / values).min(config.layers as u64);
+        Self { config, value_layers: value_layers as usize, spare: allowed - value_layers * values }
+    }
+
+    /// How many of a projection's first rows are packed, if its longest input is `peak` times the usual. Ask in order.
+    pub(super) fn packed_rows(&mut self, layer: usize, projection: Projection, peak: f64) -> usize {
+        let (rows, columns) = self.config.shape(projection);
+        let is_sensitive = match projection {
+            Projection::Qkv if layer < self.value_layers => return Module::Value.outputs(self.config).start,
+            Projection::Down => layer == 0 || layer + 1 == self.config.layers || peak > MASSIVE,
+            Projection::GateUp => layer + 1 == self.config.layers,
+            _ => false,
+        };
+        match self.spare.checked_sub(rows as u64 * columns as u64).filter(|_| is_sensitive) {
+            Some(spare) => {
+                self.spare = spare;
+                0
+            }
+            None => rows,
+        }
+    }
+}
