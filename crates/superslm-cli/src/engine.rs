@@ -29,6 +29,9 @@ pub(crate) struct Engine {
     /// Slices the work into calls of N layer units
     #[arg(long, value_name = "N")]
     layers_per_step: Option<NonZeroUsize>,
+    /// Never guesses a reply's next tokens from earlier text
+    #[arg(long)]
+    no_speculation: bool,
 }
 
 #[derive(Args)]
@@ -80,6 +83,7 @@ impl Engine {
         Ok(Model::builder()
             .backend(backend)
             .head_on_host(self.head_on_host)
+            .speculate(!self.no_speculation)
             .threads(self.cores.threads())
             .kernel(self.cores.kernel))
     }

@@ -73,18 +73,18 @@ impl Draft<'_> {
 
 /// Reads the probe text raw and a short chat: the largest residuals belong to a sequence's first tokens.
 fn saturation(model: &Model) -> Result<Saturation, Error> {
-    let mut tokens = model.tokenize(TEXT)?;
-    tokens.truncate(model.context());
-    let mut raw = model.sequence().tokens(tokens.len().max(1)).build()?;
-    raw.feed_tokens(&tokens, Keep::Nothing)?;
-    raw.flush()?;
-    let mut clamps = raw.saturation();
-
     let mut chat = model.sequence().tokens(model.context().min(64)).build()?;
-    match chat.ask(Request::new("Who goes there?").max_tokens(1)) {
-        Err(superslm::Error::NoChatTemplate | superslm::Error::TooLong { .. }) => {}
-        asked => asked.and_then(|()| chat.flush())?,
+    let framed = match chat.ask(Request::new("Who goes there?").max_tokens(1)) {
+        Err(superslm::Error::NoChatTemplate | superslm::Error::TooLong { .. }) => Vec::new(),
+        asked => asked.and_then(|()| chat.finish())?.prompt_tokens().to_vec(),
+    };
+    let mut clamps = Saturation::default();
+    for tokens in [model.tokenize(TEXT)?, framed].iter().filter_map(|tokens| tokens.chunks(model.context()).next()) {
+        let mut sequence = model.sequence().tokens(tokens.len()).build()?;
+        // Only a token with results goes through the whole of the last layer.
+        sequence.feed_tokens(tokens, Keep::AllLogits)?;
+        sequence.flush()?;
+        clamps.absorb(&sequence.saturation());
     }
-    clamps.absorb(&chat.saturation());
     Ok(clamps)
 }

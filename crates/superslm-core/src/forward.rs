@@ -69,6 +69,12 @@ fn head_slices(config: &Config) -> impl Iterator<Item = Range<usize>> {
     (0..rows).step_by(width).map(move |start| start..rows.min(start + width))
 }
 
+/// How many of the first operations make K/V. Only rows with results need the rest.
+pub fn kv_operations(config: &Config) -> usize {
+    let is_last = |operation| matches!(operation, Operation::Attend(layer) if layer + 1 == config.layers);
+    operations(config, Goal::Kv).position(is_last).map_or(0, |index| index + 1)
+}
+
 /// The layer units that a batch costs.
 pub fn units(config: &Config, goal: Goal) -> usize {
     operations(config, goal).filter(Operation::ends_a_unit).count()

@@ -19,7 +19,7 @@ mod saturation;
 mod scale;
 
 pub use backend::{Backend, BackendError, Batch, Delivery, Logits, MAX_BATCH, MAX_EXPORT, PAGE, Pass, Segment};
-pub use forward::{Goal, Operation, operations, projection_result, units};
+pub use forward::{Goal, Operation, kv_operations, operations, projection_result, units};
 pub use lock::lock;
 pub use patience::{Patience, without_waiting};
 pub use saturation::{Saturation, Site};

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use superslm_core::BackendError;
 
-const CACHE_LINE: usize = 64;
+use crate::prefetch::CACHE_LINE;
 
 /// Zeroed values that start on a cache line.
 ///

@@ -110,13 +110,15 @@ impl Backend for Cpu {
         let workspace = lock(&self.idle_workspaces).pop().unwrap_or_else(|| Workspace::new(self.threads.count()));
         workspace.reserve(self.file.config(), positions)?;
         let crew = Crew::gather(&self.threads);
-        Ok(CpuPass { file: &self.file, kernels: self.kernels, crew, workspace, home: &self.idle_workspaces })
+        let Self { kernel, kernels, .. } = *self;
+        Ok(CpuPass { file: &self.file, kernel, kernels, crew, workspace, home: &self.idle_workspaces })
     }
 }
 
 /// One step on the CPU.
 pub struct CpuPass<'a> {
     pub(crate) file: &'a ModelFile,
+    pub(crate) kernel: Kernel,
     pub(crate) kernels: &'static dyn Kernels,
     pub(crate) crew: Crew<'a>,
     pub(crate) workspace: Workspace,

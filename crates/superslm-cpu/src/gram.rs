@@ -8,7 +8,7 @@ use superslm_format::{BLOCK, PANEL, pack};
 use crate::Kernel;
 use crate::aligned::Aligned;
 use crate::codes::{CodeBuffer, Codes};
-use crate::kernels::{Kernels, MAX_PANELS};
+use crate::kernels::{ITEM_PANELS, Kernels};
 
 /// Vectors of codes, turned so that each element is both a row of a matrix and an input to multiply it by.
 #[derive(Debug)]
@@ -51,11 +51,11 @@ impl Gram {
     /// columns, and their sums.
     pub fn rows(&self, first: usize, mut take: impl FnMut(usize, Range<usize>, &[i32; PANEL])) {
         let inputs: [Codes<'_>; Self::ROWS] = std::array::from_fn(|row| self.inputs[first + row].codes());
-        let (count, length) = (self.kernels.panels_at_once(Self::ROWS), self.panels.len() / self.inputs.len());
-        let mut sums = [[0; PANEL]; MAX_PANELS * Self::ROWS];
+        let (count, length) = (ITEM_PANELS, self.panels.len() / self.inputs.len());
+        let mut sums = [[0; PANEL]; ITEM_PANELS * Self::ROWS];
         for start in (0..first + Self::ROWS).step_by(count * PANEL) {
             self.kernels.product(&self.panels[start * length..][..count * PANEL * length], &inputs, &mut sums);
-            for (index, sums) in sums[..count * Self::ROWS].iter().enumerate() {
+            for (index, sums) in sums.iter().enumerate() {
                 let column = start + index / Self::ROWS * PANEL;
                 take(index % Self::ROWS, column..column + PANEL, sums);
             }

@@ -12,6 +12,7 @@ mod kernels;
 mod ops;
 mod page;
 mod parallel;
+mod prefetch;
 mod quantise;
 mod row;
 mod workspace;

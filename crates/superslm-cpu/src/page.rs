@@ -1,3 +1,4 @@
+use std::array;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use superslm_core::{BackendError, PAGE};
 use superslm_format::{Config, PANEL};
 
 use crate::aligned::Aligned;
+use crate::prefetch;
 
 /// The keys and values of [`PAGE`] positions.
 ///
@@ -14,6 +16,9 @@ use crate::aligned::Aligned;
 /// that scores are a product like any other; the values pair up positions, for 16-bit dot products.
 #[derive(Debug)]
 pub struct Page(Aligned<i32>);
+
+/// Sixteen elements of a head's values: for each two positions, each element's two codes.
+type ValueGroup = [[u16; PANEL]; PAGE / 2];
 
 /// Where one head of one layer lies in a page.
 #[derive(Debug, Clone, Copy)]
@@ -26,8 +31,8 @@ pub(crate) struct HeadLayout {
 /// One head's part of a page.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct HeadPage<'a> {
-    pub(crate) key_steps: &'a [i32],
-    pub(crate) value_steps: &'a [i32],
+    pub(crate) key_steps: &'a [i32; PAGE],
+    pub(crate) value_steps: &'a [i32; PAGE],
     pub(crate) keys: &'a [i32],
     pub(crate) values: &'a [i8],
 }
@@ -86,11 +91,12 @@ impl Page {
         self.0.copy_from_slice(&other.0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn head(&self, layout: HeadLayout) -> HeadPage<'_> {
         let (steps, codes) = self.0[layout.range()].split_at(2 * PAGE);
         let (keys, values) = codes.split_at(layout.key_words() * PAGE);
-        HeadPage { key_steps: &steps[..PAGE], value_steps: &steps[PAGE..], keys, values: cast_slice(values) }
+        let steps = steps.as_chunks().0;
+        HeadPage { key_steps: &steps[0], value_steps: &steps[1], keys, values: cast_slice(values) }
     }
 
     pub(crate) fn store(&mut self, layout: HeadLayout, slot: usize, entry: Entry<'_>) {
@@ -98,9 +104,10 @@ impl Page {
         let (keys, values) = codes.split_at_mut(layout.key_words() * PAGE);
         (steps[slot], steps[PAGE + slot]) = (entry.key_step, entry.value_step);
         keys[slot..].iter_mut().step_by(PAGE).zip(entry.key).for_each(|(to, &word)| *to = word);
-        let values: &mut [i8] = cast_slice_mut(values);
-        for (element, &code) in cast_slice::<i32, i8>(entry.value).iter().enumerate() {
-            values[value_index(slot, element)] = code;
+        let (groups, place): (&mut [ValueGroup], _) = (cast_slice_mut(values), slot % 2 * 8);
+        for (group, codes) in groups.iter_mut().zip(cast_slice::<_, [u8; PANEL]>(entry.value)) {
+            let pairs = group[slot / 2];
+            group[slot / 2] = array::from_fn(|index| pairs[index] & 0xff00 >> place | u16::from(codes[index]) << place);
         }
     }
 
@@ -110,8 +117,10 @@ impl Page {
         (to[0], to[1]) = (head.key_steps[slot], head.value_steps[slot]);
         let (key, value) = to[2..].split_at_mut(layout.key_words());
         key.iter_mut().zip(head.keys[slot..].iter().step_by(PAGE)).for_each(|(to, &word)| *to = word);
-        for (element, code) in cast_slice_mut::<i32, i8>(value).iter_mut().enumerate() {
-            *code = head.values[value_index(slot, element)];
+        for (codes, group) in
+            cast_slice_mut::<_, [u8; PANEL]>(value).iter_mut().zip(cast_slice::<_, ValueGroup>(head.values))
+        {
+            *codes = group[slot / 2].map(|pair| (pair >> (slot % 2 * 8)) as u8);
         }
     }
 }
@@ -125,5 +134,25 @@ impl<'a> HeadPages<'a> {
     #[inline(always)]
     pub(crate) fn get(&self, page: usize) -> HeadPage<'a> {
         self.pages[page].head(self.layout)
+    }
+
+    /// Asks for a page's steps and keys, if there is such a page.
+    #[inline(always)]
+    pub(crate) fn prefetch_keys(&self, page: usize) {
+        self.prefetch(page, 0..2 + self.layout.key_words());
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch_values(&self, page: usize) {
+        self.prefetch(page, 2 + self.layout.key_words()..self.layout.entry_words());
+    }
+
+    /// One word of each of a page's entries makes a cache line.
+    #[inline(always)]
+    fn prefetch(&self, page: usize, lines: Range<usize>) {
+        if let Some(page) = self.pages.get(page) {
+            let start = page.0.as_ptr().wrapping_add(self.layout.start);
+            lines.for_each(|line| prefetch::later(start.wrapping_add(line * PAGE)));
+        }
     }
 }

@@ -31,9 +31,35 @@ pub(crate) fn normalise(
 
 /// Transforms `values` and turns them into codes, in place. Returns the codes' step.
 pub(crate) fn quantise(kernels: &dyn Kernels, values: &mut [i32], unit: Scale, levels: Levels) -> Scale {
-    let lift = TRANSFORM_BITS - bits(kernels.peak(values)) as i32;
-    let peak = kernels.transform(values, lift);
-    round(kernels, values, peak, levels) * unit.times_power(-lift - TRANSFORM_GAIN_BITS)
+    let mut units = [unit];
+    quantise_each::<1>(kernels, values, &mut units, |_| levels);
+    units[0]
+}
+
+/// As [`quantise`], for up to `N` equal parts of `values`. Each one's unit becomes its step.
+///
+/// All go through a stage before any starts the next, since one short vector is a chain of waits.
+pub(crate) fn quantise_each<const N: usize>(
+    kernels: &dyn Kernels,
+    values: &mut [i32],
+    units: &mut [Scale],
+    levels: impl Fn(usize) -> Levels,
+) {
+    let (length, mut lifts, mut peaks) = (values.len() / units.len(), [0; N], [0; N]);
+    for (values, lift) in values.chunks_exact(length).zip(&mut lifts) {
+        *lift = TRANSFORM_BITS - bits(kernels.peak(values)) as i32;
+    }
+    for ((values, lift), peak) in values.chunks_exact_mut(length).zip(lifts).zip(&mut peaks) {
+        *peak = kernels.transform(values, lift);
+    }
+    let mut reciprocals = [(0, 0); N];
+    for (index, unit) in units.iter_mut().enumerate() {
+        let step = Scale::step(peaks[index], levels(index));
+        (*unit, reciprocals[index]) = (step * unit.times_power(-lifts[index] - TRANSFORM_GAIN_BITS), step.reciprocal());
+    }
+    for (values, (multiplier, exponent)) in values.chunks_exact_mut(length).zip(reciprocals) {
+        kernels.scale(values, multiplier, shift_for(exponent));
+    }
 }
 
 /// As [`quantise`], for values that are transformed already.
@@ -41,12 +67,8 @@ pub(crate) fn quantise_transformed(kernels: &dyn Kernels, from: &[i32], unit: Sc
     let peak = kernels.peak(from);
     let lift = 30 - bits(peak) as i32;
     kernels.shift(from, lift, to);
-    round(kernels, to, peak << lift, Levels::Narrow) * unit.times_power(-lift)
-}
-
-fn round(kernels: &dyn Kernels, values: &mut [i32], peak: u32, levels: Levels) -> Scale {
-    let step = Scale::step(peak, levels);
+    let step = Scale::step(peak << lift, Levels::Narrow);
     let (multiplier, exponent) = step.reciprocal();
-    kernels.scale(values, multiplier, shift_for(exponent));
-    step
+    kernels.scale(to, multiplier, shift_for(exponent));
+    step * unit.times_power(-lift)
 }

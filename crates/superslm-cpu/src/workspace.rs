@@ -4,13 +4,16 @@ use superslm_core::{BackendError, MAX_BATCH, PAGE, lock};
 use superslm_format::{Config, PANEL, limits};
 
 use crate::aligned::Aligned;
-use crate::kernels::{MAX_PANELS, MAX_QUERIES};
+use crate::kernels::{ITEM_PANELS, MAX_QUERIES};
 use crate::parallel::Claims;
+
+/// Heads that are quantised together.
+pub(crate) const HEADS_AT_ONCE: usize = 8;
 
 /// What one thread needs while it works on an item. Nothing in it outlives the item.
 #[derive(Debug, Default)]
 pub(crate) struct Scratch {
-    /// Any one vector of a row, or the head's two planes.
+    /// Any one vector of a row, the head's two planes, or some heads.
     pub(crate) vector: Aligned<i32>,
     /// The sums of one item of a product.
     pub(crate) sums: Aligned<i32>,
@@ -41,17 +44,22 @@ impl Workspace {
 
     pub(crate) fn reserve(&self, config: &Config, positions: usize) -> Result<(), BackendError> {
         let positions = positions.next_multiple_of(PAGE);
-        for worker in 0..self.scratch.len() {
+        for worker in 0..self.workers() {
             let mut scratch = self.scratch(worker);
-            scratch.vector.reserve(config.widest_input().max(2 * config.hidden).max(limits::RANK))?;
-            scratch.sums.reserve(MAX_PANELS * 2 * MAX_BATCH * PANEL)?;
-            scratch.expanded.reserve(MAX_PANELS * PANEL * config.widest_input())?;
+            let heads = HEADS_AT_ONCE.max(MAX_QUERIES) * config.head_dim;
+            scratch.vector.reserve(config.widest_input().max(2 * config.hidden).max(limits::RANK).max(heads))?;
+            scratch.sums.reserve(ITEM_PANELS * 2 * MAX_BATCH * PANEL)?;
+            scratch.expanded.reserve(ITEM_PANELS * PANEL * config.widest_input())?;
             scratch.key_steps.reserve(positions)?;
             scratch.value_steps.reserve(positions)?;
             scratch.scores.reserve(MAX_QUERIES * positions)?;
             scratch.weights.reserve(MAX_QUERIES * positions)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn workers(&self) -> usize {
+        self.scratch.len()
     }
 
     pub(crate) fn scratch(&self, worker: usize) -> MutexGuard<'_, Scratch> {

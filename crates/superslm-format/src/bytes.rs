@@ -17,6 +17,9 @@ impl Bytes {
         // SAFETY: the map is read-only, and `Model::open` documents that the file must not change while it is open.
         // Our own writers replace a file by renaming, which leaves an existing map intact.
         let map = unsafe { Mmap::map(&File::open(path)?) }?;
+        // Only a wish. Where it is granted, reading the weights misses the TLB far less often.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
         Ok(Self(Box::new(map)))
     }
 

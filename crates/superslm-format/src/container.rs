@@ -4,8 +4,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::{multiple, within};
-use crate::hash::{CHUNK, FileHasher};
-use crate::{Bytes, Digest, FormatError, SectionId, limits};
+use crate::{Bytes, Digest, FormatError, SectionId, hash, limits};
 
 /// The version of the layout of files that this release writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -72,12 +71,14 @@ pub struct Container {
 impl Container {
     /// Checks `bytes`, whole.
     pub fn new(bytes: Bytes, kind: Kind) -> Result<Self, FormatError> {
+        Self::on_threads(bytes, kind, 1)
+    }
+
+    pub(crate) fn on_threads(bytes: Bytes, kind: Kind, threads: usize) -> Result<Self, FormatError> {
         let file = bytes.get();
         let header = read_header(file, kind)?;
         let sections = read_table(file, &header)?;
-        let mut hasher = FileHasher::default();
-        file.chunks(CHUNK).for_each(|chunk| hasher.chunk(chunk));
-        if hasher.finish() != header.hash {
+        if hash::identity(file, threads) != header.hash {
             return Err(FormatError::Hash);
         }
         Ok(Self { bytes, identity: header.hash, sections })

@@ -22,7 +22,12 @@ pub struct ModelFile {
 impl ModelFile {
     /// Checks `bytes`, whole.
     pub fn new(bytes: Bytes) -> Result<Self, FormatError> {
-        let container = Container::new(bytes, Kind::Model)?;
+        Self::on_threads(bytes, 1)
+    }
+
+    /// As [`new`](Self::new), and starts threads to share the hashing, so that there are this many.
+    pub fn on_threads(bytes: Bytes, threads: usize) -> Result<Self, FormatError> {
+        let container = Container::on_threads(bytes, Kind::Model, threads)?;
         let config = Config::read(&container)?;
         let frames = Frames::read(&container)?;
         let goldens = Golden::read_all(&container, &config)?;

@@ -3,7 +3,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use bytemuck::{Pod, Zeroable};
 
 use crate::container::{ALIGNMENT, HASH_FIELD, Header, MAGIC, table_end};
-use crate::hash::{CHUNK, FileHasher};
+use crate::hash::{self, CHUNK};
 use crate::{ARITHMETIC_VERSION, FORMAT_VERSION, Kind, Section, SectionId};
 
 /// Writes a file a section at a time, holding none of it in memory.
@@ -90,16 +90,16 @@ pub fn seal(file: &mut (impl Read + Write + Seek)) -> io::Result<()> {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     file.rewind()?;
-    let mut hasher = FileHasher::default();
+    let mut digests = Vec::new();
     let mut buffer = vec![0; left.min(CHUNK as u64) as usize];
     while left > 0 {
         let chunk = &mut buffer[..left.min(CHUNK as u64) as usize];
         file.read_exact(chunk)?;
-        hasher.chunk(chunk);
+        digests.push(hash::chunk_digest(digests.len(), chunk));
         left -= chunk.len() as u64;
     }
     file.seek(SeekFrom::Start(HASH_FIELD.start as u64))?;
-    file.write_all(&hasher.finish())?;
+    file.write_all(&hash::join(digests))?;
     file.flush()
 }
 

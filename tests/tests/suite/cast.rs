@@ -64,7 +64,7 @@ fn a_member_who_keeps_starting_again_starves_nobody() {
 
 #[test]
 fn a_long_prompt_takes_eight_rows_beside_a_speaker_and_reading_for_nobody_gives_way() {
-    let model = synthetic_model();
+    let model = crate::steady(synthetic());
     for (is_asked, expected) in [(true, 16 * 8), (false, 4 * 8)] {
         let mut reader = model.sequence().build().unwrap();
         if is_asked { reader.ask(digits(1500)) } else { reader.add_turn(Turn::user(digits(1500))) }.unwrap();

@@ -163,9 +163,10 @@ fn reset_is_as_new() {
 #[test]
 fn no_part_of_a_stop_string_is_streamed_or_remembered() {
     let Some(smol) = smol() else { return };
+    let model = crate::steady(smol.bytes.clone());
     let script = "Bye.\nPlayer: hi\n".repeat(6);
     let run = |stop: &str| -> (Vec<String>, Reply, Sequence) {
-        let (mut sequence, mut pieces) = (smol.model.sequence().build().unwrap(), Vec::new());
+        let (mut sequence, mut pieces) = (model.sequence().build().unwrap(), Vec::new());
         sequence.ask(Request::raw(&script).stop("never").stop(stop).max_tokens(7)).unwrap();
         while sequence.status().is_working() {
             sequence.step(&mut Budget::layers(1)).unwrap();

@@ -22,6 +22,7 @@ mod programs;
 mod saves;
 mod schemas;
 mod sequence;
+mod speculation;
 mod thinking;
 mod threads;
 mod tokenizer;
@@ -32,6 +33,11 @@ use superslm_format::Config;
 
 fn synthetic_model() -> Model {
     Model::load(synthetic()).unwrap()
+}
+
+/// A model that says one token for each token's worth of layer units.
+fn steady(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Model {
+    Model::builder().speculate(false).load(bytes).unwrap()
 }
 
 /// A model for tests that run very many tokens.

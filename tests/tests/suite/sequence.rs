@@ -164,13 +164,14 @@ fn a_reply_holds_back_part_of_a_character_and_drops_it_at_the_limit() {
     let texts = [1, 2, 3, 4].map(|count| smol.model.detokenize(&arrivals[..count]).unwrap());
     assert_eq!(texts, ["ok", "ok ", "ok ", "ok \u{1F999}"]);
 
+    let model = crate::steady(smol.bytes.clone());
     for (limit, expected) in [(2, vec!["ok", " "]), (3, vec!["ok", " ", ""]), (4, vec!["ok", " ", "", "\u{1F999}"])] {
-        let mut sequence = smol.model.sequence().build().unwrap();
+        let mut sequence = model.sequence().build().unwrap();
         sequence.ask(Request::raw("ok \u{1F999}\n".repeat(7)).max_tokens(limit)).unwrap();
         calls_until(&mut sequence, 1, |status| status == Status::Replying);
         let mut pieces = vec![sequence.take_text()];
         while sequence.status().is_working() {
-            sequence.step(&mut Budget::layers(smol.model.units_per_token())).unwrap();
+            sequence.step(&mut Budget::layers(model.units_per_token())).unwrap();
             pieces.push(sequence.take_text());
         }
         let reply = sequence.take_reply().unwrap();

@@ -8,6 +8,7 @@ mod tests;
 mod tier;
 
 use std::fmt::Debug;
+use std::ops::Range;
 
 use superslm_core::Scale;
 use superslm_format::{PANEL, PackedPanels};
@@ -20,10 +21,13 @@ use crate::row::Middle;
 /// One value for each row of a panel, or for each position of a page.
 pub(crate) type Lanes = [i32; PANEL];
 
-/// The most panels in one call of [`Kernels::product`].
-pub(crate) const MAX_PANELS: usize = 4;
+/// Is told of each row that had clamps: its index, and their count.
+pub(crate) type Clamped<'a> = dyn FnMut(usize, u32) + 'a;
+
+/// The panels in one item of a product: a multiple of every tier's tile.
+pub(crate) const ITEM_PANELS: usize = 2;
 /// The most queries that share a pass over K/V.
-pub(crate) const MAX_QUERIES: usize = 4;
+pub(crate) const MAX_QUERIES: usize = 8;
 
 /// What turns one row's exact sums into activations.
 #[derive(Debug, Clone, Copy)]
@@ -40,6 +44,14 @@ pub(crate) struct PanelScales<'a> {
     pub(crate) index: usize,
     pub(crate) scales: &'a [u16; PANEL],
     pub(crate) exponent: i32,
+}
+
+/// The steps of some keys or values.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Steps<'a> {
+    pub(crate) values: &'a [i32],
+    /// The largest of those that count.
+    pub(crate) peak: u32,
 }
 
 /// Every slice is whole [`Lanes`] long. A returned `u32` that is not a peak counts clamps.
@@ -64,23 +76,22 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     /// Shifts by `exponent` and stores 16 bits, saturating.
     fn narrow_wide(&self, from: &[i32], exponent: i32, to: &mut [i16]);
 
-    /// How many panels suit one call of [`product`](Self::product) with this many inputs: 1, 2 or 4.
-    fn panels_at_once(&self, inputs: usize) -> usize;
     /// The exact sums of whole `panels` with each input, to `sums[panel * inputs.len() + input]`.
     fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]);
     /// As [`product`](Self::product), with 4-bit weights. `room` has a byte for each of them.
     fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]);
     /// Turns one panel's sums, for each row, into activations.
-    fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
+    fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
     /// Multiplies one panel of `codes` by `middle`, and adds that to `results`. The panel's index must be 0.
     fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32;
 
     /// The exact product of each query with each key, to `dots[query * pages.count() + page]`.
-    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]);
+    /// Also gathers the keys' and the values' `steps`.
+    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], steps: [&mut [Lanes]; 2]);
     /// Turns one query's products into scores.
-    fn score(&self, dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32;
+    fn score(&self, dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32;
     /// Turns scores into exponentials times value steps; returns the exponentials' sum and the results' peak.
     fn weigh(&self, scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);
-    /// Adds each query's weighted values to `sums[query * head_dim..]`, for 32 pages at most.
-    fn mix(&self, pages: HeadPages<'_>, weights: &[&[i16]], sums: &mut [i32]);
+    /// The sum of each query's weighted values, to `sums[query * head_dim..]`, over a `run` of 32 pages at most.
+    fn mix(&self, pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
 }

@@ -1,10 +1,12 @@
+use std::ops::Range;
+
 use bytemuck::cast_slice;
 use superslm_core::PAGE;
 use superslm_core::curves::{exp2_negative, silu};
 use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
 use superslm_format::{BLOCK, PANEL, PackedPanels, QUAD};
 
-use super::{Kernels, Lanes, PanelScales, Rescale};
+use super::{Clamped, Kernels, Lanes, PanelScales, Rescale, Steps};
 use crate::codes::{Codes, Spill};
 use crate::page::{HeadPages, value_index};
 use crate::row::Middle;
@@ -93,10 +95,6 @@ impl Kernels for Reference {
         }
     }
 
-    fn panels_at_once(&self, _inputs: usize) -> usize {
-        1
-    }
-
     fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
         let panels = panels.chunks_exact(inputs[0].words.len() * QUAD * PANEL);
         for (panel, sums) in panels.zip(sums.chunks_exact_mut(inputs.len())) {
@@ -112,24 +110,32 @@ impl Kernels for Reference {
         self.product(codes, inputs, sums);
     }
 
-    fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]) {
-        for ((row, sums), clamps) in rows.iter().zip(sums).zip(clamps) {
-            let shift = shift_for(panel.exponent + row.step.exponent());
+    fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>) {
+        for (index, (row, sums)) in rows.iter().zip(sums).enumerate() {
+            let (shift, clamps) = (shift_for(panel.exponent + row.step.exponent()), &mut 0);
             for (lane, (sum, &scale)) in sums.iter_mut().zip(panel.scales).enumerate() {
                 let term = mul_shift_clamped(*sum, i32::from(scale) * row.step.mantissa(), shift, clamps);
                 *sum = add_clamped(term, row.addend.map_or(0, |addend| addend[panel.index * PANEL + lane]), clamps);
+            }
+            if *clamps > 0 {
+                clamped(index, *clamps);
             }
         }
     }
 
     fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32 {
-        let (mut sums, mut clamps) = ([panel_sums::<i8, i32, QUAD>(codes, &middle.values)], [0]);
-        self.rescale(panel, &[Rescale { step: middle.step, addend: Some(results) }], &mut sums, &mut clamps);
+        let (mut sums, mut clamps) = ([panel_sums::<i8, i32, QUAD>(codes, &middle.values)], 0);
+        let row = Rescale { step: middle.step, addend: Some(results) };
+        self.rescale(panel, &[row], &mut sums, &mut |_, count| clamps = count);
         *results = sums[0];
-        clamps[0]
+        clamps
     }
 
-    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]) {
+    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], steps: [&mut [Lanes]; 2]) {
+        let [key_steps, value_steps] = steps;
+        for page in 0..pages.count() {
+            (key_steps[page], value_steps[page]) = (*pages.get(page).key_steps, *pages.get(page).value_steps);
+        }
         for (query, dots) in queries.iter().zip(dots.chunks_exact_mut(pages.count())) {
             for (page, dots) in dots.iter_mut().enumerate() {
                 let keys = pages.get(page).keys;
@@ -142,9 +148,9 @@ impl Kernels for Reference {
         }
     }
 
-    fn score(&self, dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32 {
+    fn score(&self, dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32 {
         let mut clamps = 0;
-        for (dot, &step) in dots.iter_mut().zip(key_steps) {
+        for (dot, &step) in dots.iter_mut().zip(key_steps.values) {
             *dot = mul_shift_clamped(*dot, mul_shift(step, query_mantissa, 15), shift, &mut clamps);
         }
         clamps
@@ -160,9 +166,10 @@ impl Kernels for Reference {
         (total, self.peak(scores))
     }
 
-    fn mix(&self, pages: HeadPages<'_>, weights: &[&[i16]], sums: &mut [i32]) {
+    fn mix(&self, pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]) {
         for (weights, sums) in weights.iter().zip(sums.chunks_exact_mut(pages.layout.head_dim)) {
-            for (position, &weight) in weights[..pages.count() * PAGE].iter().enumerate() {
+            sums.fill(0);
+            for (position, &weight) in weights[..run.end * PAGE].iter().enumerate().skip(run.start * PAGE) {
                 let values = pages.get(position / PAGE).values;
                 for (element, sum) in sums.iter_mut().enumerate() {
                     *sum += i32::from(weight) * i32::from(values[value_index(position % PAGE, element)]);

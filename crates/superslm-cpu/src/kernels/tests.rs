@@ -12,7 +12,7 @@ use superslm_core::{MAX_BATCH, PAGE, Scale};
 use superslm_format::{Config, PANEL, PackedPanels};
 
 use super::reference::Reference;
-use super::{Kernel, Kernels, MAX_QUERIES, PanelScales, Rescale};
+use super::{Kernel, Kernels, MAX_QUERIES, PanelScales, Rescale, Steps};
 use crate::codes::CodeBuffer;
 use crate::page::{HeadLayout, HeadPages};
 use crate::row::Middle;
@@ -64,7 +64,7 @@ fn input(kernels: &dyn Kernels, codes: &[i32], wide: bool) -> CodeBuffer {
 fn product(kernels: &dyn Kernels, weights: &[i8], rows: &[Vec<i32>]) -> Vec<[i32; PANEL]> {
     let buffers: Vec<_> = rows.iter().map(|codes| input(kernels, codes, false)).collect();
     let inputs: Vec<_> = buffers.iter().map(CodeBuffer::codes).collect();
-    let (count, panel) = (kernels.panels_at_once(rows.len()), PANEL * rows[0].len());
+    let (count, panel) = (1 + rows.len() % 4, PANEL * rows[0].len());
     let mut sums = vec![[0; PANEL]; weights.len() / panel * rows.len()];
     for (panels, sums) in weights.chunks(count * panel).zip(sums.chunks_mut(count * rows.len())) {
         kernels.product(panels, &inputs, sums);
@@ -102,7 +102,7 @@ fn pages(count: usize, head_dim: usize, wide: bool, codes: &[i32]) -> (Vec<Arc<P
                 bytemuck::pod_collect_to_vec::<i8, _>(if wide { cast_slice(&wide_key) } else { &narrow }),
                 bytemuck::pod_collect_to_vec(&narrow),
             );
-            page.store(layout, slot, Entry { key_step: 0, value_step: 0, key: &key, value: &value });
+            page.store(layout, slot, Entry { key_step: run[0], value_step: run[1], key: &key, value: &value });
         }
         Arc::new(page)
     });
@@ -151,7 +151,7 @@ proptest! {
     }
 
     #[test]
-    fn silu(x in values(256, LIMIT)) {
+    fn silu(x in values(272, LIMIT)) {
         agree(|kernels| changed(&x, |to| kernels.silu(&x, to)));
     }
 
@@ -169,14 +169,14 @@ proptest! {
     #[test]
     fn packed_products(
         (tables, bytes) in (weights(4096), vec(any::<u8>(), 4 * 16 * 68)),
-        rows in prop_oneof![vec(values(128, 127), 1..6), vec(values(128, 127), 1..=MAX_BATCH)],
+        rows in prop_oneof![vec(values(128, 127), 1..10), vec(values(128, 127), 1..=MAX_BATCH)],
     ) {
         let (tables, (nibbles, choices)) = (cast_slice(&tables).try_into().unwrap(), bytes.split_at(4 * 16 * 64));
         let all = PackedPanels { tables, nibbles: nibbles.as_chunks().0, choices: choices.as_chunks().0 };
         agree(|kernels| {
             let buffers: Vec<_> = rows.iter().map(|codes| input(kernels, codes, false)).collect();
             let inputs: Vec<_> = buffers.iter().map(CodeBuffer::codes).collect();
-            let (count, mut sums) = (kernels.panels_at_once(rows.len()), vec![[0; PANEL]; 4 * rows.len()]);
+            let (count, mut sums) = (1 + rows.len() % 4, vec![[0; PANEL]; 4 * rows.len()]);
             let calls = all.nibbles.chunks(16 * count).zip(all.choices.chunks(16 * count));
             for ((nibbles, choices), sums) in calls.zip(sums.chunks_mut(count * rows.len())) {
                 kernels.packed_product(PackedPanels { tables, nibbles, choices }, &inputs, &mut [0; 8192], sums);
@@ -206,7 +206,8 @@ proptest! {
         let rows = [None, Some(&addend[..])].map(|addend| Rescale { step: Scale::new(mantissa, 0), addend });
         agree(|kernels| {
             let mut clamps = [0; 2];
-            (changed(&sums, |sums| kernels.rescale(panel, &rows, sums.as_chunks_mut().0, &mut clamps)), clamps)
+            let clamped = &mut |row: usize, count| clamps[row] += count;
+            (changed(&sums, |sums| kernels.rescale(panel, &rows, sums.as_chunks_mut().0, clamped)), clamps)
         });
     }
 
@@ -226,13 +227,13 @@ proptest! {
 
     #[test]
     fn softmax(
-        dots in values(96, 128 * 4095 * 4095),
-        steps in magnitudes(96),
+        dots in values(112, 128 * 4095 * 4095),
+        steps in magnitudes(112),
         (mantissa, shift) in (1 << 14..1 << 15, 1..=62u32),
     ) {
         agree(|kernels| {
             changed(&dots, |scores| {
-                let clamps = kernels.score(scores, &steps, mantissa, shift);
+                let clamps = kernels.score(scores, Steps { values: &steps, peak: kernels.peak(&steps) }, mantissa, shift);
                 let (largest, before) = (kernels.largest(scores), scores.to_vec());
                 (clamps, before, kernels.weigh(scores, largest, &steps, bits(kernels.peak(&steps)).max(1)))
             })
@@ -241,7 +242,7 @@ proptest! {
 
     #[test]
     fn attention_products(
-        count in prop_oneof![8 => 1..4usize, 1 => Just(32)],
+        count in prop_oneof![8 => 1..10usize, 1 => Just(32)],
         (head_dim, wide) in (prop_oneof![Just(64), Just(128)], any::<bool>()),
         codes in values(200, 4095),
         queries in vec(values(128, 4095), 1..=MAX_QUERIES),
@@ -254,11 +255,12 @@ proptest! {
         agree(|kernels| {
             let buffers: Vec<_> = queries.iter().map(|query| input(kernels, query, wide)).collect();
             let mut dots = vec![[0; PAGE]; queries.len() * count];
-            kernels.key_dots(pages, &buffers.iter().map(CodeBuffer::codes).collect::<Vec<_>>(), &mut dots);
-            dots
+            let (codes, mut steps) = (buffers.iter().map(CodeBuffer::codes).collect::<Vec<_>>(), [[[0; PAGE]; 32]; 2]);
+            kernels.key_dots(pages, &codes, &mut dots, steps.each_mut().map(|steps| &mut steps[..]));
+            (dots, steps)
         });
         let weights: Vec<i16> = weights.iter().map(|weight| weight.abs() as i16).collect();
         let rows: Vec<_> = (0..queries.len()).map(|query| &weights[2 * query..]).collect();
-        agree(|kernels| changed(&vec![0; rows.len() * head_dim], |sums| kernels.mix(pages, &rows, sums)));
+        agree(|kernels| changed(&vec![7; rows.len() * head_dim], |sums| kernels.mix(pages, count % 3 / 2..count, &rows, sums)));
     }
 }

@@ -6,7 +6,7 @@ use superslm_core::{BackendError, Batch};
 use superslm_format::{AdapterFile, Config, Matrix, Module, PANEL, Projection};
 
 use super::rows::each_row;
-use crate::kernels::{Kernels, Lanes, MAX_PANELS, PanelScales};
+use crate::kernels::{Kernels, Lanes, PanelScales};
 use crate::row::Middle;
 use crate::{Cpu, CpuPass, Row};
 
@@ -22,11 +22,7 @@ pub(crate) fn adapt(
         for (&module, middle) in Module::of(projection).iter().zip(middles) {
             let Some(low_rank) = place.adapter.and_then(|adapter| adapter.low_rank(layer, module)) else { continue };
             let (rank, sums) = (low_rank.rank(), &mut scratch[..low_rank.rank()]);
-            let at_once = 1 << (rank / PANEL).trailing_zeros().min(MAX_PANELS.ilog2());
-            let panels = low_rank.down.chunks_exact(low_rank.down.len() / rank * PANEL * at_once);
-            for (panels, sums) in panels.zip(sums.as_chunks_mut().0.chunks_exact_mut(at_once)) {
-                kernels.product(panels, &[input.codes()], sums);
-            }
+            kernels.product(low_rank.down, &[input.codes()], sums.as_chunks_mut().0);
             let lift = MIDDLE_BITS - bits(kernels.peak(sums)) as i32;
             kernels.shift(sums, lift, &mut middle.values[..rank]);
             (middle.sum, middle.step) = (middle.values[..rank].iter().sum(), input.step.times_power(-lift));

@@ -8,12 +8,13 @@ use superslm_format::{BLOCK, Config, Norm};
 
 use super::ACTIVATION_UNIT;
 use super::rows::each_row;
-use super::softmax::{MAX_HEAD_DIM, Query, attend_tile};
+use super::softmax::{Query, attend_tile};
 use super::tally::Tally;
 use crate::kernels::MAX_QUERIES;
 use crate::page::{HeadLayout, HeadPages};
 use crate::parallel::Disjoint;
-use crate::quantise::{normalise, quantise, quantise_transformed};
+use crate::quantise::{normalise, quantise_each, quantise_transformed};
+use crate::workspace::HEADS_AT_ONCE;
 use crate::{Cpu, CpuPass, Row};
 
 pub(crate) fn attend(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
@@ -39,27 +40,32 @@ pub(crate) fn attend(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, 
 fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
     let (kernels, file, config) = (pass.kernels, pass.file, pass.file.config());
     let gains = config.head_norms.then(|| [Norm::Query(layer), Norm::Key(layer)].map(|norm| file.gains(norm)));
+    let width = config.head_dim;
     let key_levels = if config.has_wide_keys(layer) { Levels::Wide } else { Levels::Narrow };
     each_row(pass, batch, |place, scratch| {
-        let (rope, values) = (file.rope(place.position), &mut scratch[..config.head_dim]);
-        let Row { projected, heads, .. } = place.row;
-        for (head, (from, to)) in projected.chunks_exact(config.head_dim).zip(heads).enumerate() {
-            let is_value = head >= config.heads + config.kv_heads;
-            let mut unit = ACTIVATION_UNIT;
-            match gains.filter(|_| !is_value).map(|gains| gains[usize::from(head >= config.heads)]) {
-                Some(gains) => unit = normalise(kernels, config, gains, (from, ACTIVATION_POINT), values),
-                None => values.copy_from_slice(from),
-            }
-            if !is_value {
+        let (rope, Row { projected, heads, .. }) = (file.rope(place.position), &mut *place.row);
+        let is_value = |head: usize| head >= config.heads + config.kv_heads;
+        let levels = |head| if is_value(head) { Levels::Narrow } else { key_levels };
+        for (first, heads) in (0..).step_by(HEADS_AT_ONCE).zip(heads.chunks_mut(HEADS_AT_ONCE)) {
+            let (values, units) =
+                (&mut scratch[..heads.len() * width], &mut [ACTIVATION_UNIT; HEADS_AT_ONCE][..heads.len()]);
+            values.copy_from_slice(&projected[first * width..][..values.len()]);
+            let all = (first..).zip(values.chunks_exact_mut(width).zip(&mut *units));
+            for (head, (values, unit)) in all.take_while(|&(head, _)| !is_value(head)) {
+                if let Some(gains) = gains.map(|gains| gains[usize::from(head >= config.heads)]) {
+                    let from = (&projected[head * width..][..width], ACTIVATION_POINT);
+                    *unit = normalise(kernels, config, gains, from, values);
+                }
                 kernels.rotate(values, rope);
-                unit = unit.times_power(1);
+                *unit = unit.times_power(1);
             }
-            let levels = if is_value { Levels::Narrow } else { key_levels };
-            let step = quantise(kernels, values, unit, levels);
-            match levels {
-                Levels::Wide => to.set_wide(kernels, values, step),
-                _ if head < config.heads => to.set_input(kernels, values, step),
-                _ => to.set_narrow(kernels, values, step),
+            quantise_each::<HEADS_AT_ONCE>(kernels, values, units, |index| levels(first + index));
+            for ((head, to), (codes, &step)) in (first..).zip(heads).zip(values.chunks_exact(width).zip(&*units)) {
+                match levels(head) {
+                    Levels::Wide => to.set_wide(kernels, codes, step),
+                    _ if head < config.heads => to.set_input(kernels, codes, step),
+                    _ => to.set_narrow(kernels, codes, step),
+                }
             }
         }
     })
@@ -90,30 +96,33 @@ fn store(config: &Config, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> [Tal
 
 /// Attends with every query, and counts the clamped scores and sums.
 ///
-/// An item is a few queries of one sequence that share a key/value head, and so one pass over its pages.
+/// An item is a few queries of one sequence that share a key/value head, and so one pass over its pages. Items go
+/// head by head, so a prefix that several sequences share comes from memory once, and then from the core's cache.
 fn mix(pass: &mut CpuPass<'_>, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> Result<[Tally; 2], BackendError> {
     let (kernels, config, workspace) = (pass.kernels, pass.file.config(), &pass.workspace);
-    let group = config.heads / config.kv_heads;
+    let (group, all_rows) =
+        (config.heads / config.kv_heads, batch.iter().map(|segment| segment.rows.len()).sum::<usize>());
+    // Smaller tiles read K/V more often, but give every thread one.
+    let tile_size = (all_rows * config.heads).div_ceil(workspace.workers()).clamp(1, MAX_QUERIES);
     let mut rows = ArrayVec::<_, MAX_BATCH>::new();
     let mut segments = ArrayVec::<_, MAX_BATCH>::new();
-    let mut items = 0;
+    let mut tiles = 0;
     for segment in batch {
         let first_row = rows.len();
         for (position, Row { heads, mixed, .. }) in (segment.position..).zip(segment.rows.iter_mut()) {
             rows.push((position, &**heads, Disjoint::new(mixed)));
         }
-        segments.push((items, first_row..rows.len(), &*segment.pages));
-        items += config.kv_heads * ((rows.len() - first_row) * group).div_ceil(MAX_QUERIES);
+        segments.push((tiles, first_row..rows.len(), &*segment.pages));
+        tiles += ((rows.len() - first_row) * group).div_ceil(tile_size);
     }
 
     let tallies = [Tally::default(), Tally::default()];
-    pass.crew.run(&workspace.claims, items, &|worker, item| {
-        let segment = segments.partition_point(|&(first_item, ..)| first_item <= item) - 1;
-        let (first_item, row_range, pages) = &segments[segment];
-        let rows = &rows[row_range.clone()];
-        let tiles = (rows.len() * group).div_ceil(MAX_QUERIES);
-        let (kv_head, tile) = ((item - first_item) / tiles, (item - first_item) % tiles);
-        let members = (tile * MAX_QUERIES..rows.len() * group).take(MAX_QUERIES);
+    pass.crew.run(workspace, config.kv_heads * tiles, &|scratch, item| {
+        let (kv_head, tile) = (item / tiles, item % tiles);
+        let segment = segments.partition_point(|&(first_tile, ..)| first_tile <= tile) - 1;
+        let (first_tile, row_range, pages) = &segments[segment];
+        let (rows, tile) = (&rows[row_range.clone()], tile - first_tile);
+        let members = (tile * tile_size..rows.len() * group).take(tile_size);
         let members = members.map(|member| (&rows[member / group], kv_head * group + member % group));
 
         let mut queries = ArrayVec::<_, MAX_QUERIES>::new();
@@ -121,10 +130,9 @@ fn mix(pass: &mut CpuPass<'_>, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) ->
             queries.push(Query { codes: heads[head].codes(), step: heads[head].step, positions: position + 1 });
         }
         let pages = HeadPages { pages, layout: layout.after(kv_head) };
-        let mut results = [0; MAX_QUERIES * MAX_HEAD_DIM];
-        let clamps = attend_tile(kernels, pages, &queries, &mut workspace.scratch(worker), &mut results);
+        let clamps = attend_tile(kernels, pages, &queries, scratch);
         tallies.iter().zip(clamps).for_each(|(tally, clamps)| tally.add(segment, clamps));
-        for (((.., mixed), head), result) in members.zip(results.chunks_exact(config.head_dim)) {
+        for (((.., mixed), head), result) in members.zip(scratch.vector.chunks_exact(config.head_dim)) {
             for (index, block) in result.as_chunks::<BLOCK>().0.iter().enumerate() {
                 // SAFETY: each item runs once, and no other item has this head of this row.
                 unsafe { mixed.write(head * config.head_dim + index * BLOCK, block) };

@@ -5,16 +5,20 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{ACTIVATION_POINT, PLANE_BITS, shift};
 use superslm_core::{BackendError, Batch, Logits, MAX_BATCH, Site, projection_result};
-use superslm_format::{Matrix, PANEL, PackedMatrix, Projection};
+use superslm_format::{Matrix, ModelFile, PANEL, PackedMatrix, Projection};
 
 use super::adapt::Expansions;
 use super::tally::Tally;
 use crate::codes::Codes;
-use crate::kernels::{Kernels, Lanes, PanelScales, Rescale};
+use crate::kernels::{ITEM_PANELS, Kernels, Lanes, PanelScales, Rescale};
 use crate::parallel::Disjoint;
+use crate::prefetch::{self, Span};
 use crate::row::Middle;
 use crate::workspace::Scratch;
 use crate::{Cpu, CpuPass, Row};
+
+/// How many panels ahead scales are asked for.
+const SCALES_LEAD: usize = 2 * ITEM_PANELS;
 
 /// A matrix, and the rows to multiply by it.
 struct Product<'a> {
@@ -79,15 +83,25 @@ impl<'a> Product<'a> {
         }
     }
 
+    /// The lines that these panels' results need may lie with another core, and can come while the sums are made.
+    fn prefetch_results(&self, panels: Range<usize>) {
+        for (row, (output, _)) in self.rows.iter().zip(&self.outputs) {
+            for offset in panels.clone().map(|panel| panel * PANEL) {
+                output.prefetch(offset);
+                row.addend.inspect(|addend| prefetch::later(addend.as_ptr().wrapping_add(offset)));
+            }
+        }
+    }
+
     fn rescale(&self, index: usize, sums: &mut [Lanes]) {
         let (scales, exponents, own) = match self.find(index) {
             Ok(packed) => (packed.scales, packed.exponents, index),
             Err(own) => (self.matrix.scales, self.matrix.exponents, own),
         };
+        prefetch::soon(scales.as_ptr().wrapping_add((own + SCALES_LEAD) * PANEL));
+        prefetch::soon(exponents.as_ptr().wrapping_add(own + SCALES_LEAD));
         let panel = PanelScales { index, scales: &scales.as_chunks().0[own], exponent: exponents[own].into() };
-        let mut clamps = [0; MAX_BATCH];
-        self.kernels.rescale(panel, &self.rows, sums, &mut clamps);
-        self.outputs.iter().zip(clamps).for_each(|(&(_, segment), clamps)| self.tally.add(segment, clamps));
+        self.kernels.rescale(panel, &self.rows, sums, &mut |row, clamps| self.tally.add(self.outputs[row].1, clamps));
         for (segment, rows, expansions) in self.adapted {
             let (middles, results) = (&self.middles[rows.clone()], &mut sums[rows.clone()]);
             self.tally.add(*segment, expansions.add(self.kernels, index, self.point, middles, results));
@@ -98,19 +112,24 @@ impl<'a> Product<'a> {
         if self.rows.is_empty() {
             return Ok(self.tally);
         }
-        let count = self.kernels.panels_at_once(self.inputs.len());
-        let workspace = &pass.workspace;
-        pass.crew.run(&workspace.claims, outputs.len() / (count * PANEL), &|worker, item| {
-            let first = outputs.start / PANEL + item * count;
-            let Scratch { sums, expanded, .. } = &mut *workspace.scratch(worker);
-            let sums = &mut sums.as_chunks_mut().0[..count * self.inputs.len()];
-            self.sums(first..first + count, expanded, sums);
+        let (kernel, workspace) = (pass.kernel, &pass.workspace);
+        pass.crew.run(workspace, outputs.len() / (ITEM_PANELS * PANEL), &|scratch, item| {
+            let first = outputs.start / PANEL + item * ITEM_PANELS;
+            let Scratch { sums, expanded, .. } = scratch;
+            let sums = &mut sums.as_chunks_mut().0[..ITEM_PANELS * self.inputs.len()];
+            self.prefetch_results(first..first + ITEM_PANELS);
+            self.sums(first..first + ITEM_PANELS, expanded, sums);
             for (panel, sums) in (first..).zip(sums.chunks_exact_mut(self.inputs.len())) {
                 self.rescale(panel, sums);
-                for ((output, _), lanes) in self.outputs.iter().zip(sums) {
-                    // SAFETY: each item runs once, and no other item has this panel.
-                    unsafe { output.write(panel * PANEL, lanes) };
-                }
+                kernel.widen(
+                    #[inline(always)]
+                    || {
+                        for ((output, _), lanes) in self.outputs.iter().zip(sums) {
+                            // SAFETY: each item runs once, and no other item has this panel.
+                            unsafe { output.write(panel * PANEL, lanes) };
+                        }
+                    },
+                );
             }
         })?;
         Ok(self.tally)
@@ -120,10 +139,9 @@ impl<'a> Product<'a> {
         if self.rows.is_empty() {
             return Ok(self.tally);
         }
-        let workspace = &pass.workspace;
-        pass.crew.run(&workspace.claims, tokens.len(), &|worker, item| {
+        pass.crew.run(&pass.workspace, tokens.len(), &|scratch, item| {
             let (panel, lane) = (tokens[item] as usize / PANEL, tokens[item] as usize % PANEL);
-            let Scratch { sums, expanded, .. } = &mut *workspace.scratch(worker);
+            let Scratch { sums, expanded, .. } = scratch;
             let sums = &mut sums.as_chunks_mut().0[..self.inputs.len()];
             self.sums(panel..panel + 1, expanded, sums);
             // The panel's other rows are not asked for, so they must not count as clamped.
@@ -169,8 +187,23 @@ pub(crate) fn project(
         }
     }
     (product.adapted, product.point) = (&adapted, point);
+    if outputs.end == config.shape(projection).0 {
+        pass.crew.expect(|| weights_after(pass.file, layer, projection));
+    }
     product.run(pass, outputs)?.commit(site, batch);
     Ok(())
+}
+
+/// Where the next product's weights start, and how long they would be if all were stored as the first are.
+fn weights_after(file: &ModelFile, layer: usize, projection: Projection) -> Span {
+    let next = Projection::ALL.get(projection as usize + 1).map_or((layer + 1, Projection::Qkv), |&next| (layer, next));
+    match (next.0 < file.config().layers).then(|| file.projection(next.0, next.1)) {
+        Some((None, matrix)) => Span { start: matrix.codes.as_ptr(), bytes: matrix.codes.len() },
+        Some((Some(PackedMatrix { panels, .. }), rest)) => {
+            Span { start: panels.nibbles.as_ptr().cast(), bytes: size_of_val(panels.nibbles) + rest.codes.len() / 2 }
+        }
+        None => Span { start: std::ptr::null(), bytes: 0 },
+    }
 }
 
 pub(crate) fn head(pass: &mut CpuPass<'_>, logits: Logits<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {

@@ -9,7 +9,7 @@ use superslm_format::{AdapterFile, Norm, PANEL};
 
 use super::tally::Tally;
 use crate::quantise::{self, TRANSFORM_GAIN_BITS, quantise};
-use crate::{Cpu, CpuPass, Row};
+use crate::{Cpu, CpuPass, Row, prefetch};
 
 /// A row, and where it stands.
 pub(super) struct Place<'a> {
@@ -34,9 +34,8 @@ pub(super) fn each_row(
             places.push(Mutex::new(Place { row, segment: index, position, adapter, token, has_result }));
         }
     }
-    let workspace = &pass.workspace;
-    pass.crew.run(&workspace.claims, places.len(), &|worker, item| {
-        work(&mut lock(&places[item]), &mut workspace.scratch(worker).vector);
+    pass.crew.run(&pass.workspace, places.len(), &|scratch, item| {
+        work(&mut lock(&places[item]), &mut scratch.vector);
     })
 }
 
@@ -57,6 +56,8 @@ pub(crate) fn embed(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) -> Result
 
 pub(crate) fn normalise(pass: &mut CpuPass<'_>, norm: Norm, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
     let (kernels, config, gains) = (pass.kernels, pass.file.config(), pass.file.gains(norm));
+    // Each token reads them from memory, and needs them only after two passes over its row.
+    gains.values.chunks(PANEL).for_each(|line| prefetch::soon(line.as_ptr()));
     each_row(pass, batch, |place, scratch| {
         let (from, levels) = match norm {
             Norm::Final if !place.has_result => return,

@@ -3,6 +3,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::workspace::OwnLines;
 
+/// One claim is this small a part of what a share has left.
+const CLAIMS_OF_WHAT_IS_LEFT: usize = 6;
+
 /// Hands out each item once.
 ///
 /// A worker takes consecutive items from a share of its own, which keeps its reads of the weights sequential, and
@@ -30,15 +33,14 @@ impl Claims {
         }
     }
 
-    /// Claims items and does them until none is left.
-    pub(super) fn each(&self, worker: usize, work: impl Fn(usize)) {
+    /// Claims items and does them until none is left. Claims shrink with a share, so that all finish together.
+    pub(super) fn each(&self, worker: usize, mut work: impl FnMut(usize)) {
         for OwnLines(share) in self.0[worker..].iter().chain(&self.0[..worker]) {
             let end = share.end.load(Relaxed);
-            while share.next.load(Relaxed) < end {
-                let item = share.next.fetch_add(1, Relaxed);
-                if item < end {
-                    work(item);
-                }
+            while let Some(left @ 1..) = end.checked_sub(share.next.load(Relaxed)) {
+                let count = left.div_ceil(CLAIMS_OF_WHAT_IS_LEFT);
+                let first = share.next.fetch_add(count, Relaxed);
+                (first..end.min(first + count)).for_each(&mut work);
             }
         }
     }

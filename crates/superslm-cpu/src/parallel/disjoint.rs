@@ -16,6 +16,12 @@ impl<'a> Disjoint<'a> {
         Self { start: slice.as_mut_ptr(), length: slice.len(), borrow: PhantomData }
     }
 
+    /// Asks for the cache line at `offset`, ahead of a write.
+    #[inline]
+    pub(crate) fn prefetch(&self, offset: usize) {
+        crate::prefetch::to_write(self.start.wrapping_add(offset));
+    }
+
     /// Copies `values` to `offset`, leaving out those that would fall past the end.
     ///
     /// # Safety

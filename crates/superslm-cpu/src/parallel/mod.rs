@@ -1,7 +1,9 @@
 //! Spreads the items of an operation over threads.
 
+mod ahead;
 mod claims;
 mod disjoint;
+mod stalls;
 mod team;
 
 use std::fmt;
@@ -14,6 +16,9 @@ pub(crate) use disjoint::Disjoint;
 use superslm_core::BackendError;
 use team::Team;
 pub use team::{Helpers, Pool};
+
+use crate::prefetch::Span;
+use crate::workspace::{Scratch, Workspace};
 
 /// The most threads that work on one step.
 pub const MAX_THREADS: usize = 64;
@@ -60,7 +65,7 @@ impl fmt::Debug for Threads {
 /// The threads of one step.
 pub(crate) enum Crew<'a> {
     Caller,
-    Rayon(Team),
+    Rayon(Team<'a>),
     Custom(usize, &'a ParallelFor),
 }
 
@@ -73,14 +78,25 @@ impl<'a> Crew<'a> {
         }
     }
 
-    /// Calls `work(worker, item)` once for each item. No two calls at the same time have the same worker.
+    /// Says which weights are needed after the next job, for those who wait meanwhile.
+    pub(crate) fn expect(&self, weights: impl FnOnce() -> Span) {
+        if let Self::Rayon(team) = self {
+            team.expect(weights());
+        }
+    }
+
+    /// Calls `work` once for each item, with its thread's scratch.
     pub(crate) fn run(
         &mut self,
-        claims: &Claims,
+        workspace: &Workspace,
         items: usize,
-        work: &(dyn Fn(usize, usize) + Sync),
+        work: &(dyn Fn(&mut Scratch, usize) + Sync),
     ) -> Result<(), BackendError> {
-        let share = |worker| claims.each(worker, |item| work(worker, item));
+        let claims = &workspace.claims;
+        let share = |worker| {
+            let scratch = &mut *workspace.scratch(worker);
+            claims.each(worker, |item| work(scratch, item));
+        };
         match self {
             Self::Rayon(team) if items > 1 => {
                 claims.deal(items, team.size());
@@ -91,7 +107,10 @@ impl<'a> Crew<'a> {
                 claims.deal(items, tasks);
                 run_checked(*parallel_for, tasks, &share)?;
             }
-            _ => (0..items).for_each(|item| work(0, item)),
+            _ => {
+                let scratch = &mut *workspace.scratch(0);
+                (0..items).for_each(|item| work(scratch, item));
+            }
         }
         Ok(())
     }

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{hint, ptr, thread};
@@ -10,8 +10,15 @@ use std::{hint, ptr, thread};
 use rayon::{ThreadPool, Yield};
 use superslm_core::lock;
 
+use super::ahead::{Fetcher, Upcoming};
+use super::stalls::Stalls;
+use crate::prefetch::Span;
+
 /// Turns of a wait before it starts giving way to other threads: a few microseconds.
 const SPINS: u32 = 200;
+/// Turns before it starts sleeping: a millisecond or two.
+const YIELDS: u32 = 4000;
+const NAP: Duration = Duration::from_micros(50);
 
 /// Calls for help that may wait in a pool that is too busy to answer them.
 const MOST_UNANSWERED: usize = 4 * super::MAX_THREADS;
@@ -38,11 +45,12 @@ pub enum Pool {
 pub struct Helpers {
     pool: Pool,
     unanswered: Arc<AtomicUsize>,
+    stalls: Arc<Mutex<Stalls>>,
 }
 
 impl Helpers {
     pub(super) fn new(pool: Pool) -> Self {
-        Self { pool, unanswered: Arc::default() }
+        Self { pool, unanswered: Arc::default(), stalls: Arc::default() }
     }
 }
 
@@ -53,9 +61,11 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 /// A token is some 160 operations of tens of microseconds, and waking a sleeping thread takes as long as one of them.
 /// So helpers are asked for once, and watch for jobs until the team is dropped. The caller never waits for one to
 /// arrive: in a busy pool it does everything itself.
-pub(crate) struct Team {
+pub(crate) struct Team<'a> {
+    helpers: &'a Helpers,
     board: Arc<Board>,
-    size: usize,
+    full_size: usize,
+    fetcher: Fetcher,
 }
 
 #[derive(Default)]
@@ -65,16 +75,30 @@ struct Board {
     jobs_posted: AtomicUsize,
     /// Helpers who may be holding the job.
     busy: AtomicUsize,
-    disbanded: AtomicBool,
+    /// Workers from this index on leave.
+    size: AtomicUsize,
+    upcoming: Upcoming,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-impl Team {
-    pub(super) fn gather(size: usize, helpers: &Helpers) -> Self {
-        let board = Arc::<Board>::default();
-        for worker in (1..size).take_while(|_| helpers.unanswered.load(Relaxed) < MOST_UNANSWERED) {
+impl<'a> Team<'a> {
+    pub(super) fn gather(full_size: usize, helpers: &'a Helpers) -> Self {
+        let mut team = Self { helpers, board: Arc::default(), full_size, fetcher: Fetcher::new(0) };
+        team.resize(Instant::now());
+        team
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.board.size.load(Relaxed)
+    }
+
+    /// Calls for the helpers that it lacks. Those that are too many leave by themselves.
+    fn resize(&mut self, now: Instant) {
+        let (helpers, size) = (self.helpers, lock(&self.helpers.stalls).working(now, self.full_size));
+        let lacking = self.board.size.swap(size, Relaxed).max(1)..size;
+        for worker in lacking.take_while(|_| helpers.unanswered.load(Relaxed) < MOST_UNANSWERED) {
             helpers.unanswered.fetch_add(1, Relaxed);
-            let (board, unanswered) = (Arc::clone(&board), Arc::clone(&helpers.unanswered));
+            let (board, unanswered) = (Arc::clone(&self.board), Arc::clone(&helpers.unanswered));
             let is_borrowed = !matches!(helpers.pool, Pool::Own(_));
             let help = move || {
                 unanswered.fetch_sub(1, Relaxed);
@@ -89,39 +113,49 @@ impl Team {
                 Pool::Global => rayon::spawn(help),
             }
         }
-        Self { board, size }
     }
 
-    pub(super) fn size(&self) -> usize {
-        self.size
+    pub(super) fn expect(&self, weights: Span) {
+        self.board.upcoming.set(weights);
     }
 
     /// Runs `job(0)` here and `job(worker)` on each helper who comes in time, and waits for those.
     pub(super) fn run(&mut self, job: Job<'_>) {
-        let board = &*self.board;
+        let (board, start) = (&*self.board, Instant::now());
         board.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         board.jobs_posted.fetch_add(1, Release);
         board.attempt(job, 0);
         board.job.store(ptr::null_mut(), SeqCst);
-        wait_until(|| board.busy.load(SeqCst) == 0);
+        let worked = start.elapsed();
+        board.wait_until(&mut self.fetcher, || board.busy.load(SeqCst) == 0);
         if let Some(panic) = lock(&board.panic).take() {
             resume_unwind(panic);
+        }
+
+        let now = Instant::now();
+        let is_stall = Stalls::is_stall(worked, now - (start + worked));
+        if is_stall {
+            lock(&self.helpers.stalls).note(now, self.size());
+        }
+        if is_stall || self.size() < self.full_size {
+            self.resize(now);
         }
     }
 }
 
-impl Drop for Team {
+impl Drop for Team<'_> {
     fn drop(&mut self) {
-        self.board.disbanded.store(true, Release);
+        self.board.size.store(0, Relaxed);
     }
 }
 
 impl Board {
     fn help(&self, worker: usize, is_borrowed: bool) {
-        let (arrived, mut seen) = (Instant::now(), 0);
+        let (arrived, mut seen, fetcher) = (Instant::now(), 0, &mut Fetcher::new(worker));
+        let is_dismissed = || worker >= self.size.load(Relaxed);
         loop {
-            wait_until(|| self.jobs_posted.load(Acquire) != seen || self.disbanded.load(Acquire));
-            if self.disbanded.load(Acquire) {
+            self.wait_until(fetcher, || self.jobs_posted.load(Acquire) != seen || is_dismissed());
+            if is_dismissed() {
                 return;
             }
             seen = self.jobs_posted.load(Acquire);
@@ -144,16 +178,19 @@ impl Board {
             *lock(&self.panic) = Some(panic);
         }
     }
-}
 
-fn wait_until(done: impl Fn() -> bool) {
-    let mut turns = 0;
-    while !done() {
-        if turns < SPINS {
-            turns += 1;
-            hint::spin_loop();
-        } else {
-            thread::yield_now();
+    fn wait_until(&self, fetcher: &mut Fetcher, done: impl Fn() -> bool) {
+        let mut turns = 0u32;
+        while !done() {
+            if fetcher.fetch_some(&self.upcoming, self.size.load(Relaxed)) {
+                continue;
+            }
+            turns = turns.saturating_add(1);
+            match turns {
+                ..SPINS => hint::spin_loop(),
+                SPINS..YIELDS => thread::yield_now(),
+                _ => thread::sleep(NAP),
+            }
         }
     }
 }

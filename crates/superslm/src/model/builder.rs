@@ -7,6 +7,7 @@ use superslm_cpu::{Cpu, MAX_THREADS, Pool, Threads};
 use superslm_format::{Bytes, ModelFile};
 
 use crate::error::in_range;
+use crate::schedule::MOST_GUESSES;
 use crate::{Backend, Error, Kernel, Model};
 
 /// Chooses how a [`Model`] runs. No setting here changes what it says.
@@ -19,6 +20,7 @@ pub struct ModelBuilder {
     workers: Workers,
     kernel: Option<Kernel>,
     backend: Backend,
+    never_speculates: bool,
     #[cfg(feature = "gpu")]
     pub(super) gpu: superslm_gpu::Options,
 }
@@ -47,6 +49,8 @@ impl ModelBuilder {
     }
 
     /// Works on `count` threads: the caller's, and the rest in a pool that belongs to the model.
+    ///
+    /// As many share the hashing when the file is opened.
     pub fn threads(mut self, count: usize) -> Self {
         self.workers = Workers::Own(count);
         self
@@ -102,6 +106,16 @@ impl ModelBuilder {
         self
     }
 
+    /// Whether replies on the CPU guess their next tokens from earlier text, and check the guesses in one batch.
+    ///
+    /// That is on by default, and speeds up a reply that quotes. Turning it off makes each chosen token cost
+    /// [`units_per_token`](Model::units_per_token), and saves each sequence the room for three positions' logits.
+    /// Lockstep peers must agree on it.
+    pub fn speculate(mut self, speculate: bool) -> Self {
+        self.never_speculates = !speculate;
+        self
+    }
+
     /// Maps a `.sslm` file and checks all of it, its hash included.
     ///
     /// The file must not be changed or truncated while the model is alive; replacing it by a rename is safe. Where
@@ -131,10 +145,12 @@ impl ModelBuilder {
 
     #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU never keeps anyone waiting"))]
     async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
-        let file = Arc::new(ModelFile::new(bytes)?);
+        // A game's own threads are not kept from its frames for this.
+        let hashers = if let Workers::Own(count) = self.workers { count.min(MAX_THREADS) } else { 1 };
+        let file = Arc::new(ModelFile::on_threads(bytes, hashers)?);
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
-        let model =
-            Model::on_cpu(Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?);
+        let cpu = Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
+        let model = Model::on_cpu(cpu, if self.never_speculates { 0 } else { MOST_GUESSES });
         #[cfg(feature = "gpu")]
         let model = model.place(self.backend, self.gpu, patience).await?;
         Ok(model)

@@ -88,6 +88,7 @@ impl Model {
             pace: Arc::default(),
             schemas: Arc::clone(&self.schemas),
             adapters: Arc::default(),
+            most_guesses: 0,
             placement: Placement::Gpu(device),
             cpu: Arc::clone(&self.cpu),
         };

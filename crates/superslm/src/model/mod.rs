@@ -30,6 +30,8 @@ pub struct Model {
     pub(crate) pace: Arc<Pace>,
     pub(crate) schemas: Arc<SchemaCache>,
     pub(crate) adapters: Arc<Registry>,
+    /// How many tokens of a reply may be guessed at once.
+    pub(crate) most_guesses: usize,
     /// Holds the file, whichever backend the engine is.
     cpu: Arc<Cpu>,
     #[cfg(feature = "gpu")]
@@ -37,13 +39,14 @@ pub struct Model {
 }
 
 impl Model {
-    fn on_cpu(cpu: Cpu) -> Self {
+    fn on_cpu(cpu: Cpu, most_guesses: usize) -> Self {
         let cpu = Arc::new(cpu);
         Self {
             engine: Device::engine(Arc::clone(&cpu)),
             pace: Arc::default(),
             schemas: Arc::default(),
             adapters: Arc::default(),
+            most_guesses,
             cpu,
             #[cfg(feature = "gpu")]
             placement: gpu::Placement::Cpu,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use superslm_core::{BackendError, Goal, Operation, operations};
+use superslm_core::{BackendError, Goal, Operation, kv_operations, operations};
 use superslm_format::BLOCK;
 
 use super::pace::Work;
@@ -15,7 +15,7 @@ use crate::engine::Session;
 pub(super) struct Chunk {
     pub(super) rows: usize,
     pub(super) cursor: Cursor,
-    /// Rows that have been through the present operation, if that is cut by rows.
+    /// The first rows, which need no more of the present operation.
     pub(super) rows_done: usize,
 }
 
@@ -55,6 +55,7 @@ pub(super) fn advance(
 ) -> Result<bool, BackendError> {
     let Cursor { goal, operations_done, .. } = readers[0].chunk().cursor;
     let is_adapted = readers.iter().any(|reader| reader.adapter().is_some());
+    let kv_operations = kv_operations(model.config());
     let mut batch = Batch { session, model, readers, meter };
     for mut operation in operations(model.config(), goal).skip(operations_done) {
         let is_whole = match operation.outputs().cloned() {
@@ -66,9 +67,10 @@ pub(super) fn advance(
             return Ok(false);
         }
         batch.meter.spend(operation.ends_a_unit().into());
-        for chunk in batch.readers.iter_mut().map(|reader| reader.chunk()) {
-            chunk.cursor.operations_done += 1;
-            (chunk.cursor.outputs_done, chunk.rows_done) = (0, 0);
+        for reader in batch.readers.iter_mut() {
+            let (result_rows, Chunk { rows, cursor, rows_done }) = (reader.result_rows(), reader.chunk());
+            (cursor.operations_done, cursor.outputs_done) = (cursor.operations_done + 1, 0);
+            *rows_done = if cursor.operations_done < kv_operations { 0 } else { *rows - result_rows };
         }
     }
     Ok(true)
@@ -76,16 +78,18 @@ pub(super) fn advance(
 
 impl Batch<'_, '_, '_> {
     fn run_by_outputs(&mut self, operation: &Operation, outputs: Range<usize>) -> Result<bool, BackendError> {
-        let is_head = matches!(operation, Operation::Head(_));
-        let rows =
-            self.readers.iter_mut().map(|reader| if is_head { reader.result_rows() } else { reader.chunk().rows });
-        let block = Work::block(self.model.config(), operation, rows.sum());
+        let rows = self.readers.iter_mut().map(|reader| reader.chunk().rows - reader.chunk().rows_done).sum();
+        if rows == 0 {
+            return Ok(true);
+        }
+        let block = Work::block(self.model.config(), operation, rows);
         let mut start = outputs.start + self.readers[0].chunk().cursor.outputs_done;
         while start < outputs.end {
             let Some(blocks) = self.allow(operation, block, (outputs.end - start) / BLOCK) else { return Ok(false) };
             let mut piece = operation.clone();
             piece.outputs().into_iter().for_each(|outputs| *outputs = start..start + blocks * BLOCK);
-            let mut parts = self.readers.iter_mut().map(|reader| reader.part(usize::MAX));
+            let parts = self.readers.iter_mut().map(|reader| reader.part(usize::MAX));
+            let mut parts = parts.filter(|part| !part.rows.is_empty());
             self.meter.measure(self.model, operation, block.times(blocks), || self.session.run(piece, &mut parts))?;
             start += blocks * BLOCK;
             self.readers.iter_mut().for_each(|reader| reader.chunk().cursor.outputs_done = start - outputs.start);

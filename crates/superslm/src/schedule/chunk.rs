@@ -98,15 +98,18 @@ impl Reader {
         listener: Option<&mut dyn Listener>,
         meter: &mut Meter<'_>,
     ) -> Result<Poll<()>, BackendError> {
-        let first_uncounted = self.first_uncounted();
+        let (first_uncounted, vocabulary) = (self.first_uncounted(), self.model().vocabulary_size());
         let Poll::Ready(delivery) = session.collect(&mut *self.lane)? else { return Ok(Poll::Pending) };
         if !meter.has_time() {
             return Ok(Poll::Ready(()));
         }
         meter.note_progress();
         if self.read > first_uncounted {
-            if self.has_stray_counts && delivery.saturation.total() > 0 {
+            let has_guessed = self.guesser.pending() > 0;
+            if (self.has_stray_counts || has_guessed) && delivery.saturation.total() > 0 {
                 // Only a model that clamps pays for getting its counts right.
+                self.drop_guesses();
+                self.guesser.give_up();
                 self.rewind(first_uncounted);
                 return Ok(Poll::Ready(()));
             }
@@ -116,19 +119,43 @@ impl Reader {
             self.counts.total.absorb(&base.shared.saturation());
         }
         let is_listed = self.wanted.take().is_some_and(|wanted| wanted.goal == Goal::Listed);
-        self.counts.tokens = self.read;
         if let Some(listener) = listener {
+            let guesses = self.guesser.retract(&mut self.tokens);
             listener.hear(delivery.values, is_listed.then_some(&self.listed));
-            self.lacks_plan = true;
+            let mut accepted = 0;
+            while let Some(&guess) = guesses.get(accepted)
+                && meter.has_time()
+                && confirm(listener, guess, &mut self.tokens, &mut self.listed)
+            {
+                accepted += 1;
+                listener.hear(&delivery.values[accepted * vocabulary..], None);
+            }
+            self.guesser.learn(guesses.len(), accepted);
+            (self.queued, self.lacks_plan) = (self.queued - (guesses.len() - accepted), true);
+            self.rewind(self.queued);
         }
+        self.counts.tokens = self.read;
         Ok(Poll::Ready(()))
     }
 
-    /// Queues what a reply needs for its next token. If it needs nothing more, nothing more is read.
-    pub(super) fn plan(&mut self, listener: &mut dyn Listener) {
+    /// Queues what a reply needs for its next token, and up to `room` guesses at those after it. If it needs nothing
+    /// more, nothing more is read.
+    pub(super) fn plan(&mut self, listener: &mut dyn Listener, room: usize) {
         let (known, waited) = (self.tokens.len(), self.waited);
         let Some(goal) = listener.plan(&mut self.tokens, &mut self.listed) else { return self.halt() };
-        self.queue(Some((goal, 1)));
+        if goal == Goal::Logits && self.tokens.len() == known + 1 {
+            let most = room.min(self.model().most_guesses).min(self.capacity - self.tokens.len());
+            self.guesser.extend(&mut self.tokens, most);
+        }
+        self.queue(Some((goal, 1 + self.guesser.pending())));
         (self.spoken, self.waited) = ((self.tokens.len() - known).max(1), waited);
     }
+}
+
+/// Adds `guess` to `tokens` if that is all that the listener has said, and it wants every logit after it.
+fn confirm(listener: &mut dyn Listener, guess: u32, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> bool {
+    let known = tokens.len();
+    let is_right = listener.plan(tokens, listed) == Some(Goal::Logits) && tokens[known..] == [guess];
+    tokens.truncate(known + usize::from(is_right));
+    is_right
 }

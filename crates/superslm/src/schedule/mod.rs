@@ -7,6 +7,7 @@ mod batch;
 mod chunk;
 mod counts;
 mod export;
+mod guess;
 mod member;
 mod meter;
 mod pace;
@@ -16,6 +17,7 @@ mod shared;
 
 pub(crate) use counts::Counts;
 pub(crate) use export::SavedKv;
+pub(crate) use guess::MOST_GUESSES;
 use member::Hold;
 pub(crate) use member::{Listener, Member};
 use meter::Meter;

@@ -7,6 +7,7 @@ use superslm_core::{BackendError, Goal, MAX_BATCH, PAGE};
 
 use super::advance::Chunk;
 use super::export::Export;
+use super::guess::Guesser;
 use super::{Base, Counts};
 use crate::adapter::Attribution;
 use crate::engine::Lane;
@@ -22,15 +23,16 @@ pub(crate) struct Reader {
     /// Tokens whose K/V is complete, or on a GPU has been recorded.
     pub(super) read: usize,
     /// Tokens that are to be read, and where reading stood when they were queued.
-    queued: usize,
+    pub(super) queued: usize,
     queued_at: usize,
     pub(super) wanted: Option<Wanted>,
     /// Whether its listener must be asked what it wants before more is read.
     pub(super) lacks_plan: bool,
     /// The tokens whose logits are wanted, if not all are.
     pub(super) listed: Vec<u32>,
-    /// How many tokens its reply last added at once.
+    /// How many tokens its reply last added at once, with those that were guessed.
     pub(super) spoken: usize,
+    pub(super) guesser: Guesser,
     pub(super) chunk: Option<Chunk>,
     pub(super) export: Option<Export>,
     pub(crate) counts: Counts,
@@ -85,6 +87,7 @@ impl Reader {
             lacks_plan: false,
             listed: Vec::new(),
             spoken: 1,
+            guesser: Guesser::default(),
             chunk: None,
             export: None,
             counts: Counts::default(),
@@ -167,7 +170,12 @@ impl Reader {
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.unread() == 0 && self.wanted.is_none() && !self.lacks_plan && !self.is_exporting()
+        !self.needs_rows() && !self.is_exporting()
+    }
+
+    /// Whether it has more to do than saving, of which other lockstep peers know nothing.
+    pub(super) fn needs_rows(&self) -> bool {
+        self.unread() > 0 || self.wanted.is_some() || self.lacks_plan
     }
 
     /// How many of the queued tokens have been read, by it or its base, and how many there are.
@@ -191,6 +199,7 @@ impl Reader {
 
     /// Replaces the tokens and their adapters, keeps the K/V of the start that is the same, and stops waiting for results.
     pub(crate) fn retell<'a>(&mut self, runs: impl IntoIterator<Item = &'a [u32]>, adapters: Attribution) {
+        self.drop_guesses();
         let (mut length, mut common) = (0, None);
         for run in runs {
             let same = common_length(&self.tokens[length..], run);
@@ -228,8 +237,16 @@ impl Reader {
 
     /// Drops whatever is queued or half read, and any failure of that work.
     pub(crate) fn halt(&mut self) {
+        self.drop_guesses();
         self.rewind(self.read);
         (self.queued, self.wanted, self.lacks_plan, self.failure) = (self.read, None, false, None);
+    }
+
+    pub(super) fn drop_guesses(&mut self) {
+        if !self.guesser.retract(&mut self.tokens).is_empty() {
+            self.queued = self.tokens.len();
+            self.rewind(self.queued);
+        }
     }
 
     /// Goes back to earlier counts. If they differ, the tokens that they do not cover are to be counted again.

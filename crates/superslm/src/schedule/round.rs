@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Hold, Member, Meter, batch};
+use super::{Hold, Member, Meter, batch, guess};
 use crate::Model;
 use crate::engine::Session;
 
@@ -61,8 +61,10 @@ fn fill(
 ) -> ControlFlow<()> {
     loop {
         let mut is_prefix_finished = false;
+        let room =
+            guess::room(members.iter().filter(|member| member.is_on(model) && member.reader.needs_rows()).count());
         for member in members.iter_mut().filter(|member| member.is_on(model)) {
-            do_chores(session, member, meter);
+            do_chores(session, member, room, meter);
             is_prefix_finished |= member.is_prefix && member.reader.is_done();
         }
         if is_prefix_finished || meter.is_spent() {
@@ -77,7 +79,7 @@ fn fill(
 }
 
 /// Does what costs no layer units: exporting K/V, handing over results, and planning the next token.
-fn do_chores(session: &mut dyn Session, member: &mut Member<'_>, meter: &mut Meter<'_>) {
+fn do_chores(session: &mut dyn Session, member: &mut Member<'_>, room_to_guess: usize, meter: &mut Meter<'_>) {
     while member.can_export() && !session.must_pause() && meter.has_time() {
         let outcome = member.reader.export_some(session);
         member.exports_left -= u64::from(outcome != Ok(Poll::Pending));
@@ -90,7 +92,7 @@ fn do_chores(session: &mut dyn Session, member: &mut Member<'_>, meter: &mut Met
         member.settle(outcome);
     }
     if member.can_plan() && meter.has_time() {
-        member.listener.iter_mut().for_each(|listener| member.reader.plan(&mut **listener));
+        member.listener.iter_mut().for_each(|listener| member.reader.plan(&mut **listener, room_to_guess));
         meter.note_progress();
     }
 }

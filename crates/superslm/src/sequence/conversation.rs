@@ -87,7 +87,9 @@ impl Conversation {
 
     /// How many values each delivery has.
     pub(super) fn result_values(&self) -> usize {
-        self.awaited().map_or(0, |(goal, rows)| rows * self.transcript.model.result_width(goal))
+        let model = &self.transcript.model;
+        let guesses = if self.is_replying() { model.most_guesses } else { 0 };
+        self.awaited().map_or(0, |(goal, rows)| (rows + guesses) * model.result_width(goal))
     }
 
     /// Makes room for all that the work under way can bring, so that a step need not allocate.

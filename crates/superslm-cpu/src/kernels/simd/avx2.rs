@@ -31,8 +31,10 @@ macro_rules! halves {
 impl Simd for Avx2 {
     type Vector = Vector;
 
-    const ACCUMULATORS: usize = 4;
+    const TILE_PANELS: usize = 1;
     const TILE_ROWS: usize = 4;
+    const ABREAST: usize = 2;
+    const SPILLS: bool = true;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {
@@ -64,7 +66,6 @@ impl Simd for Avx2 {
         fn or(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_or_si256(a, b)) }
         fn abs(self, a: Vector) -> Vector { halves!(a => _mm256_abs_epi32(a)) }
         fn shr_each(self, a: Vector, counts: Vector) -> Vector { halves!(a, counts => _mm256_srlv_epi32(a, counts)) }
-        fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
 
         fn shl(self, a: Vector, count: u32) -> Vector {
             halves!(a => _mm256_sllv_epi32(a, _mm256_set1_epi32(count as i32)))
@@ -112,16 +113,24 @@ impl Simd for Avx2 {
             _mm256_testz_si256(both, both) == 1
         }
 
-        fn hadamard(self, a: Vector) -> Vector {
-            let [low, high] = halves!(a => {
-                let signs = _mm256_setr_epi32(1, -1, 1, -1, 1, -1, 1, -1);
-                let a = _mm256_add_epi32(_mm256_shuffle_epi32::<0xb1>(a), _mm256_sign_epi32(a, signs));
-                let signs = _mm256_setr_epi32(1, 1, -1, -1, 1, 1, -1, -1);
-                let a = _mm256_add_epi32(_mm256_shuffle_epi32::<0x4e>(a), _mm256_sign_epi32(a, signs));
-                let signs = _mm256_setr_epi32(1, 1, 1, 1, -1, -1, -1, -1);
-                _mm256_add_epi32(_mm256_permute2x128_si256::<1>(a, a), _mm256_sign_epi32(a, signs))
-            });
-            [_mm256_add_epi32(low, high), _mm256_sub_epi32(low, high)]
+        fn hadamard(self, pairs: &mut [[Vector; 2]]) -> () {
+            for pair in pairs {
+                let [mut a, mut b] = *pair;
+                // A round pairs neighbours among four lanes of each, and turns their indices by one bit; three restore them.
+                for _ in 0..3 {
+                    let even = halves!(a, b => cast(_mm256_shuffle_ps::<0x88>(cast(a), cast(b))));
+                    let odd = halves!(a, b => cast(_mm256_shuffle_ps::<0xdd>(cast(a), cast(b))));
+                    (a, b) = (self.add(even, odd), self.sub(even, odd));
+                }
+                // Likewise for the four quarters of each vector, in two rounds.
+                (a, b) = ([a[0], b[0]], [a[1], b[1]]);
+                for _ in 0..2 {
+                    let even = halves!(a, b => _mm256_permute2x128_si256::<0x20>(a, b));
+                    let odd = halves!(a, b => _mm256_permute2x128_si256::<0x31>(a, b));
+                    (a, b) = (self.add(even, odd), self.sub(even, odd));
+                }
+                *pair = [[a[0], b[0]], [a[1], b[1]]];
+            }
         }
 
         fn load_quads(self, from: &[i8; 64]) -> Vector {

@@ -27,8 +27,10 @@ type Vector = __m512i;
 impl Simd for Avx512 {
     type Vector = Vector;
 
-    const ACCUMULATORS: usize = 16;
+    const TILE_PANELS: usize = 2;
     const TILE_ROWS: usize = 8;
+    const ABREAST: usize = 4;
+    const SPILLS: bool = false;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {
@@ -71,7 +73,6 @@ impl Simd for Avx512 {
         fn oversized(self, _words: Vector) -> u16 { 0 }
         fn widen_pairs(self, from: &[i8; 32]) -> Vector { _mm512_cvtepi8_epi16(cast(*from)) }
         fn shuffle_bytes(self, tables: Vector, indices: Vector) -> Vector { _mm512_shuffle_epi8(tables, indices) }
-        fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
 
         fn mul_shift(self, a: Vector, b: Vector, shift: u32) -> Vector {
             let (half, shift) = (_mm512_set1_epi64(1 << (shift - 1)), _mm512_set1_epi64(shift.into()));
@@ -89,15 +90,16 @@ impl Simd for Avx512 {
             _mm512_inserti32x4::<3>(all, cast(*tables[3]))
         }
 
-        fn hadamard(self, a: Vector) -> Vector {
-            let other = _mm512_shuffle_epi32::<0xb1>(a);
-            let a = _mm512_mask_sub_epi32(self.add(a, other), 0xaaaa, other, a);
-            let other = _mm512_shuffle_epi32::<0x4e>(a);
-            let a = _mm512_mask_sub_epi32(self.add(a, other), 0xcccc, other, a);
-            let other = _mm512_shuffle_i32x4::<0xb1>(a, a);
-            let a = _mm512_mask_sub_epi32(self.add(a, other), 0xf0f0, other, a);
-            let other = _mm512_shuffle_i32x4::<0x4e>(a, a);
-            _mm512_mask_sub_epi32(self.add(a, other), 0xff00, other, a)
+        fn hadamard(self, pairs: &mut [[Vector; 2]]) -> () {
+            // A round pairs neighbours, and so turns the lanes' indices by one bit; five restore them.
+            let evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            let odds = self.add(evens, self.splat(1));
+            for _ in 0..5 {
+                for [a, b] in &mut *pairs {
+                    let (even, odd) = (_mm512_permutex2var_epi32(*a, evens, *b), _mm512_permutex2var_epi32(*a, odds, *b));
+                    (*a, *b) = (self.add(even, odd), self.sub(even, odd));
+                }
+            }
         }
 
         fn dot_quads(self, sums: Vector, quads: Vector, input: i32) -> Vector {
@@ -105,7 +107,8 @@ impl Simd for Avx512 {
         }
 
         fn dot_pairs(self, sums: Vector, pairs: Vector, input: i32) -> Vector {
-            _mm512_dpwssd_epi32(sums, pairs, self.splat(input))
+            // The compiler splits the form that wraps into a multiply and an add.
+            _mm512_dpwssds_epi32(sums, pairs, self.splat(input))
         }
     }
 }

@@ -1,10 +1,8 @@
-use superslm_core::curves::{HALVING, LOG2_E, LOG2_E_SHIFT, RECIPROCAL};
-use superslm_core::fixed::SCORE_POINT;
 use superslm_format::{BLOCK, PANEL};
 
 use super::{Simd, vectors, vectors_mut};
-use crate::kernels::Kernels;
 use crate::kernels::reference::Reference;
+use crate::kernels::{Kernels, Lanes};
 
 #[inline(always)]
 pub(super) fn largest_lane<S: Simd>(simd: S, vector: S::Vector) -> i32 {
@@ -37,27 +35,11 @@ fn shifted<S: Simd>(simd: S, value: S::Vector, exponent: i32) -> S::Vector {
 
 /// Zero in the lanes where `mul_shift(a, b, shift)` is surely within 2^29. The rest are left to the reference.
 #[inline(always)]
-pub(super) fn may_clamp<S: Simd>(simd: S, a: S::Vector, b: S::Vector, shift: u32) -> S::Vector {
+fn may_clamp<S: Simd>(simd: S, a: S::Vector, b: S::Vector, shift: u32) -> S::Vector {
     match shift.checked_sub(3) {
         Some(spare) => simd.shr(simd.abs(simd.mul_shift(a, b, 32)), spare.min(31)),
         None => simd.splat(1),
     }
-}
-
-#[inline(always)]
-fn polynomial<S: Simd>(simd: S, coefficients: &[i32], x: S::Vector, point: u32) -> S::Vector {
-    let mut sum = simd.splat(coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        sum = simd.add(simd.splat(coefficient), simd.shr(simd.mul(sum, x), point));
-    }
-    sum
-}
-
-#[inline(always)]
-pub(super) fn exp2_negative<S: Simd>(simd: S, distance: S::Vector) -> S::Vector {
-    let fraction = simd.and(distance, simd.splat((1 << SCORE_POINT) - 1));
-    let mantissa = simd.shl(polynomial(simd, &HALVING, fraction, SCORE_POINT as u32), 14);
-    simd.shr_each(mantissa, simd.shr_unsigned(distance, SCORE_POINT as u32))
 }
 
 #[inline(always)]
@@ -124,23 +106,6 @@ pub(super) fn sum_squares<S: Simd>(simd: S, values: &[i32], shift: u32) -> i32 {
 }
 
 #[inline(always)]
-pub(super) fn silu<S: Simd>(simd: S, from: &[i32], to: &mut [i32]) {
-    // Three short loops: as one, the chain of multiplies is too long for the CPU to overlap its turns.
-    for (to, from) in vectors_mut(to).iter_mut().zip(vectors(from)) {
-        let distance = simd.mul_shift(simd.abs(simd.load(from)), simd.splat(LOG2_E), LOG2_E_SHIFT);
-        *to = simd.lanes(exp2_negative(simd, distance));
-    }
-    for to in vectors_mut(to) {
-        let decay = simd.load(to);
-        *to = simd.lanes(simd.mul_shift(decay, polynomial(simd, &RECIPROCAL, simd.shr(decay, 15), 15), 16));
-    }
-    for (to, from) in vectors_mut(to).iter_mut().zip(vectors(from)) {
-        let x = simd.load(from);
-        *to = simd.lanes(simd.sub(simd.max(x, simd.splat(0)), simd.mul_shift(simd.abs(x), simd.load(to), 30)));
-    }
-}
-
-#[inline(always)]
 pub(super) fn rotate<S: Simd>(simd: S, head: &mut [i32], table: &[i32]) {
     let (head, table) = (vectors_mut(head), vectors(table));
     let half = head.len() / 2;
@@ -154,20 +119,42 @@ pub(super) fn rotate<S: Simd>(simd: S, head: &mut [i32], table: &[i32]) {
 
 #[inline(always)]
 pub(super) fn transform<S: Simd>(simd: S, values: &mut [i32], exponent: i32) -> u32 {
-    let mut peak = simd.splat(0);
-    for block in vectors_mut(values).as_chunks_mut::<{ BLOCK / PANEL }>().0 {
-        let mut quarters = [simd.splat(0); BLOCK / PANEL];
-        for (quarter, from) in quarters.iter_mut().zip(&*block) {
-            *quarter = simd.hadamard(shifted(simd, simd.load(from), exponent));
-        }
-        let [a, b, c, d] = quarters;
-        let [a, b, c, d] = [simd.add(a, b), simd.sub(a, b), simd.add(c, d), simd.sub(c, d)];
-        for (to, quarter) in block.iter_mut().zip([simd.add(a, c), simd.add(b, d), simd.sub(a, c), simd.sub(b, d)]) {
-            *to = simd.lanes(quarter);
-            peak = simd.max(peak, simd.abs(quarter));
+    let (mut peak, mut blocks) = (simd.splat(0), vectors_mut(values).as_chunks_mut().0);
+    if S::ABREAST == 4 {
+        let twins;
+        (twins, blocks) = blocks.as_chunks_mut::<2>();
+        for twins in twins {
+            peak = simd.max(peak, transform_blocks(simd, twins, exponent));
         }
     }
+    for block in blocks {
+        peak = simd.max(peak, transform_blocks(simd, std::array::from_mut(block), exponent));
+    }
     largest_lane(simd, peak) as u32
+}
+
+/// Gives each lane's peak.
+#[inline(always)]
+fn transform_blocks<S: Simd, const N: usize>(
+    simd: S,
+    blocks: &mut [[Lanes; BLOCK / PANEL]; N],
+    exponent: i32,
+) -> S::Vector {
+    let (mut all, mut peak) = ([[[simd.splat(0); 2]; 2]; N], simd.splat(0));
+    for index in 0..N * BLOCK / PANEL {
+        all.as_flattened_mut().as_flattened_mut()[index] =
+            shifted(simd, simd.load(&blocks.as_flattened()[index]), exponent);
+    }
+    simd.hadamard(all.as_flattened_mut());
+    for index in 0..N {
+        let [[a, b], [c, d]] = all[index];
+        let quarters = [simd.add(a, c), simd.add(b, d), simd.sub(a, c), simd.sub(b, d)];
+        for quarter in 0..quarters.len() {
+            blocks[index][quarter] = simd.lanes(quarters[quarter]);
+            peak = simd.max(peak, simd.abs(quarters[quarter]));
+        }
+    }
+    peak
 }
 
 #[inline(always)]

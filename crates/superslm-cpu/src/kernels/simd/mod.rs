@@ -5,20 +5,24 @@
 
 #![allow(clippy::needless_range_loop, reason = "counted loops over constants unroll into registers")]
 
+mod abreast;
 mod attention;
 mod avx2;
 mod avx512;
+mod curves;
 mod elementwise;
 mod packed;
 mod product;
+mod tile;
 
 use std::fmt::Debug;
+use std::ops::Range;
 
 pub(super) use avx2::Avx2;
 pub(super) use avx512::Avx512;
 use superslm_format::{PackedPanels, Table};
 
-use super::{Kernels, Lanes, MAX_PANELS, PanelScales, Rescale};
+use super::{Clamped, Kernels, Lanes, PanelScales, Rescale, Steps};
 use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
 use crate::row::Middle;
@@ -30,10 +34,13 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// Sixteen `i32`.
     type Vector: Copy;
 
-    /// Vectors of sums that fit in registers beside a product's other needs.
-    const ACCUMULATORS: usize;
-    /// The most inputs in a tile of a product.
+    /// The most panels and inputs in a tile of a product, whose sums fit in registers: 1 or 2, and 4 or 8.
+    const TILE_PANELS: usize;
     const TILE_ROWS: usize;
+    /// How many vectors go [abreast](abreast) without running out of registers: 2 or 4.
+    const ABREAST: usize;
+    /// Whether any word is [`oversized`](Self::oversized).
+    const SPILLS: bool;
 
     /// Runs `work` in a function that is compiled with these instructions.
     fn enter<T>(self, work: impl FnOnce() -> T) -> T;
@@ -62,8 +69,8 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// The low 32 bits of [`superslm_core::fixed::mul_shift`].
     fn mul_shift(self, a: Self::Vector, b: Self::Vector, shift: u32) -> Self::Vector;
     fn is_zero(self, a: Self::Vector) -> bool;
-    /// The Hadamard transform of the sixteen lanes.
-    fn hadamard(self, a: Self::Vector) -> Self::Vector;
+    /// The Hadamard transform of the 32 lanes of each pair.
+    fn hadamard(self, pairs: &mut [[Self::Vector; 2]]);
 
     /// Four weights a lane, each plus 128 to make it unsigned.
     fn load_quads(self, from: &[i8; 64]) -> Self::Vector;
@@ -78,11 +85,8 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     fn shuffle_bytes(self, tables: Self::Vector, indices: Self::Vector) -> Self::Vector;
     /// Two 16-bit values a lane.
     fn widen_pairs(self, from: &[i8; 32]) -> Self::Vector;
-    /// Adds to each lane its two 16-bit values times the two of `input`.
+    /// Adds to each lane its two 16-bit values times the two of `input`. The sums must fit.
     fn dot_pairs(self, sums: Self::Vector, pairs: Self::Vector, input: i32) -> Self::Vector;
-
-    /// Asks for a cache line. The address need not be valid.
-    fn prefetch(self, address: *const i8);
 }
 
 /// Defines methods of [`Simd`] whose bodies are intrinsics that touch no memory.
@@ -103,7 +107,8 @@ macro_rules! forward {
     ($($module:ident::$name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         fn $name(&self, $($argument: $type),*) $(-> $result)? {
             let simd = *self;
-            simd.enter(#[inline(always)] move || $module::$name(simd, $($argument),*))
+            // Borrowed: copying a struct that the caller has just written would wait for all its earlier stores.
+            simd.enter(#[inline(always)] || $module::$name(simd, $($argument),*))
         }
     )*};
 }
@@ -117,22 +122,18 @@ impl<S: Simd> Kernels for S {
         elementwise::scale(values: &mut [i32], factor: i32, shift: u32);
         elementwise::scale_clamped(values: &mut [i32], factor: i32, shift: u32) -> u32;
         elementwise::sum_squares(values: &[i32], shift: u32) -> i32;
-        elementwise::silu(from: &[i32], to: &mut [i32]);
+        curves::silu(from: &[i32], to: &mut [i32]);
         elementwise::rotate(head: &mut [i32], table: &[i32]);
         elementwise::transform(values: &mut [i32], exponent: i32) -> u32;
         elementwise::narrow(from: &[i32], to: &mut [i8]) -> i32;
         elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
         product::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
-        product::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamps: &mut [u32]);
+        product::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
         product::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32;
-        attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes]);
-        attention::score(dots: &mut [i32], key_steps: &[i32], query_mantissa: i32, shift: u32) -> u32;
-        attention::weigh(scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);
-        attention::mix(pages: HeadPages<'_>, weights: &[&[i16]], sums: &mut [i32]);
-    }
-
-    fn panels_at_once(&self, inputs: usize) -> usize {
-        1 << (S::ACCUMULATORS / inputs.min(S::TILE_ROWS)).min(MAX_PANELS).ilog2()
+        attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], steps: [&mut [Lanes]; 2]);
+        attention::score(dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32;
+        curves::weigh(scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);
+        attention::mix(pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
     }
 
     fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {

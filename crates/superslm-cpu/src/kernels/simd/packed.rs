@@ -4,12 +4,14 @@ use bytemuck::cast;
 use superslm_format::{Nibbles, PANEL_GROUPS, PackedPanels, Tables};
 
 use super::Simd;
-use super::product::{Line, Prefetch, product_ahead_of};
+use super::product::{STREAM_LEAD, product_before};
+use super::tile::{Line, for_tiles};
 use crate::codes::Codes;
 use crate::kernels::Lanes;
+use crate::prefetch::{self, Span};
 
-/// How many lines ahead a streaming product asks for nibbles.
-const STREAM_LEAD: usize = 12;
+/// Lines in one turn of the loop. Every panel has a multiple.
+const TURN: usize = 4;
 
 /// The two quads of columns in one line, as [`Simd::load_quads`] would give them.
 #[inline(always)]
@@ -24,65 +26,59 @@ fn look_up<S: Simd>(simd: S, tables: &Tables, nibbles: &Nibbles, choices: &[u8; 
     ]
 }
 
-/// The exact sums of `P` panels with `R` inputs.
+/// The exact sums of each panel with `R` inputs, to the start of each of the `count` in `to`.
 #[inline(never)]
-fn stream<S: Simd, const P: usize, const R: usize>(
+fn stream<S: Simd, const R: usize>(
     simd: S,
-    packed: PackedPanels<'_>,
+    packed: &PackedPanels<'_>,
     inputs: &[Codes<'_>],
     to: &mut [Lanes],
+    count: usize,
 ) {
     simd.enter(
         #[inline(always)]
         move || {
-            let length = inputs[0].words.len() / 2;
-            let mut sums = [[simd.splat(0); R]; P];
-            let (mut nibbles, mut choices) = ([&packed.nibbles[..length]; P], [&packed.choices[..length]; P]);
-            let mut words = [inputs[0].words.as_chunks::<2>().0; R];
-            for row in 0..R {
-                words[row] = &inputs[row].words.as_chunks().0[..length];
-                for panel in 0..P {
-                    nibbles[panel] = &packed.nibbles[panel * length..][..length];
-                    choices[panel] = &packed.choices[panel * length..][..length];
-                    sums[panel][row] = simd.splat(-128 * inputs[row].sum);
-                }
-            }
-            for index in 0..length {
-                simd.prefetch(packed.choices.as_ptr().wrapping_add(P * (length + index)).cast());
-                // Near its end a stream turns to the panel that will take its place in the next call.
-                let lead = index + STREAM_LEAD + if index + STREAM_LEAD < length { 0 } else { (P - 1) * length };
-                for panel in 0..P {
-                    simd.prefetch(nibbles[panel].as_ptr().wrapping_add(lead).cast());
-                    let quads = look_up(simd, packed.tables, &nibbles[panel][index], &choices[panel][index]);
-                    for row in 0..R {
-                        let sum = simd.dot_quads(sums[panel][row], quads[0], words[row][index][0]);
-                        sums[panel][row] = simd.dot_quads(sum, quads[1], words[row][index][1]);
-                    }
-                }
-            }
-            for row in 0..R {
-                for spill in inputs[row].spills {
-                    let index = spill.index as usize / 2;
-                    for panel in 0..P {
-                        let quads = look_up(simd, packed.tables, &nibbles[panel][index], &choices[panel][index]);
-                        sums[panel][row] =
-                            simd.dot_quads(sums[panel][row], quads[spill.index as usize % 2], spill.word);
-                    }
-                }
-                for panel in 0..P {
-                    to[panel * R + row] = simd.lanes(sums[panel][row]);
-                }
+            let (length, mut rest, mut done) = (inputs[0].words.len() / 2, *packed, 0);
+            while let Some(nibbles) = rest.nibbles.split_off(..length)
+                && let Some(choices) = rest.choices.split_off(..length)
+            {
+                stream_panel::<S, R>(simd, PackedPanels { nibbles, choices, ..rest }, inputs, &mut to[done..]);
+                done += count;
             }
         },
     );
 }
 
-fn stream_rows<S: Simd, const P: usize>(simd: S, packed: PackedPanels<'_>, inputs: &[Codes<'_>], sums: &mut [Lanes]) {
-    match inputs.len() {
-        1 => stream::<S, P, 1>(simd, packed, inputs, sums),
-        2 => stream::<S, P, 2>(simd, packed, inputs, sums),
-        3 => stream::<S, P, 3>(simd, packed, inputs, sums),
-        _ => stream::<S, P, 4>(simd, packed, inputs, sums),
+#[inline(always)]
+fn stream_panel<S: Simd, const R: usize>(simd: S, packed: PackedPanels<'_>, inputs: &[Codes<'_>], to: &mut [Lanes]) {
+    let nibbles: &[[Nibbles; TURN]] = packed.nibbles.as_chunks().0;
+    let choices: &[[_; TURN]] = &packed.choices.as_chunks().0[..nibbles.len()];
+    let mut words: [&[[i32; 2 * TURN]]; R] = [&[]; R];
+    // As in a tile, a few sums would wait for their own multiplies.
+    let (mut sums, second) = ([[simd.splat(0); 2]; R], usize::from(R <= 2));
+    for row in 0..R {
+        words[row] = &inputs[row].words.as_chunks().0[..nibbles.len()];
+        sums[row][0] = simd.splat(-128 * inputs[row].sum);
+    }
+    for turn in 0..nibbles.len() {
+        prefetch::soon(choices[turn].as_ptr().wrapping_add(2 * STREAM_LEAD));
+        for index in 0..TURN {
+            prefetch::soon(nibbles[turn].as_ptr().wrapping_add(STREAM_LEAD + index));
+            let quads = look_up(simd, packed.tables, &nibbles[turn][index], &choices[turn][index]);
+            for row in 0..R {
+                sums[row][0] = simd.dot_quads(sums[row][0], quads[0], words[row][turn][2 * index]);
+                sums[row][second] = simd.dot_quads(sums[row][second], quads[1], words[row][turn][2 * index + 1]);
+            }
+        }
+    }
+    for row in 0..R {
+        let mut sum = simd.add(sums[row][0], sums[row][1]);
+        for spill in if S::SPILLS { inputs[row].spills } else { &[] } {
+            let index = spill.index as usize / 2;
+            let [low, high] = look_up(simd, packed.tables, &packed.nibbles[index], &packed.choices[index]);
+            sum = simd.dot_quads(sum, if spill.index % 2 == 0 { low } else { high }, spill.word);
+        }
+        to[row] = simd.lanes(sum);
     }
 }
 
@@ -93,29 +89,23 @@ pub(super) fn packed_product<S: Simd>(
     room: &mut [i8],
     sums: &mut [Lanes],
 ) {
-    let length = inputs[0].words.len() / 2;
-    match (inputs.len(), packed.nibbles.len() / length) {
-        (..=4, 1) => stream_rows::<S, 1>(simd, packed, inputs, sums),
-        (..=4, 2) => stream_rows::<S, 2>(simd, packed, inputs, sums),
-        (..=4, _) => stream_rows::<S, 4>(simd, packed, inputs, sums),
-        _ => {
-            let lines: &mut [Line] = &mut room.as_chunks_mut().0[..2 * packed.nibbles.len()];
-            simd.enter(
-                #[inline(always)]
-                || expand(simd, packed, lines),
-            );
-            let next = packed.nibbles.as_ptr_range().end.cast();
-            let ahead = Prefetch { address: next, stride: size_of::<Line>() / 2, panel: length * size_of::<Nibbles>() };
-            product_ahead_of(simd, lines, inputs, ahead, sums);
-        }
+    let count = inputs.len();
+    if count > S::TILE_ROWS {
+        let lines: &mut [Line] = &mut room.as_chunks_mut().0[..2 * packed.nibbles.len()];
+        simd.enter(
+            #[inline(always)]
+            || expand(simd, packed, lines),
+        );
+        return product_before(simd, lines, inputs, Span::after(packed.nibbles), sums);
     }
+    for_tiles!(count, |first, ROWS| stream::<S, ROWS>(simd, &packed, &inputs[first..], &mut sums[first..], count));
 }
 
 #[inline(always)]
 fn expand<S: Simd>(simd: S, packed: PackedPanels<'_>, lines: &mut [Line]) {
     let all = packed.nibbles.iter().zip(packed.choices);
     for ((nibbles, choices), [first, second]) in all.zip(lines.as_chunks_mut().0) {
-        simd.prefetch(std::ptr::from_ref(choices).wrapping_add(packed.choices.len()).cast());
+        prefetch::later(std::ptr::from_ref(choices).wrapping_add(packed.choices.len()));
         let quads = look_up(simd, packed.tables, nibbles, choices);
         // Adding 128 a second time takes it off.
         *first = cast(simd.lanes(simd.load_quads(&cast(simd.lanes(quads[0])))));

@@ -1,0 +1,82 @@
+//! The kernels that take an exponential.
+
+use superslm_core::curves::{HALVING, LOG2_E, LOG2_E_SHIFT, RECIPROCAL};
+use superslm_core::fixed::SCORE_POINT;
+
+use super::abreast::Abreast;
+use super::elementwise::largest_lane;
+use super::{Simd, vectors, vectors_mut};
+use crate::kernels::Lanes;
+
+/// Evaluates `$body` for runs of the vectors of `$to` and `$from`: as long as the tier likes, and then single.
+macro_rules! for_runs {
+    ($simd:ident, $to:ident, $from:ident => $body:expr) => {
+        let ($to, $from, mut done) = (vectors_mut($to), vectors($from), 0);
+        if S::ABREAST == 4 {
+            for_runs!(4, done, $simd, $to, $from => $body);
+        } else {
+            for_runs!(2, done, $simd, $to, $from => $body);
+        }
+        for_runs!(1, done, $simd, $to, $from => $body);
+    };
+    ($length:literal, $done:ident, $simd:ident, $to:ident, $from:ident => $body:expr) => {
+        while let Some(($to, $from)) = $to[$done..].first_chunk_mut().zip($from[$done..].first_chunk()) {
+            let $simd = Abreast::<S, $length>($simd);
+            $body;
+            $done += $length;
+        }
+    };
+}
+
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(
+    simd: Abreast<S, N>,
+    coefficients: &[i32],
+    x: [S::Vector; N],
+    point: u32,
+) -> [S::Vector; N] {
+    let mut sum = simd.splat(coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        sum = simd.add(simd.splat(coefficient), simd.shr(simd.mul(sum, x), point));
+    }
+    sum
+}
+
+#[inline(always)]
+fn exp2_negative<S: Simd, const N: usize>(simd: Abreast<S, N>, distance: [S::Vector; N]) -> [S::Vector; N] {
+    let fraction = simd.and(distance, simd.splat((1 << SCORE_POINT) - 1));
+    let mantissa = simd.shl(polynomial(simd, &HALVING, fraction, SCORE_POINT as u32), 14);
+    simd.shr_each(mantissa, simd.shr_unsigned(distance, SCORE_POINT as u32))
+}
+
+#[inline(always)]
+pub(super) fn silu<S: Simd>(simd: S, from: &[i32], to: &mut [i32]) {
+    for_runs!(simd, to, from => {
+        let decay = exp2_negative(simd, simd.mul_shift(simd.abs(simd.load(from)), simd.splat(LOG2_E), LOG2_E_SHIFT));
+        let sigmoid = simd.mul_shift(decay, polynomial(simd, &RECIPROCAL, simd.shr(decay, 15), 15), 16);
+        let x = simd.load(from);
+        simd.store(simd.sub(simd.max(x, simd.splat(0)), simd.mul_shift(simd.abs(x), sigmoid, 30)), to);
+    });
+}
+
+#[inline(always)]
+pub(super) fn weigh<S: Simd>(simd: S, scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32) {
+    // Each lane sums its exponentials whole, wrapping, and their upper bits exactly; together they give the sum.
+    let (one, mut wrapped, mut upper, mut peak) = (simd, simd.splat(0), simd.splat(0), simd.splat(0));
+    for_runs!(simd, scores, value_steps => {
+        let exponentials = exp2_negative(simd, simd.sub(simd.splat(largest), simd.load(scores)));
+        let weights = simd.mul_shift(exponentials, simd.load(value_steps), shift);
+        for index in 0..weights.len() {
+            wrapped = one.add(wrapped, exponentials[index]);
+            upper = one.add(upper, one.shr(exponentials[index], 15));
+            peak = one.max(peak, weights[index]);
+        }
+        simd.store(weights, scores);
+    });
+    let (uppers, lowers): (Lanes, Lanes) = (simd.lanes(upper), simd.lanes(simd.sub(wrapped, simd.shl(upper, 15))));
+    let mut total = 0;
+    for lane in 0..uppers.len() {
+        total += ((uppers[lane] as u64) << 15) + lowers[lane] as u64;
+    }
+    (total, largest_lane(simd, peak) as u32)
+}

@@ -1,0 +1,82 @@
+//! The innermost loop of the products with weights and with keys.
+
+use superslm_format::{PANEL, QUAD};
+
+use super::Simd;
+use crate::codes::Codes;
+
+/// One quad of columns of a panel: a cache line.
+pub(super) type Line = [i8; PANEL * QUAD];
+
+/// Lines in one turn of the loop. Every panel has a multiple.
+const TURN: usize = 4;
+
+/// Cuts `$count` rows into tiles, and evaluates `$body` with each one's first row and, as a constant, its size.
+macro_rules! for_tiles {
+    ($count:expr, |$first:ident, $size:ident| $body:expr) => {{
+        let mut $first = 0;
+        while $first < $count {
+            $first += match $count - $first {
+                8.. if S::TILE_ROWS >= 8 => for_tiles!(8, $size, $body),
+                4.. => for_tiles!(4, $size, $body),
+                3 => for_tiles!(3, $size, $body),
+                2 => for_tiles!(2, $size, $body),
+                _ => for_tiles!(1, $size, $body),
+            };
+        }
+    }};
+    ($rows:literal, $size:ident, $body:expr) => {{
+        const $size: usize = $rows;
+        $body;
+        $rows
+    }};
+}
+pub(super) use for_tiles;
+
+/// The exact sums of `P` panels with `R` inputs, held in registers. `look_ahead` is called once for each word of input.
+#[inline(always)]
+pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
+    simd: S,
+    panels: [&[Line]; P],
+    inputs: &[Codes<'_>],
+    mut look_ahead: impl FnMut(),
+) -> [[S::Vector; R]; P] {
+    let turns = inputs[0].words.len() / TURN;
+    let mut lines: [&[[Line; TURN]]; P] = [&[]; P];
+    let mut words: [&[[i32; TURN]]; R] = [&[]; R];
+    // So few sums would wait for their own multiplies, so every other line goes to a second set.
+    let (mut sets, is_small) = ([[[simd.splat(0); R]; P]; 2], P * R <= 2);
+    for row in 0..R {
+        words[row] = &inputs[row].words.as_chunks().0[..turns];
+        for panel in 0..P {
+            lines[panel] = &panels[panel].as_chunks().0[..turns];
+            // Takes back what making the weights unsigned will add.
+            sets[0][panel][row] = simd.splat(-128 * inputs[row].sum);
+        }
+    }
+    for turn in 0..turns {
+        for index in 0..TURN {
+            look_ahead();
+            let sums = &mut sets[if is_small { index % 2 } else { 0 }];
+            for panel in 0..P {
+                let quads = simd.load_quads(&lines[panel][turn][index]);
+                for row in 0..R {
+                    sums[panel][row] = simd.dot_quads(sums[panel][row], quads, words[row][turn][index]);
+                }
+            }
+        }
+    }
+    let [mut sums, others] = sets;
+    for row in 0..R {
+        for panel in 0..P {
+            sums[panel][row] = simd.add(sums[panel][row], others[panel][row]);
+        }
+        for spill in if S::SPILLS { inputs[row].spills } else { &[] } {
+            for panel in 0..P {
+                let quads = simd.load_quads(&panels[panel][spill.index as usize]);
+                sums[panel][row] = simd.dot_quads(sums[panel][row], quads, spill.word);
+            }
+        }
+    }
+    sums
+}
