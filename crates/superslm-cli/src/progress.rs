@@ -33,8 +33,8 @@ impl Bar {
         let label = match stage {
             Stage::Download => DOWNLOADING,
             Stage::Quantise => "converting",
-            Stage::Generate => "writing",
-            Stage::Calibrate => "calibrating",
+            Stage::Generate => "calibrating, 1 of 2",
+            Stage::Calibrate => "calibrating, 2 of 2",
             _ => "probing",
         };
         self.show(label, done, total);

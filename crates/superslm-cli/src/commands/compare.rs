@@ -25,7 +25,7 @@ pub(crate) struct Compare {
     /// UTF-8 text to score [default: text that A writes]
     #[arg(value_name = "TEXT_FILE")]
     text: Option<PathBuf>,
-    /// The most chunks to score, of 512 tokens each
+    /// The most chunks to score, from all through the text, of up to 512 tokens each
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     chunks: u16,
     /// Prints JSON
@@ -78,11 +78,13 @@ impl Compare {
         let mut chunks = match text {
             Some(text) => {
                 let (tokens, start) = (a.tokenize(&text)?, Vec::from_iter(a.file().vocabulary().start));
-                tokens.chunks(length).take(most).map(|chunk| [&start, chunk].concat()).collect()
+                let all: Vec<_> = tokens.chunks(length).collect();
+                let count = most.min(all.len());
+                (0..count).map(|index| [&start, all[index * all.len() / count]].concat()).collect()
             }
             // Those are half as long.
             None => {
-                superslm_convert::written_by(a, 2 * most, SEED, &mut |done, total| bar.show("writing", done, total))?
+                superslm_convert::written_by(a, 2 * most, SEED, &mut |done, total| bar.show("generating", done, total))?
             }
         };
         chunks.iter_mut().for_each(|chunk| chunk.truncate(length));

@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use indicatif::DecimalBytes;
 use superslm_convert::Conversion;
@@ -13,7 +13,8 @@ use crate::source::Checkpoint;
 #[derive(Args)]
 pub(crate) struct Convert {
     /// A checkpoint folder, or a Hugging Face name: owner/name or owner/name@revision
-    source: PathBuf,
+    #[arg(required_unless_present = "calibrate")]
+    source: Option<PathBuf>,
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -56,13 +57,15 @@ impl Convert {
             Weights::Int8 => superslm_convert::Weights::Int8,
             Weights::Int4 => superslm_convert::Weights::Int4,
         };
-        let text_file = self.calibrate.as_ref().and_then(Option::as_deref);
+        let mut text_file = self.calibrate.as_ref().and_then(Option::as_deref);
+        // In `convert --calibrate SOURCE`, the option has taken the source for its file.
+        let source = self.source.as_deref().or_else(|| text_file.take()).context("give a checkpoint to convert")?;
         let files: Vec<_> = self.schema.iter().map(|(_, file)| file.as_path()).chain(text_file).collect();
         crate::output::prepare(&self.output, &files)?;
         let schemas = self.schema.iter().map(|(name, file)| Ok((name.clone(), crate::decoding::read_schema(file)?)));
         let schemas: Vec<_> = schemas.collect::<Result<_>>()?;
         let text = text_file.map(crate::text::read_prose).transpose()?;
-        let source = Checkpoint::find(&self.source)?;
+        let source = Checkpoint::find(source)?;
         let merged = self.merge.as_deref().map(|adapter| Checkpoint::find(adapter)?.adapter_folder()).transpose()?;
         let made = source.convert(&self.output, |conversion| {
             let conversion = conversion.weights(weights).threads(self.cores.threads()).kernel(self.cores.kernel);

@@ -270,11 +270,11 @@ fn stopping_a_calibration_leaves_no_partial_file() {
 
     let (desk, checkpoint) = (Desk::new(), Checkpoint::default().folder());
     let mut child = desk
-        .command(&["convert", checkpoint.path().to_str().unwrap(), "--calibrate", "-o", "out.sslm"])
+        .command(&["convert", "--calibrate", checkpoint.path().to_str().unwrap(), "-o", "out.sslm"])
         .spawn()
         .unwrap();
     let mut lines = io::BufReader::new(child.stderr.take().unwrap()).lines();
-    assert!(lines.any(|line| line.unwrap() == "writing..."));
+    assert!(lines.any(|line| line.unwrap() == "calibrating, 1 of 2..."));
     let files = || fs::read_dir(desk.folder.path()).unwrap().count();
     assert_eq!(files(), 3);
     assert!(Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap().success());

@@ -85,6 +85,7 @@ pub(crate) fn write(
             rounder.matrix(&Stack::projection(config, layer, projection), Some(packed), inputs)?;
         }
     }
+    report(Progress { stage: Stage::Calibrate, done: total - 1, total });
     rounder.matrix(&head, None, pool.install(|| stream.head())?)?;
     report(Progress { stage: Stage::Calibrate, done: total, total });
     Ok(own_tokens)

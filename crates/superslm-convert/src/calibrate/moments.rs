@@ -37,7 +37,7 @@ pub(super) fn of(kernel: Kernel, runs: &[Inputs], columns: usize) -> Result<Vec<
 
 /// The squared lengths of a product's inputs.
 pub(super) struct Energy {
-    /// Their mean. First tokens can be thousands of times the rest, so the largest hundredth are capped.
+    /// Their mean. First tokens can be thousands of times the rest, so as many are capped, and a hundredth more.
     pub(super) usual: f64,
     pub(super) peak: f64,
 }
@@ -47,7 +47,7 @@ impl Energy {
         let squares = |codes: &[i8]| f64::from(codes.iter().map(|&code| i32::from(code).pow(2)).sum::<i32>());
         let mut energies: Vec<_> = tokens(runs).map(|(weight, codes)| weight * squares(codes)).collect();
         energies.sort_by(f64::total_cmp);
-        let cap = energies.get(energies.len() * 99 / 100).copied().unwrap_or(0.0);
+        let cap = energies.get(energies.len().saturating_sub(runs.len()) * 99 / 100).copied().unwrap_or(0.0);
         let usual = energies.iter().map(|energy| energy.min(cap)).sum::<f64>() / energies.len().max(1) as f64;
         Self { usual, peak: energies.last().copied().unwrap_or(0.0) }
     }

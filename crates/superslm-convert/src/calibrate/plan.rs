@@ -2,14 +2,16 @@
 
 use superslm_format::{Config, Module, Projection};
 
-/// At most one in this many of the layers' weights do, which keeps the file no larger than llama.cpp's Q4_0.
+/// At most one in this many of the layers' weights do, which keeps the small SmolLM2s within the size of llama.cpp's Q4_0.
 const SHARE: u64 = 20;
 /// An input this many times as long as usual, in squares, is where a model makes its massive activations.
 const MASSIVE: f64 = 1e4;
+/// The down projections that room is kept for: the first, and the one that makes those.
+const SENSITIVE_DOWNS: u64 = 2;
 
 pub(super) struct Plan<'a> {
     config: &'a Config,
-    /// How many of the first layers keep their values, which gain the most for their size.
+    /// How many of the first layers keep their values.
     value_layers: usize,
     spare: u64,
 }
@@ -18,7 +20,8 @@ impl<'a> Plan<'a> {
     pub(super) fn new(config: &'a Config) -> Self {
         let (allowed, values) =
             (config.layers as u64 * config.layer_weights() / SHARE, (config.kv_width() * config.hidden) as u64);
-        let value_layers = (allowed / values).min(config.layers as u64);
+        let down = (config.hidden * config.feed_forward) as u64;
+        let value_layers = ((allowed - down * SENSITIVE_DOWNS.min(allowed / down)) / values).min(config.layers as u64);
         Self { config, value_layers: value_layers as usize, spare: allowed - value_layers * values }
     }
 
