@@ -32,8 +32,8 @@ fn scatter(pool: &PrefixPool, pages: usize) {
 fn main() {
     let (model, rounds, hundred) = (model(), rounds(ROOM - 1), rounds(100));
     let depth = 20 * hundred;
-    let pools = [pool(&model, depth), pool(&model, 12 * depth)];
-    scatter(&pools[1], 3 * depth / PAGE);
+    let pools = [(); 2].map(|()| pool(&model, 3 * depth));
+    scatter(&pools[1], 2 * depth / PAGE);
     let mut sequences = pools.each_ref().map(|pool| at_depth(pool, depth));
     report("consecutive and scattered pages", in_turn(&mut sequences, rounds, |sequence| read(sequence, 1)));
 

@@ -1,6 +1,10 @@
 //! Hints that a cache line is about to be used. No address need be valid, and no result depends on them.
 
+use superslm_format::PANEL;
+
 pub(crate) const CACHE_LINE: usize = 64;
+/// How far ahead the small things that a panel needs are asked for.
+pub(crate) const PANELS_AHEAD: usize = 4;
 
 /// Some memory, which need not be there.
 #[derive(Debug, Clone, Copy)]
@@ -28,7 +32,14 @@ pub(crate) fn later<T>(address: *const T) {
     hint::<false>(address.cast());
 }
 
-/// For one that is about to be written, and that another core may have read.
+/// Asks for the scales of a later panel than this one.
+#[inline(always)]
+pub(crate) fn scales(scales: &[u16], exponents: &[i16], panel: usize) {
+    soon(scales.as_ptr().wrapping_add((panel + PANELS_AHEAD) * PANEL));
+    soon(exponents.as_ptr().wrapping_add(panel + PANELS_AHEAD));
+}
+
+/// For a line that is about to be written, and that another core may have read.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "stable Rust has no hint there"))]
 pub(crate) fn to_write<T>(address: *const T) {

@@ -1,5 +1,5 @@
 use superslm_core::{BackendError, Scale};
-use superslm_format::{Config, Module, Projection, limits};
+use superslm_format::{Config, Module, Projection, QUAD, limits};
 
 use crate::aligned::Aligned;
 use crate::codes::CodeBuffer;
@@ -28,8 +28,8 @@ pub struct Row {
 /// The values between an adapter's two matrices.
 #[derive(Debug)]
 pub(crate) struct Middle {
-    /// As many count as the module's rank. None is past 2^14 in size.
-    pub(crate) values: Aligned<i32>,
+    /// Of each four, the first and the third, and then the other two. None is past 2^14 in size.
+    pub(crate) pairs: Aligned<[[i16; 2]; 2]>,
     /// Their sum, for instructions that need their other factor unsigned.
     pub(crate) sum: i32,
     pub(crate) step: Scale,
@@ -37,7 +37,15 @@ pub(crate) struct Middle {
 
 impl Middle {
     pub(crate) fn new() -> Result<Self, BackendError> {
-        Ok(Self { values: Aligned::new(limits::RANK)?, sum: 0, step: Scale::ONE })
+        Ok(Self { pairs: Aligned::new(limits::RANK / QUAD)?, sum: 0, step: Scale::ONE })
+    }
+
+    /// Takes as many values as the module's rank.
+    pub(crate) fn set(&mut self, values: &[i32], step: Scale) {
+        for (pairs, &[a, b, c, d]) in self.pairs.iter_mut().zip(values.as_chunks().0) {
+            *pairs = [[a as i16, c as i16], [b as i16, d as i16]];
+        }
+        (self.sum, self.step) = (values.iter().sum(), step);
     }
 }
 

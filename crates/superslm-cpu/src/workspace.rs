@@ -47,7 +47,7 @@ impl Workspace {
         for worker in 0..self.workers() {
             let mut scratch = self.scratch(worker);
             let heads = HEADS_AT_ONCE.max(MAX_QUERIES) * config.head_dim;
-            scratch.vector.reserve(config.widest_input().max(2 * config.hidden).max(limits::RANK).max(heads))?;
+            scratch.vector.reserve(config.widest_input().max(2 * config.hidden).max(2 * limits::RANK).max(heads))?;
             scratch.sums.reserve(ITEM_PANELS * 2 * MAX_BATCH * PANEL)?;
             scratch.expanded.reserve(ITEM_PANELS * PANEL * config.widest_input())?;
             scratch.key_steps.reserve(positions)?;

@@ -46,6 +46,13 @@ pub(crate) struct PanelScales<'a> {
     pub(crate) exponent: i32,
 }
 
+/// What some rows have for one module of a product.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Middles<'a> {
+    pub(crate) rows: &'a [&'a [Middle]],
+    pub(crate) module: usize,
+}
+
 /// The steps of some keys or values.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Steps<'a> {
@@ -82,8 +89,8 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]);
     /// Turns one panel's sums, for each row, into activations.
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
-    /// Multiplies one panel of `codes` by `middle`, and adds that to `results`. The panel's index must be 0.
-    fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32;
+    /// Multiplies one panel of `codes` by each row's middle, and adds that to its results. The panel's index must be 0.
+    fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
 
     /// The exact product of each query with each key, to `dots[query * pages.count() + page]`.
     /// Also gathers the keys' and the values' `steps`.

@@ -4,12 +4,11 @@ use bytemuck::cast_slice;
 use superslm_core::PAGE;
 use superslm_core::curves::{exp2_negative, silu};
 use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
-use superslm_format::{BLOCK, PANEL, PackedPanels, QUAD};
+use superslm_format::{BLOCK, PANEL, PackedPanels, QUAD, limits};
 
-use super::{Clamped, Kernels, Lanes, PanelScales, Rescale, Steps};
+use super::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale, Steps};
 use crate::codes::{Codes, Spill};
 use crate::page::{HeadPages, value_index};
-use crate::row::Middle;
 
 /// The scalar tier.
 #[derive(Debug, Clone, Copy)]
@@ -123,11 +122,16 @@ impl Kernels for Reference {
         }
     }
 
-    fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32 {
-        let (mut sums, mut clamps) = ([panel_sums::<i8, i32, QUAD>(codes, &middle.values)], 0);
-        let row = Rescale { step: middle.step, addend: Some(results) };
-        self.rescale(panel, &[row], &mut sums, &mut |_, count| clamps = count);
-        *results = sums[0];
+    fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32 {
+        let (mut values, mut clamps) = ([0; limits::RANK], 0);
+        for (middle, results) in middles.rows.iter().map(|row| &row[middles.module]).zip(results) {
+            let quads = middle.pairs.iter().take(codes.len() / PANEL / QUAD);
+            values.as_chunks_mut().0.iter_mut().zip(quads).for_each(|(to, &[[a, c], [b, d]])| *to = [a, b, c, d]);
+            let mut sums = [panel_sums::<i8, i16, QUAD>(codes, &values)];
+            let row = Rescale { step: middle.step, addend: Some(results) };
+            self.rescale(panel, &[row], &mut sums, &mut |_, count| clamps += count);
+            *results = sums[0];
+        }
         clamps
     }
 

@@ -12,7 +12,7 @@ use superslm_core::{MAX_BATCH, PAGE, Scale};
 use superslm_format::{Config, PANEL, PackedPanels};
 
 use super::reference::Reference;
-use super::{Kernel, Kernels, MAX_QUERIES, PanelScales, Rescale, Steps};
+use super::{Kernel, Kernels, MAX_QUERIES, Middles, PanelScales, Rescale, Steps};
 use crate::codes::CodeBuffer;
 use crate::page::{HeadLayout, HeadPages};
 use crate::row::Middle;
@@ -214,14 +214,15 @@ proptest! {
     #[test]
     fn low_rank_terms(
         (codes, values) in (weights(PANEL * 512), values(512, 1 << 14)),
-        (scales, results) in (any::<[u16; PANEL]>(), self::values(PANEL, LIMIT)),
+        (scales, results) in (any::<[u16; PANEL]>(), self::values(2 * PANEL, LIMIT)),
         (mantissa, exponent, panels) in (1 << 14..1u64 << 15, -70..5, 1..=32usize),
     ) {
         let (rank, panel) = (panels * PANEL, PanelScales { index: 0, scales: &scales, exponent });
-        let mut middle = Middle { sum: values[..rank].iter().sum(), step: Scale::new(mantissa, 0), ..Middle::new().unwrap() };
-        middle.values.copy_from_slice(&values);
+        let mut middles = [0, 1].map(|_| Middle::new().unwrap());
+        middles[1].set(&values[..rank], Scale::new(mantissa, 0));
+        let middles = Middles { rows: &[&middles, &middles], module: 1 };
         agree(|kernels| {
-            changed(&results, |to| kernels.add_low_rank(&codes[..PANEL * rank], panel, &middle, to.try_into().unwrap()))
+            changed(&results, |to| kernels.add_low_rank(&codes[..PANEL * rank], panel, middles, to.as_chunks_mut().0))
         });
     }
 

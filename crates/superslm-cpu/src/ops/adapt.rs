@@ -6,7 +6,8 @@ use superslm_core::{BackendError, Batch};
 use superslm_format::{AdapterFile, Config, Matrix, Module, PANEL, Projection};
 
 use super::rows::each_row;
-use crate::kernels::{Kernels, Lanes, PanelScales};
+use crate::kernels::{Kernels, Lanes, Middles, PanelScales};
+use crate::prefetch::{self, CACHE_LINE, PANELS_AHEAD};
 use crate::row::Middle;
 use crate::{Cpu, CpuPass, Row};
 
@@ -21,11 +22,11 @@ pub(crate) fn adapt(
         let Row { input, middles, .. } = place.row;
         for (&module, middle) in Module::of(projection).iter().zip(middles) {
             let Some(low_rank) = place.adapter.and_then(|adapter| adapter.low_rank(layer, module)) else { continue };
-            let (rank, sums) = (low_rank.rank(), &mut scratch[..low_rank.rank()]);
+            let (sums, values) = scratch[..2 * low_rank.rank()].split_at_mut(low_rank.rank());
             kernels.product(low_rank.down, &[input.codes()], sums.as_chunks_mut().0);
             let lift = MIDDLE_BITS - bits(kernels.peak(sums)) as i32;
-            kernels.shift(sums, lift, &mut middle.values[..rank]);
-            (middle.sum, middle.step) = (middle.values[..rank].iter().sum(), input.step.times_power(-lift));
+            kernels.shift(sums, lift, values);
+            middle.set(values, input.step.times_power(-lift));
         }
     })
 }
@@ -65,7 +66,8 @@ impl<'a> Expansions<'a> {
         let Some(scales) = up.scales.as_chunks().0.get(index) else { return 0 };
         let panel = PanelScales { index: 0, scales, exponent: i32::from(up.exponents[index]) + point };
         let codes = &up.codes[index * length..][..length];
-        let rows = middles.iter().zip(results);
-        rows.map(|(middles, results)| kernels.add_low_rank(codes, panel, &middles[*place], results)).sum()
+        prefetch::scales(up.scales, up.exponents, index);
+        codes.chunks(CACHE_LINE).for_each(|line| prefetch::soon(line.as_ptr().wrapping_add(PANELS_AHEAD * length)));
+        kernels.add_low_rank(codes, panel, Middles { rows: middles, module: *place }, results)
     }
 }

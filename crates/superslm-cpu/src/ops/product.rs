@@ -17,9 +17,6 @@ use crate::row::Middle;
 use crate::workspace::Scratch;
 use crate::{Cpu, CpuPass, Row};
 
-/// How many panels ahead scales are asked for.
-const SCALES_LEAD: usize = 2 * ITEM_PANELS;
-
 /// A matrix, and the rows to multiply by it.
 struct Product<'a> {
     kernels: &'a dyn Kernels,
@@ -98,8 +95,7 @@ impl<'a> Product<'a> {
             Ok(packed) => (packed.scales, packed.exponents, index),
             Err(own) => (self.matrix.scales, self.matrix.exponents, own),
         };
-        prefetch::soon(scales.as_ptr().wrapping_add((own + SCALES_LEAD) * PANEL));
-        prefetch::soon(exponents.as_ptr().wrapping_add(own + SCALES_LEAD));
+        prefetch::scales(scales, exponents, own);
         let panel = PanelScales { index, scales: &scales.as_chunks().0[own], exponent: exponents[own].into() };
         self.kernels.rescale(panel, &self.rows, sums, &mut |row, clamps| self.tally.add(self.outputs[row].1, clamps));
         for (segment, rows, expansions) in self.adapted {

@@ -22,10 +22,9 @@ pub(super) use avx2::Avx2;
 pub(super) use avx512::Avx512;
 use superslm_format::{PackedPanels, Table};
 
-use super::{Clamped, Kernels, Lanes, PanelScales, Rescale, Steps};
+use super::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale, Steps};
 use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
-use crate::row::Middle;
 
 /// An instruction set. Holding a value of the type proves that the CPU has it.
 ///
@@ -129,7 +128,7 @@ impl<S: Simd> Kernels for S {
         elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
         product::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
         product::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
-        product::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middle: &Middle, results: &mut Lanes) -> u32;
+        product::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
         attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], steps: [&mut [Lanes]; 2]);
         attention::score(dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32;
         curves::weigh(scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);

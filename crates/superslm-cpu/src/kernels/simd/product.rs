@@ -6,9 +6,8 @@ use super::tile::{Line, for_tiles, tile};
 use super::{Simd, vectors, vectors_mut};
 use crate::codes::{Codes, Spill};
 use crate::kernels::reference::Reference;
-use crate::kernels::{Clamped, Kernels, Lanes, PanelScales, Rescale};
+use crate::kernels::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale};
 use crate::prefetch::{self, Span};
-use crate::row::Middle;
 
 /// How many lines ahead a stream of weights is asked for. One long stream is faster than several short ones.
 pub(super) const STREAM_LEAD: usize = 96;
@@ -144,19 +143,21 @@ pub(super) fn add_low_rank<S: Simd>(
     simd: S,
     codes: &[i8],
     panel: PanelScales<'_>,
-    middle: &Middle,
-    results: &mut Lanes,
+    middles: Middles<'_>,
+    results: &mut [Lanes],
 ) -> u32 {
-    let (mut sum, alternate) = (simd.splat(-128 * middle.sum), simd.splat(0x00ff_00ff));
-    for (line, [a, b, c, d]) in codes.as_chunks().0.iter().zip(middle.values.as_chunks::<QUAD>().0) {
-        prefetch::soon(line.as_ptr().wrapping_add(STREAM_LEAD / 4 * size_of::<Line>()));
-        let quads = simd.load_quads(line);
-        sum = simd.dot_pairs(sum, simd.and(quads, alternate), a & 0xffff | c << 16);
-        sum = simd.dot_pairs(sum, simd.and(simd.shr_unsigned(quads, 8), alternate), b & 0xffff | d << 16);
+    let (lines, alternate, mut clamps): (&[Line], _, _) = (codes.as_chunks().0, simd.splat(0x00ff_00ff), 0);
+    for (row, results) in middles.rows.iter().zip(results) {
+        let middle = &row[middles.module];
+        let (mut even, mut odd) = (simd.splat(-128 * middle.sum), simd.splat(0));
+        for (line, pairs) in lines.iter().zip(&*middle.pairs) {
+            let quads = simd.load_quads(line);
+            even = simd.dot_pairs(even, simd.and(quads, alternate), cast(pairs[0]));
+            odd = simd.dot_pairs(odd, simd.and(simd.shr_unsigned(quads, 8), alternate), cast(pairs[1]));
+        }
+        let (mut sums, row) = ([simd.lanes(simd.add(even, odd))], Rescale { step: middle.step, addend: Some(results) });
+        rescale(simd, panel, &[row], &mut sums, &mut |_, count| clamps += count);
+        *results = sums[0];
     }
-    let (mut sums, mut clamps) = ([simd.lanes(sum)], 0);
-    let row = Rescale { step: middle.step, addend: Some(results) };
-    rescale(simd, panel, &[row], &mut sums, &mut |_, count| clamps = count);
-    *results = sums[0];
     clamps
 }
