@@ -17,13 +17,13 @@ pub(crate) fn read(path: &Path, most_bytes: usize) -> Result<String> {
     String::from_utf8(bytes)
         .ok()
         .filter(|text| !text.contains('\0'))
-        .context("it is not UTF-8: save it in that encoding")
+        .context("it is not UTF-8, or has a NUL: save it in that encoding")
 }
 
 /// Text for a model to read, the same whichever system saved it.
 pub(crate) fn read_prose(path: &Path) -> Result<String> {
     let text = read(path, PROSE_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     ensure!(!text.trim().is_empty(), "{} has no text in it", path.display());
     Ok(text)
 }

@@ -40,7 +40,8 @@ impl Budget {
     ///
     /// A unit is one layer, or a slice of the output head as large as a layer, over at most 32 tokens. A token of a
     /// reply costs [`Model::units_per_token`](crate::Model::units_per_token), or nothing if it was
-    /// [guessed](crate::ModelBuilder::speculate). The same calls make the same progress on every CPU. On a GPU the budget bounds the work that a call submits.
+    /// [guessed](crate::ModelBuilder::speculate). The same calls make the same progress on every CPU. On a GPU
+    /// the budget bounds the work that a call submits.
     pub fn layers(count: usize) -> Self {
         Self::unlimited().and_layers(count)
     }

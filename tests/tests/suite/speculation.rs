@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use superslm::{Budget, Cast, Decoder, Model, Reply, Request, Schema, Sequence};
+use superslm::plumbing::random_adapter;
+use superslm::{Adapter, Budget, Cast, Decoder, Model, Reply, Request, Schema, Sequence};
 use superslm_tests::smol;
 
 use crate::accuracy::overdriven;
@@ -56,13 +57,28 @@ fn every_kind_of_reply_is_the_same_in_fewer_batches() {
 fn anything_may_happen_while_guesses_are_under_way() {
     let [model, plain] = both(&tiny());
     let request = || Request::new("Hi").decoder(stammer(1)).max_tokens(40);
-    let (expected, mut mara) = (asked(&plain, request()).finish().unwrap(), asked(&model, request()));
+    let [(world, mut mara), (_, mut other)] = [&model, &plain].map(|model| {
+        let adapter = Adapter::load(model, random_adapter(model, "pirate", 16)).unwrap();
+        let world = pool(model, 999).prefix("A town.").unwrap();
+        let mut sequence = world.sequence().tokens(150).adapter(&adapter).build().unwrap();
+        sequence.ask(request()).map(|()| (world, sequence)).unwrap()
+    });
+    let (expected, mut free, mut bursts) = (other.finish().unwrap(), mara.free_tokens(), 0);
     // A budget of no time does the smallest piece there is, so this stops at every kind of place.
     while (0..7).all(|_| mara.step(&mut Budget::time(Duration::ZERO)).unwrap().is_working()) {
-        let copies = [mara.fork(), model.restore(&full_save(&mut mara.fork().unwrap())).build()];
-        copies.into_iter().for_each(|copy| assert_eq!(copy.unwrap().finish().unwrap(), expected));
+        bursts += usize::from(std::mem::replace(&mut free, mara.free_tokens()) > free + 1);
+        mara.request_full_save().unwrap();
+        let saved = loop {
+            match mara.take_full_save() {
+                Some(saved) => break saved,
+                None => mara.step(&mut Budget::time(Duration::ZERO)).unwrap(),
+            };
+        };
+        let mut copies = [mara.fork(), mara.fork(), model.restore(&saved).build()].map(Result::unwrap);
+        copies[1].rebase(&world).unwrap();
+        copies.into_iter().for_each(|mut copy| assert_eq!(copy.finish().unwrap(), expected));
     }
-    assert_eq!(mara.finish().unwrap(), expected);
+    assert!(mara.finish().unwrap() == expected && bursts > 2, "{bursts}");
 
     for pieces in (300..1500).step_by(13) {
         let mut mara = asked(&model, request());

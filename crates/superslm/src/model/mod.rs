@@ -112,6 +112,8 @@ impl Model {
     }
 
     /// The [layer units](crate::Budget::layers) that one token of a reply costs: the layers and the head's slices.
+    ///
+    /// A token that was [guessed](ModelBuilder::speculate) costs none.
     pub fn units_per_token(&self) -> usize {
         superslm_core::units(self.config(), Goal::Logits)
     }

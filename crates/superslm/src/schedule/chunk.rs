@@ -108,8 +108,10 @@ impl Reader {
             let has_guessed = self.guesser.pending() > 0;
             if (self.has_stray_counts || has_guessed) && delivery.saturation.total() > 0 {
                 // Only a model that clamps pays for getting its counts right.
-                self.drop_guesses();
-                self.guesser.give_up();
+                if has_guessed {
+                    self.drop_guesses();
+                    self.guesser.give_up();
+                }
                 self.rewind(first_uncounted);
                 return Ok(Poll::Ready(()));
             }
@@ -124,7 +126,6 @@ impl Reader {
             listener.hear(delivery.values, is_listed.then_some(&self.listed));
             let mut accepted = 0;
             while let Some(&guess) = guesses.get(accepted)
-                && meter.has_time()
                 && confirm(listener, guess, &mut self.tokens, &mut self.listed)
             {
                 accepted += 1;
@@ -145,7 +146,7 @@ impl Reader {
         let Some(goal) = listener.plan(&mut self.tokens, &mut self.listed) else { return self.halt() };
         if goal == Goal::Logits && self.tokens.len() == known + 1 {
             let most = room.min(self.model().most_guesses).min(self.capacity - self.tokens.len());
-            self.guesser.extend(&mut self.tokens, most);
+            self.guesser.extend(&mut self.tokens, most.min(self.chunk_limit - 1));
         }
         self.queue(Some((goal, 1 + self.guesser.pending())));
         (self.spoken, self.waited) = ((self.tokens.len() - known).max(1), waited);

@@ -144,7 +144,7 @@ impl Reader {
         fork.tokens.extend(&self.tokens);
         (fork.read, fork.queued, fork.counts) = (self.read, self.read, self.counts);
         (fork.adapters, fork.has_stray_counts) = (self.adapters.clone(), true);
-        (fork.chunk_limit, fork.priority) = (self.chunk_limit, self.priority);
+        (fork.chunk_limit, fork.priority, fork.guesser) = (self.chunk_limit, self.priority, self.guesser);
         Ok(fork)
     }
 
@@ -240,6 +240,12 @@ impl Reader {
         self.drop_guesses();
         self.rewind(self.read);
         (self.queued, self.wanted, self.lacks_plan, self.failure) = (self.read, None, false, None);
+    }
+
+    /// Forgets how well guessing has gone.
+    pub(crate) fn reset_guesser(&mut self) {
+        self.drop_guesses();
+        self.guesser = Guesser::default();
     }
 
     pub(super) fn drop_guesses(&mut self) {

@@ -62,6 +62,7 @@ impl Sequence {
     pub fn reset(&mut self) {
         self.conversation.transcript.clear();
         self.drop_work(Some(Counts::default()));
+        self.reader.reset_guesser();
     }
 
     /// Makes a second sequence that stands exactly where this one does, in the middle of a reply too.
