@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 /// No wait is a stall unless it is this long, and longer than the work before it.
 const LEAST_STALL: Duration = Duration::from_micros(500);
-/// One stall can happen to anyone. Another within this time is taken for a lack of cores.
+/// Stalls happen to anyone. Only this many, each this soon after the last, are taken for a lack of cores.
+const STRIKES: u32 = 3;
 const SOON: Duration = Duration::from_millis(30);
 /// How long until one more helper is tried again.
 const REST: Duration = Duration::from_millis(150);
@@ -14,6 +15,7 @@ const REST: Duration = Duration::from_millis(150);
 #[derive(Debug, Default)]
 pub(super) struct Stalls {
     resting: usize,
+    strikes: u32,
     /// The last stall, or the last return of a helper.
     last_event: Option<Instant>,
 }
@@ -25,7 +27,9 @@ impl Stalls {
 
     /// Takes note of a stall in a team of which `working` take part.
     pub(super) fn note(&mut self, now: Instant, working: usize) {
-        if self.last_event.replace(now).is_some_and(|last| now - last < SOON) {
+        let is_soon = self.last_event.replace(now).is_some_and(|last| now - last < SOON);
+        self.strikes = if is_soon { STRIKES.min(self.strikes + 1) } else { 1 };
+        if self.strikes == STRIKES {
             self.resting += (working / 4).max(1);
         }
     }
@@ -44,9 +48,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn helpers_rest_after_two_stalls_and_come_back_one_at_a_time() {
+    fn helpers_rest_after_three_stalls_and_come_back_one_at_a_time() {
         let (mut stalls, start) = (Stalls::default(), Instant::now());
-        let events = [(0, true), (100, true), (110, true), (120, true), (200, false), (300, false), (310, true)];
+        let events =
+            [(0, true), (90, true), (100, true), (110, true), (120, true), (200, false), (300, false), (310, true)];
         let working = events.into_iter().chain([(500, false), (700, false), (900, false)]).map(|(time, is_stall)| {
             let now = start + Duration::from_millis(time);
             if is_stall {
@@ -54,6 +59,6 @@ mod tests {
             }
             stalls.working(now, 3)
         });
-        assert_eq!(working.collect::<Vec<_>>(), [3, 3, 2, 1, 1, 2, 1, 2, 3, 3]);
+        assert_eq!(working.collect::<Vec<_>>(), [3, 3, 3, 2, 1, 1, 2, 1, 2, 3, 3]);
     }
 }
