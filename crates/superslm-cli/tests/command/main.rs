@@ -269,10 +269,11 @@ fn stopping_a_calibration_leaves_no_partial_file() {
     use std::io::BufRead;
 
     let (desk, checkpoint) = (Desk::new(), Checkpoint::default().folder());
-    let mut child = desk
-        .command(&["convert", "--calibrate", checkpoint.path().to_str().unwrap(), "-o", "out.sslm"])
-        .spawn()
-        .unwrap();
+    let convert = desk.command(&["convert", "--calibrate", checkpoint.path().to_str().unwrap(), "-o", "out.sslm"]);
+    // As a long job is usually run.
+    let mut nohup = Command::new("nohup");
+    nohup.arg(convert.get_program()).args(convert.get_args()).current_dir(desk.folder.path());
+    let mut child = nohup.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = io::BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap() == "calibrating, 1 of 2..."));
     let files = || fs::read_dir(desk.folder.path()).unwrap().count();
