@@ -32,7 +32,7 @@ fn scatter(pool: &PrefixPool, pages: usize) {
 fn main() {
     let (model, rounds, hundred) = (model(), rounds(ROOM - 1), rounds(100));
     let depth = 20 * hundred;
-    let pools = [(); 2].map(|()| pool(&model, 3 * depth));
+    let pools = [(); 2].map(|()| pool(&model, 4 * depth));
     scatter(&pools[1], 2 * depth / PAGE);
     let mut sequences = pools.each_ref().map(|pool| at_depth(pool, depth));
     report("consecutive and scattered pages", in_turn(&mut sequences, rounds, |sequence| read(sequence, 1)));

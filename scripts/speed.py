@@ -113,8 +113,8 @@ def main() -> None:
     for shape, weights in ((shape, weights) for shape in SHAPES for weights in PEERS):
         command = [options.superslm, "bench", "--shape", shape, "--weights", weights, "--kernel", tier]
         name = f"{SHAPES[shape]} shape, {weights}"
-        for work in bars:
-            bars[work].append(Bar(name, max(our_rate(command, work, 2) for _ in range(2 * options.rounds))))
+        for work, panel in bars.items():
+            panel.append(Bar(name, max(our_rate(command, work, 2) for _ in range(2 * options.rounds))))
         lines.append(f"| {name} | {bars[PREFILL][-1].value:.0f} | {bars[DECODE][-1].value:.0f} |")
 
     (DOCS / "speed.svg").write_text(draw({f"{work.name.title()}, tokens a second": bars[work] for work in bars}))
