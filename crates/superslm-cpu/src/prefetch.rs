@@ -41,22 +41,41 @@ pub(crate) fn scales(scales: &[u16], exponents: &[i16], panel: usize) {
 
 /// For a line that is about to be written, and that another core may have read.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "stable Rust has no hint there"))]
+#[cfg_attr(
+    not(any(target_arch = "x86_64", target_arch = "aarch64")),
+    expect(unused_variables, reason = "no hint there")
+)]
 pub(crate) fn to_write<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: it changes nothing and never faults, and a 64-bit CPU that lacks it takes it for a no-op.
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it changes nothing and never faults.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "stable Rust has no hint there"))]
+#[cfg_attr(
+    not(any(target_arch = "x86_64", target_arch = "aarch64")),
+    expect(unused_variables, reason = "no hint there")
+)]
 fn hint<const IS_SOON: bool>(address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
         if IS_SOON { _mm_prefetch::<_MM_HINT_T0>(address) } else { _mm_prefetch::<_MM_HINT_T1>(address) }
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it changes nothing and never faults.
+    unsafe {
+        std::arch::asm!(
+            "prfm #{}, [{}]", const if IS_SOON { 0 } else { 2 }, in(reg) address, // pldl1keep or pldl2keep
+            options(nostack, readonly, preserves_flags),
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The loops that a tier replaces. `reference` defines what each computes.
 
 mod reference;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "wasm32"))]
 mod simd;
 #[cfg(test)]
 mod tests;

@@ -11,6 +11,9 @@ use superslm_core::kv::Entry;
 use superslm_core::{MAX_BATCH, PAGE, Scale};
 use superslm_format::{Config, PANEL, PackedPanels};
 
+#[cfg(target_arch = "wasm32")]
+use wasm_bindgen_test::wasm_bindgen_test as test;
+
 use super::reference::Reference;
 use super::{Kernel, Kernels, MAX_QUERIES, Middles, PanelScales, Rescale, Steps};
 use crate::codes::CodeBuffer;
@@ -24,6 +27,8 @@ fn agree<T: PartialEq + Debug>(run: impl Fn(&dyn Kernels) -> T) {
     for kernel in Kernel::available() {
         assert_eq!(run(kernel.detect().unwrap()), expected, "{kernel}");
     }
+    #[cfg(target_arch = "x86_64")]
+    assert_eq!(run(&super::simd::Sse2::PLAIN), expected, "sse2 without SSSE3");
 }
 
 /// Runs a kernel that works in place, and gives the values with its result.

@@ -9,15 +9,37 @@ use super::reference::Reference;
 pub enum Kernel {
     /// Plain Rust, for any CPU: the reference that the others are tested against.
     Scalar,
+    /// Any x86-64.
+    Sse2,
     /// x86-64 with AVX2.
     Avx2,
+    /// x86-64 with AVX2 and AVX-VNNI.
+    AvxVnni,
     /// x86-64 with AVX-512 F, BW and VNNI.
     Avx512,
+    /// Any 64-bit Arm.
+    Neon,
+    /// 64-bit Arm with `sdot`.
+    NeonDot,
+    /// 64-bit Arm with `sdot` and `i8mm`.
+    NeonI8mm,
+    /// WebAssembly.
+    Simd128,
 }
 
 impl Kernel {
-    /// Every tier, slowest first.
-    pub const ALL: &[Self] = &[Self::Scalar, Self::Avx2, Self::Avx512];
+    /// Every tier, of every architecture, slowest first within each.
+    pub const ALL: &[Self] = &[
+        Self::Scalar,
+        Self::Sse2,
+        Self::Avx2,
+        Self::AvxVnni,
+        Self::Avx512,
+        Self::Neon,
+        Self::NeonDot,
+        Self::NeonI8mm,
+        Self::Simd128,
+    ];
 
     /// The tiers that this CPU runs, slowest first.
     pub fn available() -> impl Iterator<Item = Self> {
@@ -33,8 +55,14 @@ impl Kernel {
     pub fn name(self) -> &'static str {
         match self {
             Self::Scalar => "scalar",
+            Self::Sse2 => "sse2",
             Self::Avx2 => "avx2",
+            Self::AvxVnni => "avx-vnni",
             Self::Avx512 => "avx512",
+            Self::Neon => "neon",
+            Self::NeonDot => "neon-dot",
+            Self::NeonI8mm => "neon-i8mm",
+            Self::Simd128 => "simd128",
         }
     }
 
@@ -45,8 +73,8 @@ impl Kernel {
         #[cfg(target_arch = "x86_64")]
         {
             use super::simd::{Avx2, Avx512, Simd};
-            match (self, Avx2::new(), Avx512::new()) {
-                (Self::Avx2, Some(simd), _) => return simd.enter(work),
+            match (self, Avx2::<false>::new(), Avx512::new()) {
+                (Self::Avx2 | Self::AvxVnni, Some(simd), _) => return simd.enter(work),
                 (Self::Avx512, _, Some(simd)) => return simd.enter(work),
                 _ => {}
             }
@@ -58,11 +86,22 @@ impl Kernel {
         match self {
             Self::Scalar => Some(&Reference),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => super::simd::Avx2::detect(),
+            Self::Sse2 => Some(super::simd::Sse2::detect()),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => super::simd::Avx2::<false>::detect(),
+            #[cfg(target_arch = "x86_64")]
+            Self::AvxVnni => super::simd::Avx2::<true>::detect(),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => super::simd::Avx512::detect(),
-            #[cfg(not(target_arch = "x86_64"))]
-            Self::Avx2 | Self::Avx512 => None,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => super::simd::Neon::<false, false>::detect(),
+            #[cfg(target_arch = "aarch64")]
+            Self::NeonDot => super::simd::Neon::<true, false>::detect(),
+            #[cfg(target_arch = "aarch64")]
+            Self::NeonI8mm => super::simd::Neon::<true, true>::detect(),
+            #[cfg(target_arch = "wasm32")]
+            Self::Simd128 => Some(&super::simd::Simd128),
+            _ => None,
         }
     }
 }

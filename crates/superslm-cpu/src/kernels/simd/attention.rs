@@ -34,7 +34,7 @@ pub(super) fn key_dots<S: Simd>(
         }
         for_tiles!(queries.len(), |first, QUERIES| {
             let (queries, dots) = (&queries[first..], &mut dots[first * count..]);
-            if is_pair {
+            if const { S::TILE_PANELS == 2 } && is_pair {
                 some_key_dots::<S, 2, QUERIES>(simd, pages, done, queries, dots);
             } else {
                 some_key_dots::<S, 1, QUERIES>(simd, pages, done, queries, dots);
@@ -104,7 +104,7 @@ pub(super) fn mix<S: Simd>(simd: S, pages: HeadPages<'_>, run: Range<usize>, wei
         let (weights, sums) = (&weights[first..], &mut vectors_mut(sums)[first * groups..]);
         for group in (0..groups).step_by(S::TILE_PANELS) {
             let is_first_pass = first == 0 && group == 0;
-            if S::TILE_PANELS == 2 {
+            if const { S::TILE_PANELS == 2 } {
                 mix_groups::<S, 2, QUERIES>(simd, pages, run.clone(), (group, is_first_pass), weights, sums);
             } else {
                 mix_groups::<S, 1, QUERIES>(simd, pages, run.clone(), (group, is_first_pass), weights, sums);

@@ -6,12 +6,13 @@ use superslm_format::Table;
 use super::{Simd, instructions};
 use crate::kernels::{Kernels, Lanes};
 
+/// AVX2, and with `VNNI` the dot products of AVX-VNNI.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Avx2(());
+pub(crate) struct Avx2<const VNNI: bool>(());
 
-impl Avx2 {
+impl<const VNNI: bool> Avx2<VNNI> {
     pub(crate) fn new() -> Option<Self> {
-        is_x86_feature_detected!("avx2").then_some(Self(()))
+        (is_x86_feature_detected!("avx2") && (!VNNI || is_x86_feature_detected!("avxvnni"))).then_some(Self(()))
     }
 
     pub(crate) fn detect() -> Option<&'static dyn Kernels> {
@@ -28,13 +29,15 @@ macro_rules! halves {
     };
 }
 
-impl Simd for Avx2 {
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
     type Vector = Vector;
 
     const TILE_PANELS: usize = 1;
-    const TILE_ROWS: usize = 4;
+    const TILE_ROWS: usize = if VNNI { 6 } else { 4 };
+    const FEW_SUMS: usize = 2;
     const ABREAST: usize = 2;
-    const SPILLS: bool = true;
+    const OFFSET: i32 = 128;
+    const SPILLS: bool = !VNNI;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {
@@ -42,8 +45,12 @@ impl Simd for Avx2 {
         fn enabled<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        // SAFETY: an `Avx2` is made only on a CPU that has it.
-        unsafe { enabled(work) }
+        #[target_feature(enable = "avx2,avxvnni")]
+        fn with_vnni<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: an `Avx2` is made only on a CPU that has what its parameter asks for.
+        unsafe { if VNNI { with_vnni(work) } else { enabled(work) } }
     }
 
     #[inline(always)]
@@ -64,6 +71,7 @@ impl Simd for Avx2 {
         fn max(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_max_epi32(a, b)) }
         fn and(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_and_si256(a, b)) }
         fn or(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_or_si256(a, b)) }
+        fn xor(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_xor_si256(a, b)) }
         fn abs(self, a: Vector) -> Vector { halves!(a => _mm256_abs_epi32(a)) }
         fn shr_each(self, a: Vector, counts: Vector) -> Vector { halves!(a, counts => _mm256_srlv_epi32(a, counts)) }
 
@@ -133,11 +141,6 @@ impl Simd for Avx2 {
             }
         }
 
-        fn load_quads(self, from: &[i8; 64]) -> Vector {
-            let weights: Vector = cast(*from);
-            halves!(weights => _mm256_xor_si256(weights, _mm256_set1_epi8(i8::MIN)))
-        }
-
         fn oversized(self, words: Vector) -> u16 {
             // `maddubs` saturates at 16 bits, which weights of 255 reach only with two codes that sum past 128. That is
             // about one pair in a hundred, and setting those aside costs far less than moving signs in the inner loop.
@@ -150,6 +153,9 @@ impl Simd for Avx2 {
         }
 
         fn dot_quads(self, sums: Vector, quads: Vector, input: i32) -> Vector {
+            if VNNI {
+                return halves!(sums, quads => _mm256_dpbusd_avx_epi32(sums, quads, _mm256_set1_epi32(input)));
+            }
             halves!(sums, quads => {
                 let pairs = _mm256_maddubs_epi16(quads, _mm256_set1_epi32(input));
                 _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
@@ -170,6 +176,10 @@ impl Simd for Avx2 {
         }
 
         fn dot_pairs(self, sums: Vector, pairs: Vector, input: i32) -> Vector {
+            if VNNI {
+                // The compiler splits the form that wraps into a multiply and an add.
+                return halves!(sums, pairs => _mm256_dpwssds_avx_epi32(sums, pairs, _mm256_set1_epi32(input)));
+            }
             halves!(sums, pairs => _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi32(input))))
         }
     }

@@ -29,7 +29,9 @@ impl Simd for Avx512 {
 
     const TILE_PANELS: usize = 2;
     const TILE_ROWS: usize = 8;
+    const FEW_SUMS: usize = 2;
     const ABREAST: usize = 4;
+    const OFFSET: i32 = 128;
     const SPILLS: bool = false;
 
     #[inline(always)]
@@ -63,14 +65,13 @@ impl Simd for Avx512 {
         fn max(self, a: Vector, b: Vector) -> Vector { _mm512_max_epi32(a, b) }
         fn and(self, a: Vector, b: Vector) -> Vector { _mm512_and_si512(a, b) }
         fn or(self, a: Vector, b: Vector) -> Vector { _mm512_or_si512(a, b) }
+        fn xor(self, a: Vector, b: Vector) -> Vector { _mm512_xor_si512(a, b) }
         fn abs(self, a: Vector) -> Vector { _mm512_abs_epi32(a) }
         fn shl(self, a: Vector, count: u32) -> Vector { _mm512_sllv_epi32(a, self.splat(count as i32)) }
         fn shr(self, a: Vector, count: u32) -> Vector { _mm512_srav_epi32(a, self.splat(count as i32)) }
         fn shr_unsigned(self, a: Vector, count: u32) -> Vector { self.shr_each(a, self.splat(count as i32)) }
         fn shr_each(self, a: Vector, counts: Vector) -> Vector { _mm512_srlv_epi32(a, counts) }
         fn is_zero(self, a: Vector) -> bool { _mm512_test_epi32_mask(a, a) == 0 }
-        fn load_quads(self, from: &[i8; 64]) -> Vector { _mm512_xor_si512(cast(*from), _mm512_set1_epi8(i8::MIN)) }
-        fn oversized(self, _words: Vector) -> u16 { 0 }
         fn widen_pairs(self, from: &[i8; 32]) -> Vector { _mm512_cvtepi8_epi16(cast(*from)) }
         fn shuffle_bytes(self, tables: Vector, indices: Vector) -> Vector { _mm512_shuffle_epi8(tables, indices) }
 

@@ -12,9 +12,9 @@ use crate::kernels::Lanes;
 macro_rules! for_runs {
     ($simd:ident, $to:ident, $from:ident => $body:expr) => {
         let ($to, $from, mut done) = (vectors_mut($to), vectors($from), 0);
-        if S::ABREAST == 4 {
+        if const { S::ABREAST == 4 } {
             for_runs!(4, done, $simd, $to, $from => $body);
-        } else {
+        } else if const { S::ABREAST == 2 } {
             for_runs!(2, done, $simd, $to, $from => $body);
         }
         for_runs!(1, done, $simd, $to, $from => $body);

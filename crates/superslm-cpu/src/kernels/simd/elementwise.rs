@@ -120,7 +120,7 @@ pub(super) fn rotate<S: Simd>(simd: S, head: &mut [i32], table: &[i32]) {
 #[inline(always)]
 pub(super) fn transform<S: Simd>(simd: S, values: &mut [i32], exponent: i32) -> u32 {
     let (mut peak, mut blocks) = (simd.splat(0), vectors_mut(values).as_chunks_mut().0);
-    if S::ABREAST == 4 {
+    if const { S::ABREAST == 4 } {
         let twins;
         (twins, blocks) = blocks.as_chunks_mut::<2>();
         for twins in twins {

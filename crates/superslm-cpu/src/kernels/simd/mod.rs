@@ -7,24 +7,41 @@
 
 mod abreast;
 mod attention;
+#[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
 mod avx512;
 mod curves;
 mod elementwise;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod packed;
 mod product;
+mod quarters;
+#[cfg(target_arch = "wasm32")]
+mod simd128;
+#[cfg(target_arch = "x86_64")]
+mod sse2;
 mod tile;
 
 use std::fmt::Debug;
 use std::ops::Range;
 
-pub(super) use avx2::Avx2;
-pub(super) use avx512::Avx512;
+use bytemuck::cast;
 use superslm_format::{PackedPanels, Table};
 
+#[cfg(target_arch = "aarch64")]
+pub(super) use self::neon::Neon;
+#[cfg(target_arch = "wasm32")]
+pub(super) use self::simd128::Simd128;
+#[cfg(target_arch = "x86_64")]
+pub(super) use self::{avx2::Avx2, avx512::Avx512, sse2::Sse2};
 use super::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale, Steps};
 use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
+
+/// The top bit of each byte. Flipping it adds 128 to a signed byte, or takes it off again.
+const SIGNS: i32 = i32::from_le_bytes([0x80; 4]);
 
 /// An instruction set. Holding a value of the type proves that the CPU has it.
 ///
@@ -33,11 +50,17 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// Sixteen `i32`.
     type Vector: Copy;
 
-    /// The most panels and inputs in a tile of a product, whose sums fit in registers: 1 or 2, and 4 or 8.
+    /// The most panels and inputs in a tile of a product, whose sums fit in registers: 1 or 2, and 2, 4, 6 or 8.
     const TILE_PANELS: usize;
     const TILE_ROWS: usize;
-    /// How many vectors go [abreast](abreast) without running out of registers: 2 or 4.
+    /// So few sums would wait for their own multiplies, so a tile keeps two sets of them.
+    const FEW_SUMS: usize;
+    /// How many vectors go [abreast](abreast) without running out of registers: 1, 2 or 4.
     const ABREAST: usize;
+    /// What [`dot_quads`](Self::dot_quads) wants added to each weight: 128 if it takes them unsigned, or else 0.
+    const OFFSET: i32;
+    /// Whether a tile of several rows should use [`dot_octets`](Self::dot_octets).
+    const OCTETS: bool = false;
     /// Whether any word is [`oversized`](Self::oversized).
     const SPILLS: bool;
 
@@ -59,6 +82,7 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn abs(self, a: Self::Vector) -> Self::Vector;
     fn shl(self, a: Self::Vector, count: u32) -> Self::Vector;
     fn shr(self, a: Self::Vector, count: u32) -> Self::Vector;
@@ -71,14 +95,34 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// The Hadamard transform of the 32 lanes of each pair.
     fn hadamard(self, pairs: &mut [[Self::Vector; 2]]);
 
-    /// Four weights a lane, each plus 128 to make it unsigned.
-    fn load_quads(self, from: &[i8; 64]) -> Self::Vector;
+    /// Four weights a lane, each plus [`OFFSET`](Self::OFFSET).
+    #[inline(always)]
+    fn load_quads(self, from: &[i8; 64]) -> Self::Vector {
+        let quads = self.load(&cast(*from));
+        if Self::OFFSET == 0 { quads } else { self.xor(quads, self.splat(SIGNS)) }
+    }
     /// A bit for each word of codes that [`dot_quads`](Self::dot_quads) might not multiply exactly.
     /// Half of any word is fine.
-    fn oversized(self, words: Self::Vector) -> u16;
+    #[inline(always)]
+    fn oversized(self, _words: Self::Vector) -> u16 {
+        0
+    }
     /// Adds to each lane its four weights times the four codes of `input`.
     fn dot_quads(self, sums: Self::Vector, quads: Self::Vector, input: i32) -> Self::Vector;
-    /// A table for each four lanes.
+    /// As [`dot_quads`](Self::dot_quads) for two lines and every row. It may keep sums that start at zero in an order
+    /// of its own, which [`untangle`](Self::untangle) undoes.
+    #[inline(always)]
+    fn dot_octets<const R: usize>(
+        self,
+        _sums: &mut [Self::Vector; R],
+        _quads: [Self::Vector; 2],
+        _inputs: [[i32; 2]; R],
+    ) {
+        unreachable!("only a tier with `OCTETS` is asked")
+    }
+    #[inline(always)]
+    fn untangle<const R: usize>(self, _sums: &mut [Self::Vector; R]) {}
+    /// A table for each four lanes, with each code plus [`OFFSET`](Self::OFFSET).
     fn load_tables(self, tables: [&Table; 4]) -> Self::Vector;
     /// Looks each byte of `indices`, which is below 16, up in the table of its lane.
     fn shuffle_bytes(self, tables: Self::Vector, indices: Self::Vector) -> Self::Vector;

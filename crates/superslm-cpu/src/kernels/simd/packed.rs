@@ -55,10 +55,10 @@ fn stream_panel<S: Simd, const R: usize>(simd: S, packed: PackedPanels<'_>, inpu
     let choices: &[[_; TURN]] = &packed.choices.as_chunks().0[..nibbles.len()];
     let mut words: [&[[i32; 2 * TURN]]; R] = [&[]; R];
     // As in a tile, a few sums would wait for their own multiplies.
-    let (mut sums, second) = ([[simd.splat(0); 2]; R], usize::from(R <= 2));
+    let (mut sums, second) = ([[simd.splat(0); 2]; R], usize::from(R <= S::FEW_SUMS));
     for row in 0..R {
         words[row] = &inputs[row].words.as_chunks().0[..nibbles.len()];
-        sums[row][0] = simd.splat(-128 * inputs[row].sum);
+        sums[row][0] = simd.splat(-S::OFFSET * inputs[row].sum);
     }
     for turn in 0..nibbles.len() {
         prefetch::soon(choices[turn].as_ptr().wrapping_add(2 * STREAM_LEAD));
@@ -107,7 +107,7 @@ fn expand<S: Simd>(simd: S, packed: PackedPanels<'_>, lines: &mut [Line]) {
     for ((nibbles, choices), [first, second]) in all.zip(lines.as_chunks_mut().0) {
         prefetch::later(std::ptr::from_ref(choices).wrapping_add(packed.choices.len()));
         let quads = look_up(simd, packed.tables, nibbles, choices);
-        // Adding 128 a second time takes it off.
+        // Adding the offset a second time takes it off.
         *first = cast(simd.lanes(simd.load_quads(&cast(simd.lanes(quads[0])))));
         *second = cast(simd.lanes(simd.load_quads(&cast(simd.lanes(quads[1])))));
     }

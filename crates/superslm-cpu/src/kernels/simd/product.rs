@@ -3,7 +3,7 @@ use superslm_core::fixed::shift_for;
 use superslm_format::{PANEL, QUAD};
 
 use super::tile::{Line, for_tiles, tile};
-use super::{Simd, vectors, vectors_mut};
+use super::{SIGNS, Simd, vectors, vectors_mut};
 use crate::codes::{Codes, Spill};
 use crate::kernels::reference::Reference;
 use crate::kernels::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale};
@@ -15,6 +15,9 @@ pub(super) const STREAM_LEAD: usize = 96;
 #[inline(always)]
 pub(super) fn spill<S: Simd>(simd: S, words: &mut [i32], spills: &mut [Spill]) -> usize {
     let mut count = 0;
+    if !S::SPILLS {
+        return count;
+    }
     for (vector, words) in vectors_mut(words).iter_mut().enumerate() {
         let mut oversized = simd.oversized(simd.load(words));
         while oversized != 0 {
@@ -97,11 +100,11 @@ pub(super) fn product<S: Simd>(simd: S, panels: &[i8], inputs: &[Codes<'_>], sum
 pub(super) fn product_before<S: Simd>(simd: S, lines: &[Line], inputs: &[Codes<'_>], next: Span, sums: &mut [Lanes]) {
     let length = inputs[0].words.len();
     let panels = lines.len() / length;
-    let at_once = if S::TILE_PANELS == 2 && panels.is_multiple_of(2) { 2 } else { 1 };
+    let at_once = if panels.is_multiple_of(S::TILE_PANELS) { S::TILE_PANELS } else { 1 };
     let bytes = next.bytes * at_once / panels;
     for (index, lines) in lines.chunks_exact(at_once * length).enumerate() {
         let next = Span { start: next.start.wrapping_add(index * bytes), bytes };
-        let sweep = if at_once == 2 { sweep::<S, 2> } else { sweep::<S, 1> };
+        let sweep = if const { S::TILE_PANELS == 2 } && at_once == 2 { sweep::<S, 2> } else { sweep::<S, 1> };
         sweep(simd, lines, inputs, next, &mut sums[index * at_once * inputs.len()..]);
     }
 }
@@ -151,7 +154,7 @@ pub(super) fn add_low_rank<S: Simd>(
         let middle = &row[middles.module];
         let (mut even, mut odd) = (simd.splat(-128 * middle.sum), simd.splat(0));
         for (line, pairs) in lines.iter().zip(&*middle.pairs) {
-            let quads = simd.load_quads(line);
+            let quads = simd.xor(simd.load(&cast(*line)), simd.splat(SIGNS));
             even = simd.dot_pairs(even, simd.and(quads, alternate), cast(pairs[0]));
             odd = simd.dot_pairs(odd, simd.and(simd.shr_unsigned(quads, 8), alternate), cast(pairs[1]));
         }

@@ -16,12 +16,20 @@ macro_rules! for_tiles {
     ($count:expr, |$first:ident, $size:ident| $body:expr) => {{
         let mut $first = 0;
         while $first < $count {
-            $first += match $count - $first {
-                8.. if S::TILE_ROWS >= 8 => for_tiles!(8, $size, $body),
-                4.. => for_tiles!(4, $size, $body),
-                3 => for_tiles!(3, $size, $body),
-                2 => for_tiles!(2, $size, $body),
-                _ => for_tiles!(1, $size, $body),
+            let left = $count - $first;
+            // Constant conditions keep the sizes that a tier never uses from being compiled.
+            $first += if const { S::TILE_ROWS == 8 } && left >= 8 {
+                for_tiles!(8, $size, $body)
+            } else if const { S::TILE_ROWS == 6 } && left >= 6 {
+                for_tiles!(6, $size, $body)
+            } else if const { S::TILE_ROWS >= 4 } && left >= 4 {
+                for_tiles!(4, $size, $body)
+            } else if const { S::TILE_ROWS >= 4 } && left == 3 {
+                for_tiles!(3, $size, $body)
+            } else if left >= 2 {
+                for_tiles!(2, $size, $body)
+            } else {
+                for_tiles!(1, $size, $body)
             };
         }
     }};
@@ -44,15 +52,21 @@ pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
     let turns = inputs[0].words.len() / TURN;
     let mut lines: [&[[Line; TURN]]; P] = [&[]; P];
     let mut words: [&[[i32; TURN]]; R] = [&[]; R];
-    // So few sums would wait for their own multiplies, so every other line goes to a second set.
-    let (mut sets, is_small) = ([[[simd.splat(0); R]; P]; 2], P * R <= 2);
+    let (mut sets, is_small) = ([[[simd.splat(0); R]; P]; 2], P * R <= S::FEW_SUMS);
     for row in 0..R {
         words[row] = &inputs[row].words.as_chunks().0[..turns];
         for panel in 0..P {
             lines[panel] = &panels[panel].as_chunks().0[..turns];
-            // Takes back what making the weights unsigned will add.
-            sets[0][panel][row] = simd.splat(-128 * inputs[row].sum);
+            // Takes back what the offset of the weights will add.
+            sets[0][panel][row] = simd.splat(-S::OFFSET * inputs[row].sum);
         }
+    }
+    if const { S::OCTETS && R > 1 } {
+        let [mut sums, _] = sets;
+        for panel in 0..P {
+            sums[panel] = octets(simd, lines[panel], words, &mut look_ahead);
+        }
+        return sums;
     }
     for turn in 0..turns {
         for index in 0..TURN {
@@ -78,5 +92,31 @@ pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
             }
         }
     }
+    sums
+}
+
+/// The sums of one panel, two lines at a time.
+#[inline(always)]
+fn octets<S: Simd, const R: usize>(
+    simd: S,
+    lines: &[[Line; TURN]],
+    words: [&[[i32; TURN]]; R],
+    mut look_ahead: impl FnMut(),
+) -> [S::Vector; R] {
+    let (mut sums, mut inputs) = ([simd.splat(0); R], [[0; 2]; R]);
+    let lines: &[[Line; 2]] = lines.as_flattened().as_chunks().0;
+    let mut pairs: [&[[i32; 2]]; R] = [&[]; R];
+    for row in 0..R {
+        pairs[row] = &words[row].as_flattened().as_chunks().0[..lines.len()];
+    }
+    for index in 0..lines.len() {
+        look_ahead();
+        look_ahead();
+        for row in 0..R {
+            inputs[row] = pairs[row][index];
+        }
+        simd.dot_octets(&mut sums, [simd.load_quads(&lines[index][0]), simd.load_quads(&lines[index][1])], inputs);
+    }
+    simd.untangle(&mut sums);
     sums
 }
