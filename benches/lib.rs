@@ -1,5 +1,7 @@
 //! What the benchmarks of whole models share. `MODEL` may name a `.sslm` file instead of SmolLM2-135M.
 
+#![forbid(unsafe_code)]
+
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};

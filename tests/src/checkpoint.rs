@@ -6,6 +6,7 @@ use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::{Map, Value, json};
+use superslm_convert::Conversion;
 
 pub(crate) const HIDDEN: usize = 128;
 const FEED_FORWARD: usize = 192;
@@ -51,6 +52,14 @@ impl Checkpoint {
         }
         self.write_tensors(&folder.path().join("model.safetensors"), |_| true);
         folder
+    }
+
+    /// The bytes of the model that it converts to, as `settings` has it.
+    pub fn converted(&self, settings: impl FnOnce(Conversion<'_>) -> Conversion<'_>) -> Vec<u8> {
+        let folder = self.folder();
+        let path = folder.path().join("out.sslm");
+        settings(Conversion::new(folder.path())).write(&path).unwrap();
+        fs::read(path).unwrap()
     }
 
     /// Writes the tensors whose names pass `filter`.

@@ -1,16 +1,22 @@
 //! Fixtures for the tests and benchmarks that span the crates.
 
+#![forbid(unsafe_code)]
+
 mod checkpoint;
 mod families;
+#[cfg(feature = "machine")]
 mod needs;
 mod peft;
 mod schemas;
+#[cfg(feature = "machine")]
 mod smol;
 
 pub use checkpoint::Checkpoint;
+#[cfg(feature = "machine")]
 pub use needs::gpu;
 pub use peft::Peft;
 pub use schemas::{SchemaCase, one_line, schema_cases};
+#[cfg(feature = "machine")]
 pub use smol::{Smol, smol};
 
 /// Compiles the README's program.

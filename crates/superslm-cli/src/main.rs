@@ -11,6 +11,7 @@ mod output;
 mod progress;
 mod source;
 mod speech;
+mod terminal;
 mod text;
 
 use std::io::{self, ErrorKind, Write};
@@ -57,13 +58,13 @@ enum Command {
     /// Lists the GPUs that can run a model, best first
     Devices,
     /// Runs a built-in model on every CPU tier and GPU here, against pinned digests
-    Selfcheck,
+    Selfcheck(selfcheck::Selfcheck),
     /// Measures tokens a second
     Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
-    let out = &mut io::stdout().lock();
+    let out = &mut terminal::Inert(io::stdout().lock());
     let outcome = match Arguments::parse().command {
         Command::Convert(command) => command.execute(out),
         Command::ConvertAdapter(command) => command.execute(out),
@@ -76,7 +77,7 @@ fn main() -> ExitCode {
         Command::Inspect(command) => command.execute(out),
         Command::Verify(command) => command.execute(out),
         Command::Devices => devices::execute(out),
-        Command::Selfcheck => selfcheck::execute(out),
+        Command::Selfcheck(command) => command.execute(out),
         Command::Bench(command) => command.execute(out),
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {

@@ -7,11 +7,13 @@ use std::sync::{Mutex, PoisonError};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use superslm_convert::{Progress, Stage};
 
+use crate::terminal::Inert;
+
 const DOWNLOADING: &str = "downloading";
 
 /// Prints a line to stderr. Unlike `eprintln!`, it does not panic if nobody is listening.
 pub(crate) fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(Inert(io::stderr()), "{line}");
 }
 
 /// A bar for each label in turn on a terminal, and a line for each elsewhere.

@@ -8,6 +8,7 @@
 #![deny(clippy::float_arithmetic)]
 
 mod backend;
+mod clock;
 pub mod curves;
 pub mod fixed;
 mod forward;
@@ -19,6 +20,7 @@ mod saturation;
 mod scale;
 
 pub use backend::{Backend, BackendError, Batch, Delivery, Logits, MAX_BATCH, MAX_EXPORT, PAGE, Pass, Segment};
+pub use clock::Instant;
 pub use forward::{Goal, Operation, kv_operations, operations, projection_result, units};
 pub use lock::lock;
 pub use patience::{Patience, without_waiting};

@@ -15,7 +15,6 @@ pub struct ModelFile {
     config: Config,
     frames: Option<Frames>,
     goldens: Vec<Golden>,
-    schemas: Vec<NamedSchema>,
     longest_token: usize,
 }
 
@@ -65,7 +64,7 @@ impl ModelFile {
         if let Some(stranger) = container.sections().find(|section| !known.contains(&section.id)) {
             return Err(stranger.id.error("has no place in this model"));
         }
-        Ok(Self { container, config, frames, goldens, schemas, longest_token })
+        Ok(Self { container, config, frames, goldens, longest_token })
     }
 
     /// The header and the section table.
@@ -89,8 +88,8 @@ impl ModelFile {
     }
 
     /// The stored schemas.
-    pub fn schemas(&self) -> &[NamedSchema] {
-        &self.schemas
+    pub fn schemas(&self) -> Vec<NamedSchema<&str>> {
+        NamedSchema::read_all(&self.container).expect(CHECKED)
     }
 
     /// The tokenizer's tables.

@@ -3,11 +3,11 @@ use crate::{Container, FormatError, Tag, limits};
 
 /// A JSON Schema that is stored in a model.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct NamedSchema {
+pub struct NamedSchema<Text = String> {
     /// What a game asks for it by.
-    pub name: String,
+    pub name: Text,
     /// The schema, as it was written.
-    pub source: String,
+    pub source: Text,
 }
 
 impl NamedSchema {
@@ -21,8 +21,9 @@ impl NamedSchema {
         format!("{}\n{}", self.name, self.source).into_bytes()
     }
 
-    pub(crate) fn read_all(file: &Container) -> Result<Vec<Self>, FormatError> {
-        let mut all: Vec<Self> = Vec::new();
+    /// They are borrowed, so that loading allocates nothing of a size that the file chooses.
+    pub(crate) fn read_all(file: &Container) -> Result<Vec<NamedSchema<&str>>, FormatError> {
+        let mut all: Vec<NamedSchema<&str>> = Vec::new();
         for id in (0..limits::SCHEMAS).map(|index| Tag::SCHEMA.at(index)) {
             let Some(bytes) = file.get(id) else { break };
             let text = str::from_utf8(bytes).map_err(|_| id.error("is not UTF-8"))?;
@@ -32,7 +33,7 @@ impl NamedSchema {
                 .filter(|&(name, _)| is_new(name))
                 .ok_or_else(|| id.error("has no name of its own"))?;
             within("the length of a schema", source.len(), 0..=limits::SCHEMA_BYTES)?;
-            all.push(Self { name: name.to_owned(), source: source.to_owned() });
+            all.push(NamedSchema { name, source });
         }
         Ok(all)
     }

@@ -29,7 +29,7 @@ impl Budget {
     ///
     /// The model measures what its work costs as it goes, and cuts that as finely as it must: down to 64 outputs of
     /// one product, which a fresh budget always buys. It stops a little short, but no call can keep to its time if the
-    /// operating system takes the thread away.
+    /// operating system takes the thread away. In a browser a call may also be late by a tick of its coarse clock.
     ///
     /// On a GPU it bounds the time that the device spends on what a call submits, as its timestamps have measured it.
     pub fn time(limit: Duration) -> Self {

@@ -10,7 +10,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use superslm_core::PAGE;
 
 use crate::engine::{Lane, Store};
+use crate::error::reserve;
 use crate::{Error, Model};
+
+/// More bytes than a page takes beside its K/V: its alignment, its handle and its place in lists.
+const PAGE_BOOKS: usize = 256;
 
 #[derive(Debug)]
 pub(crate) struct Memory {
@@ -33,6 +37,13 @@ impl Memory {
         let (most, pages) = (model.max_pool_tokens(), tokens.div_ceil(PAGE));
         if tokens > most {
             return Err(Error::PoolTooLarge { tokens, most });
+        }
+        if !model.engine.is_remote() {
+            // Asked for in one piece first. A system that grants each page would end the game when they are written,
+            // and one that grants nearly all would leave nothing for their books, which cannot fail gently.
+            let mut trial = Vec::<u8>::new();
+            reserve(&mut trial, pages.saturating_mul(PAGE * model.kv_bytes_per_token() + PAGE_BOOKS))?;
+            std::hint::black_box(trial);
         }
         let store = Arc::clone(&model.engine).store(pages, !is_private)?;
         Ok(Arc::new(Self { model: model.clone(), pages, is_private, store, reserved: AtomicUsize::new(0) }))

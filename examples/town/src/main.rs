@@ -6,6 +6,8 @@
 //!
 //! `--unpaced` starts each frame as soon as the last has ended.
 
+#![forbid(unsafe_code)]
+
 mod lore;
 
 use std::error::Error;

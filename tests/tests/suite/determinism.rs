@@ -6,7 +6,7 @@ use superslm::plumbing::{
     self, GpuOptions, SYNTHETIC, digests, part_name, random_adapter_of, random_model, random_packed_model, synthetic,
 };
 use superslm::{Adapter, GpuDevice, Kernel, Model, SequenceBuilder};
-use superslm_format::{Config, Digest, hex};
+use superslm_format::{Config, Digest, Golden, hex};
 use superslm_tests::{gpu, smol};
 
 use crate::{on_gpu, tokens};
@@ -237,16 +237,11 @@ fn the_gpu_agrees_at_16_384_tokens_of_context() {
 
 #[test]
 fn selfcheck_passes_on_every_tier_and_notices_a_difference() {
-    let mut runs = plumbing::selfcheck_runs(Model::builder()).unwrap();
-    for (builder, run) in runs.clone() {
-        // Compared as text first, so that a change of arithmetic shows what to pin.
-        let found = digests(builder, &run.prompt, run.steps, usize::MAX).unwrap();
-        assert_eq!(found.iter().map(hex).collect::<Vec<_>>(), run.digests.iter().map(hex).collect::<Vec<_>>());
-    }
     for kernel in Kernel::available() {
-        plumbing::selfcheck(Model::builder().kernel(kernel), 2).unwrap();
+        Model::builder().kernel(kernel).selfcheck().unwrap();
     }
-    let run = &mut runs[0].1;
+    let found = digests(crate::synthetic_model().sequence(), &tokens(9), 2, usize::MAX).unwrap();
+    let run = &mut Golden { prompt: tokens(9), steps: 2, digests: found };
     run.digests[1][31] ^= 1;
     let error = plumbing::replay(crate::synthetic_model().sequence(), run, usize::MAX).unwrap_err();
     assert!(error.to_string().starts_with("the K/V of layer 1 did not match"), "{error}");

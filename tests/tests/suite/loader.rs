@@ -3,9 +3,8 @@
 use std::io::Cursor;
 
 use superslm::plumbing::{SYNTHETIC, random_model};
-use superslm::{Error, FormatError, Model, Request};
+use superslm::{Error, FormatError, Model, ModelBuilder, Request};
 use superslm_format::{Config, Section, seal};
-use superslm_tests::Checkpoint;
 
 const TABLE: usize = 64;
 const ENTRY: usize = 24;
@@ -118,41 +117,13 @@ fn forged_fields_are_refused_by_name() {
 }
 
 #[test]
-fn whatever_loads_after_random_forgery_runs() {
-    forge_at_random(small(), 1500);
-    let shape = *Model::load(small()).unwrap().file().config();
-    forge_at_random(superslm::plumbing::random_packed_model(&shape), 500);
-    for checkpoint in [Checkpoint::qwen3(), Checkpoint::llama3()] {
-        forge_at_random(crate::convert::bytes(&checkpoint), 500);
-    }
-}
-
-fn forge_at_random(bytes: Vec<u8>, rounds: usize) {
-    let model = Model::load(bytes.clone()).unwrap();
-    let sections: Vec<_> = model.file().container().sections().copied().filter(|section| section.length > 0).collect();
-    let (mut state, mut loaded) = (1u64, 0);
-    let mut random = move || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 32) as usize
+fn the_gpu_agrees_on_forged_models_and_adapters() {
+    let Some(device) = superslm_tests::gpu() else { return };
+    let builder = crate::on_gpu(&device, Default::default());
+    let run = |target: fn(&[u8], ModelBuilder) -> bool, count| {
+        superslm_fuzz::random_inputs().take(count).filter(|input| target(input, builder.clone())).count()
     };
-    for _ in 0..rounds {
-        let Section { offset, length, .. } = sections[random() % sections.len()];
-        let (start, length) =
-            if random() % 5 == 0 { (0, TABLE + ENTRY * sections.len()) } else { (offset as usize, length as usize) };
-        let word = [random() % length, length - 1 - random() % length.min(32)][random() % 2] / 4;
-        let value = [0, 1, u32::MAX, 1 << 31, random() as u32 % 1000, random() as u32][random() % 6];
-        let Ok(model) =
-            Model::load(forged(bytes.clone(), (start + 4 * word).min(bytes.len() - 4), &value.to_le_bytes()))
-        else {
-            continue;
-        };
-        loaded += 1;
-        let mut sequence = model.sequence().build().unwrap();
-        if sequence.ask(Request::new("It's 1 e\u{301}가").max_tokens(2)).is_ok() {
-            assert!(sequence.finish().unwrap().tokens().len() <= 2);
-        }
-    }
-    assert!((rounds / 5..rounds * 4 / 5).contains(&loaded), "{loaded}");
+    assert!(run(superslm_fuzz::model_on, 100) > 10 && run(superslm_fuzz::adapter_on, 16) > 4);
 }
 
 #[test]

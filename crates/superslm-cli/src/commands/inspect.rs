@@ -107,7 +107,7 @@ fn facts(model: &Model) -> Value {
             "end_tokens": file.vocabulary().ends,
             "chat_template": file.frames().is_some(),
             "thinking": model.can_think(),
-            "schemas": file.schemas().iter().map(|schema| &schema.name).collect::<Vec<_>>(),
+            "schemas": file.schemas().iter().map(|schema| schema.name).collect::<Vec<_>>(),
         },
         "limits": {
             "context": config.context,

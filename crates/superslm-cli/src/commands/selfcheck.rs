@@ -1,56 +1,101 @@
+use std::env::consts;
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use superslm::plumbing::{self, GpuOptions};
+use clap::Args;
+use serde_json::{Value, json};
+use superslm::plumbing::GpuOptions;
 use superslm::{Backend, GpuDevice, Kernel, Model, ModelBuilder};
+use superslm_format::hex;
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 const WHOLE: usize = usize::MAX;
 
+#[derive(Args)]
+pub(crate) struct Selfcheck {
+    /// Prints a report to send in: the CPU, each tier, each GPU and its driver, and the digests that they gave
+    #[arg(long)]
+    json: bool,
+}
+
 /// Goes on after its reader has left, so that a closed pipe cannot hide a failure.
-struct Report<'a> {
+struct Checker<'a> {
     out: &'a mut dyn Write,
     written: io::Result<()>,
     failures: usize,
 }
 
-impl Report<'_> {
-    fn line(&mut self, text: impl std::fmt::Display) {
+impl Selfcheck {
+    pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        let lines: &mut dyn Write = if self.json { &mut io::sink() } else { out };
+        let mut checker = Checker { out: lines, written: Ok(()), failures: 0 };
+        let cpu = cpu_name();
+        checker.line(format_args!("{cpu}, {} {}", consts::ARCH, consts::OS));
+        let tiers: Vec<_> = Kernel::available().map(|kernel| checker.tier(kernel)).collect();
+        let gpus: Vec<_> = GpuDevice::list().into_iter().map(|device| checker.gpu(device)).collect();
+        if gpus.is_empty() {
+            checker.line("gpu: none found");
+        }
+        let Checker { mut written, failures, .. } = checker;
+        if self.json {
+            let report = json!({
+                "version": env!("CARGO_PKG_VERSION"), "passed": failures == 0,
+                "os": System::long_os_version().unwrap_or_else(|| consts::OS.to_owned()), "arch": consts::ARCH,
+                "cpu": cpu, "tiers": tiers, "gpus": gpus,
+            });
+            written = writeln!(out, "{report:#}");
+        }
+        ensure!(failures == 0, "{failures} checks failed");
+        Ok(written?)
+    }
+}
+
+impl Checker<'_> {
+    fn line(&mut self, text: impl Display) {
         if self.written.is_ok() {
             self.written = writeln!(self.out, "{text}");
         }
     }
 
-    fn check(&mut self, setting: &str, builder: ModelBuilder, units: usize) {
-        let outcome = plumbing::selfcheck(builder, units);
-        self.failures += usize::from(outcome.is_err());
-        let verdict = outcome.map_or_else(|error| format!("FAILED: {error}"), |()| "ok".to_owned());
+    fn tier(&mut self, kernel: Kernel) -> Value {
+        self.line(kernel);
+        let builder = Model::builder().kernel(kernel);
+        let checks = [
+            self.check("1 thread, whole", &builder, WHOLE),
+            self.check("3 threads, a layer a call", &builder.threads(3), 1),
+        ];
+        json!({"name": kernel.name(), "checks": checks})
+    }
+
+    fn gpu(&mut self, device: GpuDevice) -> Value {
+        self.line(format_args!("{device}, {} subgroups", if device.has_subgroups() { "with" } else { "without" }));
+        let builder = Model::builder().backend(Backend::Device(device.clone()));
+        let plain = GpuOptions { packed_dots: false, subgroups: false, ..GpuOptions::default() };
+        let checks = [
+            self.check("whole", &builder, WHOLE),
+            self.check("head on the host, a layer a call", &builder.clone().head_on_host(true), 1),
+            self.check("no optional features", &builder.gpu_options(plain), WHOLE),
+        ];
+        json!({
+            "adapter": device.name(), "api": format!("{:?}", device.api()), "driver": device.driver(),
+            "software": device.is_software(), "subgroups": device.has_subgroups(), "checks": checks,
+        })
+    }
+
+    fn check(&mut self, setting: &str, builder: &ModelBuilder, units: usize) -> Value {
+        let mut digests = Vec::new();
+        let error = builder.selfcheck_sliced(units, &mut digests).err().map(|error| error.to_string());
+        self.failures += usize::from(error.is_some());
+        let verdict = error.as_ref().map_or_else(|| "ok".to_owned(), |error| format!("FAILED: {error}"));
         self.line(format_args!("  {setting:<36}{verdict}"));
+        let digests: Vec<_> = digests.iter().map(hex).collect();
+        json!({"setting": setting, "passed": error.is_none(), "error": error, "digests": digests})
     }
 }
 
-pub(crate) fn execute(out: &mut impl Write) -> Result<()> {
-    let mut report = Report { out, written: Ok(()), failures: 0 };
-    for &kernel in Kernel::ALL {
-        if Kernel::available().any(|available| available == kernel) {
-            report.line(kernel);
-            report.check("1 thread, whole", Model::builder().kernel(kernel), WHOLE);
-            report.check("3 threads, a layer a call", Model::builder().kernel(kernel).threads(3), 1);
-        } else {
-            report.line(format_args!("{kernel}: not on this CPU"));
-        }
-    }
-    let devices = GpuDevice::list();
-    if devices.is_empty() {
-        report.line("gpu: none found");
-    }
-    for device in devices {
-        report.line(format_args!("{device}, {} subgroups", if device.has_subgroups() { "with" } else { "without" }));
-        let builder = Model::builder().backend(Backend::Device(device));
-        let plain = GpuOptions { packed_dots: false, subgroups: false, ..GpuOptions::default() };
-        report.check("whole", builder.clone(), WHOLE);
-        report.check("head on the host, a layer a call", builder.clone().head_on_host(true), 1);
-        report.check("no optional features", builder.gpu_options(plain), WHOLE);
-    }
-    ensure!(report.failures == 0, "{} checks failed", report.failures);
-    Ok(report.written?)
+fn cpu_name() -> String {
+    let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+    let name = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|name| !name.is_empty());
+    name.unwrap_or("unknown CPU").to_owned()
 }

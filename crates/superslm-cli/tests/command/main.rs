@@ -331,16 +331,45 @@ fn logits_writes_a_numpy_file() {
 }
 
 #[test]
-fn inspect_selfcheck_and_bench_report() {
+fn selfcheck_reports_every_tier_and_gpu() {
+    let desk = Desk::new();
+    let (tiers, gpus) = (superslm::Kernel::available().count(), superslm::GpuDevice::list());
+    assert_eq!(desk.stdout(&["selfcheck"]).matches("ok\n").count(), 2 * tiers + 3 * gpus.len());
+
+    let report = desk.json(&["selfcheck", "--json"]);
+    assert!(report["passed"] == true && report["cpu"].is_string());
+    assert_eq!(report["tiers"][tiers - 1]["name"], superslm::Kernel::fastest().name());
+    for (index, gpu) in gpus.iter().enumerate() {
+        assert_eq!([&report["gpus"][index]["adapter"], &report["gpus"][index]["driver"]], [gpu.name(), &gpu.driver()]);
+    }
+    let places = ["tiers", "gpus"].iter().flat_map(|kind| report[kind].as_array().unwrap());
+    let digests: Vec<_> =
+        places.flat_map(|place| place["checks"].as_array().unwrap()).map(|check| &check["digests"]).collect();
+    assert_eq!(digests[0].as_array().unwrap().len(), 10);
+    assert_eq!(digests, vec![digests[0]; 2 * tiers + 3 * gpus.len()]);
+}
+
+#[test]
+fn a_reply_cannot_command_the_terminal() {
+    let (desk, hostile) = (Desk::new(), "\x1b]0;title\x07\u{9b}2J");
+    fs::write(desk.path("hostile.json"), json!({"const": hostile}).to_string()).unwrap();
+    let shown = desk.stdout(&["run", "m.sslm", "Hi", "--schema", "hostile.json"]);
+    assert_eq!(serde_json::from_str::<String>(&shown).unwrap(), hostile);
+
+    // Random weights say any byte.
+    let ramble = ["run", "m.sslm", "Hi", "--decoder", "sample", "--max-tokens", "400"];
+    let is_command = |character: char| character.is_control() && !"\n\t".contains(character);
+    assert!(desk.json(&[&ramble[..], &["--json"]].concat())["text"].as_str().unwrap().contains(is_command));
+    assert!(!(shown + &desk.stdout(&ramble)).contains(is_command));
+}
+
+#[test]
+fn inspect_and_bench_report() {
     let desk = Desk::new();
     let facts = desk.json(&["inspect", "m.sslm", "--json"]);
     assert_eq!((&facts["shape"]["wide_key_layers"], &facts["sections"][0]["name"]), (&json!([1]), &json!("CONF.0")));
     assert_eq!(facts["memory"]["kv_bytes_per_token"], 2 * (264 + 392 + 264));
     assert!(desk.stdout(&["inspect", "m.sslm"]).contains("WQKV x3"));
-    assert_eq!(
-        desk.stdout(&["selfcheck"]).matches("ok\n").count(),
-        2 * superslm::Kernel::available().count() + 3 * superslm::GpuDevice::list().len()
-    );
     let figures = desk.json(&[
         "bench",
         "m.sslm",

@@ -11,6 +11,12 @@ use crate::Error;
 
 /// Instructions that one rendering may take.
 const FUEL: u64 = 1_000_000;
+/// Bytes in what it writes. Each piece of a frame has a far lower limit.
+const MOST_OUTPUT: usize = 1 << 20;
+/// Bytes in a string that it stores, and items in a list. One that doubled them would otherwise take all memory in a few
+/// dozen instructions.
+const MOST_STORED_BYTES: usize = 32 << 10;
+const MOST_STORED_ITEMS: usize = 4096;
 /// Midnight on Friday 26 July 2024, the date that Llama 3's templates fall back on. Today's would make a model's
 /// tokens depend on when it was converted.
 const DATE: [(&str, &str); 17] = [
@@ -57,6 +63,10 @@ impl Template {
         let source = generation.replace_all(source, |tag: &regex::Captures<'_>| {
             [&tag[1], if tag.get(2).is_some() { " endif " } else { " if true " }, &tag[3]].concat()
         });
+        let assignment =
+            r#"(?s)(\{%[-+]?\s*set\s[[:word:].,\s]+=)((?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^'"])*?)([-+]?%\})"#;
+        let source =
+            Regex::new(assignment).expect("the pattern is well formed").replace_all(&source, "$1 ($2) | small $3");
         // Jinja reads every line ending as a line feed.
         Self { source: source.replace("\r\n", "\n").replace('\r', "\n"), variables }
     }
@@ -69,6 +79,7 @@ impl Template {
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_function("raise_exception", |message: String| Err::<String, _>(refusal(message)));
         environment.add_function("strftime_now", strftime);
+        environment.add_filter("small", small);
         // Jinja does not count none as iterable, and minijinja does.
         environment.add_test("iterable", |value: minijinja::Value| !value.is_none() && value.try_iter().is_ok());
         let mut variables = self.variables.clone();
@@ -81,7 +92,28 @@ impl Template {
             ("documents", Value::Null),
         ];
         variables.extend(given.map(|(name, value)| (name.to_owned(), value)));
-        environment.render_str(&self.source, Serde(&variables)).map_err(failed)
+        let (template, mut room) = (environment.template_from_str(&self.source).map_err(failed)?, vec![0; MOST_OUTPUT]);
+        let mut rest = &mut room[..];
+        match template.render_captured_to(Serde(&variables), &mut rest).map(drop) {
+            Err(_) if rest.is_empty() => Err(failed(refusal(format!("it writes over {MOST_OUTPUT} bytes")))),
+            Err(error) => Err(failed(error)),
+            Ok(()) => {
+                let length = MOST_OUTPUT - rest.len();
+                Ok(String::from_utf8_lossy(&room[..length]).into_owned())
+            }
+        }
+    }
+}
+
+fn small(value: minijinja::Value) -> Result<minijinja::Value, minijinja::Error> {
+    match value.as_str() {
+        Some(text) if text.len() > MOST_STORED_BYTES => {
+            Err(refusal(format!("it stores over {MOST_STORED_BYTES} bytes")))
+        }
+        None if value.len() > Some(MOST_STORED_ITEMS) => {
+            Err(refusal(format!("it stores over {MOST_STORED_ITEMS} items")))
+        }
+        _ => Ok(value),
     }
 }
 

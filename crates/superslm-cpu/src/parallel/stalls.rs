@@ -2,7 +2,9 @@
 //!
 //! A helper whose core is taken away holds its items for the system's whole time slice, and the others can only wait.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use superslm_core::Instant;
 
 /// No wait is a stall unless it is this long, and longer than the work before it.
 const LEAST_STALL: Duration = Duration::from_micros(500);

@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{hint, ptr, thread};
 
 use rayon::{ThreadPool, Yield};
-use superslm_core::lock;
+use superslm_core::{Instant, lock};
 
 use super::ahead::{Fetcher, Upcoming};
 use super::stalls::Stalls;

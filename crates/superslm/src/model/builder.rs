@@ -118,8 +118,14 @@ impl ModelBuilder {
 
     /// Maps a `.sslm` file and checks all of it, its hash included.
     ///
-    /// The file must not be changed or truncated while the model is alive; replacing it by a rename is safe. Where
-    /// that cannot be promised, read it into memory and [`load`](Self::load) it.
+    /// The file must not be changed or truncated while the model is alive: the model would see bytes that nobody
+    /// checked, and may say other things, panic, or have the process killed by `SIGBUS`. Deleting it, or replacing it by
+    /// a rename, is safe. Where that cannot be promised, as in a folder of mods, [`load`](Self::load) a private copy:
+    ///
+    /// ```no_run
+    /// let model = superslm::Model::builder().load(std::fs::read("mods/npc.sslm")?)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
         without_waiting(self.build(map(path.as_ref())?, Patience::Block)).ok_or(Error::WouldBlock)?
     }
@@ -144,7 +150,7 @@ impl ModelBuilder {
     }
 
     #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU never keeps anyone waiting"))]
-    async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
+    pub(super) async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
         // A game's own threads are not kept from its frames for this.
         let hashers = if let Workers::Own(count) = self.workers { count.min(MAX_THREADS) } else { 1 };
         let file = Arc::new(ModelFile::on_threads(bytes, hashers)?);

@@ -2,6 +2,7 @@ mod backend;
 mod builder;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod selfcheck;
 
 use std::fmt;
 use std::path::Path;
@@ -83,12 +84,12 @@ impl Model {
     ///
     /// Fails if the text is over 16 MiB.
     pub fn tokenize(&self, text: &str) -> Result<Vec<u32>, Error> {
-        text::encode(self.file().vocabulary(), &[Piece::Plain(text)])
+        text::encode_document(self.file().vocabulary(), Piece::Plain(text))
     }
 
     /// As [`tokenize`](Self::tokenize), but `<|im_end|>` and its like become control tokens. Not for a player's text.
     pub fn tokenize_trusted(&self, text: &str) -> Result<Vec<u32>, Error> {
-        text::encode(self.file().vocabulary(), &[Piece::Trusted(text)])
+        text::encode_document(self.file().vocabulary(), Piece::Trusted(text))
     }
 
     /// The text of `tokens`, as a reply would show it: without control tokens or an unfinished last character.

@@ -9,7 +9,7 @@ use crate::{Budget, Error, Keep, Sequence, SequenceBuilder};
 ///
 /// Gives the digests of each layer's K/V, then of all the logits, then of the picked tokens.
 pub fn digests(builder: SequenceBuilder, prompt: &[u32], steps: usize, units: usize) -> Result<Vec<Digest>, Error> {
-    without_waiting(run(builder, prompt, steps, units, Patience::Block)).ok_or(Error::WouldBlock)?
+    without_waiting(digests_async(builder, prompt, steps, units, Patience::Block)).ok_or(Error::WouldBlock)?
 }
 
 /// Checks that a golden run gives its digests.
@@ -23,14 +23,17 @@ pub(crate) async fn replay_async(
     units: usize,
     patience: Patience,
 ) -> Result<(), Error> {
-    let found = run(builder, &golden.prompt, golden.steps, units, patience).await?;
+    compare(&digests_async(builder, &golden.prompt, golden.steps, units, patience).await?, golden)
+}
+
+pub(crate) fn compare(found: &[Digest], golden: &Golden) -> Result<(), Error> {
     match found.iter().zip(&golden.digests).position(|(found, expected)| found != expected) {
         Some(index) => Err(Error::Mismatch { part: part_name(index, found.len()) }),
         None => Ok(()),
     }
 }
 
-async fn run(
+pub(crate) async fn digests_async(
     builder: SequenceBuilder,
     prompt: &[u32],
     steps: usize,

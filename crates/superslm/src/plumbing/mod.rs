@@ -1,15 +1,14 @@
 //! What the command, the converter and the tests need beyond the public API. It may change in any release.
 
 mod digests;
-mod selfcheck;
 mod synthetic;
 
 use std::sync::Arc;
 
 #[cfg(feature = "gpu")]
 pub(crate) use digests::replay_async;
+pub(crate) use digests::{compare, digests_async};
 pub use digests::{digests, part_name, replay};
-pub use selfcheck::{selfcheck, selfcheck_runs};
 #[cfg(feature = "gpu")]
 pub use superslm_gpu::{Instruments, Options as GpuOptions};
 pub use synthetic::{SYNTHETIC, random_adapter, random_adapter_of, random_model, random_packed_model, synthetic};

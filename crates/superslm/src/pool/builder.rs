@@ -3,7 +3,7 @@ use std::sync::Arc;
 use superslm_core::PAGE;
 
 use super::PrefixPool;
-use crate::error::{in_range, reserve};
+use crate::error::in_range;
 use crate::memory::Memory;
 use crate::text::{self, Piece};
 use crate::{Error, Model};
@@ -71,10 +71,6 @@ impl PoolBuilder {
     /// Allocates the pool, of at most 16 million tokens. It writes to all of it, so do this on a loading screen.
     pub fn build(self) -> Result<PrefixPool, Error> {
         let tokens = in_range("a pool's size in tokens", self.pages.saturating_mul(PAGE), 1, MAX_TOKENS)?;
-        if !self.model.engine.is_remote() {
-            // Asked for in one piece first: a system that grants each page would end the game when they are written.
-            reserve(&mut Vec::<u8>::new(), usize::try_from(self.bytes()).unwrap_or(usize::MAX))?;
-        }
         Ok(PrefixPool { memory: Memory::new(&self.model, tokens, false)?, prefixes: Arc::default() })
     }
 }

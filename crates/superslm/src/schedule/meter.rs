@@ -1,6 +1,6 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use superslm_core::{BackendError, Operation};
+use superslm_core::{BackendError, Instant, Operation};
 
 use super::pace::{Usage, Work};
 use crate::engine::Session;
@@ -86,9 +86,7 @@ impl<'a> Meter<'a> {
             self.deferred += expected;
             self.usage.add(work, expected);
         } else {
-            let mut usage = Usage::default();
-            usage.add(work, expected);
-            model.pace.learn(&usage, start.elapsed());
+            model.pace.note(work, expected, start.elapsed());
         }
         Ok(())
     }

@@ -17,6 +17,8 @@ const CLASSES: usize = KINDS * SIZES;
 const ONE: i128 = 1 << 16;
 /// One measurement changes a rate by no more than this factor, since it may be of a thread that was put to sleep.
 const LARGEST_CHANGE: i128 = 8;
+/// Browsers round their clock to as much as a millisecond, so most pieces would seem to take no time at all.
+const LEAST_MEASURABLE: Duration = Duration::from_millis(if cfg!(target_family = "wasm") { 3 } else { 0 });
 
 /// Some work, and a first guess at its time: that of one desktop core, or of a weak GPU.
 #[derive(Debug, Clone, Copy)]
@@ -82,6 +84,9 @@ pub(crate) struct Pace {
     usual_rate: AtomicU32,
     /// The submission that the device is timing, and how long it took the host to make.
     timed: Mutex<Option<(Usage, Duration)>>,
+    least_measurable: Duration,
+    /// Pieces that have yet to add up to that, and their time.
+    gathered: Mutex<(Usage, Duration)>,
 }
 
 impl Default for Pace {
@@ -90,6 +95,8 @@ impl Default for Pace {
             rates: [const { AtomicU32::new(0) }; CLASSES],
             usual_rate: AtomicU32::new(ONE as u32),
             timed: Mutex::default(),
+            least_measurable: LEAST_MEASURABLE,
+            gathered: Mutex::default(),
         }
     }
 }
@@ -104,10 +111,21 @@ impl Pace {
         Duration::from_nanos(nanoseconds.max(1) as u64)
     }
 
+    /// Takes note of a piece of work on the host, and learns from the pieces once the clock can tell their time.
+    pub(super) fn note(&self, work: Work, expected: Duration, measured: Duration) {
+        let gathered = &mut *lock(&self.gathered);
+        gathered.0.add(work, expected);
+        gathered.1 += measured;
+        if gathered.1.max(Duration::from_nanos(gathered.0.0.iter().sum())) >= self.least_measurable {
+            let (usage, measured) = std::mem::take(gathered);
+            self.learn(&usage, measured);
+        }
+    }
+
     /// Moves the rates towards those that would have predicted `measured`, each by its share of the prediction.
     ///
     /// They rise faster than they fall, because being late costs more than stopping early.
-    pub(super) fn learn(&self, usage: &Usage, measured: Duration) {
+    fn learn(&self, usage: &Usage, measured: Duration) {
         let shares = usage.0.map(|nanoseconds| i128::from(nanoseconds.min(1 << 48)));
         let (total, squares) =
             shares.iter().fold((0, 0), |(total, squares), share| (total + share, squares + share * share));
@@ -142,6 +160,19 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_clock_that_ticks_in_milliseconds_teaches_the_time_of_far_shorter_pieces() {
+        for real in [7_000, 90_000, 1_300_000] {
+            let pace = Pace { least_measurable: Duration::from_millis(3), ..Pace::default() };
+            let (work, clock) = (Work::new(0, 1, 30_000), |piece: u64| Duration::from_millis(piece * real / 1_000_000));
+            for piece in 0..5000 {
+                pace.note(work, pace.expect(work), clock(piece + 1) - clock(piece));
+                let percent = pace.expect(work).as_nanos() as u64 * 100 / real;
+                assert!(piece < 2500 || (70..=150).contains(&percent), "{percent}");
+            }
+        }
+    }
 
     /// Only the total of each submission is known, and its parts are far from their first guesses in both directions.
     #[test]

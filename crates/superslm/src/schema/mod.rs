@@ -87,9 +87,9 @@ impl Schema {
     /// One that `superslm convert --schema NAME=FILE` stored in the model.
     pub fn named(model: &Model, name: &str) -> Result<Self, Error> {
         let stored = model.file().schemas();
-        let names = || stored.iter().map(|schema| schema.name.clone()).collect();
+        let names = || stored.iter().map(|schema| schema.name.to_owned()).collect();
         let found = stored.iter().find(|schema| schema.name == name);
-        Self::json(model, &found.ok_or_else(|| Error::NoSuchSchema { name: name.to_owned(), names: names() })?.source)
+        Self::json(model, found.ok_or_else(|| Error::NoSuchSchema { name: name.to_owned(), names: names() })?.source)
     }
 
     /// The same JSON, but a string or an enum at `field` is one of `choices`: the items in stock, say.

@@ -7,6 +7,7 @@ use superslm_core::{Goal, Patience};
 use super::{Said, Sequence, Work};
 use crate::Error;
 use crate::error::{in_range, reserve};
+use crate::text::{self, Piece};
 
 /// The most values that one feed may ask for, on any backend: they fit a GPU's largest buffer.
 pub(crate) const MAX_RESULTS: usize = 60_000_000;
@@ -70,7 +71,7 @@ impl Sequence {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     pub fn feed(&mut self, text: &str, keep: Keep) -> Result<(), Error> {
-        self.feed_tokens(&self.model().tokenize(text)?, keep)
+        self.feed_tokens(&text::encode(self.model().file().vocabulary(), &[Piece::Plain(text)])?, keep)
     }
 
     /// As [`feed`](Self::feed), for token ids, control tokens among them.

@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use superslm_format::{Merge, NO_TOKEN, Vocabulary};
+use superslm_format::{NO_TOKEN, Vocabulary};
 
 /// Merges the bytes of a word: the lowest rank first, and within a rank from the left.
 #[derive(Default)]
@@ -18,8 +18,9 @@ struct Symbol {
     previous: u32,
     /// Out of range for the last.
     next: u32,
-    /// What it makes with the next.
-    merge: Option<Merge>,
+    /// What it makes with the next, or [`NO_TOKEN`], and at which rank.
+    merged: u32,
+    rank: u32,
 }
 
 impl Merger {
@@ -31,19 +32,23 @@ impl Merger {
             token,
             previous: index.wrapping_sub(1),
             next: index + 1,
-            merge: None,
+            merged: NO_TOKEN,
+            rank: 0,
         };
         self.symbols.clear();
+        self.symbols.reserve(word.len());
         self.symbols.extend((0..).zip(bytes).map(symbol));
         (0..self.symbols.len() as u32).for_each(|index| self.offer(vocabulary, index));
 
         while let Some((rank, index)) = self.queue.pop() {
             let left = self.symbols[index as usize];
-            let Some(merge) = left.merge.filter(|merge| merge.rank == rank) else { continue };
+            if left.merged == NO_TOKEN || left.rank != rank {
+                continue;
+            }
             let right = &mut self.symbols[left.next as usize];
-            right.merge = None;
+            right.merged = NO_TOKEN;
             let next = right.next;
-            self.symbols[index as usize] = Symbol { token: merge.merged, next, ..left };
+            self.symbols[index as usize] = Symbol { token: left.merged, next, ..left };
             if let Some(after) = self.symbols.get_mut(next as usize) {
                 after.previous = index;
             }
@@ -59,7 +64,8 @@ impl Merger {
     fn offer(&mut self, vocabulary: &Vocabulary<'_>, index: u32) {
         let Some(left) = self.symbols.get(index as usize) else { return };
         let merge = self.symbols.get(left.next as usize).and_then(|right| vocabulary.merge([left.token, right.token]));
-        self.symbols[index as usize].merge = merge;
+        let (merged, rank) = merge.map_or((NO_TOKEN, 0), |merge| (merge.merged, merge.rank));
+        self.symbols[index as usize] = Symbol { merged, rank, ..*left };
         if let Some(merge) = merge {
             self.queue.push(merge.rank, index);
         }
@@ -77,6 +83,8 @@ struct Queue {
     /// The last link of each rank's newest run.
     tails: BTreeMap<u32, u32>,
     links: Vec<Link>,
+    /// The first of a list of links that were popped, to be used again.
+    spare: Option<u32>,
 }
 
 struct Link {
@@ -86,8 +94,11 @@ struct Link {
 
 impl Queue {
     fn push(&mut self, rank: u32, index: u32) {
-        let link = self.links.len() as u32;
-        self.links.push(Link { index, next: None });
+        let link = self.spare.unwrap_or(self.links.len() as u32);
+        match self.links.get_mut(link as usize) {
+            Some(spare) => self.spare = std::mem::replace(spare, Link { index, next: None }).next,
+            None => self.links.push(Link { index, next: None }),
+        }
         match self.tails.insert(rank, link).map(|tail| &mut self.links[tail as usize]) {
             Some(tail) if tail.index <= index => tail.next = Some(link),
             _ => self.heads.push(Reverse((rank, index, link))),
@@ -95,11 +106,8 @@ impl Queue {
     }
 
     fn pop(&mut self) -> Option<(u32, u32)> {
-        let Some(Reverse((rank, index, link))) = self.heads.pop() else {
-            self.links.clear();
-            return None;
-        };
-        match self.links[link as usize].next {
+        let Reverse((rank, index, link)) = self.heads.pop()?;
+        match std::mem::replace(&mut self.links[link as usize].next, self.spare.replace(link)) {
             Some(next) => self.heads.push(Reverse((rank, self.links[next as usize].index, next))),
             None if self.tails.get(&rank) == Some(&link) => drop(self.tails.remove(&rank)),
             None => {}
@@ -133,7 +141,7 @@ mod tests {
             merger.encode(&model.file().vocabulary(), &word, &mut tokens);
             assert!(tokens.len() < length * 3 / 4);
             // A vector's capacity shows the most that it ever held.
-            assert!(merger.queue.links.capacity() <= 4 * length);
+            assert!(merger.queue.links.capacity() <= 2 * length);
             assert!(merger.queue.heads.capacity() <= 2048, "{}", merger.queue.heads.capacity());
         }
     }

@@ -20,7 +20,10 @@ use crate::Error;
 use crate::error::in_range;
 
 /// The most text that is tokenised at once.
-const MAX_TEXT_BYTES: usize = 16 << 20;
+const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+/// The most in a turn or a stack of prefixes: 16 bytes a token of the largest context. What does not fit a sequence is
+/// found out only by tokenising it, and this keeps that short.
+const MAX_PROMPT_BYTES: usize = 2 << 20;
 
 /// Part of a text. The parts are tokenised as their whole would be.
 #[derive(Debug, Clone, Copy)]
@@ -79,6 +82,14 @@ pub(crate) fn common_length(a: &[u32], b: &[u32]) -> usize {
     if a[..length] == b[..length] { length } else { a.iter().zip(b).take_while(|(a, b)| a == b).count() }
 }
 
+/// The tokens of a text that need not fit a sequence.
+pub(crate) fn encode_document(vocabulary: Vocabulary<'_>, piece: Piece<'_>) -> Result<Vec<u32>, Error> {
+    let length = in_range("the text's size in bytes", piece.text().len(), 0, MAX_DOCUMENT_BYTES)?;
+    let (plain, mut encoder) = (matches!(piece, Piece::Plain(_)).then_some(0..length), Encoder::new(vocabulary));
+    encoder.whole(piece.text(), plain.as_slice());
+    Ok(encoder.tokens)
+}
+
 pub(crate) fn encode(vocabulary: Vocabulary<'_>, pieces: &[Piece<'_>]) -> Result<Vec<u32>, Error> {
     let ((text, plain), mut encoder) = (join(pieces)?, Encoder::new(vocabulary));
     encoder.whole(&text, &plain);
@@ -95,7 +106,7 @@ pub(crate) fn encode_settled(vocabulary: Vocabulary<'_>, pieces: &[Piece<'_>]) -
 /// The whole text, and where its plain pieces are.
 fn join(pieces: &[Piece<'_>]) -> Result<(String, Vec<Range<usize>>), Error> {
     let length = pieces.iter().map(|piece| piece.text().len()).sum();
-    let mut text = String::with_capacity(in_range("the text's size in bytes", length, 0, MAX_TEXT_BYTES)?);
+    let mut text = String::with_capacity(in_range("the prompt's size in bytes", length, 0, MAX_PROMPT_BYTES)?);
     let mut plain = Vec::new();
     for piece in pieces {
         if let Piece::Plain(part) = piece {

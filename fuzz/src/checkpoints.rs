@@ -1,0 +1,110 @@
+//! The converter's readers: of configs, tokenizers, templates, safetensors and PEFT adapters.
+
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use superslm::{Adapter, Model};
+use superslm_convert::{AdapterConversion, Conversion};
+use superslm_tests::{Checkpoint, Peft};
+
+use crate::choices::Choices;
+use crate::forge::damage;
+use crate::json::{Words, change};
+use crate::run::results;
+
+#[rustfmt::skip]
+const WORDS: Words = Words {
+    keys: &[
+        "head_dim", "hidden_size", "num_key_value_heads", "vocab_size", "max_position_embeddings", "rms_norm_eps",
+        "rope_theta", "rope_scaling", "rope_parameters", "rope_type", "factor", "sliding_window", "use_sliding_window",
+        "layer_types", "tie_word_embeddings", "eos_token_id", "eos_token", "chat_template", "id", "content", "special",
+        "normalized", "normalizer", "type", "ignore_merges", "r", "lora_alpha", "use_rslora", "rank_pattern",
+        "alpha_pattern", "target_modules", "layers_to_transform", "dtype", "shape", "data_offsets", "weight_map",
+    ],
+    texts: &[
+        "llama", "qwen2", "qwen3", "llama3", "NFC", "Sequence", "ByteLevel", "F16", "F32", "I8", "q_proj", ".*", "t h",
+        "<s>", "</s>", "Ġ", "é", " ", "\n", "model.safetensors", "{{ ", " }}", "{% ", " %}", "{% if loop.last %}",
+        "{% endif %}", "{% for a in messages %}", "{% endfor %}", "{% set a = ", "messages", "message.content", "[0]",
+        " | trim", " | tojson", " + ", " ~ ", "'", ".strip()", "{{ strftime_now('%') }}",
+    ],
+};
+
+/// Each file's name and bytes.
+type Folder = Vec<(String, Vec<u8>)>;
+
+fn read(folder: &Path) -> Folder {
+    let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut files: Folder = names.map(|name| (name.clone(), fs::read(folder.join(name)).unwrap())).collect();
+    files.sort();
+    files
+}
+
+/// A checkpoint, an adapter for it, and its model.
+static SEEDS: LazyLock<[(Folder, Folder, Model); 4]> = LazyLock::new(|| {
+    [Checkpoint::default(), Checkpoint::qwen2(), Checkpoint::qwen3(), Checkpoint::llama3()].map(|checkpoint| {
+        let peft =
+            Peft::new(&checkpoint, |module| if module.contains("q_") || module.contains("down") { 4 } else { 0 });
+        (
+            read(checkpoint.folder().path()),
+            read(peft.folder().path()),
+            Model::load(checkpoint.converted(|conversion| conversion)).unwrap(),
+        )
+    })
+});
+
+/// A damaged checkpoint or adapter is refused, or converts to a file that loads and runs.
+pub fn checkpoint(input: &[u8]) -> bool {
+    let (choices, scratch) = (&mut Choices::new(input), tempfile::tempdir().unwrap());
+    let [checkpoint, peft, output] = ["checkpoint", "peft", "out.sslm"].map(|name| scratch.path().join(name));
+    let (checkpoint_files, peft_files, model) = choices.pick(&*SEEDS);
+    let conversion = Conversion::new(&checkpoint).context(24);
+    let outcome = match choices.below(5) {
+        3 => {
+            write(&checkpoint, checkpoint_files);
+            write(&peft, &damaged(choices, peft_files));
+            conversion.merge(&peft).write(&output)
+        }
+        4 => {
+            write(&peft, &damaged(choices, peft_files));
+            let Ok(_) = AdapterConversion::new(&peft, model).write(&output) else { return false };
+            return results(model.sequence().adapter(&Adapter::open(model, output).unwrap())).is_ok();
+        }
+        _ => {
+            write(&checkpoint, &damaged(choices, checkpoint_files));
+            conversion.write(&output)
+        }
+    };
+    assert_eq!(output.exists(), outcome.is_ok());
+    outcome.is_ok() && Model::open(output).and_then(|model| model.verify()).unwrap() == 1
+}
+
+fn write(folder: &Path, files: &Folder) {
+    fs::create_dir(folder).unwrap();
+    files.iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
+}
+
+fn damaged(choices: &mut Choices<'_>, files: &Folder) -> Folder {
+    let mut files = files.clone();
+    for _ in 0..choices.edits() {
+        let index = choices.below(files.len());
+        let (name, bytes) = &mut files[index];
+        // A safetensors file starts with the length of some JSON.
+        let is_weights = name.ends_with(".safetensors");
+        let length = bytes.first_chunk().map_or(0, |length| u64::from_le_bytes(*length) as usize);
+        let range = if is_weights { 8..length.saturating_add(8) } else { 0..bytes.len() };
+        let parsed = bytes.get(range.clone()).and_then(|text| serde_json::from_slice::<Value>(text).ok());
+        let Some(mut document) = parsed.filter(|_| choices.below(if is_weights { 2 } else { 12 }) != 1) else {
+            damage(choices, bytes);
+            continue;
+        };
+        change(choices, &mut document, &WORDS);
+        let text = document.to_string();
+        bytes.splice(range, text.bytes());
+        if is_weights {
+            bytes[..8].copy_from_slice(&(text.len() as u64).to_le_bytes());
+        }
+    }
+    files
+}

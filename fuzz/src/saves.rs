@@ -1,0 +1,97 @@
+//! Saves of sequences and of prefixes.
+
+use std::sync::LazyLock;
+
+use superslm::{Budget, Decoder, Keep, Kernel, Model, Preamble, Prefix, PrefixPool, Request, Schema, Sequence, Turn};
+use superslm_format::Kind;
+
+use crate::choices::Choices;
+use crate::forge::Seed;
+use crate::run::{full_save, live_on, results};
+use crate::seeds::{BASE, BASE_BYTES, VOICE};
+
+fn pool(model: &Model) -> PrefixPool {
+    PrefixPool::builder(model).tokens(640).build().unwrap()
+}
+
+fn persona() -> Prefix {
+    let top = Preamble::new("Mara é.").example("Hi", "No").adapter(&*VOICE);
+    pool(&BASE).prefix("A town. ").and_then(|world| world.extend(top)).unwrap()
+}
+
+/// Small and full, with each kind of turn and of work under way.
+static SAVES: LazyLock<Vec<Seed>> = LazyLock::new(|| {
+    let json = Schema::json(&BASE, r#"{"properties": {"a": {"type": "integer"}, "b": {"type": "string"}}}"#).unwrap();
+    let schemas = [
+        json.with_range("a", 1..=90).and_then(|schema| schema.with_choices("b", ["yes", "no"])).unwrap(),
+        Schema::regex(&BASE, "[a-c]{9,}").unwrap(),
+        Schema::choice(&BASE, ["north road", "north river"]).unwrap(),
+    ];
+    let sample = Decoder::sample(3).repetition_penalty(1.2).bias(7, -2.0);
+    let mut requests = vec![
+        Request::new("Hi").context("Rain.").stop("zz").max_tokens(30).decoder(sample),
+        Request::new("Why?").think(20).decoder(Decoder::damped()),
+        Request::raw("Once").max_tokens(1),
+    ];
+    requests.extend(schemas.iter().map(|schema| Request::new("So?").schema(schema)));
+
+    let mut sequences: Vec<Sequence> = Vec::new();
+    for request in requests {
+        let mut sequence = persona().sequence().system("Old.").tokens(100).build().unwrap();
+        sequence.add_turn(Turn::new("a", "b")).and_then(|()| sequence.ask(request)).unwrap();
+        sequence.step(&mut Budget::layers(24)).unwrap();
+        sequences.push(sequence);
+    }
+    let mut fed = BASE.sequence().tokens(40).build().unwrap();
+    fed.ask(Request::raw("a").max_tokens(2)).and_then(|()| fed.finish()).unwrap();
+    sequences.push(fed.fork().unwrap_or_else(|_| BASE.restore(&fed.save()).build().unwrap()));
+    fed.feed("12", Keep::AllLogits).unwrap();
+    sequences.push(fed);
+    let both = |mut sequence: Sequence| [sequence.save(), full_save(&mut sequence).unwrap()];
+    sequences.into_iter().flat_map(both).map(|bytes| Seed::new(Kind::Sequence, bytes)).collect()
+});
+
+static PREFIXES: LazyLock<[Seed; 2]> = LazyLock::new(|| {
+    let raw = pool(&BASE).prefix(Preamble::raw("Once upon a time there was a town, and 12 ")).unwrap();
+    [raw, persona()].map(|prefix| Seed::new(Kind::Prefix, prefix.save().unwrap()))
+});
+
+/// A damaged save is refused, or goes on. Either way its pool ends empty.
+pub fn save(input: &[u8]) -> bool {
+    let (choices, pool) = (&mut Choices::new(input), pool(&BASE));
+    // Most of the logic reads the state.
+    let bytes = match choices.pick(&SAVES) {
+        seed if choices.any() => seed.forged(choices),
+        seed => seed.forged_within(choices, "STAT"),
+    };
+    let restorer = if choices.any() { pool.restore(&bytes) } else { BASE.restore(&bytes) };
+    let is_accepted = restorer.build().map(live_on).is_ok();
+    assert_empty(&pool);
+    is_accepted
+}
+
+/// A damaged prefix is refused, or gives the same results on the scalar tier and the fastest.
+pub fn prefix(input: &[u8]) -> bool {
+    static SCALAR: LazyLock<Model> =
+        LazyLock::new(|| Model::builder().kernel(Kernel::Scalar).load(&**BASE_BYTES).unwrap());
+    let choices = &mut Choices::new(input);
+    let bytes = choices.pick(&*PREFIXES).forged(choices);
+    let run = |model: &Model| {
+        let pool = pool(model);
+        let outcome = pool.restore_prefix(&bytes).ok().map(|prefix| {
+            _ = prefix.extend(" more").and_then(|longer| longer.sequence().tokens(60).build()).map(live_on);
+            results(prefix.sequence().tokens(32))
+        });
+        assert_empty(&pool);
+        outcome
+    };
+    let Some(found) = run(&BASE) else { return false };
+    // The scalar model has no adapter, so it refuses the prefixes that need one.
+    assert!(run(&SCALAR).is_none_or(|expected| expected == found), "the fastest tier differs from the scalar one");
+    true
+}
+
+fn assert_empty(pool: &PrefixPool) {
+    let stats = pool.stats();
+    assert_eq!([stats.reserved_tokens(), stats.used_tokens(), stats.prefixes()], [0; 3]);
+}

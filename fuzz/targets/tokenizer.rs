@@ -1,0 +1,5 @@
+//! Fuzzes [`superslm_fuzz::tokenizer`].
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = superslm_fuzz::tokenizer(input));
