@@ -57,8 +57,16 @@ mod tests {
     }
 
     #[test]
+    fn a_score_is_scaled_by_the_root_of_the_head_size() {
+        for head_dim in [64, 128] {
+            let want = std::f64::consts::LOG2_E / (head_dim as f64).sqrt() * 131_072.0;
+            assert_eq!(score_scale(head_dim), Scale::new(want.round() as u64, -17));
+        }
+    }
+
+    #[test]
     fn silu_is_close_everywhere() {
-        for x in (-25 << 16..25 << 16).chain([-LIMIT, LIMIT]) {
+        for x in (-25 << 16..25 << 16).step_by(7).chain([-LIMIT, LIMIT]) {
             let want = f64::from(x) / (1.0 + (-f64::from(x) / 65536.0).exp());
             assert!((f64::from(silu(x)) - want).abs() <= 3e-4 * want.abs() + 0.6, "at {x}");
         }

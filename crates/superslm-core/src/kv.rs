@@ -58,3 +58,49 @@ pub fn is_in_range(config: &Config, words: &[i32]) -> bool {
         })
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An entry is 34 words, and 50 in the middle layer.
+    const SHAPE: Config = Config {
+        layers: 3,
+        hidden: 64,
+        feed_forward: 64,
+        heads: 3,
+        kv_heads: 3,
+        head_dim: 64,
+        vocabulary: 1,
+        context: 2,
+        residual_point: 0,
+        epsilon: (1 << 14, 0),
+        tied_head: true,
+        biases: false,
+        head_norms: false,
+        wide_keys: 0b010,
+    };
+
+    #[test]
+    fn entries_lie_by_position_then_layer_then_head() {
+        assert_eq!((position_words(&SHAPE), layer_words(&SHAPE, 2)), (354, 252..354));
+        let words: Vec<_> = (0..708).collect();
+        let (position, head, entry) = entries(&SHAPE, 1, &words).last().unwrap();
+        assert_eq!((position, head, entry.key_step, entry.value_step), (1, 2, 556, 557));
+        assert_eq!([entry.key, entry.value], [&words[558..590], &words[590..606]]);
+    }
+
+    #[test]
+    fn one_step_or_code_out_of_range_is_found() {
+        let (narrow, wide) = ([0x7f81_7f81, 0x80], [0x0fff_f001, 0x1000]);
+        let steps = [(0, [LIMIT, LIMIT + 1]), (103, [0, -1])];
+        for (index, values) in [(2, narrow), (104, wide), (135, [1, 0xf000]), (136, narrow)].into_iter().chain(steps) {
+            let is_good = values.map(|value| {
+                let mut words = [0; 708];
+                words[354 + index] = value;
+                is_in_range(&SHAPE, &words)
+            });
+            assert_eq!(is_good, [true, false], "{index}");
+        }
+    }
+}

@@ -24,6 +24,8 @@ mod normalisation;
 mod packed;
 mod schemas;
 mod section;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod vocabulary;
 mod writer;

@@ -1,0 +1,9 @@
+//! The loader at each of its bounds. They are quick even unoptimised, since `.ci/mutants` runs them hundreds of times.
+
+mod adapter;
+mod container;
+mod draft;
+mod fixture;
+mod model;
+mod shape;
+mod vocabulary;

@@ -1,0 +1,111 @@
+use super::draft::id;
+use super::fixture::*;
+use crate::*;
+
+#[test]
+fn each_view_is_of_its_own_section() {
+    let file = model().model();
+    assert_eq!((file.config(), file.frames(), file.goldens()), (&SHAPE, Some(&frames()), &[golden()][..]));
+    assert_eq!(file.schemas(), [NamedSchema { name: "mood", source: "{\n}" }]);
+    assert_eq!((file.bias(2), file.rope(3)), (Some(&[7; 768][..]), &*(192..256).collect::<Vec<_>>()));
+    let (key, last) = (file.gains(Norm::Key(1)), file.gains(Norm::Final));
+    assert_eq!([(key.values, key.exponent), (last.values, last.exponent)], [(&[107; 64][..], 7), (&[112; 128], 12)]);
+
+    let (packed, down) = file.projection(2, Projection::Down);
+    assert_eq!([file.embedding(), file.head(), down].map(|matrix| matrix.exponents[3]), [-3, -2, 10]);
+    assert!(packed.is_none() && down.scales.iter().copied().eq(0..128) && down.exponents.len() == 8);
+    assert!((0..32).all(|row| (0..320).all(|column| down.code(row, column) == code(row, column))));
+    // Four columns of a row, and then the next row's.
+    assert_eq!([down.codes[3], down.codes[4], down.codes[64]], [code(0, 3), code(1, 0), code(0, 4)]);
+}
+
+#[test]
+fn each_flag_decides_its_sections() {
+    for [tied_head, biases, head_norms] in [[true, false, false], [false, true, false], [false, false, true]] {
+        let config = Config { tied_head, biases, head_norms, ..SHAPE };
+        let file = model_of(&config).without("CHAT.0").without("GOLD.0").without("SCHM.0").model();
+        assert_eq!((file.config(), file.bias(0).is_some()), (&config, biases));
+        assert_eq!(file.head().exponents[0], i16::from(!tied_head));
+        assert_eq!(file.container().get(id("NQRY.2")).is_some(), head_norms);
+        assert!(file.frames().is_none() && file.goldens().is_empty() && file.schemas().is_empty());
+    }
+    model().word("CONF.0", 11, 8).is_refused("the config's flags is 8, but must be from 0 to 7");
+    model().word("CONF.0", 11, 7).is_refused("section HEAD.0 has no place in this model");
+    model().word("CONF.0", 0, 129).is_refused("the number of layers is 129");
+    model().word("CONF.0", 2, 256).is_refused("the length of section WGUP.0");
+    model().without("WOUT.2").is_refused("section WOUT.2 is missing");
+}
+
+#[test]
+fn packed_rows_stand_for_codes_and_leave_the_rest_to_a_matrix() {
+    let file = model().model();
+    let (Some(packed), rest) = file.projection(1, Projection::GateUp) else { panic!("it is packed") };
+    assert_eq!((file.packed().count(), rest.scales.len(), packed.exponents[11]), (1, 640 - PACKED_ROWS, -11));
+    assert!(packed.scales.iter().copied().eq(0..192));
+    let (mut codes, some) = ([0; 2 * 16 * 128], packed.some(3..5));
+    some.expand(&mut codes);
+    assert_eq!((some.nibbles.len(), some.choices.len()), (32, 32));
+    let expanded = Matrix { codes: &codes, ..rest };
+    for (row, column) in (0..32).flat_map(|row| (0..128).map(move |column| (row, column))) {
+        let byte = nibbles(3 + row / 16)[column / 8][row % 16 * 4 + column % 4];
+        let nibble = if column % 8 < 4 { byte % 16 } else { byte / 16 };
+        let table = choices(3 + row / 16)[column / 8][row % 16 / 4];
+        assert_eq!(expanded.code(row, column), table.wrapping_add(16 * nibble) as i8);
+    }
+
+    let blocks = |count: usize| model().length(PACKED, 4096 + count * 4488);
+    blocks(10).length("WGUP.1", 0).model();
+    blocks(11).is_refused("the number of rows in section PGUP.1 is 704, but must be from 64 to 640");
+    blocks(0).is_refused("the number of rows in section PGUP.1 is 0");
+    model().length(PACKED, 4100).is_refused("after its tables is 4, but must be a multiple of 4488");
+    model().length(PACKED, 4095).is_refused("section PGUP.1 ends early");
+}
+
+#[test]
+fn stored_values_stay_within_the_limit() {
+    for section in ["NKEY.1", "NFIN.0", "BQKV.2", "ROPE.0"] {
+        let expected = format!("{section} is 1073741824, but must be from -1073741823 to 1073741823");
+        model().word(section, 63, 1 << 30).is_refused(&expected);
+    }
+    model().word("NFIN.0", 128, 129).is_refused("the exponent of section NFIN.0 is 129, but must be from -128 to 128");
+}
+
+#[test]
+fn frames_are_whole_and_bounded() {
+    for flags in 0..16 {
+        let mut frames = frames();
+        [frames.system.trims, frames.user.trims, frames.assistant.trims] = [1, 2, 4].map(|bit| flags & bit != 0);
+        frames.thinking.take_if(|_| flags < 8);
+        assert_eq!(model().with("CHAT.0", &frames.to_bytes()).model().frames(), Some(&frames));
+    }
+    let long = Frames { reply: "a".repeat(16_385), ..frames() };
+    model().with("CHAT.0", &long.to_bytes()).is_refused("a chat frame is 16385, but must be from 0 to 16384");
+    model().word("CHAT.0", 0, 16).is_refused("the chat frames' flags is 16, but must be from 0 to 15");
+    model().length("CHAT.0", 10).is_refused("the length of a chat frame is 8, but must be from 0 to 2");
+    model().word("CHAT.0", 2, -1).is_refused("section CHAT.0 is not UTF-8");
+    model().edit("CHAT.0", |bytes| bytes.push(0)).is_refused("section CHAT.0 has bytes past its end");
+    [3, 7].into_iter().for_each(|length| model().length("CHAT.0", length).is_refused("section CHAT.0 ends early"));
+}
+
+#[test]
+fn golden_runs_fit_the_model() {
+    model().word("GOLD.0", 0, 0).is_refused("the length of a golden prompt is 0, but must be from 1 to 7");
+    model().word("GOLD.0", 1, 5).is_refused("the length of a golden reply is 5, but must be from 0 to 4");
+    model().word("GOLD.0", 4, 10).is_refused("a token of a golden prompt is 10, but must be from 0 to 9");
+    model().length("GOLD.0", 4).is_refused("section GOLD.0 ends early");
+    model().length("GOLD.0", 176).is_refused("the length of section GOLD.0 is 176, but must be 180");
+    let nine = (1..9).fold(model(), |draft, index| draft.with(&format!("GOLD.{index}"), &golden().to_bytes()));
+    nine.is_refused("section GOLD.8 has no place");
+}
+
+#[test]
+fn schemas_have_names_of_their_own() {
+    let second = |bytes: &[u8]| model().with("SCHM.1", bytes);
+    assert_eq!(second(format!("{}-_9\n", "a".repeat(61)).as_bytes()).model().schemas().len(), 2);
+    for bytes in ["mood\n", "\n{}", "nameless", "a b\n", &format!("{}\n", "a".repeat(65))] {
+        second(bytes.as_bytes()).is_refused("section SCHM.1 has no name of its own");
+    }
+    second(b"a\n\xff").is_refused("section SCHM.1 is not UTF-8");
+    second(b"a\n").length("SCHM.1", (1 << 20) + 3).is_refused("a schema is 1048577, but must be from 0 to 1048576");
+    model().with("SCHM.2", b"a\n").is_refused("section SCHM.2 has no place");
+}
