@@ -52,11 +52,17 @@ fn multiply(kernel: Kernel) -> usize {
     }
     match kernel {
         Kernel::Avx512 => twelve_a_turn!(r"vpdpbusd zmm\sum, zmm0, zmm0"),
+        Kernel::AvxVnni => twelve_a_turn!(r"{{vex}} vpdpbusd ymm\sum, ymm0, ymm0"),
         // Without VNNI an exact product takes half of a 16-bit multiply, however it is arranged.
         Kernel::Avx2 => twelve_a_turn!("vpmaddwd ymm1, ymm0, ymm0", r"vpaddd ymm\sum, ymm\sum, ymm1"),
         _ => return 0,
     }
-    12 * TURNS * if kernel == Kernel::Avx512 { 64 } else { 16 }
+    let products = match kernel {
+        Kernel::Avx512 => 64,
+        Kernel::AvxVnni => 32,
+        _ => 16,
+    };
+    12 * TURNS * products
 }
 
 #[cfg(not(target_arch = "x86_64"))]

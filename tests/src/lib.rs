@@ -1,9 +1,12 @@
 //! Fixtures for the tests and benchmarks that span the crates.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod checkpoint;
+mod excess;
 mod families;
+#[expect(unsafe_code, reason = "an allocator cannot be written without it")]
+mod meter;
 #[cfg(feature = "machine")]
 mod needs;
 mod peft;
@@ -12,6 +15,8 @@ mod schemas;
 mod smol;
 
 pub use checkpoint::Checkpoint;
+pub use excess::{Excess, excesses};
+pub use meter::{Meter, Usage};
 #[cfg(feature = "machine")]
 pub use needs::gpu;
 pub use peft::Peft;

@@ -1,39 +1,17 @@
 //! What allocates, and what does not.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use superslm::plumbing::{SYNTHETIC, random_adapter, random_model};
+use superslm::{Adapter, Budget, Cast, Decoder, Error, Keep, Model, PrefixPool, Request, Status};
+use superslm_format::Config;
+use superslm_tests::{Meter, excesses};
 
-use superslm::{Budget, Cast, Decoder, Keep, Model, Request, Status};
-
-use crate::{pool, say, synthetic_model};
-
-struct Counting;
-
-thread_local! {
-    static CALLS: Cell<usize> = const { Cell::new(0) };
-}
-
-// SAFETY: every call goes to the system's allocator unchanged, and the counter allocates nothing.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        CALLS.set(CALLS.get() + 1);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
+use crate::{Offset, pool, say, synthetic_model};
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: Meter = Meter;
 
 fn allocations(work: impl FnOnce()) -> usize {
-    let before = CALLS.get();
-    work();
-    CALLS.get() - before
+    Meter::watch(work).1.calls
 }
 
 fn reply_without_allocating(model: &Model, decoder: Decoder, units: usize) {
@@ -74,4 +52,48 @@ fn building_allocates_as_often_for_any_size_and_resetting_or_idling_not_at_all()
     say(&mut cast[0], "Hi");
     assert_eq!(allocations(|| _ = Cast::new().step(&mut cast, &mut Budget::unlimited())), 0);
     assert_eq!(allocations(|| cast[0].reset()), 0);
+}
+
+#[test]
+fn input_past_a_limit_is_refused_in_little_memory() {
+    for excess in excesses() {
+        let (message, usage) = Meter::watch(excess.attempt);
+        assert!(message.as_ref().is_some_and(|message| message.contains(excess.says)), "{}: {message:?}", excess.name);
+        assert!(usage.peak < 256 << 20, "{}: {usage:?}", excess.name);
+    }
+}
+
+/// Refuses each large allocation of `work` in turn, and gives what it makes when none is refused.
+fn outlast_failures<I, T>(input: impl Fn() -> I, mut work: impl FnMut(I) -> Result<T, Error>) -> T {
+    let attempt = |grants| {
+        let input = input();
+        match Meter::granting(grants, || work(input)) {
+            Ok(made) => Some((grants, made)),
+            Err(Error::OutOfMemory { .. }) => None,
+            Err(error) => panic!("{error}"),
+        }
+    };
+    let (failures, made) = (0..).find_map(attempt).unwrap();
+    assert!(failures > 0);
+    made
+}
+
+#[test]
+fn failing_to_allocate_is_an_error_and_the_call_can_be_repeated() {
+    let bytes = random_model(&Config { vocabulary: 70_000, feed_forward: 4096, ..SYNTHETIC });
+    let model = outlast_failures(|| Offset::new(&bytes, 1), Model::load);
+    let adapter = random_adapter(&model, "pirate", 16);
+    outlast_failures(|| Offset::new(&adapter, 1), |bytes| Adapter::load(&model, bytes));
+    let pool = outlast_failures(|| (), |()| PrefixPool::builder(&model).tokens(4000).build());
+    let mut alone = outlast_failures(|| (), |()| model.sequence().build());
+    let mut shared = outlast_failures(|| (), |()| pool.sequence().build());
+    assert_eq!(say(&mut alone, "Hi"), say(&mut shared, "Hi"));
+    let save = shared.save();
+    outlast_failures(|| (), |()| shared.fork());
+    outlast_failures(|| (), |()| pool.restore(&save).build());
+    drop(shared);
+    assert_eq!(pool.stats().reserved_tokens(), 0);
+
+    let Some(smol) = superslm_tests::smol() else { return };
+    outlast_failures(|| Offset::new(&smol.bytes, 1), |bytes| Model::load(bytes)?.sequence().build());
 }

@@ -2,7 +2,7 @@
 
 use superslm::{Error, FormatError, Model, ModelBuilder, Request};
 
-use crate::tiny;
+use crate::{Offset, tiny};
 
 #[test]
 fn the_gpu_agrees_on_forged_models_and_adapters() {
@@ -16,12 +16,6 @@ fn the_gpu_agrees_on_forged_models_and_adapters() {
 
 #[test]
 fn bytes_load_at_any_alignment_and_files_are_mapped() {
-    struct Offset(Vec<u8>, usize);
-    impl AsRef<[u8]> for Offset {
-        fn as_ref(&self) -> &[u8] {
-            &self.0[self.1..]
-        }
-    }
     let reply = |model: Model| {
         let mut sequence = model.sequence().build().unwrap();
         sequence.ask(Request::new("Hi").max_tokens(3)).and_then(|()| sequence.finish()).unwrap()
@@ -37,6 +31,6 @@ fn bytes_load_at_any_alignment_and_files_are_mapped() {
     std::fs::write(&path, tiny()).unwrap();
     let expected = reply(Model::open(&path).unwrap());
     for offset in 0..9 {
-        assert_eq!(reply(Model::load(Offset([vec![0; offset], tiny()].concat(), offset)).unwrap()), expected);
+        assert_eq!(reply(Model::load(Offset::new(&tiny(), offset)).unwrap()), expected);
     }
 }

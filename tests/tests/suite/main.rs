@@ -73,3 +73,18 @@ fn on_gpu(device: &GpuDevice, options: GpuOptions) -> ModelBuilder {
 fn tokens(count: usize) -> Vec<u32> {
     (0..count as u32).map(|index| (index * index + 7 * index) % 953).collect()
 }
+
+/// Bytes that start some way into their allocation.
+struct Offset(Vec<u8>, usize);
+
+impl Offset {
+    fn new(bytes: &[u8], offset: usize) -> Self {
+        Self([&vec![0; offset], bytes].concat(), offset)
+    }
+}
+
+impl AsRef<[u8]> for Offset {
+    fn as_ref(&self) -> &[u8] {
+        &self.0[self.1..]
+    }
+}

@@ -1,0 +1,69 @@
+//! Random programs against a model of the API.
+
+mod expected;
+mod operation;
+mod soak;
+mod world;
+
+use proptest::test_runner::{Config as Settings, RngSeed, TestRunner};
+use superslm::plumbing::{GpuOptions, random_adapter};
+use superslm::{Adapter, Budget, Model, PrefixPool, Sequence};
+
+use self::operation::operation;
+use self::world::World;
+use crate::{on_gpu, pool, tiny};
+
+pub(crate) fn full_save(sequence: &mut Sequence) -> Vec<u8> {
+    sequence.request_full_save().unwrap();
+    loop {
+        if let Some(save) = sequence.take_full_save() {
+            return save;
+        }
+        sequence.wait().and_then(|()| sequence.step(&mut Budget::layers(2))).unwrap();
+    }
+}
+
+fn runner(cases: u32, seed: u64) -> TestRunner {
+    TestRunner::new(Settings {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Settings::default()
+    })
+}
+
+fn adapters(model: &Model) -> [Adapter; 2] {
+    ["pirate", "monk"].map(|name| Adapter::load(model, random_adapter(model, name, 16)).unwrap())
+}
+
+fn assert_is_empty(pool: &PrefixPool) {
+    let stats = pool.stats();
+    assert_eq!([stats.reserved_tokens(), stats.used_tokens(), stats.prefixes()], [0; 3]);
+}
+
+fn run_programs(models: [Model; 2], cases: u32, seed: u64) {
+    // Small enough to be full at times. Their pages keep what earlier programs wrote.
+    let pools = models.each_ref().map(|model| pool(model, 700));
+    let oracle = Model::load(tiny()).unwrap();
+    let [adapters, _first, _second] = [&oracle, &models[0], &models[1]].map(adapters);
+    let outcome = runner(cases, seed).run(&proptest::collection::vec((0..60usize, operation()), 1..120), |program| {
+        World::new(&oracle, &adapters, &pools).run(program);
+        pools.iter().for_each(assert_is_empty);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn on_the_cpu() {
+    run_programs([1, 2].map(|threads| Model::builder().threads(threads).load(tiny()).unwrap()), 400, 1);
+}
+
+#[test]
+fn across_backends() {
+    let Some(device) = superslm_tests::gpu() else { return };
+    let on_gpu =
+        |head_on_host| on_gpu(&device, GpuOptions { head_on_host, ..GpuOptions::default() }).load(tiny()).unwrap();
+    run_programs([Model::load(tiny()).unwrap(), on_gpu(false)], 40, 2);
+    run_programs([on_gpu(false), on_gpu(true)], 20, 3);
+}

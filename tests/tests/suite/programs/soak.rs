@@ -1,0 +1,56 @@
+//! Programs from four threads at once on one pool.
+
+use proptest::strategy::{Strategy, ValueTree};
+use superslm::Model;
+use superslm_tests::Meter;
+
+use super::operation::{Operation, operation};
+use super::world::World;
+use super::{adapters, assert_is_empty, runner};
+use crate::{pool, tiny};
+
+const THREADS: usize = 4;
+const ROUNDS: usize = 10;
+const PROGRAM: usize = 100;
+
+fn soak(operations: usize) {
+    let (model, oracle) = (Model::builder().threads(2).load(tiny()).unwrap(), Model::load(tiny()).unwrap());
+    let ([adapters, _kept], pool) = ([&oracle, &model].map(adapters), pool(&model, 2000));
+    let pools = [pool.clone(), pool.clone()];
+    let run = |seed: usize| {
+        let before = Meter::held();
+        {
+            let (mut runner, programs) =
+                (runner(1, seed as u64), proptest::collection::vec((0..60usize, operation()), PROGRAM));
+            for _ in 0..operations / (THREADS * ROUNDS * PROGRAM) {
+                let program: Vec<(usize, Operation)> = programs.new_tree(&mut runner).unwrap().current();
+                World::new(&oracle, &adapters, &pools).run(program);
+            }
+        }
+        Meter::held() - before
+    };
+    // One thread may free what another allocated, so only the sum means anything.
+    let growth: [isize; ROUNDS] = std::array::from_fn(|round| {
+        let growth = std::thread::scope(|scope| {
+            let threads: [_; THREADS] =
+                std::array::from_fn(|thread| scope.spawn(move || run(round * THREADS + thread)));
+            threads.map(|thread| thread.join().unwrap()).iter().sum()
+        });
+        assert_is_empty(&pool);
+        growth
+    });
+    println!("bytes kept by each round: {growth:?}");
+    // Spare workspaces grow at first, to the most that were needed at once.
+    assert!(growth[ROUNDS / 2..].iter().sum::<isize>() < 16 << 10, "{growth:?}");
+}
+
+#[test]
+fn briefly() {
+    soak(8000);
+}
+
+#[test]
+#[ignore = "slow: .ci/full runs it"]
+fn for_a_hundred_thousand_operations() {
+    soak(100_000);
+}

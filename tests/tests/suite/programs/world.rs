@@ -1,0 +1,191 @@
+//! Applies each operation to a sequence and to its model, and compares them.
+
+use std::time::Duration;
+
+use superslm::{
+    Adapter, Budget, Cast, Error, FinishReason, Keep, Model, Prefix, PrefixPool, Request, Sequence, Status, Turn,
+};
+
+use super::expected::{Expected, Open};
+use super::full_save;
+use super::operation::{LINES, Operation, PERSONAS, Place, Slice, WORLDS};
+
+pub(super) struct World {
+    oracle: Model,
+    adapters: Vec<Adapter>,
+    pools: [PrefixPool; 2],
+    cast: Vec<(Sequence, Expected)>,
+}
+
+/// A full pool is allowed, and nothing else.
+fn if_there_is_room<T>(outcome: Result<T, Error>) -> Option<T> {
+    outcome.inspect_err(|error| assert!(matches!(error, Error::PoolFull { .. }), "{error}")).ok()
+}
+
+fn budgets(slice: Slice) -> Vec<Budget> {
+    match slice {
+        Slice::Layers(units) => vec![Budget::layers(units)],
+        Slice::Crumbs(calls) => vec![Budget::time(Duration::ZERO); calls],
+        Slice::Microseconds(time) => vec![Budget::time(Duration::from_micros(time)); 2],
+    }
+}
+
+impl World {
+    /// The pools' models have the oracle's file, and keep adapters equal to `adapters`.
+    pub(super) fn new(oracle: &Model, adapters: &[Adapter], pools: &[PrefixPool; 2]) -> Self {
+        Self { oracle: oracle.clone(), adapters: adapters.to_vec(), pools: pools.clone(), cast: Vec::new() }
+    }
+
+    /// Runs a program, and then each sequence to its end.
+    pub(super) fn run(mut self, program: Vec<(usize, Operation)>) {
+        program.into_iter().for_each(|(member, operation)| self.apply(member, operation));
+        for index in 0..self.cast.len() {
+            self.apply(index, Operation::Finish);
+            self.apply(index, Operation::CompareLogits);
+        }
+    }
+
+    fn prefix(&self, Place { pool, world, persona }: Place) -> Option<(Prefix, String)> {
+        let prefix =
+            if_there_is_room(self.pools[pool].prefix(WORLDS[world]).and_then(|world| world.extend(PERSONAS[persona])));
+        prefix.map(|prefix| (prefix, [WORLDS[world], PERSONAS[persona]].concat()))
+    }
+
+    fn apply(&mut self, member: usize, operation: Operation) {
+        match operation {
+            Operation::Build { place, tokens } => {
+                let Some((prefix, system)) = self.prefix(place) else { return };
+                let expected = Expected { system, allowance: tokens, turns: Vec::new(), adapter: None, open: None };
+                self.cast.extend(if_there_is_room(prefix.sequence().tokens(tokens).build()).map(|new| (new, expected)));
+            }
+            Operation::Batch(chosen, slice) => {
+                for mut budget in budgets(slice) {
+                    let all = self.cast.iter_mut().enumerate().filter(|(index, _)| chosen >> (index % 7) & 1 == 1);
+                    let mut members: Vec<_> = all.map(|(_, (sequence, _))| sequence).collect();
+                    members.iter_mut().for_each(|member| member.wait().unwrap());
+                    if chosen >= 128 {
+                        members.reverse();
+                    }
+                    Cast::new().step(members, &mut budget);
+                }
+            }
+            _ if self.cast.is_empty() => {}
+            operation => self.apply_to(member % self.cast.len(), operation),
+        }
+        (0..self.cast.len()).for_each(|index| self.check(index));
+    }
+
+    fn apply_to(&mut self, index: usize, operation: Operation) {
+        let new_home = if let Operation::Rebase(place) = operation { self.prefix(place) } else { None };
+        let (oracle, (sequence, expected)) = (&self.oracle, &mut self.cast[index]);
+        let before = expected.clone();
+        match operation {
+            Operation::Ask { .. } | Operation::AddTurn(_) if expected.open.is_some() => {
+                assert!(matches!(
+                    [sequence.ask("Hi"), sequence.add_turn(Turn::user("Hi"))],
+                    [Err(Error::Busy), Err(Error::Busy)]
+                ));
+            }
+            Operation::Ask { line, context, stop, max_tokens } => {
+                let (line, context, stop) = (LINES[line], if context { "It rains." } else { "" }, stop.then_some("e"));
+                let request = stop.into_iter().fold(Request::new(line).context(context), Request::stop);
+                let (said, streamed) = Default::default();
+                let (most, adapter) = (max_tokens.unwrap_or(usize::MAX), expected.adapter.clone());
+                expected.open = Some(Open { line, context, stop, max_tokens: most, said, streamed, adapter });
+                let fits_alone = Expected { turns: Vec::new(), ..expected.clone() }.used(oracle) < expected.allowance;
+                let asked = sequence.ask(max_tokens.into_iter().fold(request, Request::max_tokens));
+                assert_eq!(asked.is_ok(), fits_alone, "{asked:?}");
+                let room = max_tokens.unwrap_or(expected.allowance / 4).max(1);
+                if fits_alone { expected.forget(oracle, sequence.history().len(), 0, room) } else { *expected = before }
+            }
+            Operation::AddTurn(line) => {
+                let turn = Turn::new(LINES[line], "No.");
+                expected.turns.push((turn.clone(), None, expected.adapter.clone()));
+                match sequence.add_turn(turn) {
+                    Err(Error::TooLong { .. }) => *expected = before,
+                    added => added.map(|()| expected.forget(oracle, sequence.history().len(), 1, 0)).unwrap(),
+                }
+            }
+            Operation::Step(slice) => budgets(slice).iter_mut().for_each(|budget| _ = sequence.step(budget).unwrap()),
+            Operation::Finish => sequence.flush().unwrap(),
+            Operation::Prioritise(priority) => sequence.set_priority(priority),
+            Operation::Switch(choice) => {
+                expected.adapter = self.adapters.get(choice).cloned();
+                sequence.set_adapter(expected.adapter.as_ref()).unwrap();
+            }
+            Operation::Fork => {
+                let fork = if_there_is_room(sequence.fork());
+                self.cast.extend(fork.map(|fork| (fork, before)));
+            }
+            Operation::Undo => {
+                let is_open = expected.open.take().is_some();
+                assert_eq!(sequence.undo().is_some(), is_open || expected.turns.pop().is_some());
+            }
+            Operation::Reset => {
+                sequence.reset();
+                (expected.turns, expected.open) = Default::default();
+            }
+            Operation::Rebase(_) => {
+                let Some((prefix, system)) = new_home else { return };
+                let said = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
+                if if_there_is_room(sequence.rebase(&prefix)).is_some() {
+                    expected.system = system;
+                    expected.open.iter_mut().zip(said).for_each(|(open, said)| open.said = said);
+                }
+            }
+            Operation::Cancel => assert_eq!(sequence.cancel(), expected.open.take().is_some()),
+            Operation::Interrupt => {
+                let said = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
+                assert_eq!(sequence.interrupt(), said.is_some());
+                if let Some((open, said)) = expected.open.take().zip(said) {
+                    let (reply, text) = (sequence.take_reply().unwrap(), oracle.detokenize(&said).unwrap());
+                    assert_eq!((reply.tokens(), reply.finish_reason()), (&*said, FinishReason::Interrupted));
+                    assert_eq!((reply.text(), open.streamed + &sequence.take_text()), (&*text, text.clone()));
+                    expected.turns.push((Turn::new(open.line, text), Some(said), open.adapter));
+                }
+            }
+            Operation::Drop => drop(self.cast.remove(index)),
+            Operation::Restore { pool, full, keep_original } => {
+                let save = if full { full_save(sequence) } else { sequence.save() };
+                if !keep_original {
+                    self.cast.remove(index);
+                }
+                self.cast.extend(if_there_is_room(self.pools[pool].restore(&save).build()).map(|new| (new, before)));
+            }
+            // Tokens can stay the same through a small fault in the K/V, and logits cannot.
+            Operation::CompareLogits if expected.open.is_none() && sequence.free_tokens() > 0 => {
+                sequence.feed_tokens(&[7], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
+                assert!(sequence.logits().unwrap() == expected.logits_afresh(oracle, &[7]));
+                assert!(sequence.undo().unwrap().is_raw());
+            }
+            Operation::CompareLogits | Operation::Build { .. } | Operation::Batch(..) => {}
+        }
+    }
+
+    /// Takes what a member has said, as a game would each frame.
+    fn check(&mut self, index: usize) {
+        let (oracle, (sequence, expected)) = (&self.oracle, &mut self.cast[index]);
+        assert_ne!(sequence.status(), Status::Failed, "{:?}", sequence.take_error());
+        expected.open.iter_mut().for_each(|open| open.streamed += &sequence.take_text());
+        if let Some(reply) = sequence.take_reply() {
+            let (prompt, (tokens, text, reason)) = (expected.tokens(oracle), expected.reply(oracle));
+            let open = expected.open.take().unwrap();
+            assert_eq!((reply.prompt_tokens(), reply.finish_reason()), (&*prompt, reason));
+            assert_eq!([reply.text(), &open.streamed], [&text, &text]);
+            assert!(reply.tokens() == tokens || reason == FinishReason::Stop);
+            expected.turns.push((Turn::new(open.line, text), Some(reply.tokens().to_vec()), open.adapter));
+        }
+        let history = sequence.history();
+        assert_eq!(history.len(), expected.turns.len() + usize::from(expected.open.is_some()));
+        assert!(history.iter().zip(&expected.turns).all(|(found, (turn, ..))| found == turn), "{history:?}");
+    }
+}
+
+/// How far the open reply has come depends on the budgets, so it is asked of a copy, and then checked.
+fn said_so_far(oracle: &Model, sequence: &Sequence, expected: &Expected) -> Vec<u32> {
+    let mut copy = oracle.restore(&sequence.save()).build().unwrap();
+    copy.interrupt();
+    let said = copy.take_reply().unwrap().tokens().to_vec();
+    assert!(expected.reply(oracle).0.starts_with(&said));
+    said
+}
