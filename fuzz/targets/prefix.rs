@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = superslm_fuzz::prefix(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    superslm_fuzz::prefix(input);
+});

@@ -129,7 +129,7 @@ fn schemas() -> Vec<Excess> {
         schema("shortest document", "65536 bytes", json!({"type": "array", "minItems": 1e9})),
         schema("automaton states, by a count", "4096 states", json!({"pattern": "^((a{1000}){1000}){1000}$"})),
         schema("automaton states, by subsets", "4096 states", json!({"pattern": "^[ab]*a[ab]{40}$"})),
-        schema("automaton states, by classes", "4096 states", json!({"pattern": r"^\p{L}{1000}$"})),
+        schema("automaton states, by classes", "4096 states", json!({"pattern": "^.{1000}$"})),
     ]
 }
 

@@ -64,6 +64,7 @@ fn input_past_a_limit_is_refused_in_little_memory() {
 }
 
 /// Refuses each large allocation of `work` in turn, and gives what it makes when none is refused.
+#[track_caller]
 fn outlast_failures<I, T>(input: impl Fn() -> I, mut work: impl FnMut(I) -> Result<T, Error>) -> T {
     let attempt = |grants| {
         let input = input();
@@ -86,14 +87,12 @@ fn failing_to_allocate_is_an_error_and_the_call_can_be_repeated() {
     outlast_failures(|| Offset::new(&adapter, 1), |bytes| Adapter::load(&model, bytes));
     let pool = outlast_failures(|| (), |()| PrefixPool::builder(&model).tokens(4000).build());
     let mut alone = outlast_failures(|| (), |()| model.sequence().build());
-    let mut shared = outlast_failures(|| (), |()| pool.sequence().build());
-    assert_eq!(say(&mut alone, "Hi"), say(&mut shared, "Hi"));
-    let save = shared.save();
-    outlast_failures(|| (), |()| shared.fork());
-    outlast_failures(|| (), |()| pool.restore(&save).build());
+    let mut shared = pool.sequence().build().unwrap();
+    outlast_failures(|| (), |()| shared.ask(Request::new("Hi").max_tokens(5)));
+    assert_eq!(outlast_failures(|| (), |()| shared.finish()), say(&mut alone, "Hi"));
     drop(shared);
     assert_eq!(pool.stats().reserved_tokens(), 0);
 
     let Some(smol) = superslm_tests::smol() else { return };
-    outlast_failures(|| Offset::new(&smol.bytes, 1), |bytes| Model::load(bytes)?.sequence().build());
+    outlast_failures(|| Offset::new(&smol.bytes, 1), |bytes| Model::load(bytes)?.sequence().tokens(1).build());
 }

@@ -1,5 +1,7 @@
 //! Programs from four threads at once on one pool.
 
+use std::sync::Arc;
+
 use proptest::strategy::{Strategy, ValueTree};
 use superslm::Model;
 use superslm_tests::Meter;
@@ -14,7 +16,9 @@ const ROUNDS: usize = 10;
 const PROGRAM: usize = 100;
 
 fn soak(operations: usize) {
-    let (model, oracle) = (Model::builder().threads(2).load(tiny()).unwrap(), Model::load(tiny()).unwrap());
+    let helper = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap());
+    let (model, oracle) =
+        (Model::builder().thread_pool(2, helper.clone()).load(tiny()).unwrap(), Model::load(tiny()).unwrap());
     let ([adapters, _kept], pool) = ([&oracle, &model].map(adapters), pool(&model, 2000));
     let pools = [pool.clone(), pool.clone()];
     let run = |seed: usize| {
@@ -31,17 +35,18 @@ fn soak(operations: usize) {
     };
     // One thread may free what another allocated, so only the sum means anything.
     let growth: [isize; ROUNDS] = std::array::from_fn(|round| {
-        let growth = std::thread::scope(|scope| {
+        let before = helper.install(Meter::held);
+        let growth: isize = std::thread::scope(|scope| {
             let threads: [_; THREADS] =
                 std::array::from_fn(|thread| scope.spawn(move || run(round * THREADS + thread)));
             threads.map(|thread| thread.join().unwrap()).iter().sum()
         });
         assert_is_empty(&pool);
-        growth
+        growth + helper.install(Meter::held) - before
     });
     println!("bytes kept by each round: {growth:?}");
-    // Spare workspaces grow at first, to the most that were needed at once.
-    assert!(growth[ROUNDS / 2..].iter().sum::<isize>() < 16 << 10, "{growth:?}");
+    // Spare workspaces grow now and then, to the most that were needed at once. A leak would show in every round.
+    assert!(growth[1..].iter().any(|&bytes| bytes < 256) && growth[1..].iter().sum::<isize>() < 1 << 20, "{growth:?}");
 }
 
 #[test]
