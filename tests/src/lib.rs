@@ -53,3 +53,13 @@ struct AdaptersPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/gpu.md")]
 struct GpuPage;
+
+/// Compiles the example in the platforms' page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/platforms.md")]
+struct PlatformsPage;
+
+/// Compiles the example in the limits' page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/limits.md")]
+struct LimitsPage;
