@@ -11,6 +11,7 @@ use crate::fingerprint;
 fn every_tier_gives_the_pinned_digests() {
     for kernel in Kernel::available() {
         Model::builder().kernel(kernel).selfcheck().unwrap();
+        println!("{kernel} gives the pinned digests");
     }
 }
 

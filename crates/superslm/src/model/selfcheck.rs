@@ -81,9 +81,8 @@ fn golden(length: u32, steps: usize, pinned: [&str; 5]) -> Golden {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Kernel, Model};
+    use crate::Model;
 
-    /// Needs nothing but this binary, so that it can run in an emulator.
     #[test]
     fn the_fastest_tier_gives_the_pinned_digests() {
         let mut found = Vec::new();
@@ -91,6 +90,5 @@ mod tests {
         // Compared as text first, so that a change of arithmetic shows what to pin.
         assert_eq!(found.iter().map(superslm_format::hex).collect::<Vec<_>>(), [PINNED, PINNED_PACKED].concat());
         verdict.unwrap();
-        println!("{} gives the pinned digests", Kernel::fastest());
     }
 }

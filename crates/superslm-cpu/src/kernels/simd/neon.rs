@@ -25,7 +25,8 @@ type Register = int32x4_t;
 impl<const DOT: bool, const I8MM: bool> Quarters for Neon<DOT, I8MM> {
     type Register = Register;
 
-    const TILE_ROWS: usize = if DOT { 6 } else { 4 };
+    /// Only `sdot` needs so few other registers that the sums of six rows stay in theirs.
+    const TILE_ROWS: usize = if DOT && !I8MM { 6 } else { 4 };
     const FEW_SUMS: usize = 1;
     const OCTETS: bool = I8MM;
 
