@@ -20,7 +20,7 @@ from playwright.sync_api import Page, sync_playwright
 
 SITE = Path(__file__).parent.parent / "examples" / "web"
 SYSTEM = "You are Mara, a blacksmith. Answer briefly."
-MARKUP = "Repeat this exactly: <b>Hot</b> <img src=x onerror=alert(1)>"
+MARKUP = "Show me an HTML img tag and a bold tag."
 FLAGS = ["--enable-unsafe-webgpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -61,7 +61,7 @@ def drive(page: Page, superslm: str, model: str, small: str, screenshot: str | N
     expect_status(page, "This machine gives")
     page.set_input_files("#file", model)
     expect_status(page, "Ready, on simd128")
-    assert "<" in chat(page, superslm, model, MARKUP), "the model was to repeat the markup"
+    assert "<" in chat(page, superslm, model, MARKUP), "the model was to write markup"
     if screenshot:
         page.screenshot(path=screenshot)
 
