@@ -2,17 +2,17 @@
 
 use std::hash::Hash;
 
-use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson;
-use regex_automata::util::start;
-use regex_automata::{Anchored, MatchKind};
 use rustc_hash::FxHashMap;
 
-use crate::limits::PATTERN_STATES;
+use crate::limits::{PATTERN_STATES, PATTERN_STEPS};
 use crate::pattern::translate;
+use crate::subsets::Subsets;
 
-/// What the regex compiler may use on the way to a pattern's automaton.
-const COMPILER_BYTES: Option<usize> = Some(8 << 20);
+/// What the regex compiler may use. A pattern that needs more has far too many states.
+const COMPILER_BYTES: Option<usize> = Some(4 << 20);
+/// About what the parser spends on a byte, and the compiler on a state, in the steps of [`Subsets`].
+const STEPS_TO_BUILD: usize = 32;
 
 /// State 0 is the start. Some states may lead nowhere.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub(crate) struct Language {
     pub(crate) states: Vec<State>,
     /// Whether it is known to have every string.
     pub(crate) is_universal: bool,
+    /// The work that compiling its pattern took.
+    pub(crate) steps: usize,
 }
 
 #[derive(Debug)]
@@ -54,42 +56,26 @@ impl Language {
         let hir = regex_automata::util::syntax::parse(regex).map_err(|error| malformed(&error))?;
         let nfa = thompson::Config::new().nfa_size_limit(COMPILER_BYTES).which_captures(thompson::WhichCaptures::None);
         let nfa = thompson::Compiler::new().configure(nfa).build_from_hir(&hir).map_err(|_| too_large())?;
-        let config = dense::Config::new().match_kind(MatchKind::All).start_kind(StartKind::Anchored).accelerate(false);
-        let config = config.dfa_size_limit(COMPILER_BYTES).determinize_size_limit(COMPILER_BYTES);
-        let dfa = dense::Builder::new().configure(config).build_from_nfa(&nfa).map_err(|_| too_large())?;
-        let start =
-            dfa.start_state(&start::Config::new().anchored(Anchored::Yes)).map_err(|error| malformed(&error))?;
-        let next = |state, byte| Some(dfa.next_state(state, byte)).filter(|&next| !dfa.is_dead_state(next));
-        Self::explore(start, next, |state| dfa.is_match_state(dfa.next_eoi_state(state)))
+        let built = STEPS_TO_BUILD * (regex.len() + nfa.states().len());
+        let mut subsets = Subsets::new(nfa);
+        let states = explore(subsets.start(), |subset, number| {
+            if built + subsets.steps > PATTERN_STEPS {
+                let remedy = "anchor it with ^ and $, and leave long counts to `maxLength`";
+                return Err(format!("is too large: the limit is {PATTERN_STEPS} steps to compile, so {remedy}"));
+            }
+            Ok(State { accepts: subsets.accepts(subset), next: subsets.next(subset, number) })
+        })?;
+        Ok(Self { states, is_universal: false, steps: built + subsets.steps })
     }
 
     /// The strings that both have.
     pub(crate) fn and(&self, other: &Self) -> Result<Self, String> {
-        let both = |(a, b): (u16, u16)| (&self.states[usize::from(a)], &other.states[usize::from(b)]);
-        let next = |pair, byte: u8| both(pair).0.next[usize::from(byte)].zip(both(pair).1.next[usize::from(byte)]);
-        Self::explore((0, 0), next, |pair| both(pair).0.accepts && both(pair).1.accepts)
-    }
-
-    fn explore<S: Copy + Eq + Hash>(
-        start: S,
-        next: impl Fn(S, u8) -> Option<S>,
-        accepts: impl Fn(S) -> bool,
-    ) -> Result<Self, String> {
-        let (mut found, mut numbers, mut states) = (vec![start], FxHashMap::from_iter([(start, 0)]), Vec::new());
-        while let Some(&state) = found.get(states.len()) {
-            if found.len() > PATTERN_STATES {
-                return Err(too_large());
-            }
-            let mut number = |target| {
-                *numbers.entry(target).or_insert_with(|| {
-                    found.push(target);
-                    found.len() as u16 - 1
-                })
-            };
-            let next = std::array::from_fn(|byte| next(state, byte as u8).map(&mut number));
-            states.push(State { accepts: accepts(state), next });
-        }
-        Ok(Self { states, is_universal: false })
+        let states = explore((0u16, 0u16), |&(a, b), number| {
+            let (a, b) = (&self.states[usize::from(a)], &other.states[usize::from(b)]);
+            let next = std::array::from_fn(|byte| a.next[byte].zip(b.next[byte]).map(&mut *number));
+            Ok(State { accepts: a.accepts && b.accepts, next })
+        })?;
+        Ok(Self { states, is_universal: false, steps: 0 })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -100,6 +86,27 @@ impl Language {
         let step = |state: u16, byte| self.states[usize::from(state)].next[usize::from(byte)];
         text.bytes().try_fold(0, step).is_some_and(|state| self.states[usize::from(state)].accepts)
     }
+}
+
+/// Every state that `start` leads to. `describe` is given a state, and a way to number those that follow it.
+fn explore<S: Clone + Eq + Hash>(
+    start: S,
+    mut describe: impl FnMut(&S, &mut dyn FnMut(S) -> u16) -> Result<State, String>,
+) -> Result<Vec<State>, String> {
+    let (mut found, mut numbers, mut states) = (vec![start.clone()], FxHashMap::from_iter([(start, 0)]), Vec::new());
+    while let Some(state) = found.get(states.len()).cloned() {
+        if found.len() > PATTERN_STATES {
+            return Err(too_large());
+        }
+        let mut number = |target| {
+            *numbers.entry(target).or_insert_with_key(|target: &S| {
+                found.push(target.clone());
+                found.len() as u16 - 1
+            })
+        };
+        states.push(describe(&state, &mut number)?);
+    }
+    Ok(states)
 }
 
 /// The last line of the parser's message, since the rest shows the pattern as it was rewritten.

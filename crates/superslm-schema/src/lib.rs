@@ -15,6 +15,7 @@ pub mod limits;
 mod masks;
 mod pattern;
 mod source;
+mod subsets;
 mod syntax;
 
 pub use error::SchemaError;

@@ -14,6 +14,10 @@ pub const INDIRECTIONS: usize = 32;
 pub const REFERENCE_BYTES: usize = 512;
 /// Subschemas that are looked at, counting each time, and other work in proportion.
 pub const VISITS: usize = 200_000;
+/// Bytes in one pattern.
+pub const PATTERN_BYTES: usize = 16 << 10;
+/// Steps to compile one pattern.
+pub const PATTERN_STEPS: usize = 1 << 24;
 /// States of one pattern, or of the patterns of one string together.
 pub const PATTERN_STATES: usize = 4096;
 /// Bytes of a compiled schema, and of what is then cached for it.

@@ -4,12 +4,17 @@
 
 use std::str::Chars;
 
+use crate::limits::PATTERN_BYTES;
+
 const DIGIT: &str = "0-9";
 const WORD: &str = "0-9A-Za-z_";
 const SPACE: &str = r"\t-\r \u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff";
 
 /// The error says what the pattern does wrong.
 pub(crate) fn translate(pattern: &str) -> Result<String, String> {
+    if pattern.len() > PATTERN_BYTES {
+        return Err(format!("is too long: the limit is {PATTERN_BYTES} bytes"));
+    }
     let (mut translated, mut rest) = (String::new(), pattern.chars());
     while let Some(character) = rest.next() {
         match character {

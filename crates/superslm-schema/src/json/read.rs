@@ -220,7 +220,7 @@ impl<'a> Compiler<'a, '_> {
     fn pattern(&mut self, schema: &Subschema<'a>, keyword: &'a str, pattern: &'a str) -> Result<Arc<Language>> {
         if !self.patterns.contains_key(pattern) {
             let language = Language::containing(pattern).map_err(|problem| schema.error(keyword, problem))?;
-            self.count_visits(4 * language.states.len())?;
+            self.count_visits(4 * language.states.len() + language.steps / 128)?;
             self.patterns.insert(pattern, language.into());
         }
         Ok(Arc::clone(&self.patterns[pattern]))
