@@ -116,6 +116,7 @@ fn schemas() -> Vec<Excess> {
     let schema = |name, says, source: Value| text(name, says, source.to_string());
     let nested = (0..17).fold(json!({}), |inner, _| json!({"type": "array", "items": inner, "minItems": 1}));
     let properties: Map<_, _> = (0..513).map(|n| (n.to_string(), json!({}))).collect();
+    let patterned: Map<_, _> = (0..512).map(|n| (n.to_string(), json!({"pattern": format!("a{{300}}{n}")}))).collect();
     let twice = |n: usize| json!({"allOf": vec![json!({"$ref": format!("#/$defs/{}", n + 1)}); 4]});
     let doubling: Map<_, _> = (0..14).map(|n| (n.to_string(), if n < 13 { twice(n) } else { json!({}) })).collect();
     vec![
@@ -130,6 +131,10 @@ fn schemas() -> Vec<Excess> {
         schema("automaton states, by a count", "4096 states", json!({"pattern": "^((a{1000}){1000}){1000}$"})),
         schema("automaton states, by subsets", "4096 states", json!({"pattern": "^[ab]*a[ab]{40}$"})),
         schema("automaton states, by classes", "4096 states", json!({"pattern": "^.{1000}$"})),
+        schema("pattern", "16384 bytes", json!({"pattern": ".".repeat(1_000_000)})),
+        schema("pattern steps, by a count", "16777216 steps", json!({"pattern": "a{5000}"})),
+        schema("pattern steps, by classes", "16777216 steps", json!({"pattern": ".{5000}"})),
+        schema("schema work, in patterns", "200000 visits", json!({"properties": patterned})),
     ]
 }
 
@@ -148,8 +153,23 @@ fn checkpoints() -> Vec<Excess> {
     };
     let swollen = Checkpoint::default().folder();
     File::create(swollen.path().join("tokenizer.json")).and_then(|file| file.set_len(64 << 20 | 1)).unwrap();
+    let with_file = |name, says, file, text: String| {
+        let folder = Checkpoint::default().folder();
+        std::fs::write(folder.path().join(file), text).unwrap();
+        convert(name, says, folder)
+    };
+    let zeros = |count| format!(r#"{{"normalizer": [{}0]}}"#, "0,".repeat(count));
     vec![
-        convert("JSON file", "the limit is 67108864", swollen),
+        convert("tokenizer file", "the limit is 67108864", swollen),
+        with_file("tokenizer values", "over 4194304 values", "tokenizer.json", zeros(5 << 20)),
+        with_file("tokenizer step", "over 65536 bytes", "tokenizer.json", zeros(1 << 20)),
+        with_file("settings file", "the limit is 4194304", "tokenizer_config.json", zeros(2 << 20)),
+        template("template source", "over 65536 bytes", &"{{ 1 }}".repeat(10_000)),
+        template(
+            "template nesting",
+            "over 16 levels",
+            "{% set n = namespace(v=1) %}{% for _ in range(9999) %}{% set n.v = [n.v] %}{% endfor %}",
+        ),
         template(
             "template steps",
             "fuel",

@@ -127,9 +127,13 @@ impl Shard {
         (&mut file).take(64).read_to_end(&mut header).map_err(Error::reading(&path))?;
         json::refuse_lfs_pointer(&path, &header)?;
         let length = header.first_chunk().map(|length| u64::from_le_bytes(*length));
-        let Some(length) = length.filter(|&length| length <= json::MAX_TEXT_BYTES.min(size - 8)) else {
+        let Some(length) = length.filter(|&length| length <= size - 8) else {
             return Err(Error::invalid(&path, "this is not a safetensors file, or it is truncated: download it again"));
         };
+        if length > json::MAX_TEXT_BYTES {
+            let problem = format_args!("its header has {length} bytes, and the limit is {}", json::MAX_TEXT_BYTES);
+            return Err(Error::invalid(&path, problem));
+        }
         header.resize(length as usize, 0);
         file.seek(SeekFrom::Start(8)).and_then(|_| file.read_exact(&mut header)).map_err(Error::reading(&path))?;
         let metadata: Metadata = serde_json::from_slice(&header)

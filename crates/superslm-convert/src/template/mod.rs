@@ -34,11 +34,11 @@ impl Chat {
             tokens.filter_map(|(name, value)| Some((name.clone(), spelling(value)?.into()))).collect();
         let end_token = config.get("eos_token").and_then(spelling);
 
-        let source = match json::optional(json::read_text(&folder.join("chat_template.jinja")))? {
+        let source = match json::optional(json::read_text(&folder.join("chat_template.jinja"), json::MAX_TEXT_BYTES))? {
             Some(source) => Some(source),
             None => inline_template(&path, config.get("chat_template").unwrap_or(&Value::Null))?,
         };
-        let template = source.map(|source| Template::new(&source, variables));
+        let template = source.map(|source| Template::new(&source, variables)).transpose()?;
         Ok(Self { frames: template.as_ref().map(frames::reduce).transpose()?, end_token })
     }
 }

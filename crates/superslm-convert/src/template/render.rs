@@ -1,7 +1,7 @@
 //! Renders a Jinja chat template as transformers does.
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
+use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, ErrorKind};
 use regex::Regex;
 use serde_json::{Map, Value, json};
@@ -9,6 +9,8 @@ use serde_json::{Map, Value, json};
 use super::SUPPORTED;
 use crate::Error;
 
+/// Bytes in a template.
+const MOST_SOURCE: usize = 64 << 10;
 /// Instructions that one rendering may take.
 const FUEL: u64 = 1_000_000;
 /// Bytes in what it writes. Each piece of a frame has a far lower limit.
@@ -17,6 +19,8 @@ const MOST_OUTPUT: usize = 1 << 20;
 /// dozen instructions.
 const MOST_STORED_BYTES: usize = 32 << 10;
 const MOST_STORED_ITEMS: usize = 4096;
+/// Lists and maps inside one another there, since printing or dropping them recurses.
+const MOST_STORED_DEPTH: usize = 16;
 /// Midnight on Friday 26 July 2024, the date that Llama 3's templates fall back on. Today's would make a model's
 /// tokens depend on when it was converted.
 const DATE: [(&str, &str); 17] = [
@@ -57,7 +61,10 @@ pub(super) struct Template {
 }
 
 impl Template {
-    pub(super) fn new(source: &str, variables: Map<String, Value>) -> Self {
+    pub(super) fn new(source: &str, variables: Map<String, Value>) -> Result<Self, Error> {
+        if source.len() > MOST_SOURCE {
+            return Err(Error::unsupported(format_args!("a chat template of over {MOST_SOURCE} bytes"), SUPPORTED));
+        }
         // The block only marks text for training.
         let generation = Regex::new(r"(\{%[-+]?)\s*(end)?generation\s*([-+]?%\})").expect("the pattern is well formed");
         let source = generation.replace_all(source, |tag: &regex::Captures<'_>| {
@@ -68,7 +75,7 @@ impl Template {
         let source =
             Regex::new(assignment).expect("the pattern is well formed").replace_all(&source, "$1 ($2) | small $3");
         // Jinja reads every line ending as a line feed.
-        Self { source: source.replace("\r\n", "\n").replace('\r', "\n"), variables }
+        Ok(Self { source: source.replace("\r\n", "\n").replace('\r', "\n"), variables })
     }
 
     pub(super) fn render(&self, turns: &[Turn<'_>], asks: Asks) -> Result<String, Error> {
@@ -106,15 +113,25 @@ impl Template {
 }
 
 fn small(value: minijinja::Value) -> Result<minijinja::Value, minijinja::Error> {
-    match value.as_str() {
-        Some(text) if text.len() > MOST_STORED_BYTES => {
-            Err(refusal(format!("it stores over {MOST_STORED_BYTES} bytes")))
+    let (mut waiting, mut items) = (vec![(value.clone(), 0)], 0);
+    while let Some((value, depth)) = waiting.pop() {
+        let (bytes, kind) = (value.as_str().map(str::len), value.kind());
+        items += if bytes.is_some() { 0 } else { value.len().unwrap_or(0) };
+        for (count, most, what) in [
+            (bytes.unwrap_or(0), MOST_STORED_BYTES, "bytes"),
+            (items, MOST_STORED_ITEMS, "items"),
+            (depth, MOST_STORED_DEPTH, "levels"),
+        ] {
+            if count > most {
+                return Err(refusal(format!("it stores over {most} {what}")));
+            }
         }
-        None if value.len() > Some(MOST_STORED_ITEMS) => {
-            Err(refusal(format!("it stores over {MOST_STORED_ITEMS} items")))
+        if let ValueKind::Seq | ValueKind::Map = kind {
+            let inner = |item| if kind == ValueKind::Map { value.get_item(&item).unwrap_or_default() } else { item };
+            waiting.extend(value.try_iter()?.map(|item| (inner(item), depth + 1)));
         }
-        _ => Ok(value),
     }
+    Ok(value)
 }
 
 fn refusal(message: String) -> minijinja::Error {

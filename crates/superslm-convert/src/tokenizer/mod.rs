@@ -74,9 +74,10 @@ pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Err
             "it has no tokenizer.json: copy the base model's, or save it with transformers",
         ));
     }
-    let pipeline: Pipeline = json::read(&path)?;
+    let text = json::read_tables(&path)?;
+    let pipeline: Pipeline = json::parse(&path, &text)?;
     let Rules { normalises, split, start } = pipeline.rules().map_err(|what| Error::unsupported(what, SUPPORTED))?;
-    let Tables { added_tokens, model: Bpe { vocab, merges } } = json::read(&path)?;
+    let Tables { added_tokens, model: Bpe { vocab, merges } } = json::parse(&path, &text)?;
     let added_tokens = with_additions(folder, added_tokens)?;
     if let Some(added) = added_tokens.iter().find(|added| added.single_word || added.lstrip || added.rstrip) {
         let what = format_args!("the token {:?}, which strips spaces or must be a whole word,", added.content);

@@ -13,11 +13,11 @@ const PATTERN: [&str; 2] = [
 /// Read first, since other kinds of tokenizer give their vocabulary in other shapes.
 #[derive(Deserialize)]
 pub(super) struct Pipeline {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::json::part")]
     normalizer: Value,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::json::part")]
     pre_tokenizer: Value,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::json::part")]
     post_processor: Value,
     pub(super) model: Options,
 }
