@@ -91,6 +91,15 @@ mod tests {
     }
 
     #[test]
+    fn codes_out_of_range_do_not_cancel() {
+        for (index, pair) in [(2, 0x8080), (104, 0x1000_1000)] {
+            let mut words = [0; 354];
+            words[index] = pair;
+            assert!(!is_in_range(&SHAPE, &words), "{index}");
+        }
+    }
+
+    #[test]
     fn one_step_or_code_out_of_range_is_found() {
         let (narrow, wide) = ([0x7f81_7f81, 0x80], [0x0fff_f001, 0x1000]);
         let steps = [(0, [LIMIT, LIMIT + 1]), (103, [0, -1])];

@@ -145,6 +145,15 @@ mod tests {
     }
 
     #[test]
+    fn exact_operations_are_exact() {
+        let scale = Scale::new(0x5555, 3).times_power(4);
+        assert_eq!((scale.mantissa(), scale.exponent()), (0x5555, 7));
+        // The root of 0x5555 << 17 is 53,509.6, and its last bit decides the rounding.
+        assert_eq!(scale.sqrt(), Scale::new(26_755, -4));
+        assert_eq!(Scale::step(16_256 << 14, Levels::Head), Scale::new(1, 14));
+    }
+
+    #[test]
     fn fixed_point_clamps_at_the_limit() {
         let mut clamps = 0;
         assert_eq!(Scale::new(0x7fff, 0).to_fixed(15, &mut clamps), 0x7fff << 15);

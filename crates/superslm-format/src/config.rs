@@ -148,7 +148,7 @@ impl Config {
             residual_point: self.residual_point,
             epsilon_mantissa: self.epsilon.0,
             epsilon_exponent: self.epsilon.1,
-            flags: flag(self.tied_head, TIED_HEAD) | flag(self.biases, BIASES) | flag(self.head_norms, HEAD_NORMS),
+            flags: flag(self.tied_head, TIED_HEAD) + flag(self.biases, BIASES) + flag(self.head_norms, HEAD_NORMS),
             wide_keys: self.wide_keys.to_le_bytes(),
         };
         bytemuck::bytes_of(&stored).to_vec()
@@ -156,7 +156,7 @@ impl Config {
 
     pub(crate) fn read(file: &Container) -> Result<Self, FormatError> {
         let stored = file.exactly::<Stored>(Tag::CONFIG.at(0), 1)?[0];
-        let flags = within("the config's flags", stored.flags, 0..=TIED_HEAD | BIASES | HEAD_NORMS)?;
+        let flags = within("the config's flags", stored.flags, 0..=TIED_HEAD + BIASES + HEAD_NORMS)?;
         let [layers, hidden, feed_forward, heads, kv_heads, head_dim, vocabulary, context] =
             stored.sizes.map(|n| n as usize);
         let config = Self {

@@ -55,7 +55,7 @@ impl Frames {
     /// The bytes of the frames section.
     pub fn to_bytes(&self) -> Vec<u8> {
         let flags = [self.system.trims, self.user.trims, self.assistant.trims, self.thinking.is_some()];
-        let flags = (0..).zip(flags).fold(0u32, |all, (bit, is_set)| all | u32::from(is_set) << bit);
+        let flags = (0..).zip(flags).map(|(bit, is_set)| u32::from(is_set) << bit).sum::<u32>();
         let stored = |piece: &str| [&(piece.len() as u32).to_le_bytes(), piece.as_bytes()].concat();
         flags.to_le_bytes().into_iter().chain(self.pieces().flat_map(stored)).collect()
     }

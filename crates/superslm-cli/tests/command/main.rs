@@ -112,7 +112,8 @@ fn chat_takes_a_turn_a_line_and_goes_on_when_it_is_full() {
     assert!(sequence.history().len() < lines.len());
     let chat = ["chat", "m.sslm", "--system", "Mara", "--tokens", "70", "--max-tokens", "4"];
     let output = desk.run(&chat, &format!("\u{feff}{}", lines.join("\r\n\r\n")));
-    assert_eq!(String::from_utf8(output.stdout).unwrap(), replies.map(|reply| format!("{}\n", reply.text())).concat());
+    let said = replies.map(|reply| format!("{}\n", reply.text())).concat();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), said.replace('\u{14}', "\\u0014"));
     let output = desk.run(&chat, &"1".repeat(99));
     assert!(output.status.code() == Some(1) && output.stderr.starts_with(b"error: line 1: the prompt is too long"));
 }
