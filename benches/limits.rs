@@ -1,5 +1,7 @@
 //! How soon input past a limit is refused, and what ten times the usual input costs below the limits.
 
+use std::cell::Cell;
+
 use serde_json::{Map, Value, json};
 use superslm::plumbing::{SYNTHETIC, random_model, synthetic};
 use superslm::{Budget, Cast, Model, PrefixPool, Request, Schema, Turn};
@@ -27,7 +29,7 @@ fn refusals() {
 /// Prints what `work` costs on the inputs made for `usual` and for ten times that.
 fn tenfold<I, T>(name: &str, usual: usize, input: impl Fn(usize) -> I, work: impl Fn(&I) -> T) {
     let mut inputs = [usual, 10 * usual].map(input);
-    let [small, large] = in_turn(&mut inputs, rounds(9), |input| drop(work(input)));
+    let [small, large] = in_turn(&mut inputs, rounds(5), |input| drop(work(input)));
     let [least, most] = inputs.map(|input| Meter::watch(|| work(&input)).1.peak);
     let (time, memory) = (large.div_duration_f64(small), most as f64 / least as f64);
     println!(
@@ -78,7 +80,13 @@ fn texts(model: &Model) {
 }
 
 fn schemas(model: &Model) {
-    let compile = |source: &Value| Schema::json(model, &source.to_string()).unwrap().min_tokens();
+    // Each has a title of its own, or the model would give the one that it has compiled already.
+    let count = Cell::new(0);
+    let compile = |source: &Value| {
+        let mut source = source.clone();
+        source["title"] = count.replace(count.get() + 1).to_string().into();
+        Schema::json(model, &source.to_string()).unwrap().min_tokens()
+    };
     let fields = |count| (0..count).map(|n| (format!("field{n}"), json!({"type": "integer"}))).collect::<Map<_, _>>();
     tenfold("properties", 50, |count| json!({"type": "object", "properties": fields(count)}), compile);
     tenfold("choices", 500, |count| json!({"enum": Vec::from_iter(fields(count).keys())}), compile);

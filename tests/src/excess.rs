@@ -83,9 +83,9 @@ fn calls() -> Vec<Excess> {
     let (document, ids) = ("a".repeat(16 << 20 | 1), vec![0; 1 << 24]);
     let biased = (0..=1 << 16).fold(Decoder::greedy(), |decoder, token| decoder.bias(token, 1.0));
     vec![
-        ask("prompt bytes", "to 2097152", Request::new("a ".repeat(8 << 20))),
-        ask("prompt tokens, in one word", "too long", Request::new("th".repeat(1_000_000))),
-        ask("prompt tokens, in many", "too long", Request::new("a ".repeat(1_000_000))),
+        ask("prompt bytes", "to 1048576", Request::new("a ".repeat(8 << 20))),
+        ask("prompt tokens, in one word", "too long", Request::new("th".repeat(520_000))),
+        ask("prompt tokens, in many", "too long", Request::new("a ".repeat(520_000))),
         ask("stop strings", "to 64", (0..65).fold(Request::new("Hi"), |request, n| request.stop(n.to_string()))),
         ask("stop string", "to 256", Request::new("Hi").stop("a".repeat(257))),
         ask("biases", "to 65536", Request::new("Hi").decoder(biased)),

@@ -21,9 +21,9 @@ use crate::error::in_range;
 
 /// The most text that is tokenised at once.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
-/// The most in a turn or a stack of prefixes: 16 bytes a token of the largest context. What does not fit a sequence is
+/// The most in a turn or a stack of prefixes: 8 bytes a token of the largest context. What does not fit a sequence is
 /// found out only by tokenising it, and this keeps that short.
-const MAX_PROMPT_BYTES: usize = 2 << 20;
+const MAX_PROMPT_BYTES: usize = 1 << 20;
 
 /// Part of a text. The parts are tokenised as their whole would be.
 #[derive(Debug, Clone, Copy)]
