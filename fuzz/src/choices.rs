@@ -68,7 +68,7 @@ impl<'a> Choices<'a> {
             0 | 1 => edge,
             2 => -edge,
             3 => !edge,
-            4 => i32::from(self.any::<u8>()) * 0x0101 | i32::from(self.any::<u8>()).wrapping_mul(0x0101_0000),
+            4 => (i32::from(self.any::<u8>()) * 0x0101) | i32::from(self.any::<u8>()).wrapping_mul(0x0101_0000),
             _ => self.any(),
         }
     }

@@ -65,9 +65,11 @@ fn files() -> Vec<Excess> {
     ]
 }
 
+type Call = Box<dyn FnOnce(&Model) -> Result<(), superslm::Error>>;
+
 fn calls() -> Vec<Excess> {
     let model = Model::load(synthetic()).unwrap();
-    let call = |name, says, call: Box<dyn FnOnce(&Model) -> Result<(), superslm::Error>>| {
+    let call = |name, says, call: Call| {
         let model = model.clone();
         excess(name, says, move || call(&model))
     };
