@@ -261,7 +261,8 @@ impl VocabularyTables {
         for spelling in &self.spellings {
             offsets.push(offsets[offsets.len() - 1] + spelling.len() as u32);
         }
-        let classes: Vec<u32> = self.classes.iter().map(|&(from, class)| u32::from(from) << 8 | class as u32).collect();
+        let classes: Vec<u32> =
+            self.classes.iter().map(|&(from, class)| (u32::from(from) << 8) + class as u32).collect();
         writer.section(
             RULES,
             &[self.split as u32, self.normalisation.is_some().into(), self.start.unwrap_or(NO_TOKEN)],

@@ -14,6 +14,7 @@ fn the_tables_answer_as_they_were_written() {
     assert_eq!([[2, 0], [0, 2]].map(|pair| found.merge(pair)), [Some(tables().merges[0]), None]);
     let classes = ['\0', '\x1f', ' ', '0', 'è', 'é', char::MAX].map(|character| found.class(character) as u8);
     assert_eq!(classes, [0, 0, 3, 2, 2, 1, 1]);
+    assert_eq!(model().word("TCLS.0", 0, 2).model().vocabulary().class('\0') as u8, 2);
     assert_eq!(model().word("TRUL.0", 2, -1).model().vocabulary().start, None);
 }
 
