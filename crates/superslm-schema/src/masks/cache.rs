@@ -9,6 +9,9 @@ use super::{Mask, Tokens};
 use crate::automaton::{Automaton, Node};
 use crate::limits;
 
+/// The bytes of an escape such as `\u001f`.
+const WIDEST_CHARACTER: usize = 6;
+
 #[derive(Debug)]
 pub(super) struct Cache {
     pub(super) automaton: Automaton,
@@ -117,8 +120,9 @@ impl Endings {
     /// Counts the tokens only if the bytes leave it in doubt.
     fn fit(&mut self, tokens: &Tokens, automaton: &mut Automaton, node: Node, spare: usize) -> bool {
         let bytes = automaton.distance(node) as usize;
-        bytes <= spare
-            || (bytes.div_ceil(tokens.longest) <= spare && self.tokens(tokens, automaton, node) as usize <= spare)
+        // A string's distance is that of its fewest characters, so a way through narrower ones can have fewer bytes.
+        let fewest = bytes.div_ceil(WIDEST_CHARACTER * tokens.longest);
+        bytes <= spare || (fewest <= spare && self.tokens(tokens, automaton, node) as usize <= spare)
     }
 
     fn tokens(&mut self, tokens: &Tokens, automaton: &mut Automaton, start: Node) -> u32 {
