@@ -28,7 +28,7 @@ impl ModelBuilder {
     /// Checks that this machine computes what every other does, on the backend, tier and threads chosen here.
     ///
     /// It needs no file: two small built-in models must give digests that are built in too, or it fails with
-    /// [`Error::Mismatch`]. On a desktop CPU that blocks for some tens of milliseconds, so a game can call it at
+    /// [`Error::Mismatch`]. On a desktop CPU that blocks for a fraction of a second, so a game can call it at
     /// start-up, before it joins lockstep peers.
     ///
     /// ```
