@@ -81,5 +81,5 @@ fn a_pool_larger_than_the_address_space_is_an_error() {
 fn threads_and_paths_are_errors_where_there_are_none() {
     assert!(matches!(Model::builder().threads(2).load(synthetic()), Err(Error::Threads(_))));
     assert!(matches!(Model::open("npc.sslm"), Err(Error::Open { .. })));
-    Model::builder().global_thread_pool(2).selfcheck().unwrap();
+    Model::builder().thread_pool(2, rayon::spawn).selfcheck().unwrap();
 }

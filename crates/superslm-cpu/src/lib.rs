@@ -21,5 +21,5 @@ pub use backend::{Cpu, CpuPass, Outbox};
 pub use gram::Gram;
 pub use kernels::Kernel;
 pub use page::Page;
-pub use parallel::{Helpers, MAX_THREADS, ParallelFor, Pool, Threads};
+pub use parallel::{Helpers, MAX_THREADS, Threads};
 pub use row::Row;

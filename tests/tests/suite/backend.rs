@@ -144,7 +144,7 @@ fn operations_are_cut_by_rows_and_outputs_and_repeated<B: Backend>(backend: &B) 
 
 fn cpu(kernel: Kernel) -> Cpu {
     let file = Arc::new(ModelFile::new(Bytes::new(synthetic()).unwrap()).unwrap());
-    Cpu::new(file, kernel, Threads::rayon(2, Pool::Global)).unwrap()
+    Cpu::new(file, kernel, Threads::Pool(2, Arc::new(Helpers::borrowed(rayon::spawn)))).unwrap()
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Barrier};
+use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -25,12 +25,30 @@ fn pool(threads: usize) -> Arc<rayon::ThreadPool> {
     Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap())
 }
 
+pub(crate) fn borrowing(count: usize, pool: &Arc<rayon::ThreadPool>) -> ModelBuilder {
+    let pool = pool.clone();
+    Model::builder().thread_pool(count, move |task| pool.spawn(task))
+}
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// A pool that is not rayon's: one thread, which takes its tasks in order.
+fn queue() -> impl Fn(Task) + Clone + Send + Sync {
+    let (sender, tasks) = mpsc::channel::<Task>();
+    std::thread::spawn(move || tasks.into_iter().for_each(|task| task()));
+    move |task| sender.send(task).unwrap()
+}
+
 #[test]
 fn every_source_of_threads_gives_the_same_reply() {
     let expected = reply(Model::builder());
     assert_eq!(reply(Model::builder().threads(64)), expected);
-    assert_eq!(reply(Model::builder().thread_pool(3, pool(2))), expected);
-    assert_eq!(reply(Model::builder().global_thread_pool(2)), expected);
+    assert_eq!(reply(borrowing(3, &pool(2))), expected);
+    assert_eq!(reply(Model::builder().thread_pool(2, rayon::spawn)), expected);
+    assert_eq!(reply(Model::builder().thread_pool(3, queue())), expected);
+    // Pools that have no thread to give.
+    assert_eq!(reply(Model::builder().thread_pool(3, |task| task())), expected);
+    assert_eq!(reply(Model::builder().thread_pool(3, drop)), expected);
     for most in [1, 3, 64] {
         let backwards_on_threads = move |tasks: usize, task: &(dyn Fn(usize) + Sync)| {
             assert!((1..=most).contains(&tasks));
@@ -45,14 +63,19 @@ fn a_step_does_not_wait_for_a_busy_pool() {
     let (pool, release) = (pool(1), Arc::new(Barrier::new(2)));
     let held = release.clone();
     pool.spawn(move || _ = held.wait());
-    assert_eq!(reply(Model::builder().thread_pool(2, pool.clone())), reply(Model::builder()));
+    assert_eq!(reply(borrowing(2, &pool)), reply(Model::builder()));
     release.wait();
 }
 
 #[test]
 fn the_games_jobs_get_their_thread_back_during_a_long_step() {
     let pool = pool(1);
-    let model = Model::builder().thread_pool(2, pool.clone()).load(synthetic()).unwrap();
+    assert_jobs_are_served(move |task| pool.spawn(task));
+    assert_jobs_are_served(queue());
+}
+
+fn assert_jobs_are_served(spawn: impl Fn(Task) + Clone + Send + Sync + 'static) {
+    let model = Model::builder().thread_pool(2, spawn.clone()).load(synthetic()).unwrap();
     let (mut sequence, finished) = (model.sequence().build().unwrap(), AtomicBool::new(false));
     sequence.feed_tokens(&crate::tokens(2000), superslm::Keep::Nothing).unwrap();
     let served = std::thread::scope(|scope| {
@@ -62,7 +85,12 @@ fn the_games_jobs_get_their_thread_back_during_a_long_step() {
             flushed.unwrap();
         });
         let pause = |_: &u32| std::thread::sleep(Duration::from_millis(2));
-        (0..).take_while(|_| pool.install(|| !finished.load(SeqCst))).inspect(pause).count()
+        let is_served_in_time = |_: &u32| {
+            let (sender, served) = mpsc::channel();
+            spawn(Box::new(move || sender.send(()).unwrap()));
+            served.recv().is_ok() && !finished.load(SeqCst)
+        };
+        (0..).take_while(is_served_in_time).inspect(pause).count()
     });
     // If the helper kept the thread, only jobs from before the step would be served in time.
     assert!(served > 3, "{served}");
@@ -71,7 +99,7 @@ fn the_games_jobs_get_their_thread_back_during_a_long_step() {
 #[test]
 fn sequences_can_be_stepped_from_inside_the_pool_that_helps_them() {
     let pool = pool(3);
-    let model = Model::builder().thread_pool(3, pool.clone()).load(synthetic()).unwrap();
+    let model = borrowing(3, &pool).load(synthetic()).unwrap();
     let replies: Vec<_> = pool.install(|| (0..12).into_par_iter().map(|_| asked(&model).finish().unwrap()).collect());
     assert_eq!(replies, vec![reply(Model::builder()); 12]);
 }

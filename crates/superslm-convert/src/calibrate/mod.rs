@@ -98,7 +98,9 @@ fn gather_text(
     pool: &Arc<ThreadPool>,
     report: &mut dyn FnMut(Progress),
 ) -> Result<(Vec<Vec<u32>>, usize), Error> {
-    let model = Model::builder().kernel(settings.kernel).thread_pool(settings.threads, Arc::clone(pool)).open(draft)?;
+    let pool = Arc::clone(pool);
+    let builder = Model::builder().kernel(settings.kernel).thread_pool(settings.threads, move |task| pool.spawn(task));
+    let model = builder.open(draft)?;
     let mut runs = text::cut_from(&model, settings.text.as_deref().unwrap_or_default(), settings.runs * 3 / 4)?;
     let own_tokens = runs.iter().map(Vec::len).sum();
     let mut report = |done, total| report(Progress { stage: Stage::Generate, done, total });

@@ -3,6 +3,7 @@
 mod ahead;
 mod claims;
 mod disjoint;
+mod helpers;
 mod stalls;
 mod team;
 
@@ -15,7 +16,7 @@ pub(crate) use claims::Claims;
 pub(crate) use disjoint::Disjoint;
 use superslm_core::BackendError;
 use team::Team;
-pub use team::{Helpers, Pool};
+pub use helpers::Helpers;
 
 use crate::prefetch::Span;
 use crate::workspace::{Scratch, Workspace};
@@ -24,30 +25,25 @@ use crate::workspace::{Scratch, Workspace};
 pub const MAX_THREADS: usize = 64;
 
 /// Calls its second argument once with each index below its first, and returns when all those calls have.
-pub type ParallelFor = dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Send + Sync;
+type ParallelFor = dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Send + Sync;
 
 /// Who does the work. Each count is from 1 to [`MAX_THREADS`].
 #[derive(Clone)]
 pub enum Threads {
     /// The caller alone.
     Caller,
-    /// This many: the caller, and the rest from rayon.
-    Rayon(usize, Helpers),
+    /// This many: the caller, and the rest from a pool.
+    Pool(usize, Arc<Helpers>),
     /// At most this many tasks of the game's job system.
     Custom(usize, Arc<ParallelFor>),
 }
 
 impl Threads {
-    /// The caller, and `count - 1` threads of `pool`.
-    pub fn rayon(count: usize, pool: Pool) -> Self {
-        Self::Rayon(count, Helpers::new(pool))
-    }
-
     /// How many may work at once.
     pub fn count(&self) -> usize {
         match self {
             Self::Caller => 1,
-            Self::Rayon(count, _) | Self::Custom(count, _) => *count,
+            Self::Pool(count, _) | Self::Custom(count, _) => *count,
         }
     }
 }
@@ -56,7 +52,7 @@ impl fmt::Debug for Threads {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Caller => f.write_str("Caller"),
-            Self::Rayon(count, _) => write!(f, "Rayon({count})"),
+            Self::Pool(count, _) => write!(f, "Pool({count})"),
             Self::Custom(count, _) => write!(f, "Custom({count})"),
         }
     }
@@ -65,22 +61,22 @@ impl fmt::Debug for Threads {
 /// The threads of one step.
 pub(crate) enum Crew<'a> {
     Caller,
-    Rayon(Team<'a>),
+    Pool(Team<'a>),
     Custom(usize, &'a ParallelFor),
 }
 
 impl<'a> Crew<'a> {
     pub(crate) fn gather(threads: &'a Threads) -> Self {
         match threads {
-            Threads::Caller | Threads::Rayon(1, _) => Self::Caller,
-            Threads::Rayon(count, helpers) => Self::Rayon(Team::gather(*count, helpers)),
+            Threads::Caller | Threads::Pool(1, _) => Self::Caller,
+            Threads::Pool(count, helpers) => Self::Pool(Team::gather(*count, helpers)),
             Threads::Custom(count, parallel_for) => Self::Custom(*count, &**parallel_for),
         }
     }
 
     /// Says which weights are needed after the next job, for those who wait meanwhile.
     pub(crate) fn expect(&self, weights: impl FnOnce() -> Span) {
-        if let Self::Rayon(team) = self {
+        if let Self::Pool(team) = self {
             team.expect(weights());
         }
     }
@@ -98,7 +94,7 @@ impl<'a> Crew<'a> {
             claims.each(worker, |item| work(scratch, item));
         };
         match self {
-            Self::Rayon(team) if items > 1 => {
+            Self::Pool(team) if items > 1 => {
                 claims.deal(items, team.size());
                 team.run(&share);
             }

@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
@@ -7,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{hint, ptr, thread};
 
-use rayon::{ThreadPool, Yield};
+use rayon::Yield;
 use superslm_core::{Instant, lock};
 
 use super::ahead::{Fetcher, Upcoming};
+use super::helpers::Helpers;
 use super::stalls::Stalls;
 use crate::prefetch::Span;
 
@@ -20,49 +20,18 @@ const SPINS: u32 = 200;
 const YIELDS: u32 = 4000;
 const NAP: Duration = Duration::from_micros(50);
 
-/// Calls for help that may wait in a pool that is too busy to answer them.
-const MOST_UNANSWERED: usize = 4 * super::MAX_THREADS;
 /// How long a borrowed thread stays before it starts looking in on the game's jobs.
 const UNDIVIDED: Duration = Duration::from_millis(1);
 
-thread_local! {
-    static IS_HELPING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// A rayon pool.
-#[derive(Debug, Clone)]
-pub enum Pool {
-    /// One that has nothing else to do.
-    Own(Arc<ThreadPool>),
-    /// The game's.
-    Shared(Arc<ThreadPool>),
-    /// Rayon's global one.
-    Global,
-}
-
-/// Where helpers come from.
-#[derive(Debug, Clone)]
-pub struct Helpers {
-    pool: Pool,
-    unanswered: Arc<AtomicUsize>,
-    stalls: Arc<Mutex<Stalls>>,
-}
-
-impl Helpers {
-    pub(super) fn new(pool: Pool) -> Self {
-        Self { pool, unanswered: Arc::default(), stalls: Arc::default() }
-    }
-}
-
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-/// The caller, and helpers from a rayon pool who stay for one step.
+/// The caller, and helpers from a pool who stay for one step.
 ///
 /// A token is some 160 operations of tens of microseconds, and waking a sleeping thread takes as long as one of them.
 /// So helpers are asked for once, and watch for jobs until the team is dropped. The caller never waits for one to
 /// arrive: in a busy pool it does everything itself.
 pub(crate) struct Team<'a> {
-    helpers: &'a Helpers,
+    helpers: &'a Arc<Helpers>,
     board: Arc<Board>,
     full_size: usize,
     fetcher: Fetcher,
@@ -82,7 +51,7 @@ struct Board {
 }
 
 impl<'a> Team<'a> {
-    pub(super) fn gather(full_size: usize, helpers: &'a Helpers) -> Self {
+    pub(super) fn gather(full_size: usize, helpers: &'a Arc<Helpers>) -> Self {
         let mut team = Self { helpers, board: Arc::default(), full_size, fetcher: Fetcher::new(0) };
         team.resize(Instant::now());
         team
@@ -94,24 +63,9 @@ impl<'a> Team<'a> {
 
     /// Calls for the helpers that it lacks. Those that are too many leave by themselves.
     fn resize(&mut self, now: Instant) {
-        let (helpers, size) = (self.helpers, lock(&self.helpers.stalls).working(now, self.full_size));
-        let lacking = self.board.size.swap(size, Relaxed).max(1)..size;
-        for worker in lacking.take_while(|_| helpers.unanswered.load(Relaxed) < MOST_UNANSWERED) {
-            helpers.unanswered.fetch_add(1, Relaxed);
-            let (board, unanswered) = (Arc::clone(&self.board), Arc::clone(&helpers.unanswered));
-            let is_borrowed = !matches!(helpers.pool, Pool::Own(_));
-            let help = move || {
-                unanswered.fetch_sub(1, Relaxed);
-                // A helper who broke off for the game's jobs does not take up a second post meanwhile.
-                if !IS_HELPING.replace(true) {
-                    board.help(worker, is_borrowed);
-                    IS_HELPING.set(false);
-                }
-            };
-            match &helpers.pool {
-                Pool::Own(pool) | Pool::Shared(pool) => pool.spawn(help),
-                Pool::Global => rayon::spawn(help),
-            }
+        let size = lock(&self.helpers.stalls).working(now, self.full_size);
+        for worker in self.board.size.swap(size, Relaxed).max(1)..size {
+            Arc::clone(&self.board).call(worker, self.helpers);
         }
     }
 
@@ -150,7 +104,11 @@ impl Drop for Team<'_> {
 }
 
 impl Board {
-    fn help(&self, worker: usize, is_borrowed: bool) {
+    fn call(self: Arc<Self>, worker: usize, helpers: &Arc<Helpers>) {
+        helpers.call(move |helpers| self.help(worker, helpers));
+    }
+
+    fn help(self: Arc<Self>, worker: usize, helpers: &Arc<Helpers>) {
         let (arrived, mut seen, fetcher) = (Instant::now(), 0, &mut Fetcher::new(worker));
         let is_dismissed = || worker >= self.size.load(Relaxed);
         loop {
@@ -166,8 +124,9 @@ impl Board {
                 self.attempt(job, worker);
             }
             self.busy.fetch_sub(1, SeqCst);
-            if is_borrowed && arrived.elapsed() > UNDIVIDED {
-                while rayon::yield_now() == Some(Yield::Executed) {}
+            if helpers.are_borrowed && arrived.elapsed() > UNDIVIDED && !run_rayon_jobs() {
+                // Another kind of pool gets its thread back, and the call goes behind the jobs that wait there.
+                return self.call(worker, helpers);
             }
         }
     }
@@ -193,4 +152,10 @@ impl Board {
             }
         }
     }
+}
+
+/// Runs the jobs that wait in this thread's rayon pool, and says whether it has one. Calling anew would not give way to
+/// them, since a rayon thread takes its own latest task first.
+fn run_rayon_jobs() -> bool {
+    std::iter::repeat_with(rayon::yield_now).find(|&outcome| outcome != Some(Yield::Executed)) != Some(None)
 }

@@ -1,9 +1,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPoolBuilder;
 use superslm_core::{Patience, without_waiting};
-use superslm_cpu::{Cpu, MAX_THREADS, Pool, Threads};
+use superslm_cpu::{Cpu, Helpers, MAX_THREADS, Threads};
 use superslm_format::{Bytes, ModelFile};
 
 use crate::error::in_range;
@@ -12,7 +12,7 @@ use crate::{Backend, Error, Kernel, Model};
 
 /// Chooses how a [`Model`] runs. No setting here changes what it says.
 ///
-/// By default all work is done on the thread that calls `step`. Of the four ways to add threads, the last one called
+/// By default all work is done on the thread that calls `step`. Of the three ways to add threads, the last one called
 /// counts. Each uses 64 threads at most, and none leaves anything running between steps.
 #[derive(Debug, Clone, Default)]
 #[must_use]
@@ -56,22 +56,27 @@ impl ModelBuilder {
         self
     }
 
-    /// Works on `count` threads: the caller's, and the rest borrowed from the game's rayon pool during each step.
+    /// Works on `count` threads: the caller's, and the rest borrowed from the game's thread pool during each step.
     ///
-    /// The pool is one of rayon 1. A step never waits for it: the caller does the work that nobody comes for. In a step
-    /// of over a millisecond, borrowed threads break off for the game's own jobs.
-    pub fn thread_pool(mut self, count: usize, pool: Arc<ThreadPool>) -> Self {
-        self.workers = Workers::Given(Threads::rayon(count, Pool::Shared(pool)));
+    /// `spawn` hands a task to that pool and returns. A step never waits for one to start: the caller does the work
+    /// that nobody comes for. In a step of over a millisecond, borrowed threads break off for the game's own jobs.
+    ///
+    /// ```
+    /// let builder = superslm::Model::builder().thread_pool(4, rayon::spawn);
+    /// ```
+    ///
+    /// In Bevy, `spawn` is `|task| ComputeTaskPool::get().spawn(async { task() }).detach()`.
+    pub fn thread_pool(
+        mut self,
+        count: usize,
+        spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static,
+    ) -> Self {
+        self.workers = Workers::Given(Threads::Pool(count, Arc::new(Helpers::borrowed(spawn))));
         self
     }
 
-    /// As [`thread_pool`](Self::thread_pool), with rayon's global pool.
-    pub fn global_thread_pool(mut self, count: usize) -> Self {
-        self.workers = Workers::Given(Threads::rayon(count, Pool::Global));
-        self
-    }
-
-    /// Works through the game's own job system.
+    /// Works through a job system that forks and joins. Where a task can be left to run alone, prefer
+    /// [`thread_pool`](Self::thread_pool).
     ///
     /// `run(tasks, task)` must call `task` once with each index below `tasks`, on any threads and in any order, and
     /// return when all those calls have. `tasks` is never above `max_tasks`. If it skips or repeats a task, the step
@@ -181,7 +186,8 @@ impl Workers {
             Self::Own(count) => {
                 let pool = ThreadPoolBuilder::new().num_threads(check(count)? - 1);
                 let pool = pool.thread_name(|index| format!("superslm-{index}")).build();
-                Ok(Threads::rayon(count, Pool::Own(Arc::new(pool.map_err(|error| Error::Threads(error.to_string()))?))))
+                let pool = pool.map_err(|error| Error::Threads(error.to_string()))?;
+                Ok(Threads::Pool(count, Arc::new(Helpers::own(move |task| pool.spawn(task)))))
             }
         }
     }

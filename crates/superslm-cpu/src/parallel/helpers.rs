@@ -1,0 +1,78 @@
+//! Asks a thread pool for helpers, without ever waiting for one.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use super::stalls::Stalls;
+
+/// Calls for help that may wait in a pool that is too busy to answer them.
+const MOST_UNANSWERED: usize = 4 * super::MAX_THREADS;
+
+thread_local! {
+    /// Whether this thread must turn down a call, because it is helping or calling already.
+    static IS_TAKEN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Work for a pool to run once, on any of its threads.
+type Task = Box<dyn FnOnce() + Send>;
+
+/// Where helpers come from.
+pub struct Helpers {
+    spawn: Box<dyn Fn(Task) + Send + Sync>,
+    /// Whether the pool has the game's jobs to do as well.
+    pub(super) are_borrowed: bool,
+    pub(super) stalls: Mutex<Stalls>,
+    unanswered: AtomicUsize,
+}
+
+impl Helpers {
+    /// Those of a pool that has nothing else to do.
+    pub fn own(spawn: impl Fn(Task) + Send + Sync + 'static) -> Self {
+        Self { spawn: Box::new(spawn), are_borrowed: false, stalls: Mutex::default(), unanswered: AtomicUsize::new(0) }
+    }
+
+    /// Those of the game's pool.
+    pub fn borrowed(spawn: impl Fn(Task) + Send + Sync + 'static) -> Self {
+        Self { are_borrowed: true, ..Self::own(spawn) }
+    }
+
+    /// Has another thread run `help`, if one comes.
+    ///
+    /// A pool without threads may run the task here and now. That is turned down, since a helper waits for its caller.
+    pub(super) fn call(self: &Arc<Self>, help: impl FnOnce(&Arc<Self>) + Send + 'static) {
+        if self.unanswered.load(Relaxed) >= MOST_UNANSWERED {
+            return;
+        }
+        self.unanswered.fetch_add(1, Relaxed);
+        // Weak, so that a waiting task does not keep its own pool alive.
+        let helpers = Arc::downgrade(self);
+        let _taken = Taken::hold();
+        (self.spawn)(Box::new(move || {
+            let Some(helpers) = helpers.upgrade() else { return };
+            helpers.unanswered.fetch_sub(1, Relaxed);
+            let taken = Taken::hold();
+            if !taken.was_before {
+                help(&helpers);
+            }
+        }));
+    }
+}
+
+/// Marks this thread as taken until it is dropped.
+struct Taken {
+    was_before: bool,
+}
+
+impl Taken {
+    fn hold() -> Self {
+        Self { was_before: IS_TAKEN.replace(true) }
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        IS_TAKEN.set(self.was_before);
+    }
+}
