@@ -2,7 +2,7 @@
 
 use superslm::plumbing::random_adapter;
 use superslm::{Adapter, Keep};
-use superslm_benches::{Times, in_turn, model, read, report, rounds};
+use superslm_tests::bench::{Times, in_turn, model, read, report, rounds};
 
 fn main() {
     let (model, rounds, file) = (model(), rounds(16), tempfile::NamedTempFile::new().unwrap());

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use superslm::Kernel;
-use superslm_benches::rounds;
+use superslm_tests::bench::rounds;
 
 /// The best of some rounds, in each of which every thread does `work` and says how much that was.
 fn rate(threads: usize, work: impl Fn(usize, usize) -> usize + Sync) -> f64 {

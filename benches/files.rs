@@ -2,7 +2,7 @@
 
 use sha2::{Digest as _, Sha256};
 use superslm::Model;
-use superslm_benches::{Times, builder, in_turn, model, path, read, report, rounds};
+use superslm_tests::bench::{Times, builder, in_turn, model, path, read, report, rounds};
 
 fn main() {
     let (model, tokens, rounds) = (model(), rounds(4000), rounds(9));

@@ -5,9 +5,9 @@ use std::cell::Cell;
 use serde_json::{Map, Value, json};
 use superslm::plumbing::{SYNTHETIC, random_model, synthetic};
 use superslm::{Budget, Cast, Model, PrefixPool, Request, Schema, Turn};
-use superslm_benches::{Times, in_turn, model, read, rounds};
 use superslm_convert::Conversion;
 use superslm_format::Config;
+use superslm_tests::bench::{Times, in_turn, model, read, rounds};
 use superslm_tests::{Checkpoint, Meter, excesses};
 
 #[global_allocator]

@@ -1,9 +1,9 @@
 //! What decoding costs with scattered pages, with a long context, and with a shared prefix.
 
 use superslm::{Budget, Cast, Keep, Model, PrefixPool, Sequence};
-use superslm_benches::{in_turn, model, read, report, rounds};
 use superslm_core::PAGE;
 use superslm_core::random::split_mix;
+use superslm_tests::bench::{in_turn, model, read, report, rounds};
 
 const ROOM: usize = 256;
 const CAST: usize = 16;

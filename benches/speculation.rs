@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use superslm::{Budget, Decoder, Request, Sequence, Status};
-use superslm_benches::{builder, path, rounds};
+use superslm_tests::bench::{builder, path, rounds};
 
 const NOTICE: &str = "By order of the mayor of Emberfall, the north gate closes at dusk from the first of the month. No \
     cart may cross the old bridge until the masons have mended its second arch. Miners who owe the guild for lamps or \

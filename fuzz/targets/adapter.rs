@@ -1,7 +1,7 @@
-//! Fuzzes [`superslm_fuzz::adapter`].
+//! Fuzzes [`superslm_tests::fuzz::adapter`].
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    superslm_fuzz::adapter(input);
+    superslm_tests::fuzz::adapter(input);
 });

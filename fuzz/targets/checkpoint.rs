@@ -1,7 +1,7 @@
-//! Fuzzes [`superslm_fuzz::checkpoint`].
+//! Fuzzes [`superslm_tests::fuzz::checkpoint`].
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    superslm_fuzz::checkpoint(input);
+    superslm_tests::fuzz::checkpoint(input);
 });

@@ -1,7 +1,7 @@
-//! Fuzzes [`superslm_fuzz::model`].
+//! Fuzzes [`superslm_tests::fuzz::model`].
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    superslm_fuzz::model(input);
+    superslm_tests::fuzz::model(input);
 });

@@ -1,7 +1,7 @@
-//! Fuzzes [`superslm_fuzz::prefix`].
+//! Fuzzes [`superslm_tests::fuzz::prefix`].
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    superslm_fuzz::prefix(input);
+    superslm_tests::fuzz::prefix(input);
 });

@@ -1,7 +1,7 @@
-//! Fuzzes [`superslm_fuzz::save`].
+//! Fuzzes [`superslm_tests::fuzz::save`].
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    superslm_fuzz::save(input);
+    superslm_tests::fuzz::save(input);
 });

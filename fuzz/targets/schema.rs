@@ -1,7 +1,7 @@
-//! Fuzzes [`superslm_fuzz::schema`].
+//! Fuzzes [`superslm_tests::fuzz::schema`].
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    superslm_fuzz::schema(input);
+    superslm_tests::fuzz::schema(input);
 });

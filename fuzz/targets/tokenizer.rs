@@ -1,7 +1,7 @@
-//! Fuzzes [`superslm_fuzz::tokenizer`].
+//! Fuzzes [`superslm_tests::fuzz::tokenizer`].
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    superslm_fuzz::tokenizer(input);
+    superslm_tests::fuzz::tokenizer(input);
 });

@@ -2,9 +2,12 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(feature = "machine")]
+pub mod bench;
 mod checkpoint;
 mod excess;
 mod families;
+pub mod fuzz;
 #[expect(unsafe_code, reason = "an allocator cannot be written without it")]
 mod meter;
 #[cfg(feature = "machine")]

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use superslm::{Adapter, Error, Model};
+use superslm::{Adapter, Model};
 
 #[derive(Args)]
 pub(crate) struct AdapterOption {
@@ -17,9 +17,6 @@ impl AdapterOption {
     pub(crate) fn open(&self, model: &Model) -> Result<Option<Adapter>> {
         let Some(path) = &self.adapter else { return Ok(None) };
         ensure!(!path.is_dir(), "{} is a folder: make an adapter's file of it with `convert-adapter`", path.display());
-        match Adapter::open(model, path) {
-            Err(Error::Format(error)) => Err(error).with_context(|| format!("cannot load {}", path.display())),
-            opened => Ok(Some(opened?)),
-        }
+        crate::source::named(path, Adapter::open(model, path)).map(Some)
     }
 }

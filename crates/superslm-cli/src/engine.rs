@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use superslm::plumbing::MAX_THREADS;
 use superslm::{Backend, Budget, GpuDevice, Kernel, Model, ModelBuilder, Sequence};
 
 use crate::progress::note;
@@ -37,9 +38,9 @@ pub(crate) struct Engine {
 #[derive(Args)]
 #[command(next_help_heading = "Engine (these never change a result)")]
 pub(crate) struct Cores {
-    /// Threads to work on [default: the machine's, up to 8]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
-    threads: Option<u8>,
+    /// Threads to work on [default: the machine's; up to 8, except to convert]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_THREADS as i64))]
+    pub(crate) threads: Option<u8>,
     /// The tier of CPU kernels
     #[arg(long, default_value = "auto", value_parser = kernel_parser())]
     pub(crate) kernel: Kernel,

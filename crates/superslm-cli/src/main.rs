@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod adapter;
+mod cache;
 mod commands;
 mod decoding;
 mod engine;

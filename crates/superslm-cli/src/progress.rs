@@ -34,7 +34,7 @@ impl Bar {
     pub(crate) fn show_conversion(&self, Progress { stage, done, total, .. }: Progress) {
         let label = match stage {
             Stage::Download => DOWNLOADING,
-            Stage::Quantise => "converting",
+            Stage::Quantize => "converting",
             Stage::Generate => "calibrating, 1 of 2",
             Stage::Calibrate => "calibrating, 2 of 2",
             _ => "probing",

@@ -1,14 +1,12 @@
-//! Finds what a MODEL or SOURCE argument names, and keeps converted checkpoints in the user's cache.
+//! Finds what a MODEL or SOURCE argument names.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use sha2::{Digest, Sha256};
 use superslm::{Error, Model, ModelBuilder};
 use superslm_convert::{Conversion, Progress, Summary};
-use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION};
 
+use crate::cache;
 use crate::progress::{Bar, note};
 
 type Report = Box<dyn Fn(Progress) + Send + Sync>;
@@ -73,29 +71,6 @@ impl<'a> Checkpoint<'a> {
         let looks_local = Path::new(name).parent().is_some_and(Path::is_dir);
         if looks_local { download.with_context(|| format!("there is no folder {name}")) } else { Ok(download?) }
     }
-
-    /// A name for the converted file. That of a folder changes when a file in it does.
-    fn cache_name(&self) -> Result<String> {
-        let versions = format!("{}-{FORMAT_VERSION}-{ARITHMETIC_VERSION}", env!("CARGO_PKG_VERSION"));
-        let folder = match *self {
-            Self::Hub(name) => return Ok(format!("{}-{versions}.sslm", name.replace('/', "--"))),
-            Self::Folder(folder) => folder.canonicalize()?,
-        };
-        let mut files = Vec::new();
-        for entry in fs::read_dir(&folder)? {
-            let path = entry?.path();
-            if let Some(metadata) = path.metadata().ok().filter(|_| is_checkpoint_file(&path)) {
-                files.push((path, metadata.len(), metadata.modified().ok()));
-            }
-        }
-        files.sort();
-        let hash = superslm_format::hex(&Sha256::digest(format!("{files:?}")).into());
-        Ok(format!("{:.64}-{hash:.16}-{versions}.sslm", folder.file_name().unwrap_or_default().to_string_lossy()))
-    }
-}
-
-fn is_checkpoint_file(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["json", "jinja", "safetensors"].iter().any(|known| extension == *known))
 }
 
 fn is_hub_name(text: &str) -> bool {
@@ -108,22 +83,14 @@ fn is_hub_name(text: &str) -> bool {
     !is_file && id.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
 }
 
-fn cache_folder() -> Result<PathBuf> {
-    let chosen = std::env::var_os("SUPERSLM_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let folder = chosen.or_else(|| Some(dirs::cache_dir()?.join("superslm")));
-    let folder = folder.context("this user has no cache folder: set SUPERSLM_CACHE")?;
-    fs::create_dir_all(&folder).with_context(|| format!("cannot make {}: set SUPERSLM_CACHE", folder.display()))?;
-    Ok(folder)
-}
-
 /// Opens a model file, or a checkpoint by way of the cache.
 pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
     if argument.exists() && !argument.is_dir() {
-        return open_file(argument, builder);
+        return named(argument, builder.open(argument));
     }
     let checkpoint = Checkpoint::find(argument)?;
-    let name = checkpoint.cache_name().with_context(|| format!("cannot read {}", argument.display()))?;
-    let cached = cache_folder()?.join(name);
+    let name = cache::file_name(&checkpoint).with_context(|| format!("cannot read {}", argument.display()))?;
+    let cached = cache::folder()?.join(name);
     match builder.clone().open(&cached) {
         Err(Error::Open { .. }) => {}
         Err(Error::Format(_)) => note(format_args!("{} is damaged, so it is being made again", cached.display())),
@@ -132,11 +99,12 @@ pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
     crate::output::prepare(&cached, &[])?;
     checkpoint.convert(&cached, |conversion| conversion)?;
     note(format_args!("converted into {}", cached.display()));
-    open_file(&cached, builder)
+    named(&cached, builder.open(&cached))
 }
 
-pub(crate) fn open_file(path: &Path, builder: ModelBuilder) -> Result<Model> {
-    match builder.open(path) {
+/// Adds the file's path to an error that lacks it.
+pub(crate) fn named<T>(path: &Path, opened: Result<T, Error>) -> Result<T> {
+    match opened {
         Err(Error::Format(error)) => Err(error).with_context(|| format!("cannot load {}", path.display())),
         opened => Ok(opened?),
     }

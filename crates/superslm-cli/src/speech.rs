@@ -9,7 +9,7 @@ use superslm::{Budget, FinishReason, Request, Sequence, Status};
 use crate::progress::note;
 
 #[derive(Args)]
-pub(crate) struct Ending {
+pub(crate) struct ReplyOptions {
     /// The most tokens in a reply
     #[arg(long, value_name = "N", default_value_t = 512)]
     pub(crate) max_tokens: usize,
@@ -24,7 +24,7 @@ pub(crate) struct Ending {
     thought_tokens: usize,
 }
 
-impl Ending {
+impl ReplyOptions {
     pub(crate) fn apply(&self, request: Request) -> Request {
         let request = if self.think { request.think(self.thought_tokens) } else { request };
         self.stop.iter().fold(request.max_tokens(self.max_tokens), Request::stop)

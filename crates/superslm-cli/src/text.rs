@@ -5,9 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-
-/// The most text that the library tokenises at once.
-const PROSE_BYTES: usize = 16 << 20;
+use superslm::plumbing::MAX_DOCUMENT_BYTES;
 
 pub(crate) fn read(path: &Path, most_bytes: usize) -> Result<String> {
     let mut bytes = Vec::new();
@@ -22,7 +20,7 @@ pub(crate) fn read(path: &Path, most_bytes: usize) -> Result<String> {
 
 /// Text for a model to read, the same whichever system saved it.
 pub(crate) fn read_prose(path: &Path) -> Result<String> {
-    let text = read(path, PROSE_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = read(path, MAX_DOCUMENT_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     ensure!(!text.trim().is_empty(), "{} has no text in it", path.display());
     Ok(text)

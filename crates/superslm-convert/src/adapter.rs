@@ -3,7 +3,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use superslm::Model;
-use superslm_format::{AdapterFile, AdapterWriter, Module, PANEL, limits};
+use superslm_format::{AdapterFile, AdapterWriter, Module, PANEL};
 
 use crate::peft::{self, Delta, Peft};
 use crate::template::Chat;
@@ -16,7 +16,7 @@ use crate::{Error, partial, quantise};
 /// superslm_convert::AdapterConversion::new("runs/pirate", &base).write("pirate.sslm")?;
 /// # Ok::<(), superslm_convert::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct AdapterConversion<'a> {
     folder: PathBuf,
@@ -25,7 +25,7 @@ pub struct AdapterConversion<'a> {
 }
 
 /// What the conversion of an adapter made.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AdapterSummary {
     /// The size of the file.
@@ -59,17 +59,18 @@ impl<'a> AdapterConversion<'a> {
     }
 
     /// Converts the adapter. The file appears at `output` whole, or not at all.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Read`], [`Error::Invalid`] or [`Error::Unsupported`] for the adapter, [`Error::AdapterName`], and
+    /// [`Error::Write`].
     pub fn write(self, output: impl AsRef<Path>) -> Result<AdapterSummary, Error> {
         let (config, output) = (self.base.file().config(), output.as_ref());
         let (peft, failed) = (Peft::open(&self.folder, config)?, Error::writing(output));
         let own_name = || Some(output.file_stem()?.to_string_lossy().into_owned());
         let name = self.name.clone().or_else(own_name).unwrap_or_default();
         if !AdapterFile::is_name(&name) {
-            let rule = format_args!(
-                "{name:?} cannot name it: that takes 1 to {} bytes, and no control character",
-                limits::NAME_BYTES
-            );
-            return Err(Error::invalid(&self.folder, rule));
+            return Err(Error::AdapterName { name });
         }
 
         let (file, path) = partial::create(output).map_err(failed)?.into_parts();

@@ -8,7 +8,7 @@ use superslm_format::{Config, limits};
 
 use crate::family::Family;
 use crate::rope::{self, Rope};
-use crate::{Error, folder, json};
+use crate::{Error, file, folder, json};
 
 /// The context that a model gets unless another is asked for. Its RoPE table then takes 2 or 4 MiB.
 const DEFAULT_CONTEXT: usize = 8192;
@@ -121,7 +121,7 @@ impl Architecture {
             wide_keys: 0,
         };
         config.validate()?;
-        let generation = json::optional(json::read::<Generation>(&folder.join("generation_config.json")))?;
+        let generation = file::optional(json::read::<Generation>(&folder.join("generation_config.json")))?;
         let ends = [shape.eos_token_id, generation.and_then(|generation| generation.eos_token_id)];
         Ok(Self { config, rope, end_tokens: ends.into_iter().flatten().flat_map(Ids::into_vec).collect() })
     }

@@ -14,6 +14,16 @@ use crate::tensors::Tensors;
 use crate::{Error, Progress, calibrate, folder, keys, partial, schemas, tokenizer, weights};
 
 /// The conversion of one checkpoint.
+///
+/// ```no_run
+/// use superslm_convert::{Conversion, Weights};
+///
+/// Conversion::new("checkpoints/SmolLM2-360M-Instruct")
+///     .weights(Weights::Int4)
+///     .on_progress(|progress| eprintln!("{:?}: {} of {}", progress.stage, progress.done, progress.total))
+///     .write("npc.sslm")?;
+/// # Ok::<(), superslm_convert::Error>(())
+/// ```
 #[must_use]
 pub struct Conversion<'a> {
     folder: PathBuf,
@@ -22,11 +32,11 @@ pub struct Conversion<'a> {
     schemas: Vec<NamedSchema>,
     is_calibrated: bool,
     calibration: calibrate::Settings,
-    report: Box<dyn FnMut(Progress) + 'a>,
+    report: Box<dyn FnMut(Progress) + Send + 'a>,
 }
 
 /// How a model's weights are stored.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Weights {
     /// A byte each.
@@ -37,7 +47,7 @@ pub enum Weights {
 }
 
 /// What a conversion made.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
     /// The size of the file.
@@ -136,12 +146,17 @@ impl<'a> Conversion<'a> {
     }
 
     /// Calls `report` as the work goes on.
-    pub fn on_progress(mut self, report: impl FnMut(Progress) + 'a) -> Self {
+    pub fn on_progress(mut self, report: impl FnMut(Progress) + Send + 'a) -> Self {
         self.report = Box::new(report);
         self
     }
 
     /// Converts the checkpoint. The file appears at `output` whole, or not at all.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Read`], [`Error::Invalid`] or [`Error::Unsupported`] for the checkpoint, [`Error::Schema`] for a
+    /// schema, [`Error::Model`] if the model is past a limit, and [`Error::Write`].
     pub fn write(mut self, output: impl AsRef<Path>) -> Result<Summary, Error> {
         let (folder, output) = (&self.folder, output.as_ref());
         let failed = Error::writing(output);

@@ -2,6 +2,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use superslm_format::limits::NAME_BYTES;
+
 /// Why a checkpoint or an adapter was not converted. No output is left behind, and a file that was there is unchanged.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -51,6 +53,13 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// An adapter cannot have this name.
+    #[error("{name:?} cannot name an adapter: that takes 1 to {NAME_BYTES} bytes, and no control character")]
+    #[non_exhaustive]
+    AdapterName {
+        /// The name.
+        name: String,
+    },
     /// A checkpoint could not be downloaded.
     #[error("cannot download {name}: {problem}")]
     #[non_exhaustive]
@@ -71,6 +80,7 @@ impl From<superslm::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<superslm_core::BackendError> for Error {
     fn from(error: superslm_core::BackendError) -> Self {
         Self::Model(error.into())

@@ -12,9 +12,11 @@
 //! ```
 //!
 //! [`AdapterConversion`] does the same for a LoRA adapter. The feature `hub` adds `download` and `download_adapter`,
-//! which fetch by Hugging Face name.
+//! which fetch by Hugging Face name; it needs Rust 1.95 and a C compiler.
 
 #![forbid(unsafe_code)]
+#![warn(clippy::missing_errors_doc)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod adapter;
 mod architecture;
@@ -22,6 +24,7 @@ mod calibrate;
 mod conversion;
 mod error;
 mod family;
+mod file;
 mod folder;
 #[cfg(feature = "hub")]
 mod hub;
@@ -50,3 +53,8 @@ pub use error::Error;
 #[cfg(feature = "hub")]
 pub use hub::{download, download_adapter};
 pub use progress::{Progress, Stage};
+
+const _: () = {
+    const fn can_go_to_a_worker<T: Send>() {}
+    can_go_to_a_worker::<(Conversion<'_>, AdapterConversion<'_>, Summary, AdapterSummary, Error)>();
+};

@@ -28,7 +28,7 @@ pub fn create(output: &Path) -> io::Result<NamedTempFile> {
 }
 
 /// Makes the parts of what [`create`] gave the file `output`, and gives its size.
-pub(crate) fn keep(file: fs::File, path: TempPath, output: &Path) -> io::Result<u64> {
+pub fn keep(file: fs::File, path: TempPath, output: &Path) -> io::Result<u64> {
     let bytes = file.sync_all().and_then(|()| file.metadata())?.len();
     drop(file);
     path.persist(output).map(|()| bytes).map_err(|error| error.error)

@@ -1,11 +1,11 @@
 /// A part of the work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stage {
     /// Fetching a file of weights; counted in bytes.
     Download,
     /// Turning weights into integers; counted in weights.
-    Quantise,
+    Quantize,
     /// Running the new model, to choose its residual's binary point and record golden digests; counted in runs.
     Probe,
     /// Having the model write text to calibrate on; counted in tokens.
@@ -15,7 +15,7 @@ pub enum Stage {
 }
 
 /// How far a stage has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Progress {
     /// The stage.

@@ -11,7 +11,7 @@ use safetensors::tensor::Metadata;
 use serde::Deserialize;
 use superslm_format::{Config, Norm};
 
-use crate::{Error, folder, json, names};
+use crate::{Error, file, folder, json, names};
 
 pub(crate) const SINGLE_FILE: &str = "model.safetensors";
 pub(crate) const INDEX_FILE: &str = "model.safetensors.index.json";
@@ -59,7 +59,7 @@ pub(crate) fn shard_names(index: &Path) -> Result<BTreeSet<String>, Error> {
 
 impl Tensors {
     pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
-        let names = match json::optional(shard_names(&folder.join(INDEX_FILE)))? {
+        let names = match file::optional(shard_names(&folder.join(INDEX_FILE)))? {
             Some(names) => names,
             None if folder.join(SINGLE_FILE).exists() => BTreeSet::from([SINGLE_FILE.to_owned()]),
             None => return Err(folder::without_weights(folder, &format!("{SINGLE_FILE} or {INDEX_FILE}"))),
@@ -71,7 +71,7 @@ impl Tensors {
     /// Those of one file in `folder`.
     pub(crate) fn open_one(folder: &Path, file: &str) -> Result<Self, Error> {
         let shard =
-            json::optional(Shard::open(folder.join(file)))?.ok_or_else(|| folder::without_weights(folder, file))?;
+            file::optional(Shard::open(folder.join(file)))?.ok_or_else(|| folder::without_weights(folder, file))?;
         Ok(Self { folder: folder.to_owned(), shards: vec![shard] })
     }
 
@@ -114,7 +114,7 @@ impl Tensors {
             let what = format_args!("the type {} of the tensor {name}", info.dtype);
             return Err(Error::unsupported(what, folder::WEIGHTS));
         }
-        let (mut file, _) = json::open(path)?;
+        let (mut file, _) = file::open(path)?;
         file.seek(SeekFrom::Start(shard.data_start + info.data_offsets.0 as u64)).map_err(Error::reading(path))?;
         Ok(Tensor { name: name.to_owned(), path, file, dtype: info.dtype, bytes: Vec::new() })
     }
@@ -122,10 +122,10 @@ impl Tensors {
 
 impl Shard {
     fn open(path: PathBuf) -> Result<Self, Error> {
-        let (mut file, size) = json::open(&path)?;
+        let (mut file, size) = file::open(&path)?;
         let mut header = Vec::new();
         (&mut file).take(64).read_to_end(&mut header).map_err(Error::reading(&path))?;
-        json::refuse_lfs_pointer(&path, &header)?;
+        file::refuse_lfs_pointer(&path, &header)?;
         let length = header.first_chunk().map(|length| u64::from_le_bytes(*length));
         let Some(length) = length.filter(|&length| length <= size - 8) else {
             return Err(Error::invalid(&path, "this is not a safetensors file, or it is truncated: download it again"));

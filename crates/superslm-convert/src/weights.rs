@@ -61,7 +61,7 @@ pub(crate) fn write<W: Read + Write + Seek>(
         stack.read(source, |weights| {
             let (scales, exponent) = quantise::panel(weights, &mut codes);
             done += codes.len() as u64;
-            report(Progress { stage: Stage::Quantise, done, total });
+            report(Progress { stage: Stage::Quantize, done, total });
             matrix.panel(&codes, scales, exponent).map_err(Error::writing(output))
         })?;
         matrix.finish().map_err(Error::writing(output))?;

@@ -36,8 +36,8 @@ pub enum BackendError {
 
 /// A device that holds one model's weights and runs the operations of its forward pass.
 ///
-/// Everything that belongs to a sequence is an owned handle, so sequences can be stepped from many threads at once
-/// with no lock held, and dropping one frees its memory.
+/// Everything that belongs to a sequence is an owned handle, so sequences can be stepped from many threads at once,
+/// and dropping one frees its memory.
 pub trait Backend: Debug + Send + Sync + Sized + 'static {
     /// The activations of one token on its way through the layers.
     type Row: Debug + Send + Sync;

@@ -1,5 +1,5 @@
 //! The integer arithmetic of [SuperSLM](https://docs.rs/superslm), the [`Backend`] trait, and the transformer,
-//! written once against it.
+//! written once against it; also the clock, the lock and the random numbers that the crates above share.
 //!
 //! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
 //! `docs/arithmetic.md` in the repository specifies every rounding.
@@ -24,5 +24,5 @@ pub use clock::Instant;
 pub use forward::{Goal, Operation, kv_operations, operations, projection_result, units};
 pub use lock::lock;
 pub use patience::{Patience, without_waiting};
-pub use saturation::{Saturation, Site};
+pub use saturation::{SITES, Saturation, Site};
 pub use scale::{Levels, Scale};

@@ -28,7 +28,8 @@ pub enum Site {
     Hidden,
 }
 
-const SITES: [Site; 11] = [
+/// Every site. Saves hold one count for each, in this order, so a new one needs a new format version.
+pub const SITES: [Site; 11] = [
     Site::Embedding,
     Site::Qkv,
     Site::KeyStep,
@@ -45,7 +46,7 @@ const SITES: [Site; 11] = [
 /// How many values were clamped, by [`Site`].
 ///
 /// A healthy model clamps nothing. Clamping is as deterministic as all the rest, but it costs accuracy.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Saturation([u64; SITES.len()]);
 
 impl Saturation {

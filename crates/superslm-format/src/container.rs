@@ -159,7 +159,7 @@ fn read_table(file: &[u8], header: &Header) -> Result<BTreeMap<SectionId, Sectio
         multiple(format_args!("the offset of section {id}"), offset, ALIGNMENT)?;
         within(format_args!("the length of section {id}"), length, 0..=header.length - offset)?;
         if offset < free {
-            return Err(FormatError::Overlap { section: id.to_string() });
+            return Err(id.error("overlaps what comes before it: the file is damaged"));
         }
         if sections.insert(id, section).is_some() {
             return Err(id.error("appears twice"));

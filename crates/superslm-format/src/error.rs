@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 
 use crate::{ARITHMETIC_VERSION, FORMAT_VERSION};
 
-/// Why a file was refused.
+/// Why a file was refused. The texts in it are for people, and their wording may change.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FormatError {
@@ -56,13 +56,6 @@ pub enum FormatError {
         value: i128,
         /// What it may be.
         allowed: String,
-    },
-    /// A section begins before the one ahead of it ends.
-    #[error("section {section} overlaps what comes before it: the file is damaged")]
-    #[non_exhaustive]
-    Overlap {
-        /// The later section.
-        section: String,
     },
     /// The bytes do not match the hash in the header.
     #[error("the file does not match its hash, so it is damaged: replace it with a good copy")]

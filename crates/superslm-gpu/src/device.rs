@@ -4,6 +4,7 @@ use superslm_core::without_waiting;
 use wgpu::{Backends, DeviceType};
 
 /// A graphics API.
+// In order of preference: devices are ranked by it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GpuApi {
@@ -20,6 +21,13 @@ pub enum GpuApi {
 }
 
 /// A graphics card, as one API and driver offer it.
+///
+/// ```
+/// # use superslm_gpu::GpuDevice;
+/// for device in GpuDevice::list() {
+///     println!("{} on {}", device.name(), device.api());
+/// }
+/// ```
 #[derive(Clone)]
 pub struct GpuDevice {
     pub(crate) adapter: wgpu::Adapter,
@@ -132,9 +140,21 @@ pub(crate) fn limits() -> wgpu::Limits {
     wgpu::Limits { max_storage_buffers_per_shader_stage: 7, ..wgpu::Limits::downlevel_defaults() }
 }
 
+impl fmt::Display for GpuApi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Dx12 => "Dx12",
+            Self::Metal => "Metal",
+            Self::Vulkan => "Vulkan",
+            Self::WebGpu => "WebGpu",
+            Self::Gl => "Gl",
+        })
+    }
+}
+
 impl fmt::Display for GpuDevice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({:?}, {})", self.name(), self.api, self.driver())
+        write!(f, "{} ({}, {})", self.name(), self.api, self.driver())
     }
 }
 

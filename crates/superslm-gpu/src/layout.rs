@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use superslm_core::{MAX_BATCH, PAGE, kv};
-use superslm_format::{
-    BLOCK, Config, GROUP_COLUMNS, GROUP_ROWS, ModelFile, Module, Norm, Projection, Tables, Tag, limits,
-};
+use superslm_format::{BLOCK, Config, Module, Projection, limits};
 
 /// The most that wgpu's default limits let one binding hold.
 pub(crate) const BINDING_BYTES: u64 = 128 << 20;
@@ -84,11 +82,6 @@ pub(crate) fn matrix_bytes(rows: usize, columns: usize) -> u64 {
     rows as u64 * (columns as u64 + 4)
 }
 
-/// The same for packed rows, which have nibbles and choices for codes, and the tables with them.
-pub(crate) fn packed_bytes(rows: usize, columns: usize) -> u64 {
-    size_of::<Tables>() as u64 + rows as u64 * (columns / 2 + columns / (GROUP_ROWS * GROUP_COLUMNS) + 4) as u64
-}
-
 /// Cuts the rows of a matrix into whole blocks that fit a binding of `limit` bytes.
 pub(crate) fn parts(rows: usize, columns: usize, limit: u64) -> impl Iterator<Item = Range<usize>> {
     let most = (limit / matrix_bytes(BLOCK, columns)).max(1) as usize * BLOCK;
@@ -104,28 +97,4 @@ pub(crate) fn page_bytes(config: &Config, layer: usize) -> u64 {
 pub(crate) fn most_pages(config: &Config, limit: u64) -> usize {
     let fit_a_binding = (0..config.layers).map(|layer| BINDING_BYTES / page_bytes(config, layer));
     fit_a_binding.fold(limit / (PAGE * config.token_kv_bytes()) as u64, u64::min) as usize
-}
-
-/// The bytes of the buffers that a model needs before it has any sequence.
-pub fn video_memory(file: &ModelFile, head_on_host: bool) -> u64 {
-    let config = file.config();
-    let layout = Layout::new(config, head_on_host);
-    let layers = config.matrices().filter(|(id, _)| ![Tag::EMBEDDING, Tag::HEAD].contains(&id.tag()));
-    let head = (!head_on_host).then_some((config.table_rows(), config.hidden));
-    let weights: u64 =
-        layers.map(|(_, shape)| shape).chain(head).map(|(rows, columns)| matrix_bytes(rows, columns)).sum();
-    let weights = file.packed().fold(weights, |weights, packed| {
-        let (rows, columns) = (packed.scales.len(), packed.columns);
-        let instead: u64 = parts(rows, columns, BINDING_BYTES).map(|part| packed_bytes(part.len(), columns)).sum();
-        weights + instead - matrix_bytes(rows, columns)
-    });
-    let gains: usize = Norm::all(config).map(|norm| norm.width(config)).sum();
-    let biases = usize::from(config.biases) * config.layers * config.shape(Projection::Qkv).0;
-    let words =
-        config.context * config.head_dim + gains + biases + layout.scratch + TABLE_WORDS + MAX_COUNTERS * COUNTER_WORDS;
-    weights
-        + 4 * words as u64
-        + (MAX_DISPATCHES * PARAMS_STRIDE) as u64
-        + 2 * TIMESTAMP_BYTES
-        + layout.row_bytes(FIRST_ROWS).iter().sum::<u64>()
 }

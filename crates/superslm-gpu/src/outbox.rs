@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use superslm_core::{BackendError, Delivery, Saturation};
+use superslm_core::{BackendError, Delivery, SITES, Saturation};
 use wgpu::BufferUsages;
 
 use crate::arena::Slot;
@@ -93,7 +93,7 @@ impl Outbox {
         let (counts, values) = view.split_at(4 * COUNTER_WORDS);
         bytemuck::cast_slice_mut(&mut self.values[..count]).copy_from_slice(&values[..4 * count]);
         self.device_saturation = Saturation::default();
-        for ((site, _), count) in Saturation::default().iter().zip(counts.as_chunks().0) {
+        for (site, count) in SITES.into_iter().zip(counts.as_chunks().0) {
             self.device_saturation.record(site, u64::from_le_bytes(*count));
         }
         drop(view);

@@ -32,7 +32,7 @@ pub(crate) struct Params {
     pub(crate) columns: u32,
     /// The first output of a product, or the first position of an export.
     pub(crate) first_output: u32,
-    /// The rows of the matrix that the bound part holds.
+    /// The rows of the matrix that the bound part holds; for an adapter, `part_rows` is its outputs.
     pub(crate) part_start: u32,
     pub(crate) part_rows: u32,
     pub(crate) point: i32,

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use superslm_core::fixed::{LIMIT, MIDDLE_BITS};
-use superslm_core::{Levels, Saturation, curves};
+use superslm_core::{Levels, SITES, curves};
 use superslm_format::{Config, Module, limits};
 
 use crate::layout::{COUNTER_WORDS, Layout};
@@ -163,7 +163,7 @@ fn offsets(config: &Config, layout: &Layout) -> String {
         ],
     );
     declare(&mut text, "bool", &[("HEAD_NORMS", config.head_norms)]);
-    for (site, _) in Saturation::default().iter() {
+    for site in SITES {
         declare(&mut text, "u32", &[(&format!("SITE_{site:?}").to_uppercase(), site as u32)]);
     }
     text

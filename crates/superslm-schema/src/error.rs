@@ -1,10 +1,16 @@
 /// Why a schema was refused. A path is a JSON pointer into the schema, such as `#/properties/price`.
+///
+/// The other texts in it are for people, and their wording may change.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SchemaError {
     /// The source is not JSON.
-    #[error("the schema is not JSON: {0}")]
-    Syntax(String),
+    #[error("the schema is not JSON: {problem}")]
+    #[non_exhaustive]
+    Syntax {
+        /// What is wrong, and where.
+        problem: String,
+    },
     /// A keyword constrains documents in a way that cannot be enforced, or has a value that it cannot have.
     #[error("`{keyword}` at {path} {problem}")]
     #[non_exhaustive]
@@ -17,8 +23,12 @@ pub enum SchemaError {
         problem: String,
     },
     /// A regular expression that stands alone is malformed, or uses what is not supported.
-    #[error("the regular expression {0}")]
-    Regex(String),
+    #[error("the regular expression {problem}")]
+    #[non_exhaustive]
+    Regex {
+        /// What is wrong.
+        problem: String,
+    },
     /// No document that can be written satisfies it.
     #[error("nothing that can be written satisfies the schema, with any choices and ranges that it was narrowed to")]
     Unsatisfiable,

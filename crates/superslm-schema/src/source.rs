@@ -31,7 +31,7 @@ impl Source {
         match self {
             Self::Json(text, narrowings) => json::compile(automaton, text, narrowings),
             Self::Regex(pattern) => {
-                let language = Language::whole(pattern).map_err(SchemaError::Regex)?;
+                let language = Language::whole(pattern).map_err(|problem| SchemaError::Regex { problem })?;
                 automaton.text(&language.into(), 0..=u32::MAX, false)
             }
             Self::Choice(texts) => {

@@ -16,7 +16,7 @@ use std::time::Duration;
 /// assert!(budget.is_spent());
 /// # Ok::<(), superslm::Error>(())
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Budget {
     pub(crate) units: u64,
     pub(crate) time: Option<Duration>,

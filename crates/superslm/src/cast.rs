@@ -20,7 +20,9 @@ use crate::{Budget, Sequence, Step, schedule};
 ///     // One frame: show each guard's `take_text`.
 /// }
 /// for guard in &mut guards {
-///     guard.take_error().map_or(Ok(()), Err)?;
+///     if let Some(error) = guard.take_error() {
+///         return Err(error);
+///     }
 ///     println!("{}", guard.take_reply().unwrap().text());
 /// }
 /// # Ok::<(), superslm::Error>(())
@@ -29,7 +31,7 @@ use crate::{Budget, Sequence, Step, schedule};
 /// Whoever has waited longest goes next, weighted by [`Priority`], so nobody starves. While anyone is speaking, prompts
 /// of no higher priority share 8 to 16 of a batch's tokens, so a long one slows the speakers but never stops them.
 /// Among equals, the sequence that was built first goes first.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Cast {}
 

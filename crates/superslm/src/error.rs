@@ -6,6 +6,18 @@ use superslm_core::BackendError;
 use crate::{FormatError, Kernel, SchemaError};
 
 /// What went wrong. Unless the GPU was lost, the object that returned it is still usable, and has lost nothing.
+///
+/// ```
+/// use superslm::Error;
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// mara.ask("Hello!")?;
+/// assert!(matches!(mara.ask("Well?"), Err(Error::Busy)));
+/// mara.cancel();
+/// mara.ask("Well?")?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -195,6 +207,7 @@ pub enum Error {
     },
 }
 
+#[doc(hidden)]
 impl From<BackendError> for Error {
     fn from(error: BackendError) -> Self {
         match error {

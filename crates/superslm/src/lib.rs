@@ -48,6 +48,13 @@
 //! one budget, and [`Sequence::save`] puts a character in the game's save file. An [`Adapter`] gives one a
 //! fine-tuned voice, without a second model.
 //!
+//! A debug build is too slow to use, unless the game's `Cargo.toml` optimises its dependencies:
+//!
+//! ```toml
+//! [profile.dev.package."*"]
+//! opt-level = 3
+//! ```
+//!
 //! The feature `gpu` adds a backend on wgpu; see [`Backend`].
 //!
 //! The library prints nothing, reads no environment variable, and creates no thread unless it is told to. A graphics
@@ -55,6 +62,8 @@
 
 #![forbid(unsafe_code)]
 #![deny(clippy::float_arithmetic)]
+#![warn(clippy::missing_errors_doc)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod adapter;
 mod budget;

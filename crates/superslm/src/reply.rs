@@ -22,7 +22,19 @@ pub enum FinishReason {
 }
 
 /// A finished reply.
-#[derive(Debug, Clone, PartialEq, Eq)]
+///
+/// ```
+/// use superslm::{FinishReason, Request};
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// mara.ask(Request::new("Can you mend this sword?").max_tokens(8))?;
+/// let reply = mara.finish()?;
+/// let dots = if reply.finish_reason() == FinishReason::TokenLimit { "..." } else { "" };
+/// println!("{}{dots}", reply.text());
+/// # Ok::<(), superslm::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Reply {
     pub(crate) text: String,
     pub(crate) thought: String,
@@ -44,6 +56,10 @@ impl Reply {
 
     /// Reads the text as JSON. A reply to [`Schema::of::<T>`](crate::Schema::of) parses, unless it was interrupted, or
     /// `T` refuses something that its schema allows and that the documents tried there did not show.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Parse`], with what serde said.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         serde_json::from_str(&self.text).map_err(|error| Error::Parse(error.to_string()))
     }

@@ -5,7 +5,17 @@ use crate::{Error, Model};
 /// One step of a conversation: what the user said, what the character said, or both.
 ///
 /// [`Sequence::history`](crate::Sequence::history) gives them, and [`add_turn`](crate::Sequence::add_turn) takes them.
-#[derive(Debug, Clone, PartialEq, Eq)]
+///
+/// ```
+/// use superslm::Turn;
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// mara.add_turn(Turn::user("(The player draws a sword.)"))?;
+/// mara.add_turn(Turn::assistant("Put that away!"))?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Turn {
     pub(crate) request: Option<String>,
     pub(crate) reply: Option<String>,

@@ -140,8 +140,7 @@ fn clamping_is_counted_and_is_the_same_on_every_tier() {
             }
         }
     }
-    let unseen: Vec<_> =
-        Saturation::default().iter().map(|(site, _)| site).filter(|site| !seen.contains(site)).collect();
+    let unseen: Vec<_> = superslm_core::SITES.into_iter().filter(|site| !seen.contains(site)).collect();
     // A weighted mean of values that fit is hard to push past the limit.
     assert!(unseen.iter().all(|&site| site == superslm::Site::Attention), "{unseen:?}");
     assert_eq!(read(&Model::load(synthetic()).unwrap(), 32, &tokens, Keep::Logits).1.total(), 0);

@@ -7,7 +7,7 @@ use std::task::Poll;
 use superslm::plumbing::synthetic;
 use superslm::{Keep, Kernel};
 use superslm_core::{Backend, BackendError, Batch, Goal, Logits, Pass, Patience, Segment, operations, without_waiting};
-use superslm_cpu::{Cpu, Pool, Threads};
+use superslm_cpu::{Cpu, Helpers, Threads};
 use superslm_format::{BLOCK, Bytes, ModelFile, Norm, Projection};
 use superslm_gpu::{Gpu, Options};
 

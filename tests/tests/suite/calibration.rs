@@ -97,7 +97,7 @@ fn a_games_own_text_is_used_however_short_or_long() {
         stages.dedup();
         assert_eq!(
             stages,
-            [Stage::Quantise, Stage::Probe, Stage::Generate, Stage::Calibrate, Stage::Probe].map(|stage| (stage, true))
+            [Stage::Quantize, Stage::Probe, Stage::Generate, Stage::Calibrate, Stage::Probe].map(|stage| (stage, true))
         );
         let made_identity = identity(&Model::open(output).unwrap());
         assert!((least..=most).contains(&made.text_tokens) && !seen.contains(&made_identity), "{made:?}");

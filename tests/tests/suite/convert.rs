@@ -277,7 +277,7 @@ fn the_context_can_be_chosen_and_progress_is_reported() {
             .on_progress(|now| finished.extend((now.done == now.total).then_some(now.stage)))
             .write(&output)
             .unwrap();
-        assert_eq!(finished, [Stage::Quantise, Stage::Probe]);
+        assert_eq!(finished, [Stage::Quantize, Stage::Probe]);
         assert_eq!((summary.bytes, summary.kv_bytes_per_token), (fs::metadata(&output).unwrap().len(), 2 * 136));
         assert_eq!(Model::open(&output).unwrap().context(), context);
     }

@@ -9,9 +9,9 @@ fn the_gpu_agrees_on_forged_models_and_adapters() {
     let Some(device) = superslm_tests::gpu() else { return };
     let builder = crate::on_gpu(&device, Default::default());
     let run = |target: fn(&[u8], ModelBuilder) -> bool, count| {
-        superslm_fuzz::random_inputs().take(count).filter(|input| target(input, builder.clone())).count()
+        superslm_tests::fuzz::random_inputs().take(count).filter(|input| target(input, builder.clone())).count()
     };
-    assert!(run(superslm_fuzz::model_on, 100) > 10 && run(superslm_fuzz::adapter_on, 16) > 4);
+    assert!(run(superslm_tests::fuzz::model_on, 100) > 10 && run(superslm_tests::fuzz::adapter_on, 16) > 4);
 }
 
 #[test]

@@ -230,7 +230,7 @@ fn what_cannot_be_enforced_is_refused_by_name_and_path() {
     ] {
         assert!(matches!(refusal(&source), SchemaError::TooLarge { .. }), "{source:.80}");
     }
-    assert!(matches!(Schema::json(&model, &"[".repeat(9999)), Err(Error::Schema(SchemaError::Syntax(_)))));
+    assert!(matches!(Schema::json(&model, &"[".repeat(9999)), Err(Error::Schema(SchemaError::Syntax { .. }))));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use superslm::plumbing::{self, SYNTHETIC};
 use superslm::{Adapter, Budget, Cast, Keep, Model, PrefixPool, Sequence};
 use superslm_format::{Config, PackedPanels};
 
-use super::BATCH;
+use super::MAX_BATCH;
 use super::convert::Weights;
 use crate::adapter::AdapterOption;
 use crate::engine::{Engine, describe};
@@ -146,7 +146,7 @@ impl Bench {
         let config = model.file().config();
         let head =
             if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
-        let batches_a_token = self.sequences.get().div_ceil(BATCH) as f64 / self.sequences.get() as f64;
+        let batches_a_token = self.sequences.get().div_ceil(MAX_BATCH) as f64 / self.sequences.get() as f64;
         let saved = |PackedPanels { nibbles, choices, .. }| size_of_val(nibbles) - size_of_val(choices);
         let saved: usize = model.file().packed().map(|packed| saved(packed.panels)).sum();
         let bytes = config.layers as u64 * config.layer_weights() + head as u64 - saved as u64;

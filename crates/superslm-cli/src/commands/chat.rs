@@ -9,7 +9,7 @@ use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
 use crate::engine::Engine;
 use crate::progress::note;
-use crate::speech::{self, Ending};
+use crate::speech::{self, ReplyOptions};
 
 #[derive(Args)]
 pub(crate) struct Chat {
@@ -24,7 +24,7 @@ pub(crate) struct Chat {
     #[command(flatten)]
     adapter: AdapterOption,
     #[command(flatten)]
-    ending: Ending,
+    reply: ReplyOptions,
     #[command(flatten)]
     decoding: Decoding,
     #[command(flatten)]
@@ -50,7 +50,7 @@ impl Chat {
         }
         for line in crate::lines::numbered(|| _ = is_typed.then(|| write!(io::stderr(), "> "))) {
             let (number, text) = line?;
-            match sequence.ask(self.ending.apply(decode(Request::new(text)))) {
+            match sequence.ask(self.reply.apply(decode(Request::new(text)))) {
                 // Someone at a keyboard can try again, and should not lose the conversation.
                 Err(error) if is_typed => note(format_args!("error: {error}")),
                 asked => {

@@ -7,7 +7,7 @@ use indicatif::DecimalBytes;
 use serde_json::json;
 use superslm::{FRACTION_BITS, Keep, Model, plumbing};
 
-use super::BATCH;
+use super::MAX_BATCH;
 use crate::engine::Engine;
 use crate::progress::Bar;
 
@@ -101,7 +101,7 @@ impl Compare {
             sequence.feed_tokens(&chunk[..unscored], Keep::Nothing).map(|()| sequences.push(sequence))?;
         }
         let count = models[0].file().vocabulary().count();
-        for (read, next) in read.chunks(BATCH).zip(next.chunks(BATCH)) {
+        for (read, next) in read.chunks(MAX_BATCH).zip(next.chunks(MAX_BATCH)) {
             let mut rows = Vec::new();
             for (sequence, model) in sequences.iter_mut().zip(models) {
                 sequence.feed_tokens(read, Keep::AllLogits)?;

@@ -68,7 +68,8 @@ impl Convert {
         let source = Checkpoint::find(source)?;
         let merged = self.merge.as_deref().map(|adapter| Checkpoint::find(adapter)?.adapter_folder()).transpose()?;
         let made = source.convert(&self.output, |conversion| {
-            let conversion = conversion.weights(weights).threads(self.cores.threads()).kernel(self.cores.kernel);
+            let conversion = conversion.weights(weights).kernel(self.cores.kernel);
+            let conversion = self.cores.threads.map(usize::from).into_iter().fold(conversion, Conversion::threads);
             let conversion = if self.calibrate.is_some() { conversion.calibrate() } else { conversion };
             let conversion = text.into_iter().fold(conversion, Conversion::calibrate_on);
             let conversion = merged.into_iter().fold(conversion, Conversion::merge);

@@ -1,16 +1,16 @@
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use superslm::{FRACTION_BITS, Keep};
+use superslm_convert::partial;
 
-use super::BATCH;
+use super::MAX_BATCH;
 use crate::adapter::AdapterOption;
 use crate::engine::Engine;
 
-const MAX_IDS_BYTES: u64 = 16 << 20;
+const MAX_IDS_BYTES: usize = 16 << 20;
 
 #[derive(Args)]
 pub(crate) struct Logits {
@@ -40,26 +40,24 @@ impl Logits {
             model.sequence().adapter(self.adapter.open(&model)?.as_ref()).tokens(count.max(1)).build()?;
 
         let failed = || format!("cannot write {}", self.output.display());
-        let mut file = BufWriter::new(superslm_convert::partial::create(&self.output).with_context(failed)?);
+        let mut file = BufWriter::new(partial::create(&self.output).with_context(failed)?);
         write_header(&mut file, count, model.vocabulary_size()).with_context(failed)?;
         let unit = 1.0 / (1 << FRACTION_BITS) as f32;
-        for batch in tokens.chunks(BATCH) {
+        for batch in tokens.chunks(MAX_BATCH) {
             sequence.feed_tokens(batch, Keep::AllLogits)?;
             self.engine.flush(&mut sequence)?;
             let mut logits = sequence.logits().context("the model gave no logits")?.iter();
             logits.try_for_each(|&logit| file.write_all(&(logit as f32 * unit).to_le_bytes())).with_context(failed)?;
         }
-        let file = file.into_inner().map_err(io::Error::from).with_context(failed)?;
-        file.persist(&self.output).map_err(|error| error.error).with_context(failed)?;
+        let (file, path) = file.into_inner().map_err(io::Error::from).with_context(failed)?.into_parts();
+        partial::keep(file, path, &self.output).with_context(failed)?;
         super::warn_of_saturation(sequence.saturation());
         Ok(())
     }
 }
 
 fn read_ids(path: &Path) -> Result<Vec<u32>> {
-    let mut text = String::new();
-    let length = File::open(path)?.take(MAX_IDS_BYTES).read_to_string(&mut text)?;
-    ensure!((length as u64) < MAX_IDS_BYTES, "it is past the limit of {MAX_IDS_BYTES} bytes");
+    let text = crate::text::read(path, MAX_IDS_BYTES)?;
     serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it must be a JSON list of token ids")
 }
 

@@ -13,9 +13,7 @@ pub(crate) mod tokenize;
 pub(crate) mod verify;
 
 use superslm::Saturation;
-
-/// The most tokens that go through the model together.
-const BATCH: usize = 32;
+use superslm::plumbing::MAX_BATCH;
 
 fn warn_of_saturation(saturation: Saturation) {
     if saturation.total() > 0 {

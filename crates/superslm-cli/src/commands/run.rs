@@ -9,7 +9,7 @@ use superslm::{Adapter, Error, FinishReason, Model, Request, Sequence};
 use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
 use crate::engine::Engine;
-use crate::speech::{self, Ending};
+use crate::speech::{self, ReplyOptions};
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -26,7 +26,7 @@ pub(crate) struct Run {
     #[command(flatten)]
     adapter: AdapterOption,
     #[command(flatten)]
-    ending: Ending,
+    reply: ReplyOptions,
     /// Prints {text, tokens, prompt_tokens, finish} at the end, instead of streaming
     #[arg(long)]
     json: bool,
@@ -40,7 +40,7 @@ impl Run {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let model = self.engine.open(&self.model)?;
         let request = if self.raw { Request::raw(&self.prompt) } else { Request::new(&self.prompt) };
-        let request = self.ending.apply(self.decoding.prepare(&model)?(request));
+        let request = self.reply.apply(self.decoding.prepare(&model)?(request));
         let mut sequence = match self.start(&model, self.adapter.open(&model)?, request) {
             Err(error @ Error::TooLong { .. }) => bail!("{error}, in a context of {}", model.context()),
             Err(error @ Error::NoChatTemplate) => bail!("{error} (--raw)"),
@@ -54,11 +54,12 @@ impl Run {
                 FinishReason::TokenLimit => "token_limit",
                 FinishReason::Stop => "stop",
                 FinishReason::ForcedShut => "forced_shut",
-                _ => "full",
+                FinishReason::Full => "full",
+                _ => "other",
             };
             let (text, tokens, prompt_tokens) = (reply.text(), reply.tokens(), reply.prompt_tokens());
             let mut fields = json!({"text": text, "tokens": tokens, "prompt_tokens": prompt_tokens, "finish": finish});
-            if self.ending.think {
+            if self.reply.think {
                 fields["thought"] = reply.thought().into();
             }
             writeln!(out, "{fields}")?;
@@ -73,8 +74,8 @@ impl Run {
     fn start(&self, model: &Model, adapter: Option<Adapter>, request: Request) -> Result<Sequence, Error> {
         // No frame has more tokens than bytes, and raw text may have one before it.
         let frames: usize = model.file().frames().iter().flat_map(|frames| frames.pieces()).map(str::len).sum();
-        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 2).saturating_add(self.ending.max_tokens);
-        let is_open_ended = self.decoding.show_schema || self.ending.think;
+        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 2).saturating_add(self.reply.max_tokens);
+        let is_open_ended = self.decoding.show_schema || self.reply.think;
         let tokens = if is_open_ended { model.context() } else { tokens.min(model.context()) };
         let mut sequence = self
             .system

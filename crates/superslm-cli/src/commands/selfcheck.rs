@@ -78,7 +78,7 @@ impl Checker<'_> {
             self.check("no optional features", &builder.gpu_options(plain), WHOLE),
         ];
         json!({
-            "adapter": device.name(), "api": format!("{:?}", device.api()), "driver": device.driver(),
+            "adapter": device.name(), "api": device.api().to_string(), "driver": device.driver(),
             "software": device.is_software(), "subgroups": device.has_subgroups(), "checks": checks,
         })
     }

@@ -22,6 +22,16 @@ const OPTIONAL_FILES: [&str; 4] =
 /// `HF_HOME`, `HF_HUB_CACHE`, `HF_TOKEN`, `HF_ENDPOINT` and `HF_HUB_OFFLINE` apply, as does the token of
 /// `hf auth login`. With no network, a checkpoint that is in the cache still works. One that could not be converted is
 /// refused before its weights are fetched, and a download that broke off goes on from there.
+///
+/// ```no_run
+/// let folder = superslm_convert::download("HuggingFaceTB/SmolLM2-360M-Instruct", |_| {})?;
+/// superslm_convert::Conversion::new(folder).write("npc.sslm")?;
+/// # Ok::<(), superslm_convert::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// [`Error::Download`], or [`Error::Invalid`] or [`Error::Unsupported`] if it could not be converted.
 pub fn download(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -> Result<PathBuf, Error> {
     let mut repository = Repository::open(name, &[SINGLE_FILE, INDEX_FILE])?;
     let folder = match repository.pin(CONFIG_FILE) {
@@ -52,6 +62,10 @@ pub fn download(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -
 }
 
 /// As [`download`], for a PEFT adapter.
+///
+/// # Errors
+///
+/// As [`download`].
 pub fn download_adapter(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -> Result<PathBuf, Error> {
     let mut repository = Repository::open(name, &[peft::WEIGHTS_FILE])?;
     let folder = repository.pin(ADAPTER_CONFIG_FILE)?;

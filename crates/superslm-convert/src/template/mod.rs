@@ -9,7 +9,7 @@ use render::Template;
 use serde_json::{Map, Value};
 use superslm_format::Frames;
 
-use crate::{Error, json};
+use crate::{Error, file, json};
 
 const SUPPORTED: &str =
     "chat templates that put fixed text around each turn (another can be put in chat_template.jinja)";
@@ -25,7 +25,7 @@ pub(crate) struct Chat {
 impl Chat {
     pub(crate) fn read(folder: &Path) -> Result<Self, Error> {
         let path = folder.join("tokenizer_config.json");
-        let read = |path: &Path| json::optional(json::read::<Map<String, Value>>(path)).map(Option::unwrap_or_default);
+        let read = |path: &Path| file::optional(json::read::<Map<String, Value>>(path)).map(Option::unwrap_or_default);
         let mut config = read(&folder.join("special_tokens_map.json"))?;
         config.extend(read(&path)?.into_iter().filter(|(_, value)| !value.is_null()));
         let spelling = |value: &Value| value.get("content").unwrap_or(value).as_str().map(str::to_owned);
@@ -34,7 +34,7 @@ impl Chat {
             tokens.filter_map(|(name, value)| Some((name.clone(), spelling(value)?.into()))).collect();
         let end_token = config.get("eos_token").and_then(spelling);
 
-        let source = match json::optional(json::read_text(&folder.join("chat_template.jinja"), json::MAX_TEXT_BYTES))? {
+        let source = match file::optional(file::read_text(&folder.join("chat_template.jinja"), json::MAX_TEXT_BYTES))? {
             Some(source) => Some(source),
             None => inline_template(&path, config.get("chat_template").unwrap_or(&Value::Null))?,
         };

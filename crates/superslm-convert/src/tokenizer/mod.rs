@@ -10,7 +10,7 @@ use pipeline::{Pipeline, Rules};
 use serde::Deserialize;
 use superslm_format::{AddedKind, AddedToken, Merge, NO_TOKEN, VocabularyTables};
 
-use crate::{Error, json};
+use crate::{Error, file, json};
 
 const SUPPORTED: &str =
     "a tokenizer.json with byte-level BPE that splits text as GPT-2, SmolLM2, Qwen2 or Llama 3 does";
@@ -132,7 +132,7 @@ pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Err
 
 /// The added tokens in order of id. A fine-tune may have listed some only in `tokenizer_config.json`.
 fn with_additions(folder: &Path, added: Vec<Added>) -> Result<Vec<Added>, Error> {
-    let additions: Additions = json::optional(json::read(&folder.join("tokenizer_config.json")))?.unwrap_or_default();
+    let additions: Additions = file::optional(json::read(&folder.join("tokenizer_config.json")))?.unwrap_or_default();
     let mut all = additions.added_tokens_decoder.unwrap_or_default();
     for added in added {
         let (id, content) = (added.id, added.content.clone());

@@ -1,6 +1,7 @@
 //! Asks a thread pool for helpers, without ever waiting for one.
 
 use std::cell::Cell;
+use std::fmt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -57,6 +58,12 @@ impl Helpers {
                 help(&helpers);
             }
         }));
+    }
+}
+
+impl fmt::Debug for Helpers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Helpers").field("are_borrowed", &self.are_borrowed).finish_non_exhaustive()
     }
 }
 

@@ -14,9 +14,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub(crate) use claims::Claims;
 pub(crate) use disjoint::Disjoint;
+pub use helpers::Helpers;
 use superslm_core::BackendError;
 use team::Team;
-pub use helpers::Helpers;
 
 use crate::prefetch::Span;
 use crate::workspace::{Scratch, Workspace};

@@ -42,8 +42,8 @@ struct Compiler<'a, 'b> {
 pub(crate) fn compile(automaton: &mut Automaton, text: &str, narrowings: &[(String, Narrowing)]) -> Result<Node> {
     at_most(narrowings.len(), limits::NARROWINGS, "narrowings")?;
     let text = text.trim_start_matches('\u{feff}');
-    let root: Value =
-        serde_json::from_str(text).map_err(|error| SchemaError::Syntax(crate::explain_json_error(text, &error)))?;
+    let root: Value = serde_json::from_str(text)
+        .map_err(|error| SchemaError::Syntax { problem: crate::explain_json_error(text, &error) })?;
     let paths = narrowings
         .iter()
         .map(|(field, narrowing)| (field.split('/').filter(|name| !name.is_empty()).collect(), narrowing, false));

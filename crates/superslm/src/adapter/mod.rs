@@ -46,13 +46,21 @@ struct Loaded {
 impl Adapter {
     /// Maps an adapter's file and checks all of it. On a GPU it is also uploaded.
     ///
-    /// It fails with [`Error::OtherBase`] unless the adapter was converted for exactly this model file. As with
-    /// [`Model::open`], the file must not be changed while the adapter is alive.
+    /// As with [`Model::open`], the file must not be changed while the adapter is alive.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Open`] if the file cannot be mapped, and otherwise those of [`load`](Self::load).
     pub fn open(model: &Model, path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::new(model, map(path.as_ref())?)
     }
 
     /// As [`open`](Self::open), from the file's bytes.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Format`] unless it is a whole adapter, and [`Error::OtherBase`] unless it was converted for exactly
+    /// this model file.
     pub fn load(model: &Model, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
         Self::new(model, take(bytes)?)
     }

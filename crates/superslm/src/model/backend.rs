@@ -2,6 +2,15 @@
 use crate::GpuDevice;
 
 /// Where a model runs. It never changes what the model says.
+///
+/// ```
+/// # let bytes = superslm::plumbing::synthetic();
+/// let builder = superslm::Model::builder();
+/// #[cfg(feature = "gpu")]
+/// let builder = builder.backend(superslm::Backend::GpuOrCpu);
+/// let model = builder.load(bytes)?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub enum Backend {

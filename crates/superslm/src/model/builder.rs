@@ -14,6 +14,13 @@ use crate::{Backend, Error, Kernel, Model};
 ///
 /// By default all work is done on the thread that calls `step`. Of the three ways to add threads, the last one called
 /// counts. Each uses 64 threads at most, and none leaves anything running between steps.
+///
+/// ```
+/// # let bytes = superslm::plumbing::synthetic();
+/// let model = superslm::Model::builder().threads(2).load(bytes)?;
+/// println!("running on {}", model.kernel());
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct ModelBuilder {
@@ -131,6 +138,10 @@ impl ModelBuilder {
     /// let model = superslm::Model::builder().load(std::fs::read("mods/npc.sslm")?)?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Open`] if the file cannot be mapped, and otherwise those of [`load`](Self::load).
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
         without_waiting(self.build(map(path.as_ref())?, Patience::Block)).ok_or(Error::WouldBlock)?
     }
@@ -138,6 +149,12 @@ impl ModelBuilder {
     /// Takes the bytes of a `.sslm` file and checks all of them.
     ///
     /// They are used in place, unless they do not start on a 4-byte boundary; then they are copied.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Format`] unless it is a whole model. [`Error::KernelUnavailable`], [`Error::OutOfRange`] or
+    /// [`Error::Threads`] if the tier or the threads cannot be had. [`Error::NoGpu`], [`Error::GpuUnusable`],
+    /// [`Error::OutOfVideoMemory`] or [`Error::Mismatch`] if the backend insists on a GPU that does not work.
     pub fn load(self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model, Error> {
         without_waiting(self.build(take(bytes)?, Patience::Block)).ok_or(Error::WouldBlock)?
     }
@@ -145,11 +162,19 @@ impl ModelBuilder {
     /// As [`open`](Self::open), but it gives way to other tasks while a GPU works.
     ///
     /// Hashing the file and compiling shaders still take CPU time, so run it on a task pool and not in a frame.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
     pub async fn open_async(self, path: impl AsRef<Path>) -> Result<Model, Error> {
         self.build(map(path.as_ref())?, Patience::Yield).await
     }
 
     /// As [`load`](Self::load), but it gives way to other tasks while a GPU works. A browser needs this form.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](Self::load).
     pub async fn load_async(self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model, Error> {
         self.build(take(bytes)?, Patience::Yield).await
     }

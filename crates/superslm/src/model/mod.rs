@@ -25,6 +25,15 @@ use crate::text::{self, Piece, TextStream};
 use crate::{Error, Kernel, RestoreBuilder, SequenceBuilder, plumbing};
 
 /// A loaded model. Clones are cheap, and share the weights and the threads.
+///
+/// ```
+/// # let bytes = superslm::plumbing::synthetic();
+/// let model = superslm::Model::load(bytes)?; // or `open("npc.sslm")`
+/// let tokens = model.tokenize("Well met!")?;
+/// assert_eq!(model.detokenize(&tokens)?, "Well met!");
+/// println!("512 tokens take {} bytes", 512 * model.kv_bytes_per_token());
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Model {
     pub(crate) engine: Arc<dyn Engine>,
@@ -60,11 +69,19 @@ impl Model {
     }
 
     /// [`ModelBuilder::open`], to run on the caller's thread.
+    ///
+    /// # Errors
+    ///
+    /// As [`ModelBuilder::open`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::builder().open(path)
     }
 
     /// [`ModelBuilder::load`], to run on the caller's thread.
+    ///
+    /// # Errors
+    ///
+    /// As [`ModelBuilder::load`].
     pub fn load(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
         Self::builder().load(bytes)
     }
@@ -82,17 +99,27 @@ impl Model {
 
     /// The tokens of `text`, with nothing added. Text that spells a control token stays plain text.
     ///
-    /// Fails if the text is over 16 MiB.
+    /// # Errors
+    ///
+    /// [`Error::OutOfRange`] if the text is over 16 MiB.
     pub fn tokenize(&self, text: &str) -> Result<Vec<u32>, Error> {
         text::encode_document(self.file().vocabulary(), Piece::Plain(text))
     }
 
     /// As [`tokenize`](Self::tokenize), but `<|im_end|>` and its like become control tokens. Not for a player's text.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfRange`] if the text is over 16 MiB.
     pub fn tokenize_trusted(&self, text: &str) -> Result<Vec<u32>, Error> {
         text::encode_document(self.file().vocabulary(), Piece::Trusted(text))
     }
 
     /// The text of `tokens`, as a reply would show it: without control tokens or an unfinished last character.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfRange`] for a token that the model lacks.
     pub fn detokenize(&self, tokens: &[u32]) -> Result<String, Error> {
         self.check_tokens(tokens).map(|()| self.spell(tokens))
     }
@@ -138,6 +165,10 @@ impl Model {
     /// Replays the runs that the converter stored, checks that they give the same bits here, and returns their count.
     ///
     /// This blocks for about as long as a short reply. The file's hash was checked when it was loaded.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Mismatch`] if a run differs, and those of a [step](crate::Sequence::step).
     pub fn verify(&self) -> Result<usize, Error> {
         let goldens = self.file().goldens();
         goldens.iter().try_for_each(|golden| plumbing::replay(self.sequence(), golden, usize::MAX))?;

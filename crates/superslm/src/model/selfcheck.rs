@@ -27,9 +27,8 @@ const PINNED_PACKED: [&str; 5] = [
 impl ModelBuilder {
     /// Checks that this machine computes what every other does, on the backend, tier and threads chosen here.
     ///
-    /// It needs no file: two small built-in models must give digests that are built in too, or it fails with
-    /// [`Error::Mismatch`]. On a desktop CPU that blocks for a fraction of a second, so a game can call it at
-    /// start-up, before it joins lockstep peers.
+    /// It needs no file: two small built-in models must give digests that are built in too. On a desktop CPU that
+    /// blocks for a fraction of a second, so a game can call it at start-up, before it joins lockstep peers.
     ///
     /// ```
     /// let builder = superslm::Model::builder().threads(2);
@@ -37,11 +36,19 @@ impl ModelBuilder {
     ///     eprintln!("this machine cannot keep in step with others: {error}");
     /// }
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Mismatch`] if a digest differs, and those of [`load`](Self::load).
     pub fn selfcheck(&self) -> Result<(), Error> {
         self.selfcheck_sliced(usize::MAX, &mut Vec::new())
     }
 
     /// As [`selfcheck`](Self::selfcheck), but it gives way to other tasks while a GPU works. A browser needs this form.
+    ///
+    /// # Errors
+    ///
+    /// As [`selfcheck`](Self::selfcheck).
     pub async fn selfcheck_async(&self) -> Result<(), Error> {
         self.check(usize::MAX, Patience::Yield, &mut Vec::new()).await
     }

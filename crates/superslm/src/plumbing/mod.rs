@@ -9,11 +9,14 @@ use std::sync::Arc;
 pub(crate) use digests::replay_async;
 pub(crate) use digests::{compare, digests_async};
 pub use digests::{digests, part_name, replay};
+pub use superslm_core::MAX_BATCH;
+pub use superslm_cpu::MAX_THREADS;
 #[cfg(feature = "gpu")]
 pub use superslm_gpu::{Instruments, Options as GpuOptions};
 pub use synthetic::{SYNTHETIC, random_adapter, random_adapter_of, random_model, random_packed_model, synthetic};
 
 use crate::decoder::{Logits, Past, Workspace};
+pub use crate::text::MAX_DOCUMENT_BYTES;
 use crate::{Decoder, Error, Model, Schema};
 
 /// What `decoder` picks from `logits` in turn number `turn`, after these replies, of which the last is under way.

@@ -69,6 +69,11 @@ impl PoolBuilder {
     }
 
     /// Allocates the pool, of at most 16 million tokens. It writes to all of it, so do this on a loading screen.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfRange`] for no tokens or too many, [`Error::PoolTooLarge`] past what a GPU takes, and
+    /// [`Error::OutOfMemory`] or [`Error::OutOfVideoMemory`].
     pub fn build(self) -> Result<PrefixPool, Error> {
         let tokens = in_range("a pool's size in tokens", self.pages.saturating_mul(PAGE), 1, MAX_TOKENS)?;
         Ok(PrefixPool { memory: Memory::new(&self.model, tokens, false)?, prefixes: Arc::default() })

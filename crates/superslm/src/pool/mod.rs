@@ -62,6 +62,11 @@ impl PrefixPool {
     }
 
     /// Makes a prefix, or finds the live one that has the same tokens and adapter. It does no model work.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::PoolFull`]; [`Error::TooLong`] if it fills the model's context; [`Error::NoChatTemplate`] unless it
+    /// is raw or the model has one.
     pub fn prefix(&self, text: impl Into<Preamble>) -> Result<Prefix, Error> {
         self.find_or_make(vec![text.into()], || Ok(None))
     }

@@ -12,6 +12,19 @@ use crate::{Budget, Error, Saturation, SequenceBuilder, Status, Step};
 /// Made by [`PrefixPool::prefix`]. Clones are cheap, and its pages return to the pool when the last clone, and the last
 /// prefix or sequence on it, is dropped. Whichever step needs it first reads it, under that step's budget; a loading
 /// screen can [`step`](Self::step) it beforehand.
+///
+/// ```
+/// use superslm::{Budget, PrefixPool, Status};
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// let world = PrefixPool::builder(&model).tokens(1000).build()?.prefix("Emberfall is a mining town.")?;
+/// while world.step(&mut Budget::layers(8))?.is_working() {
+///     // One frame of the loading screen.
+/// }
+/// assert_eq!(world.status(), Status::Idle);
+/// let mara = world.sequence().system(" You are Mara.").tokens(256).build()?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Prefix {
     pub(crate) pool: PrefixPool,
@@ -21,6 +34,10 @@ pub struct Prefix {
 
 impl Prefix {
     /// Stacks more on this prefix, up to 16 deep. The whole is tokenised as one text, so mind the spaces.
+    ///
+    /// # Errors
+    ///
+    /// As [`PrefixPool::prefix`], and [`Error::OutOfRange`] if the stack is too deep.
     pub fn extend(&self, text: impl Into<Preamble>) -> Result<Self, Error> {
         let layers = self.script.layers.iter().cloned().chain([text.into()]).collect();
         self.pool.find_or_make(layers, || Ok(Some(self.clone())))
@@ -37,11 +54,19 @@ impl Prefix {
     }
 
     /// Reads it, and the prefixes beneath it, until that is done or `budget` is spent.
+    ///
+    /// # Errors
+    ///
+    /// As [`Sequence::step`](crate::Sequence::step).
     pub fn step(&self, budget: &mut Budget) -> Result<Step, Error> {
         if self.shared.is_done() { Ok(Step::Done) } else { self.follower().step_alone(budget) }
     }
 
     /// Steps until it is read. This blocks, as [`Sequence::finish`](crate::Sequence::finish) does.
+    ///
+    /// # Errors
+    ///
+    /// As [`Sequence::flush`](crate::Sequence::flush).
     pub fn flush(&self) -> Result<(), Error> {
         self.follower().flush_alone()
     }

@@ -1,4 +1,11 @@
 /// How full a [`PrefixPool`](crate::PrefixPool) was at one moment. Tokens are counted in whole pages of 16.
+///
+/// ```
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// let stats = superslm::PrefixPool::builder(&model).tokens(1024).build()?.stats();
+/// assert_eq!(stats.tokens() - stats.reserved_tokens(), 1024);
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PoolStats {
     pub(super) bytes: u64,

@@ -52,6 +52,10 @@ impl Sequence {
     /// assert_eq!(model.restore(&saved).build()?.history(), mara.history());
     /// # Ok::<(), superslm::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`] if there is no room for the bytes.
     pub fn request_full_save(&mut self) -> Result<(), Error> {
         self.reader.adopt_base();
         let file =
@@ -83,6 +87,10 @@ impl Prefix {
     /// Saves it with its K/V and that of the prefixes beneath it, so that a game can ship its world already read.
     ///
     /// This reads it first, if need be, and blocks. [`PrefixPool::restore_prefix`] brings it back, on any backend.
+    ///
+    /// # Errors
+    ///
+    /// As [`flush`](Self::flush).
     pub fn save(&self) -> Result<Vec<u8>, Error> {
         let (model, mut follower, mut state) = (&self.pool.memory.model, self.follower(), Encoder::default());
         follower.flush_alone()?;
@@ -99,6 +107,11 @@ impl PrefixPool {
     /// If another model file made the save, only the text is used: the prefix's [status](Prefix::status) then says that
     /// it has yet to be read. K/V cannot be checked against its text, so restore only what the game wrote.
     /// Its adapters are found as a [sequence's](RestoreBuilder) are.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Save`] unless it is a whole saved prefix, [`Error::MissingAdapter`], and those of
+    /// [`prefix`](Self::prefix).
     pub fn restore_prefix(&self, save: &[u8]) -> Result<Prefix, Error> {
         let (save, model) = (Save::read(save, Kind::Prefix, SavedPrefix::read)?, &self.memory.model);
         let kv = (save.state.model == *model.identity()).then(|| save.kv(model)).transpose()?;

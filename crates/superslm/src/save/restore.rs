@@ -25,6 +25,15 @@ use crate::{Decoder, Error, FinishReason, Model, Prefix, Schema, Sequence};
 /// A save that another model file made is restored from its text, and
 /// [says so](Sequence::is_restored_from_text). A damaged one is refused with [`Error::Save`]. The K/V of a full save
 /// cannot be checked against its text, so take only small saves from other players.
+///
+/// ```
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// let saved = mara.save();
+/// let mara = model.restore(&saved).tokens(512).build()?;
+/// assert!(!mara.is_restored_from_text());
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct RestoreBuilder {
@@ -53,6 +62,11 @@ impl RestoreBuilder {
     /// Reserves its K/V, and copies in what a full save has. It does no model work: steps read whatever is missing.
     ///
     /// If the turns no longer fit, the sequence's [`WhenFull`](crate::WhenFull) decides.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Save`] unless it is a whole saved sequence, [`Error::MissingAdapter`], [`Error::Full`] or
+    /// [`Error::TooLong`] if it cannot fit, and those of [`SequenceBuilder::build`](crate::SequenceBuilder::build).
     pub fn build(self) -> Result<Sequence, Error> {
         let Self { home, save, tokens } = self;
         let (save, model) = (save?, home.model().clone());

@@ -78,7 +78,7 @@ impl SavedPrefix {
 
     pub(super) fn read(from: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (model, mut saturation) = (from.fixed()?, Saturation::default());
-        for (site, _) in saturation.iter() {
+        for site in superslm_core::SITES {
             saturation.record(site, u64::from_le_bytes(from.fixed()?));
         }
         let layers = from.list(MAX_DEPTH, |from| {

@@ -14,6 +14,9 @@ use superslm_schema::{Grammar, Matcher, Narrowing, SchemaError, Source};
 
 use crate::{Error, Model};
 
+// Whatever compiles can be stored in a model or a save.
+const _: () = assert!(superslm_schema::limits::SOURCE_BYTES == superslm_format::limits::SCHEMA_BYTES);
+
 /// A shape that a reply must have: JSON of a schema or a Rust type, one of some choices, or a regular expression.
 ///
 /// ```
@@ -53,6 +56,10 @@ impl Schema {
     /// `pattern`, the four numeric bounds, `anyOf`, `allOf`, `oneOf`, `$ref` within the schema, and the formats `date`,
     /// `time`, `date-time`, `uuid`, `email` and those of Rust's numbers. Any other that constrains is refused by name.
     /// Documents nest 16 deep at most.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Schema`] if it is malformed or too large, or has a keyword that cannot be enforced.
     pub fn json(model: &Model, source: &str) -> Result<Self, Error> {
         Self::new(model, Source::Json(source.to_owned(), Vec::new()))
     }
@@ -62,8 +69,12 @@ impl Schema {
     /// A map's integer keys keep to one byte's range, since the schema does not say how wide they are.
     ///
     /// Some types parse less than their schema allows, such as a map with integer keys inside an internally tagged
-    /// enum. So this tries `T` on a few hundred varied documents, and fails with one that does not parse. That takes
-    /// some milliseconds: make the schema once, and narrow it for each request.
+    /// enum. So this tries `T` on a few hundred varied documents. That takes some milliseconds: make the schema once,
+    /// and narrow it for each request.
+    ///
+    /// # Errors
+    ///
+    /// As [`json`](Self::json), and [`SchemaError::Type`] for a document that does not parse.
     pub fn of<T: JsonSchema + DeserializeOwned>(model: &Model) -> Result<Self, Error> {
         let schema = Self::json(model, &typed::source::<T>())?;
         let parse =
@@ -73,6 +84,21 @@ impl Schema {
     }
 
     /// Exactly one of these texts, with no quotes around it: read it with [`Reply::text`](crate::Reply::text).
+    ///
+    /// ```
+    /// use superslm::{Request, Schema};
+    ///
+    /// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// let mood = Schema::choice(&model, ["pleased", "angry"])?;
+    /// mara.ask(Request::new("How do you feel about the player?").schema(&mood))?;
+    /// assert!(["pleased", "angry"].contains(&mara.finish()?.text()));
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Schema`] for no choices, or too many.
     pub fn choice<S: Into<String>>(model: &Model, choices: impl IntoIterator<Item = S>) -> Result<Self, Error> {
         Self::new(model, Source::Choice(choices.into_iter().map(Into::into).collect()))
     }
@@ -80,11 +106,19 @@ impl Schema {
     /// Text that a regular expression matches from end to end.
     ///
     /// The dialect is JavaScript's, as in a JSON Schema, without look-around, back-references or `\p` classes.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Schema`] if it is malformed, not supported or too large.
     pub fn regex(model: &Model, pattern: &str) -> Result<Self, Error> {
         Self::new(model, Source::Regex(pattern.to_owned()))
     }
 
     /// One that `superslm convert --schema NAME=FILE` stored in the model.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchSchema`], with the names that there are.
     pub fn named(model: &Model, name: &str) -> Result<Self, Error> {
         let stored = model.file().schemas();
         let names = || stored.iter().map(|schema| schema.name.to_owned()).collect();
@@ -100,6 +134,11 @@ impl Schema {
     ///
     /// The field is then always written, though an option may still be `null`. In a recursive type, only this one
     /// path is narrowed.
+    ///
+    /// # Errors
+    ///
+    /// [`SchemaError::NoSuchField`], [`SchemaError::NotJson`], or [`SchemaError::Unsatisfiable`] if no document is
+    /// left.
     pub fn with_choices<S: Into<String>>(
         &self,
         field: &str,
@@ -109,8 +148,13 @@ impl Schema {
     }
 
     /// The same JSON, but a number at `field`, named as for [`with_choices`](Self::with_choices), is within `range`.
-    pub fn with_range(&self, field: &str, range: RangeInclusive<i64>) -> Result<Self, Error> {
-        self.narrowed(field, Narrowing::Range(range))
+    ///
+    /// # Errors
+    ///
+    /// As [`with_choices`](Self::with_choices).
+    pub fn with_range(&self, field: &str, range: RangeInclusive<impl Into<i64>>) -> Result<Self, Error> {
+        let (least, most) = range.into_inner();
+        self.narrowed(field, Narrowing::Range(least.into()..=most.into()))
     }
 
     /// The tokens of its shortest document. A request needs at least this many.

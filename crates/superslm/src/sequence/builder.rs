@@ -12,6 +12,16 @@ use crate::{Adapter, Decoder, Error, Model, Prefix, PrefixPool, Priority, adapte
 const DEFAULT_TOKENS: usize = 2048;
 
 /// Sets up a [`Sequence`]. Made by [`Prefix::sequence`], [`PrefixPool::sequence`] or [`Model::sequence`].
+///
+/// ```
+/// use superslm::{Decoder, Priority};
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// let guard = model.sequence().system("You are a guard.").tokens(256);
+/// let captain = guard.clone().priority(Priority::High).build()?;
+/// let recruit = guard.decoder(Decoder::sample(1)).build()?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SequenceBuilder {
@@ -31,7 +41,7 @@ pub struct SequenceBuilder {
 /// The room for a reply is its [`max_tokens`](crate::Request::max_tokens), up to half of the sequence's
 /// [tokens](SequenceBuilder::tokens); without a limit it is a quarter of them. A
 /// [thought](crate::Request::think) adds its own limit, up to a quarter. Nothing is forgotten during a reply.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenFull {
     /// It forgets its oldest whole turns, down to half of its tokens or as far as the new turn needs, and reads the
@@ -140,7 +150,13 @@ impl SequenceBuilder {
         self
     }
 
-    /// Reserves the sequence's K/V, or fails with [`Error::PoolFull`]. It does no model work.
+    /// Reserves the sequence's K/V. It does no model work.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`]. [`Error::TooLong`] if the system text fills the
+    /// model's context. [`Error::OutOfRange`], [`Error::Decoder`] or [`Error::OtherModel`] for a setting that cannot
+    /// be.
     pub fn build(self) -> Result<Sequence, Error> {
         let Self { home, system, tokens, when_full, priority, decoder, adapter, chunk } = self;
         decoder.check(home.model())?;

@@ -24,8 +24,7 @@ impl Sequence {
 
     /// Adds a turn of the game's own, which the next steps read. The model does not reply to it.
     ///
-    /// Like [`ask`](Self::ask), it may forget old turns. It fails with [`Error::Busy`] during a reply, and until that has
-    /// been [taken](Self::take_reply).
+    /// Like [`ask`](Self::ask), it may forget old turns.
     ///
     /// ```
     /// use superslm::Turn;
@@ -36,6 +35,11 @@ impl Sequence {
     /// assert_eq!(mara.history()[0].reply(), Some("Wipe your boots."));
     /// # Ok::<(), superslm::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] during a reply and until that has been [taken](Self::take_reply), and [`Error::TooLong`] or
+    /// [`Error::Full`] if it does not fit.
     pub fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
         if self.conversation.speech().is_some() {
             return Err(Error::Busy);
@@ -69,6 +73,23 @@ impl Sequence {
     ///
     /// It reserves as many tokens as this one, in the same pool, and nothing is read again. In a pool the two share
     /// their pages until one writes to them; without one, the pages are copied.
+    ///
+    /// ```
+    /// use superslm::Request;
+    ///
+    /// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// // Both answers are ready before the player has chosen.
+    /// let mut other = mara.fork()?;
+    /// mara.ask(Request::new("I will pay.").max_tokens(8))?;
+    /// other.ask(Request::new("I will not.").max_tokens(8))?;
+    /// let answers = [mara.finish()?, other.finish()?];
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`].
     pub fn fork(&self) -> Result<Self, Error> {
         let mut fork = Self::resumed(self.reader.fork()?, self.conversation.clone(), self.is_from_text)?;
         if self.reader.unread() == 0 && self.conversation.awaited().is_none() {
@@ -82,6 +103,19 @@ impl Sequence {
     /// A reply under way goes on from what it has said. The prefix may be in another pool, even on another backend, but
     /// its model must be the same file. If the model's context leaves less room after it, [`WhenFull`](crate::WhenFull)
     /// decides. The sequence keeps its own adapters, which another backend's model must have loaded too.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+    /// # let pool = superslm::PrefixPool::builder(&model).tokens(1000).build()?;
+    /// let mut mara = pool.prefix("The town is at peace.")?.sequence().tokens(256).build()?;
+    /// mara.rebase(&pool.prefix("The town is under siege.")?)?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OtherModel`], [`Error::MissingAdapter`], [`Error::PoolFull`], and [`Error::TooLong`] or
+    /// [`Error::Full`] if it cannot fit.
     pub fn rebase(&mut self, prefix: &Prefix) -> Result<(), Error> {
         let (old, memory) = (&self.conversation, &prefix.pool.memory);
         if memory.model.identity() != old.transcript.model.identity() {

@@ -22,7 +22,7 @@ use transcript::Room;
 pub(crate) use transcript::{Entry, Passing, Said, Transcript};
 
 use crate::schedule::{self, Member, Reader};
-use crate::{Adapter, Budget, Error, FinishReason, Priority, Reply, Request, Saturation, adapter};
+use crate::{Adapter, Budget, Error, FinishReason, Model, Priority, Reply, Request, Saturation, adapter};
 
 /// One character's conversation, or any other run of text. Made by a [`SequenceBuilder`].
 ///
@@ -33,6 +33,19 @@ use crate::{Adapter, Budget, Error, FinishReason, Priority, Reply, Request, Satu
 ///
 /// A sequence can be [saved](Self::save) or dropped at any moment, and different sequences can be stepped on different
 /// threads at once.
+///
+/// ```
+/// use superslm::Request;
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// let mut mara = model.sequence().system("You are Mara, a smith.").build()?;
+/// for question in ["Can you mend this sword?", "What will it cost?"] {
+///     mara.ask(Request::new(question).max_tokens(20))?;
+///     println!("{}", mara.finish()?.text());
+/// }
+/// assert_eq!(mara.history().len(), 2);
+/// # Ok::<(), superslm::Error>(())
+/// ```
 pub struct Sequence {
     pub(crate) reader: Reader,
     pub(crate) conversation: Conversation,
@@ -42,8 +55,14 @@ pub struct Sequence {
 impl Sequence {
     /// Queues a turn. It does no model work, and drops whatever was not taken of the reply before.
     ///
-    /// If the turn does not fit beside the old ones, [`WhenFull`] decides. It fails with [`Error::Busy`] during a
-    /// reply, and with [`Error::TooLong`] if the turn would not fit even alone.
+    /// If the turn does not fit beside the old ones, [`WhenFull`] decides.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] during a reply; [`Error::TooLong`] if the turn would not fit even alone; [`Error::Full`] if it
+    /// may not forget. For a request that cannot be met: [`Error::NoChatTemplate`], [`Error::CannotThink`],
+    /// [`Error::LimitTooLow`], [`Error::Decoder`], [`Error::OtherModel`], [`Error::EmptyPrompt`] or
+    /// [`Error::OutOfRange`].
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
         let request = request.into();
         let (decoder, mut guide) = request.decoding(&self.conversation.transcript)?;
@@ -65,7 +84,11 @@ impl Sequence {
     /// On a GPU it submits that work and never waits: until the work is done, later calls return [`Step::InFlight`] at
     /// once. A call gets no further than one token of a reply, or about a thousand dispatches of a prompt.
     ///
-    /// After an error nothing is lost, unless the GPU is: the next call takes up the work where this one stopped.
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`] or [`Error::ParallelFor`], and on a GPU [`Error::OutOfVideoMemory`] or
+    /// [`Error::DeviceLost`]. Nothing is lost, unless the GPU is: the next call takes up the work where this one
+    /// stopped.
     pub fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
         let step = schedule::run(&mut [self.as_member()], budget);
         self.take_error().map_or(Ok(step), Err)
@@ -73,12 +96,18 @@ impl Sequence {
 
     /// Blocks until a step could do more than return [`Step::InFlight`]. Usually, on the CPU, that is at once.
     ///
-    /// In a browser, where waiting is impossible, it fails with [`Error::WouldBlock`].
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`] in a browser, where waiting is impossible, and [`Error::DeviceLost`].
     pub fn wait(&mut self) -> Result<(), Error> {
         Ok(self.reader.wait()?)
     }
 
     /// Steps until no work is left. This blocks, as [`finish`](Self::finish) does.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`step`](Self::step) and [`wait`](Self::wait).
     pub fn flush(&mut self) -> Result<(), Error> {
         while self.step(&mut Budget::unlimited())?.is_working() {
             self.wait()?;
@@ -88,7 +117,9 @@ impl Sequence {
 
     /// Steps until the reply is done, and takes it. This blocks, so it suits tools and worker threads.
     ///
-    /// In a browser it cannot wait for a GPU, and fails with [`Error::WouldBlock`].
+    /// # Errors
+    ///
+    /// [`Error::NothingAsked`] if no reply is under way or waiting, and those of [`flush`](Self::flush).
     pub fn finish(&mut self) -> Result<Reply, Error> {
         if self.conversation.is_replying() {
             self.flush()?;
@@ -123,6 +154,19 @@ impl Sequence {
     /// Ends the reply under way where it stands, with [`FinishReason::Interrupted`]. What was said stays in the history.
     ///
     /// Says whether there was one.
+    ///
+    /// ```
+    /// use superslm::{Budget, FinishReason};
+    ///
+    /// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// mara.ask("Tell me everything.")?;
+    /// mara.step(&mut Budget::layers(40))?;
+    /// // The player walks away.
+    /// assert!(mara.interrupt());
+    /// assert_eq!(mara.finish()?.finish_reason(), FinishReason::Interrupted);
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
     pub fn interrupt(&mut self) -> bool {
         let Some(mut speaker) = self.conversation.speaker() else { return false };
         speaker.finish(FinishReason::Interrupted);
@@ -166,6 +210,11 @@ impl Sequence {
         }
     }
 
+    /// The model that it runs on.
+    pub fn model(&self) -> &Model {
+        self.reader.model()
+    }
+
     /// Its share of a [`Cast`](crate::Cast)'s batches.
     pub fn priority(&self) -> Priority {
         self.reader.priority
@@ -185,6 +234,10 @@ impl Sequence {
     ///
     /// Nothing is read again: the prefix and the earlier turns keep the adapters that read them, and so does a reply
     /// under way. The sequence's own [system text](SequenceBuilder::system) goes with its oldest turn.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OtherModel`] or [`Error::MissingAdapter`] unless it is loaded for this model.
     pub fn set_adapter<'a>(&mut self, adapter: impl Into<Option<&'a Adapter>>) -> Result<(), Error> {
         self.conversation.transcript.adapter = adapter::on(adapter.into(), self.model())?;
         Ok(())

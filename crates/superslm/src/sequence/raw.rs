@@ -13,7 +13,7 @@ use crate::text::{self, Piece};
 pub(crate) const MAX_RESULTS: usize = 60_000_000;
 
 /// What to keep of tokens that are [fed](Sequence::feed) to a sequence, beyond their K/V.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Keep {
     /// Nothing more.
@@ -58,7 +58,6 @@ impl Sequence {
     /// and nothing is added to it, not even the token that some tokenizers start every text with.
     ///
     /// Like [`ask`](Self::ask), this does no model work and drops whatever was not taken of the reply before.
-    /// It never forgets a turn: what does not fit is refused with [`Error::TooLong`].
     ///
     /// ```
     /// use superslm::Keep;
@@ -70,11 +69,20 @@ impl Sequence {
     /// assert_eq!(sequence.logits().unwrap().len(), model.vocabulary_size());
     /// # Ok::<(), superslm::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`]; [`Error::TooLong`] if it does not fit, since it never forgets a turn; [`Error::EmptyPrompt`]
+    /// for results of no token; [`Error::OutOfRange`] for too many results.
     pub fn feed(&mut self, text: &str, keep: Keep) -> Result<(), Error> {
         self.feed_tokens(&text::encode(self.model().file().vocabulary(), &[Piece::Plain(text)])?, keep)
     }
 
     /// As [`feed`](Self::feed), for token ids, control tokens among them.
+    ///
+    /// # Errors
+    ///
+    /// As [`feed`](Self::feed), and [`Error::OutOfRange`] for a token that the model lacks.
     pub fn feed_tokens(&mut self, tokens: &[u32], keep: Keep) -> Result<(), Error> {
         self.check_not_busy()?;
         self.model().check_tokens(tokens)?;
@@ -135,9 +143,5 @@ impl Sequence {
             Patience::Block => self.wait(),
             Patience::Yield => poll_fn(|context| self.reader.poll(Some(context.waker()))?.map(Ok)).await,
         }
-    }
-
-    pub(crate) fn model(&self) -> &crate::Model {
-        self.reader.model()
     }
 }

@@ -1,5 +1,18 @@
 /// What a [`Sequence`](crate::Sequence) or a [`Prefix`](crate::Prefix) is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+///
+/// ```
+/// use superslm::{Budget, Status};
+///
+/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// mara.ask("Can you mend this sword?")?;
+/// mara.step(&mut Budget::layers(1))?;
+/// if let Status::Reading { done, total, .. } = mara.status() {
+///     println!("listening: {done} of {total}");
+/// }
+/// # Ok::<(), superslm::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
     /// It has no work.
@@ -32,7 +45,7 @@ impl Status {
 }
 
 /// Why [`step`](crate::Sequence::step) returned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Step {
     /// No work is left.

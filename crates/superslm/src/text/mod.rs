@@ -20,7 +20,7 @@ use crate::Error;
 use crate::error::in_range;
 
 /// The most text that is tokenised at once.
-const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 /// The most in a turn or a stack of prefixes: 8 bytes a token of the largest context. What does not fit a sequence is
 /// found out only by tokenising it, and this keeps that short.
 const MAX_PROMPT_BYTES: usize = 1 << 20;

@@ -17,8 +17,7 @@ const PROGRAM: usize = 100;
 
 fn soak(operations: usize) {
     let helper = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap());
-    let (model, oracle) =
-        (crate::threads::borrowing(2, &helper).load(tiny()).unwrap(), Model::load(tiny()).unwrap());
+    let (model, oracle) = (crate::threads::borrowing(2, &helper).load(tiny()).unwrap(), Model::load(tiny()).unwrap());
     let ([adapters, _kept], pool) = ([&oracle, &model].map(adapters), pool(&model, 2000));
     let pools = [pool.clone(), pool.clone()];
     let run = |seed: usize| {

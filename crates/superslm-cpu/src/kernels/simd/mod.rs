@@ -50,7 +50,7 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// Sixteen `i32`.
     type Vector: Copy;
 
-    /// The most panels and inputs in a tile of a product, whose sums fit in registers: 1 or 2, and 2, 4, 6 or 8.
+    /// The most panels and inputs in a tile of a product, whose sums fit in registers: 1 or 2, and 4, 6 or 8.
     const TILE_PANELS: usize;
     const TILE_ROWS: usize;
     /// So few sums would wait for their own multiplies, so a tile keeps two sets of them.

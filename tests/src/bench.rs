@@ -1,7 +1,5 @@
 //! What the benchmarks of whole models share. `MODEL` may name a `.sslm` file instead of SmolLM2-135M.
 
-#![forbid(unsafe_code)]
-
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -14,7 +12,7 @@ pub fn path() -> &'static PathBuf {
     PATH.get_or_init(|| {
         std::env::var_os("MODEL").map(PathBuf::from).unwrap_or_else(|| {
             let path = std::env::current_exe().unwrap().with_extension("sslm");
-            std::fs::write(&path, &superslm_tests::smol().expect("the model downloads").bytes).unwrap();
+            std::fs::write(&path, &crate::smol().expect("the model downloads").bytes).unwrap();
             path
         })
     })

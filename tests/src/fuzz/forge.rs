@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use superslm_format::{Bytes, Container, Kind, SectionId, Writer, seal};
 
-use crate::choices::Choices;
+use super::choices::Choices;
 
 /// The bytes of the header, and of each entry in the table after it.
 const HEADER: usize = 64;

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use crate::Checkpoint;
 use superslm::{Error, Model, Preamble, PrefixPool, Request};
-use superslm_tests::Checkpoint;
 
-use crate::choices::Choices;
-use crate::seeds::{BASE, MODELS};
+use super::choices::Choices;
+use super::seeds::{BASE, MODELS};
 
 #[rustfmt::skip]
 const PARTS: &[&str] = &[

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use superslm::{Budget, Decoder, Keep, Kernel, Model, Preamble, Prefix, PrefixPool, Request, Schema, Sequence, Turn};
 use superslm_format::Kind;
 
-use crate::choices::Choices;
-use crate::forge::Seed;
-use crate::run::{full_save, live_on, results};
-use crate::seeds::{BASE, BASE_BYTES, VOICE};
+use super::choices::Choices;
+use super::forge::Seed;
+use super::run::{full_save, live_on, results};
+use super::seeds::{BASE, BASE_BYTES, VOICE};
 
 fn pool(model: &Model) -> PrefixPool {
     PrefixPool::builder(model).tokens(640).build().unwrap()

@@ -4,15 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use crate::{Checkpoint, Peft};
 use serde_json::Value;
 use superslm::{Adapter, Model};
 use superslm_convert::{AdapterConversion, Conversion};
-use superslm_tests::{Checkpoint, Peft};
 
-use crate::choices::Choices;
-use crate::forge::damage;
-use crate::json::{Words, change};
-use crate::run::results;
+use super::choices::Choices;
+use super::forge::damage;
+use super::json::{Words, change};
+use super::run::results;
 
 #[rustfmt::skip]
 const WORDS: Words = Words {

@@ -4,8 +4,6 @@
 //! and how to damage it before it is sealed again. Each target says whether its input was accepted, and so was run.
 //! It panics on a finding.
 
-#![forbid(unsafe_code)]
-
 mod checkpoints;
 mod choices;
 mod files;

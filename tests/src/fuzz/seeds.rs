@@ -2,12 +2,12 @@
 
 use std::sync::LazyLock;
 
+use crate::Checkpoint;
 use superslm::plumbing::{SYNTHETIC, random_adapter, random_adapter_of, random_model, random_packed_model};
 use superslm::{Adapter, Model};
 use superslm_format::{Config, Kind};
-use superslm_tests::Checkpoint;
 
-use crate::forge::Seed;
+use super::forge::Seed;
 
 const SHAPE: Config = Config {
     layers: 2,

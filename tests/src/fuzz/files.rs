@@ -2,9 +2,9 @@
 
 use superslm::{Adapter, Budget, Kernel, Model, ModelBuilder, Request, Schema};
 
-use crate::choices::Choices;
-use crate::run::{live_on, results};
-use crate::seeds::{ADAPTERS, BASE_BYTES, MODELS};
+use super::choices::Choices;
+use super::run::{live_on, results};
+use super::seeds::{ADAPTERS, BASE_BYTES, MODELS};
 
 fn scalar() -> ModelBuilder {
     Model::builder().kernel(Kernel::Scalar)

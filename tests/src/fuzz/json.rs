@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::choices::Choices;
+use super::choices::Choices;
 
 /// What the reader of some documents looks for.
 pub(crate) struct Words {

@@ -2,14 +2,14 @@
 
 use std::sync::LazyLock;
 
+use crate::{SchemaCase, schema_cases};
 use serde_json::Value;
 use superslm::{Decoder, Request, Schema};
-use superslm_tests::{SchemaCase, schema_cases};
 
-use crate::choices::Choices;
-use crate::forge::damage;
-use crate::json::{Words, change};
-use crate::seeds::BASE;
+use super::choices::Choices;
+use super::forge::damage;
+use super::json::{Words, change};
+use super::seeds::BASE;
 
 #[rustfmt::skip]
 const WORDS: Words = Words {
@@ -36,7 +36,7 @@ pub fn schema(input: &[u8]) -> bool {
     };
     let field = *choices.pick(&["a", "c", "id", "kind", "name", "twigs/name"]);
     let narrowed = compiled.and_then(|schema| match choices.below(8) {
-        6 => schema.with_range(field, choices.word().into()..=choices.any()),
+        6 => schema.with_range(field, choices.word().into()..=choices.any::<i64>()),
         7 => schema.with_choices(field, [choices.text(WORDS.texts, 2), "buy".to_owned()]),
         _ => Ok(schema),
     });
