@@ -12,6 +12,7 @@ mod decoders;
 mod determinism;
 mod families;
 mod float;
+mod goldens;
 mod gpu;
 mod gpu_faults;
 mod loader;

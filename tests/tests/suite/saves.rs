@@ -1,13 +1,12 @@
 //! Small saves, full saves and saved prefixes.
 
 use std::io::Cursor;
-use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
 use superslm::plumbing::{GpuOptions, SYNTHETIC, random_model, synthetic};
 use superslm::{
-    Budget, Cast, Error, FinishReason, FormatError, Keep, Kernel, Model, Preamble, Prefix, Priority, Request, Sequence,
-    Status, Turn, WhenFull,
+    Budget, Cast, Error, FormatError, Keep, Kernel, Model, Preamble, Prefix, Priority, Request, Sequence, Status, Turn,
+    WhenFull,
 };
 use superslm_format::{Config, seal};
 use superslm_tests::{gpu, smol};
@@ -302,31 +301,5 @@ fn a_full_saves_kv_must_suit_the_arithmetic() {
         assert!(
             model.restore(&resealed(forged)).build().unwrap_err().to_string().ends_with("has a value out of range")
         );
-    }
-}
-
-/// With `WRITE_GOLDENS=1` it first writes them.
-#[test]
-fn the_golden_saves_restore() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("goldens");
-    let names = ["small.save", "full.save", "prefix.save"];
-    if std::env::var_os("WRITE_GOLDENS").is_some() {
-        let prefix = smith(&synthetic_model());
-        let mut mara = in_mid_reply(&prefix, 20);
-        let saves = [mara.save(), full_save(&mut mara), prefix.save().unwrap()];
-        names.iter().zip(saves).for_each(|(name, save)| std::fs::write(folder.join(name), save).unwrap());
-    }
-    let [small, full, prefix] = names.map(|name| std::fs::read(folder.join(name)).unwrap());
-    for model in backends(&synthetic()) {
-        let from_prefix = in_mid_reply(&pool(&model, 1000).restore_prefix(&prefix).unwrap(), 0);
-        let restored = [&small, &full].map(|save| pool(&model, 1000).restore(save).build().unwrap());
-        for mut mara in restored.into_iter().chain([from_prefix]) {
-            let reply = mara.finish().unwrap();
-            assert!(!mara.is_restored_from_text() && mara.priority() == Priority::High);
-            assert_eq!(reply.finish_reason(), FinishReason::TokenLimit);
-            insta::allow_duplicates! {
-                insta::assert_snapshot!("golden_saves", format!("{:?}\n{:?}", mara.history(), reply.tokens()));
-            }
-        }
     }
 }

@@ -1,0 +1,110 @@
+//! Files that were written once, and must open and say the same in every later release.
+//!
+//! Each format version has a folder in `goldens`. `WRITE_GOLDENS=1` makes the present version's, if it has none.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use superslm::plumbing::{SYNTHETIC, random_adapter, random_packed_model};
+use superslm::{
+    Adapter, Budget, Decoder, Keep, Model, Preamble, Prefix, Priority, Request, Schema, Sequence, Status, Turn,
+    WhenFull,
+};
+use superslm_format::{Config, FORMAT_VERSION};
+use superslm_tests::Checkpoint;
+
+use crate::programs::full_save;
+use crate::saves::backends;
+use crate::{pool, say};
+
+/// The synthetic model, with all its features and both kinds of weights, at a size that can be committed.
+const SHAPE: Config = Config {
+    layers: 2,
+    hidden: 64,
+    feed_forward: 128,
+    heads: 2,
+    kv_heads: 1,
+    head_dim: 64,
+    vocabulary: 1000,
+    context: 192,
+    ..SYNTHETIC
+};
+const ORDER: &str = r#"{"properties": {"item": {"type": "string"}, "count": {"type": "integer"}},
+    "type": "object", "required": ["item", "count"]}"#;
+
+fn folder(version: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("goldens/v{version}"))
+}
+
+/// Has every kind of turn, and has just been asked for a document.
+fn asked(prefix: &Prefix) -> Sequence {
+    let builder = prefix.sequence().tokens(128).system(" Be rude.").priority(Priority::High).decoder(Decoder::damped());
+    let mut mara = builder.when_full(WhenFull::Refuse).build().unwrap();
+    mara.add_turn(Turn::assistant("Ho")).and_then(|()| mara.feed("12", Keep::Nothing)).unwrap();
+    say(&mut mara, "Hi");
+    let schema = Schema::json(mara.model(), ORDER).and_then(|schema| schema.with_range("count", 1..=9)).unwrap();
+    let decoder = Decoder::sample(7).repetition_penalty(1.2).bias(70, 2.0);
+    mara.ask(Request::new("Go on").context("Rain.").schema(&schema).decoder(decoder).max_tokens(30)).unwrap();
+    mara
+}
+
+fn write(folder: &Path) {
+    let model_file = random_packed_model(&SHAPE);
+    let model = Model::load(model_file.clone()).unwrap();
+    let adapter_file = random_adapter(&model, "gruff", 16);
+    let smith = Preamble::new("Mara.").example("?", "!").adapter(&Adapter::load(&model, adapter_file.clone()).unwrap());
+    let prefix = pool(&model, 1000).prefix("A town. ").and_then(|world| world.extend(smith)).unwrap();
+    let mut mara = asked(&prefix);
+    while mara.history().last().unwrap().reply().unwrap().len() < 12 {
+        mara.step(&mut Budget::layers(1)).unwrap();
+    }
+    let files = [
+        ("model.sslm", model_file),
+        ("adapter.sslm", adapter_file),
+        ("prefix.save", prefix.save().unwrap()),
+        ("small.save", mara.save()),
+        ("full.save", full_save(&mut mara)),
+        // For the sections that only the converter writes.
+        ("converted.sslm", Checkpoint::qwen3().converted(|conversion| conversion.schema("order", ORDER))),
+    ];
+    fs::create_dir_all(folder).unwrap();
+    files.into_iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
+}
+
+fn replies(read: impl Fn(&str) -> Vec<u8>, model: &Model, converted: &Model) -> String {
+    let plain = say(&mut model.sequence().build().unwrap(), "Hello");
+    let adapter = Adapter::load(model, read("adapter.sslm")).unwrap();
+    let adapted = say(&mut model.sequence().adapter(&adapter).build().unwrap(), "Hello");
+
+    let prefix = pool(model, 1000).restore_prefix(&read("prefix.save")).unwrap();
+    assert_eq!(prefix.status(), Status::Idle);
+    let [small, full] = ["small.save", "full.save"].map(|name| pool(model, 1000).restore(&read(name)).build().unwrap());
+    assert_eq!(full.status(), Status::Replying);
+    let [small, full, afresh] = [small, full, asked(&prefix)].map(|mut mara| {
+        assert!(!mara.is_restored_from_text() && mara.priority() == Priority::High);
+        (mara.finish().unwrap(), say(&mut mara, "?"), mara.history())
+    });
+    assert!(small == afresh && full == afresh);
+
+    assert_eq!(converted.verify().unwrap(), 1);
+    let mut clerk = converted.sequence().build().unwrap();
+    clerk.ask(Request::new("Cafe\u{301}?").schema(&Schema::named(converted, "order").unwrap()).max_tokens(40)).unwrap();
+    let all = [plain, adapted, afresh.0, afresh.1, clerk.finish().unwrap()];
+    all.map(|reply| format!("{:?}\n  {:?}\n  after {:?}", reply.text(), reply.tokens(), reply.prompt_tokens()))
+        .join("\n")
+}
+
+#[test]
+fn the_files_of_every_format_version_open_and_say_the_same() {
+    if std::env::var_os("WRITE_GOLDENS").is_some() && !folder(FORMAT_VERSION).exists() {
+        write(&folder(FORMAT_VERSION));
+    }
+    for version in 1..=FORMAT_VERSION {
+        let read = |name: &str| fs::read(folder(version).join(name)).unwrap();
+        for (model, converted) in backends(&read("model.sslm")).iter().zip(&backends(&read("converted.sslm"))) {
+            insta::allow_duplicates! {
+                insta::assert_snapshot!(format!("v{version}"), replies(read, model, converted));
+            }
+        }
+    }
+}
