@@ -67,14 +67,14 @@ def play_tavern(game: Game) -> None:
     game.focus("The Leaky Lantern")
     game.press("F9")
     game.expect("Cannot load tavern.json")
-    game.press("Up", "Up", "Up", "Up")
-    game.expect("Budget: 4.0 ms")
+    game.press("Up", "Down")
+    game.expect("Budget: 2.5 ms")
+    game.expect("Budget: 2.0 ms")
 
     game.press("Tab", "Tab", "Tab")
     game.say("Two ales, please.")
     game.expect("You have 26 coins, 2 ale")
-    game.press("Down", "Down", "Down", "Down")
-    game.expect("Budget: 2.0 ms")
+    game.expect("Wren said: ")
     game.screenshot("tavern-sale")
 
     game.press("Tab", "Tab")

@@ -32,6 +32,11 @@ pub use smol::{Smol, smol};
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
+/// Compiles the example in the guide.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide.md")]
+struct Guide;
+
 /// Compiles the example in the cast's page.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/cast.md")]
