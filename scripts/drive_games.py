@@ -51,7 +51,7 @@ class Game:
 
     def press(self, *keys: str) -> None:
         """Slowly enough for each to have a frame of its own."""
-        subprocess.run(["xdotool", "key", "--delay", "400", *keys], check=True)
+        subprocess.run(["xdotool", "key", "--delay", "200", *keys], check=True)
 
     def say(self, text: str) -> None:
         subprocess.run(["xdotool", "type", "--delay", "60", text], check=True)
