@@ -20,7 +20,7 @@ AUTOMATIC = re.compile(r"impl.* !?(Send|Sync) for ")
 def plain(markup: str) -> str:
     """The code on one line, however rustdoc wrapped and folded it."""
     markup = re.sub(r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.DOTALL)
-    text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup.replace("<div", " <div"))).split())
+    text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"</?div[^>]*>", " ", markup))).split())
     return re.sub(r",? ([)}])", lambda end: end[1].replace("}", " }"), text.replace("( ", "(")).rstrip(",")
 
 
