@@ -85,6 +85,9 @@ def play_tavern(game: Game) -> None:
     game.expect("Tobin is thrown out in mid-sentence")
     game.screenshot("tavern-thrown-out")
     game.press("Tab", "Tab")
+    game.say("Give me 20 ropes.")
+    game.expect('"rope", "count": 20')
+    game.expect("You have 26 coins, 2 ale, 0 bread, 0 rope")
     game.say("I need a lantern.")
     game.expect("You have 17 coins, 2 ale, 0 bread, 0 rope, 1 lantern")
 

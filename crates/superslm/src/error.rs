@@ -7,6 +7,10 @@ use crate::{FormatError, Kernel, SchemaError};
 
 /// What went wrong. Unless the GPU was lost, the object that returned it is still usable, and has lost nothing.
 ///
+/// Each function lists the errors that are particular to it. Besides those, whatever takes memory may give
+/// [`OutOfMemory`](Self::OutOfMemory), whatever touches a GPU may give that device's errors, and whatever takes text
+/// may give [`OutOfRange`](Self::OutOfRange) if there is too much.
+///
 /// ```
 /// use superslm::Error;
 ///

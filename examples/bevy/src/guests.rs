@@ -4,8 +4,8 @@ use bevy::prelude::*;
 use superslm::{Priority, Request, Sequence, Status};
 
 use crate::lore::{MERCHANT, PEOPLE, TOPICS};
-use crate::room::{self, INK, PAPER, at, label, shape};
-use crate::talk::{Replied, Said, TalkSystems, Talker};
+use crate::room::{self, INK, PAPER, at, label, notify, shape};
+use crate::talk::{Failed, Replied, Said, TalkSystems, Talker};
 
 pub const SEAT_WIDTH: f32 = room::WIDTH / PEOPLE.len() as f32;
 /// The seconds that a finished line stays up.
@@ -29,7 +29,8 @@ struct BubbleText;
 pub fn plugin(app: &mut App) {
     app.add_systems(Update, (make_small_talk.before(TalkSystems), show_bubbles.after(TalkSystems)))
         .add_observer(add_words)
-        .add_observer(pause);
+        .add_observer(pause)
+        .add_observer(fall_silent);
 }
 
 pub fn guest(seat: usize, sequence: Sequence, words: String) -> impl Bundle {
@@ -106,7 +107,10 @@ fn make_small_talk(mut guests: Query<(&mut Guest, &mut Talker)>, time: Res<Time>
 }
 
 fn add_words(said: On<Said>, mut guests: Query<&mut Guest>) {
-    if let Ok(mut guest) = guests.get_mut(said.entity) {
+    // What the merchant writes is for the game, not for the player.
+    if let Ok(mut guest) = guests.get_mut(said.entity)
+        && guest.seat != MERCHANT
+    {
         if guest.words.is_empty() {
             info!("{} begins to speak.", PEOPLE[guest.seat].name);
         }
@@ -119,6 +123,13 @@ fn pause(replied: On<Replied>, mut guests: Query<&mut Guest>) {
     if let Ok(mut guest) = guests.get_mut(replied.entity) {
         info!("{} said: {}", PEOPLE[guest.seat].name, replied.reply.text());
         guest.quiet_for = PAUSE;
+    }
+}
+
+fn fall_silent(failed: On<Failed>, mut guests: Query<&mut Guest>, mut commands: Commands) {
+    if let Ok(mut guest) = guests.get_mut(failed.entity) {
+        commands.trigger(notify(format!("{} falls silent: {}", PEOPLE[guest.seat].name, failed.error)));
+        guest.quiet_for = f32::INFINITY;
     }
 }
 

@@ -29,7 +29,9 @@ fn main() -> AppExit {
     #[cfg(feature = "gpu")]
     let builder = builder.backend(superslm::Backend::GpuOrCpu);
 
-    let mut engine = DefaultPlugins.set(WindowPlugin { primary_window: Some(window), ..default() });
+    // Bevy would give a machine of two cores one compute thread, and the model then has none to borrow.
+    let pools = TaskPoolPlugin { task_pool_options: TaskPoolOptions { min_total_threads: 4, ..default() } };
+    let mut engine = DefaultPlugins.set(WindowPlugin { primary_window: Some(window), ..default() }).set(pools);
     let mut app = App::new();
     if std::env::args().any(|argument| argument == "--measure") {
         // Drawing one frame during the next would hide the time added, or with a software driver take its cores.

@@ -56,7 +56,7 @@ fn prepare(model: &Model) -> Result<(Tavern, Vec<Sequence>)> {
     let plan = PrefixPool::builder(model).prefixes(1 + PEOPLE.len(), 160).sequences(2 * PEOPLE.len(), TOKENS_EACH);
     let pool = plan.build()?;
     let world = pool.prefix(WORLD)?;
-    let (mut tavern, mut guests) = (Tavern { pool, order_form: Schema::of::<Order>(model)?, personas: vec![] }, vec![]);
+    let (mut tavern, mut guests) = (Tavern { pool, order_form: Order::form(model)?, personas: vec![] }, vec![]);
     for (seat, person) in PEOPLE.iter().enumerate() {
         let persona = world.extend(person.preamble())?;
         persona.flush()?;

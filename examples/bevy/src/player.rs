@@ -3,14 +3,13 @@
 use bevy::input::common_conditions::input_just_pressed;
 use bevy::input::keyboard::{Key, KeyboardInput};
 use bevy::prelude::*;
-use superslm::{Priority, Status};
+use superslm::{Priority, Request, Status};
 
 use crate::guests::{Guest, SEAT_WIDTH, line};
 use crate::lore::{MERCHANT, PEOPLE};
 use crate::opening::Tavern;
 use crate::room::{GOLD, MARGIN, PAPER, TOP_LAYER, at, label, notify, shape};
 use crate::talk::{TalkSystems, Talker};
-use crate::trade::Inventory;
 
 const MOST_LETTERS: usize = 64;
 
@@ -61,15 +60,17 @@ fn read_keys(mut keys: MessageReader<KeyboardInput>, mut player: ResMut<Player>,
 fn address(
     spoke: On<Spoke>,
     mut guests: Query<(&mut Guest, &mut Talker)>,
-    (player, inventory, tavern): (Res<Player>, Res<Inventory>, Option<Res<Tavern>>),
+    player: Res<Player>,
+    tavern: Option<Res<Tavern>>,
     mut commands: Commands,
 ) {
     let listener = guests.iter_mut().find(|(guest, _)| guest.seat == player.seat);
     let Some(((mut guest, mut talker), tavern)) = listener.zip(tavern) else {
         return commands.trigger(notify("Nobody is there."));
     };
-    let request = if guest.seat == MERCHANT { inventory.order(&spoke.0, &tavern) } else { Ok(line(&spoke.0)) };
-    commands.trigger(match request.and_then(|request| guest.ask(&mut talker, request, Priority::High)) {
+    let request =
+        if guest.seat == MERCHANT { Request::new(&spoke.0).schema(&tavern.order_form) } else { line(&spoke.0) };
+    commands.trigger(match guest.ask(&mut talker, request, Priority::High) {
         Ok(()) => notify(format!("You say to {}: {}", PEOPLE[guest.seat].name, spoke.0)),
         Err(error) => notify(error.to_string()),
     });

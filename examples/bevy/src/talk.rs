@@ -1,7 +1,8 @@
 //! SuperSLM in Bevy. This file knows nothing of the tavern: copy it into your game.
 //!
 //! Add [`TalkPlugin`], load a [`LanguageModel`] with the asset server, and give each character a [`Talker`]. Call `ask`
-//! on that, and observe [`Said`] and [`Replied`]. A talker can be despawned at any moment.
+//! on that, after `cancel` if it may be speaking, and observe [`Said`], [`Replied`] and [`Failed`]. A talker can be
+//! despawned at any moment.
 
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use superslm::{Budget, Cast, Model, ModelBuilder, Reply, Sequence};
 /// Memory, not the cores, limits a reply's speed, so more threads would only take more from the game.
 const MOST_THREADS: usize = 4;
 
-/// Add it after `DefaultPlugins`. Its builder may choose a backend.
+/// Add it after `DefaultPlugins`. Its builder may choose a backend; the threads are always Bevy's.
 #[derive(Default)]
 pub struct TalkPlugin(pub ModelBuilder);
 
@@ -66,6 +67,13 @@ pub struct Replied {
     pub reply: Reply,
 }
 
+/// A talker's work failed, as when its GPU is lost. The reply under way, if there was one, will not come.
+#[derive(EntityEvent)]
+pub struct Failed {
+    pub entity: Entity,
+    pub error: superslm::Error,
+}
+
 #[derive(TypePath)]
 struct ModelLoader(ModelBuilder);
 
@@ -99,8 +107,8 @@ fn talk(
     for (entity, mut talker) in &mut talkers {
         let talker = talker.bypass_change_detection();
         if let Some(error) = talker.take_error() {
-            error!("{entity} cannot go on: {error}");
-            talker.undo();
+            talker.cancel();
+            commands.trigger(Failed { entity, error });
         }
         let text = talker.take_text();
         if !text.is_empty() {

@@ -3,11 +3,10 @@
 use bevy::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use superslm::Request;
+use superslm::{Model, Schema};
 
 use crate::guests::Guest;
 use crate::lore::MERCHANT;
-use crate::opening::Tavern;
 use crate::room::{GOLD, MARGIN, at, label, notify};
 use crate::talk::{Replied, Talker};
 
@@ -37,21 +36,24 @@ pub fn plugin(app: &mut App) {
         .add_observer(fill_order);
 }
 
-impl Inventory {
-    /// A request whose reply can only name what is in stock.
-    pub fn order(&self, words: &str, tavern: &Tavern) -> Result<Request, superslm::Error> {
-        let in_stock = WARES.iter().zip(self.bought).filter(|&(_, bought)| bought < STOCK).map(|(ware, _)| ware.0);
-        let form = tavern.order_form.with_choices("item", in_stock.chain(["nothing"]))?;
-        Ok(Request::new(words).schema(&form.with_range("count", 1..=STOCK)?))
+impl Order {
+    /// It allows more than is in stock. Otherwise the model would have to write down what nobody asked for.
+    pub fn form(model: &Model) -> Result<Schema, superslm::Error> {
+        let items = WARES.iter().map(|ware| ware.0).chain(["nothing"]);
+        Schema::of::<Self>(model)?.with_choices("item", items)?.with_range("count", 1..=99)
     }
+}
 
+impl Inventory {
     /// Makes the sale if it can be made, and gives the merchant's line.
     fn buy(&mut self, Order { item, count }: Order) -> String {
         let Some(ware) = WARES.iter().position(|ware| ware.0 == item) else {
             return format!("I sell {}.", WARES.map(|(name, price)| format!("{name} for {price}")).join(", "));
         };
-        let count = count.min(STOCK.saturating_sub(self.bought[ware]));
-        let cost = count * WARES[ware].1;
+        let (left, cost) = (STOCK.saturating_sub(self.bought[ware]), count * WARES[ware].1);
+        if count > left {
+            return format!("{count} x {item}? I have {left} left.");
+        }
         if cost > self.coins {
             return format!("{count} x {item} would be {cost} coins, which you do not have.");
         }

@@ -45,7 +45,7 @@ fn wake_guard() -> Result<Sequence, superslm::Error> {
 impl Gatekeeper {
     fn say(&mut self, words: impl Into<String>, context: &PluginContext) {
         self.words = words.into();
-        self.screen.show(context.user_interfaces.first(), &self.words);
+        self.screen.show(context.user_interfaces.first(), if self.words.is_empty() { "..." } else { &self.words });
     }
 }
 

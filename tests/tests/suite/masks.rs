@@ -415,7 +415,8 @@ fn a_field_can_be_narrowed_through_options_arrays_and_variants() {
         [r#"{"Pay": 1}"#, r#""Leave""#, r#"{"Move": [1, 1]}"#].map(|text| allows(&moves, text).unwrap()),
         [true, false, false]
     );
-    let prices = Schema::of::<HashMap<String, u8>>(&model).and_then(|schema| schema.with_range("", 5..=9)).unwrap();
+    let prices =
+        Schema::of::<HashMap<String, u8>>(&model).and_then(|schema| schema.with_range("", 5..=9usize)).unwrap();
     assert_eq!([r#"{"a": 5}"#, r#"{"a": 4}"#].map(|text| allows(&prices, text).unwrap()), [true, false]);
     assert!(!allows(&schema, r#"{"items": [], "action": "Leave"}"#).unwrap());
     let none_left = Schema::of::<String>(&model).and_then(|schema| schema.with_choices("", [""; 0]));

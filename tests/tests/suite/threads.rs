@@ -68,6 +68,16 @@ fn a_step_does_not_wait_for_a_busy_pool() {
 }
 
 #[test]
+fn tasks_that_a_pool_drops_do_not_end_the_asking() {
+    let asked_for = Arc::new(AtomicUsize::new(0));
+    let counted = asked_for.clone();
+    let builder = Model::builder().thread_pool(64, move |_| _ = counted.fetch_add(1, SeqCst));
+    let mut sequence = asked(&builder.load(synthetic()).unwrap());
+    (0..8).for_each(|_| _ = sequence.step(&mut Budget::layers(1)).unwrap());
+    assert!(asked_for.load(SeqCst) > 300, "{asked_for:?}");
+}
+
+#[test]
 fn the_games_jobs_get_their_thread_back_during_a_long_step() {
     let pool = pool(1);
     assert_jobs_are_served(move |task| pool.spawn(task));

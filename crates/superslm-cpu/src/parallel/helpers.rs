@@ -2,8 +2,6 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::stalls::Stalls;
@@ -25,13 +23,14 @@ pub struct Helpers {
     /// Whether the pool has the game's jobs to do as well.
     pub(super) are_borrowed: bool,
     pub(super) stalls: Mutex<Stalls>,
-    unanswered: AtomicUsize,
+    /// Each call holds a clone until its task is run or dropped.
+    unanswered: Arc<()>,
 }
 
 impl Helpers {
     /// Those of a pool that has nothing else to do.
     pub fn own(spawn: impl Fn(Task) + Send + Sync + 'static) -> Self {
-        Self { spawn: Box::new(spawn), are_borrowed: false, stalls: Mutex::default(), unanswered: AtomicUsize::new(0) }
+        Self { spawn: Box::new(spawn), are_borrowed: false, stalls: Mutex::default(), unanswered: Arc::default() }
     }
 
     /// Those of the game's pool.
@@ -42,20 +41,16 @@ impl Helpers {
     /// Has another thread run `help`, if one comes.
     ///
     /// A pool without threads may run the task here and now. That is turned down, since a helper waits for its caller.
-    pub(super) fn call(self: &Arc<Self>, help: impl FnOnce(&Arc<Self>) + Send + 'static) {
-        if self.unanswered.load(Relaxed) >= MOST_UNANSWERED {
+    pub(super) fn call(&self, help: impl FnOnce() + Send + 'static) {
+        if Arc::strong_count(&self.unanswered) > MOST_UNANSWERED {
             return;
         }
-        self.unanswered.fetch_add(1, Relaxed);
-        // Weak, so that a waiting task does not keep its own pool alive.
-        let helpers = Arc::downgrade(self);
-        let _taken = Taken::hold();
+        let (unanswered, _taken) = (Arc::clone(&self.unanswered), Taken::hold());
         (self.spawn)(Box::new(move || {
-            let Some(helpers) = helpers.upgrade() else { return };
-            helpers.unanswered.fetch_sub(1, Relaxed);
+            drop(unanswered);
             let taken = Taken::hold();
             if !taken.was_before {
-                help(&helpers);
+                help();
             }
         }));
     }

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{hint, ptr, thread};
 
@@ -104,11 +104,13 @@ impl Drop for Team<'_> {
 }
 
 impl Board {
+    /// A helper outlasts its step, so it must not keep the pool alive: it would be the one to drop it.
     fn call(self: Arc<Self>, worker: usize, helpers: &Arc<Helpers>) {
-        helpers.call(move |helpers| self.help(worker, helpers));
+        let lender = helpers.are_borrowed.then(|| Arc::downgrade(helpers));
+        helpers.call(move || self.help(worker, lender));
     }
 
-    fn help(self: Arc<Self>, worker: usize, helpers: &Arc<Helpers>) {
+    fn help(self: Arc<Self>, worker: usize, lender: Option<Weak<Helpers>>) {
         let (arrived, mut seen, fetcher) = (Instant::now(), 0, &mut Fetcher::new(worker));
         let is_dismissed = || worker >= self.size.load(Relaxed);
         loop {
@@ -124,9 +126,15 @@ impl Board {
                 self.attempt(job, worker);
             }
             self.busy.fetch_sub(1, SeqCst);
-            if helpers.are_borrowed && arrived.elapsed() > UNDIVIDED && !run_rayon_jobs() {
+            if let Some(lender) = &lender
+                && arrived.elapsed() > UNDIVIDED
+                && !run_rayon_jobs()
+            {
                 // Another kind of pool gets its thread back, and the call goes behind the jobs that wait there.
-                return self.call(worker, helpers);
+                if let Some(helpers) = Some(lender).filter(|_| !is_dismissed()).and_then(Weak::upgrade) {
+                    self.call(worker, &helpers);
+                }
+                return;
             }
         }
     }

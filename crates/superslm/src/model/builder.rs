@@ -68,6 +68,9 @@ impl ModelBuilder {
     /// `spawn` hands a task to that pool and returns. A step never waits for one to start: the caller does the work
     /// that nobody comes for. In a step of over a millisecond, borrowed threads break off for the game's own jobs.
     ///
+    /// `spawn` may be called, and dropped, on a thread of that pool. So if dropping the pool joins its threads, keep a
+    /// handle to it outside `spawn`.
+    ///
     /// ```
     /// let builder = superslm::Model::builder().thread_pool(4, rayon::spawn);
     /// ```

@@ -149,12 +149,16 @@ impl Schema {
 
     /// The same JSON, but a number at `field`, named as for [`with_choices`](Self::with_choices), is within `range`.
     ///
+    /// Its ends may be of any integer type, and are held to what an `i64` holds.
+    ///
     /// # Errors
     ///
     /// As [`with_choices`](Self::with_choices).
-    pub fn with_range(&self, field: &str, range: RangeInclusive<impl Into<i64>>) -> Result<Self, Error> {
+    pub fn with_range(&self, field: &str, range: RangeInclusive<impl TryInto<i128>>) -> Result<Self, Error> {
         let (least, most) = range.into_inner();
-        self.narrowed(field, Narrowing::Range(least.into()..=most.into()))
+        // Only a huge `u128` fails to convert.
+        let held = |end| TryInto::try_into(end).unwrap_or(i128::MAX).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        self.narrowed(field, Narrowing::Range(held(least)..=held(most)))
     }
 
     /// The tokens of its shortest document. A request needs at least this many.

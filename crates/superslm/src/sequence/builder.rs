@@ -157,6 +157,7 @@ impl SequenceBuilder {
     /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`]. [`Error::TooLong`] if the system text fills the
     /// model's context. [`Error::OutOfRange`], [`Error::Decoder`] or [`Error::OtherModel`] for a setting that cannot
     /// be.
+    /// [`Error::MissingAdapter`] or [`Error::NoChatTemplate`] if the model lacks what its adapter or system text needs.
     pub fn build(self) -> Result<Sequence, Error> {
         let Self { home, system, tokens, when_full, priority, decoder, adapter, chunk } = self;
         decoder.check(home.model())?;

@@ -40,6 +40,7 @@ impl Sequence {
     ///
     /// [`Error::Busy`] during a reply and until that has been [taken](Self::take_reply), and [`Error::TooLong`] or
     /// [`Error::Full`] if it does not fit.
+    /// [`Error::NoChatTemplate`] if the model has none.
     pub fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
         if self.conversation.speech().is_some() {
             return Err(Error::Busy);
@@ -116,6 +117,7 @@ impl Sequence {
     ///
     /// [`Error::OtherModel`], [`Error::MissingAdapter`], [`Error::PoolFull`], and [`Error::TooLong`] or
     /// [`Error::Full`] if it cannot fit.
+    /// [`Error::EmptyPrompt`] if a reply under way would have nothing before it.
     pub fn rebase(&mut self, prefix: &Prefix) -> Result<(), Error> {
         let (old, memory) = (&self.conversation, &prefix.pool.memory);
         if memory.model.identity() != old.transcript.model.identity() {
