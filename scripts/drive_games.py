@@ -107,6 +107,7 @@ def play_gate(game: Game) -> None:
     game.screenshot("gate-open")
     for question in ["Is the road safe tonight?", "May I come in?"]:
         game.say(question)
+        game.expect(f"You said: {re.escape(question)}$")
         game.expect(r"Brand said: \w")
     game.screenshot("gate-reply")
 

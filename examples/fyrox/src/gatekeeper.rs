@@ -72,6 +72,7 @@ impl Plugin for Gatekeeper {
         if let Some(guard) = &mut self.guard
             && let Some(typed) = self.screen.take_typed(context.user_interfaces.first(), message)
         {
+            Log::info(format!("You said: {typed}"));
             guard.cancel();
             let asked = guard.ask(Request::new(typed).stop("\n").max_tokens(40));
             self.say(asked.map_or_else(|error| error.to_string(), |()| String::new()), context);

@@ -8,7 +8,7 @@ use fyrox::gui::brush::Brush;
 use fyrox::gui::formatted_text::WrapMode;
 use fyrox::gui::message::{KeyCode, UiMessage};
 use fyrox::gui::text::{Text, TextBuilder, TextMessage};
-use fyrox::gui::text_box::{EmptyTextPlaceholder, TextBox, TextBoxBuilder, TextCommitMode};
+use fyrox::gui::text_box::{EmptyTextPlaceholder, TextBox, TextBoxBuilder};
 use fyrox::gui::widget::{WidgetBuilder, WidgetMessage};
 use fyrox::gui::{Thickness, UiContainer, UserInterface, VerticalAlignment};
 
@@ -39,7 +39,6 @@ const SHAPES: [([f32; 4], f32, Color); 12] = [
 pub struct Screen {
     bubble: Handle<Text>,
     input: Handle<TextBox>,
-    typed: String,
 }
 
 fn at([left, top, width, height]: [f32; 4]) -> WidgetBuilder {
@@ -62,14 +61,12 @@ impl Screen {
             .build(context);
         let input = TextBoxBuilder::new(at([20.0, 314.0, 600.0, 32.0]))
             .with_font_size(17.0.into())
-            // Otherwise a click elsewhere would be taken for Enter.
-            .with_text_commit_mode(TextCommitMode::Immediate)
             .with_vertical_text_alignment(VerticalAlignment::Center)
             .with_empty_text_placeholder(EmptyTextPlaceholder::Text("Say something, and press Enter"))
             .build(context);
         ui.send(input, WidgetMessage::Focus);
         interfaces.add(ui);
-        Self { bubble, input, typed: String::new() }
+        Self { bubble, input }
     }
 
     pub fn show(&self, ui: &UserInterface, words: &str) {
@@ -77,15 +74,12 @@ impl Screen {
     }
 
     /// The player's line, if `message` is the Enter that ends it. The box is then emptied for the next.
-    pub fn take_typed(&mut self, ui: &UserInterface, message: &UiMessage) -> Option<String> {
-        if let Some(TextMessage::Text(typed)) = message.data_from(self.input) {
-            self.typed.clone_from(typed);
-        }
-        let is_enter = matches!(message.data(), Some(WidgetMessage::KeyDown(KeyCode::Enter | KeyCode::NumpadEnter)));
-        (is_enter && !self.typed.is_empty()).then(|| {
-            ui.send(self.input, TextMessage::Text(String::new()));
-            ui.send(self.input, WidgetMessage::Focus);
-            std::mem::take(&mut self.typed)
-        })
+    pub fn take_typed(&self, ui: &UserInterface, message: &UiMessage) -> Option<String> {
+        let WidgetMessage::KeyDown(KeyCode::Enter | KeyCode::NumpadEnter) = message.data()? else { return None };
+        // From the box itself: after a slow frame, its messages about the last letters come later than this one.
+        let typed = ui[self.input].text();
+        ui.send(self.input, TextMessage::Text(String::new()));
+        ui.send(self.input, WidgetMessage::Focus);
+        Some(typed).filter(|typed| !typed.is_empty())
     }
 }
