@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use superslm::{Decoder, Error, Model, Request, Schema};
 use superslm_format::NamedSchema;
@@ -39,6 +40,14 @@ enum Kind {
 }
 
 impl Decoding {
+    /// Finds the one conflict that clap cannot, since it depends on an option's value.
+    pub(crate) fn check(&self) -> Result<(), clap::Error> {
+        if self.temperature.is_some() && matches!(self.decoder, Some(Kind::Greedy | Kind::Damped)) {
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, "--temperature needs --decoder sample\n"));
+        }
+        Ok(())
+    }
+
     /// Compiles the schema, and returns what gives a request these options.
     pub(crate) fn prepare(&self, model: &Model) -> Result<impl Fn(Request) -> Request> {
         let asks_to_sample = self.seed.is_some() || self.temperature.is_some();
@@ -46,7 +55,6 @@ impl Decoding {
             Kind::Sample => {
                 self.temperature.into_iter().fold(Decoder::sample(self.seed.unwrap_or(0)), Decoder::temperature)
             }
-            _ if self.temperature.is_some() => bail!("--temperature needs --decoder sample"),
             Kind::Greedy => Decoder::greedy(),
             Kind::Damped => Decoder::damped(),
         };

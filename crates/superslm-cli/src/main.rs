@@ -88,6 +88,9 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
+            if let Some(usage) = error.downcast_ref::<clap::Error>() {
+                usage.exit();
+            }
             progress::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }

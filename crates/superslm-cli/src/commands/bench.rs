@@ -1,9 +1,9 @@
 use std::io::Write;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use serde_json::json;
 use superslm::plumbing::{self, SYNTHETIC};
@@ -15,7 +15,7 @@ use super::convert::Weights;
 use crate::adapter::AdapterOption;
 use crate::engine::{Engine, describe};
 
-const MAX_SEQUENCES: usize = 1024;
+const MAX_SEQUENCES: u64 = 1024;
 
 #[derive(Args)]
 pub(crate) struct Bench {
@@ -38,8 +38,9 @@ pub(crate) struct Bench {
     #[arg(long, value_name = "N", default_value_t = 0)]
     depth: usize,
     /// Sequences that decode together, in one cast
-    #[arg(long, value_name = "N", default_value = "1")]
-    sequences: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_SEQUENCES))]
+    sequences: usize,
     /// Steps under a time budget of X milliseconds, and reports how long the calls took
     #[arg(long, value_name = "X", value_parser = milliseconds)]
     frame_ms: Option<Duration>,
@@ -114,7 +115,6 @@ fn milliseconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Bench {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        ensure!(self.sequences.get() <= MAX_SEQUENCES, "--sequences can be {MAX_SEQUENCES} at most");
         let model = match self.shape {
             Some(shape) if self.weights == Weights::Int4 => {
                 self.engine.builder()?.load(plumbing::random_packed_model(&shape.config()))?
@@ -146,7 +146,7 @@ impl Bench {
         let config = model.file().config();
         let head =
             if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
-        let batches_a_token = self.sequences.get().div_ceil(MAX_BATCH) as f64 / self.sequences.get() as f64;
+        let batches_a_token = self.sequences.div_ceil(MAX_BATCH) as f64 / self.sequences as f64;
         let saved = |PackedPanels { nibbles, choices, .. }| size_of_val(nibbles) - size_of_val(choices);
         let saved: usize = model.file().packed().map(|packed| saved(packed.panels)).sum();
         let bytes = config.layers as u64 * config.layer_weights() + head as u64 - saved as u64;
@@ -198,7 +198,7 @@ impl Bench {
     }
 
     fn time_decode(&self, model: &Model, adapter: Option<&Adapter>, frames: &mut Frames) -> Result<f64> {
-        let mut members = self.at_depth(model, adapter, self.sequences.get(), self.decode)?;
+        let mut members = self.at_depth(model, adapter, self.sequences, self.decode)?;
         let mut tokens = prompt(model, members.len(), 1);
         let start = Instant::now();
         for _ in 0..self.decode {

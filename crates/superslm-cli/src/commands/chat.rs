@@ -33,6 +33,7 @@ pub(crate) struct Chat {
 
 impl Chat {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        self.decoding.check()?;
         let model = self.engine.open(&self.model)?;
         ensure!(
             model.file().frames().is_some(),

@@ -38,6 +38,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        self.decoding.check()?;
         let model = self.engine.open(&self.model)?;
         let request = if self.raw { Request::raw(&self.prompt) } else { Request::new(&self.prompt) };
         let request = self.reply.apply(self.decoding.prepare(&model)?(request));

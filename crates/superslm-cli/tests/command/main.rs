@@ -426,7 +426,12 @@ fn each_failure_is_one_clear_message() {
         &["bench"],
         &["bench", "m.sslm", "--frame-ms", "0"],
         &["bench", "m.sslm", "--frame-ms", "NaN"],
+        &["bench", "m.sslm", "--sequences", "0"],
+        &["bench", "m.sslm", "--sequences", "1025"],
         &["run", "m.sslm", "Hi", "--stop", ""],
+        // Before the model is looked for, which may be a long download.
+        &["run", "absent.sslm", "Hi", "--decoder", "greedy", "--temperature", "1"],
+        &["chat", "absent.sslm", "--decoder", "damped", "--temperature", "1"],
         &[],
     ] {
         assert_eq!(desk.run(usage, "").status.code(), Some(2));
