@@ -174,9 +174,13 @@ fn what_cannot_be_converted_is_refused_by_name() {
 #[test]
 fn damaged_files_are_named() {
     let whole = fs::read(Checkpoint::default().folder().path().join("model.safetensors")).unwrap();
+    let blank_header = |length: usize| [&(length as u64).to_le_bytes()[..], &b" ".repeat(length)].concat();
+    let (longest, too_long) = (blank_header(4 << 20), blank_header((4 << 20) + 1));
     for (file, contents, expected) in [
         ("model.safetensors", &whole[..whole.len() - 1], "truncated"),
         ("model.safetensors", &whole[..100], "truncated"),
+        ("model.safetensors", &longest, "its header is damaged"),
+        ("model.safetensors", &too_long, "its header has 4194305 bytes, and the limit is 4194304"),
         ("model.safetensors", b"abc", "not a safetensors file"),
         ("model.safetensors", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("model.safetensors.index.json", br#"{"weight_map": {"a": "../other"}}"#, "is not a file beside it"),
