@@ -5,6 +5,7 @@ usage: xvfb-run drive_games.py bevy|fyrox PROGRAM MODEL.sslm SCREENSHOT_FOLDER
 It needs xdotool and ImageMagick. The checks on what is said hold for SmolLM2-360M-Instruct.
 """
 
+import json
 import os
 import queue
 import re
@@ -19,8 +20,8 @@ PATIENCE = 240
 
 
 class Game:
-    def __init__(self, process: subprocess.Popen[str], screenshots: Path) -> None:
-        self.process, self.screenshots, self.window = process, screenshots, ""
+    def __init__(self, process: subprocess.Popen[str], folder: Path, screenshots: Path) -> None:
+        self.process, self.folder, self.screenshots, self.window = process, folder, screenshots, ""
         self.lines: queue.Queue[str | None] = queue.Queue()
         threading.Thread(target=self.read_log, daemon=True).start()
 
@@ -62,6 +63,18 @@ class Game:
         subprocess.run(["import", "-window", self.window, self.screenshots / f"{name}.png"], check=True)
 
 
+def refuse_damaged_save(game: Game) -> None:
+    """Damages the last guest, so that the others have been restored by the time that it is found."""
+    path = game.folder / "tavern.json"
+    whole = path.read_text()
+    saved = json.loads(whole)
+    saved["seats"][-1]["sequence"][-1] ^= 1
+    path.write_text(json.dumps(saved))
+    game.press("F9")
+    game.expect("Cannot load tavern.json")
+    path.write_text(whole)
+
+
 def play_tavern(game: Game) -> None:
     game.expect("The tavern is open")
     game.focus("The Leaky Lantern")
@@ -91,6 +104,7 @@ def play_tavern(game: Game) -> None:
     game.say("I need a lantern.")
     game.expect("You have 17 coins, 2 ale, 0 bread, 0 rope, 1 lantern")
 
+    refuse_damaged_save(game)
     lines = []
     for _ in range(2):
         game.press("F9")
@@ -127,7 +141,7 @@ def main() -> None:
             [program], cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         ) as process:
             try:
-                play(Game(process, screenshots))
+                play(Game(process, Path(folder), screenshots))
             finally:
                 process.kill()
 
