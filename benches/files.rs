@@ -9,6 +9,10 @@ fn main() {
     let open = |builder: &mut superslm::ModelBuilder| drop(builder.clone().open(path()).unwrap());
     report("opening, on two threads and on one", in_turn(&mut [builder(), Model::builder()], rounds, open));
 
+    // SAFETY: nothing writes to the benchmark's model while it runs.
+    let map = |builder: &mut superslm::ModelBuilder| drop(unsafe { builder.clone().open_mapped(path()) }.unwrap());
+    report("mapping, on two threads and on one", in_turn(&mut [builder(), Model::builder()], rounds, map));
+
     let mut sequence = model.sequence().tokens(tokens).build().unwrap();
     read(&mut sequence, tokens as u32);
     let (mut plain, mut saves) = (Times::default(), Times::default());

@@ -2,6 +2,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use superslm_format::ReadError;
 use superslm_format::limits::NAME_BYTES;
 
 /// Why a checkpoint or an adapter was not converted. No output is left behind, and a file that was there is unchanged.
@@ -96,6 +97,11 @@ impl From<superslm::FormatError> for Error {
 impl Error {
     pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self + Copy {
         move |cause| Self::Read { path: path.to_owned(), cause }
+    }
+
+    /// For a file that the converter has just written, on its way to `path`.
+    pub(crate) fn rereading(path: &Path) -> impl Fn(ReadError) -> Self {
+        move |error| Self::reading(path)(io::Error::other(error))
     }
 
     pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self + Copy {

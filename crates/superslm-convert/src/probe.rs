@@ -54,8 +54,6 @@ impl Draft<'_> {
         golden.prompt.iter_mut().zip(model.tokenize(TEXT)?).for_each(|(to, token)| *to = token);
         golden.digests = plumbing::digests(model.sequence(), &golden.prompt, golden.steps, usize::MAX)?;
         let clamps = saturation(&model)?;
-        // A file must not change while it is mapped.
-        drop(model);
         self.replace(Tag::GOLDEN, &golden.to_bytes())?;
         advance();
         Ok(clamps)

@@ -1,23 +1,71 @@
 use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::{fmt, io};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
+
+use crate::container::{Header, read_header};
+use crate::threads::share;
+use crate::{FormatError, Kind};
 
 /// The bytes of a file, mapped or owned, aligned so that 32-bit values can be read in place.
 pub struct Bytes(Box<dyn AsRef<[u8]> + Send + Sync>);
 
+/// Why a file was not read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The operating system refused.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// Its header is not that of the kind of file that was asked for.
+    #[error(transparent)]
+    Format(#[from] FormatError),
+    /// There is no room for this many bytes.
+    #[error("could not allocate {0} bytes")]
+    OutOfMemory(usize),
+}
+
 impl Bytes {
-    /// Maps the file at `path`.
-    pub fn map(path: &Path) -> io::Result<Self> {
-        // Asked first because opening a named pipe would block, and mapping a folder fails obscurely.
-        if !path.metadata()?.is_file() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
-        }
-        // SAFETY: the map is read-only, and `Model::open` documents that the file must not change while it is open.
-        // Our own writers replace a file by renaming, which leaves an existing map intact.
-        let map = unsafe { Mmap::map(&File::open(path)?) }?;
+    /// Reads the file at `path` into memory of its own, if its header says that it is a whole file of this kind.
+    pub fn read(path: &Path, kind: Kind, threads: usize) -> Result<Self, ReadError> {
+        let file = open_regular(path)?;
+        let (length, mut start) = (file.metadata()?.len(), Vec::new());
+        file.take(size_of::<Header>() as u64).read_to_end(&mut start)?;
+        read_header(&start, length, kind)?;
+
+        // Pages straight from the system are aligned for any vector, and can be huge ones.
+        let length = usize::try_from(length).unwrap_or(usize::MAX);
+        let mut memory = MmapMut::map_anon(length).map_err(|_| ReadError::OutOfMemory(length))?;
         // Only a wish. Where it is granted, reading the weights misses the TLB far less often.
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        // Each part has a handle of its own. If the file is replaced meanwhile, its hash will not match.
+        let (part, failure) = (length.div_ceil(threads.max(1)), OnceLock::new());
+        share(memory.chunks_mut(part).enumerate(), threads, |(index, bytes)| {
+            let read = File::open(path).and_then(|mut file| {
+                file.seek(SeekFrom::Start((index * part) as u64))?;
+                file.read_exact(bytes)
+            });
+            if let Err(error) = read {
+                _ = failure.set(error);
+            }
+        });
+        match failure.into_inner() {
+            Some(error) => Err(error.into()),
+            None => Ok(Self(Box::new(memory))),
+        }
+    }
+
+    /// Maps the file at `path`.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may write to the file or truncate it until the bytes are dropped.
+    pub unsafe fn map(path: &Path) -> io::Result<Self> {
+        // SAFETY: the map is read-only, and the caller promises that the file does not change.
+        let map = unsafe { Mmap::map(&open_regular(path)?) }?;
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         Ok(Self(Box::new(map)))
@@ -44,6 +92,14 @@ impl Bytes {
     pub(crate) fn get(&self) -> &[u8] {
         (*self.0).as_ref()
     }
+}
+
+/// Opens a regular file. A named pipe would block, and a folder would fail obscurely later.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    File::open(path)
 }
 
 impl fmt::Debug for Bytes {

@@ -76,7 +76,7 @@ impl Container {
 
     pub(crate) fn on_threads(bytes: Bytes, kind: Kind, threads: usize) -> Result<Self, FormatError> {
         let file = bytes.get();
-        let header = read_header(file, kind)?;
+        let header = read_header(file, file.len() as u64, kind)?;
         let sections = read_table(file, &header)?;
         if hash::identity(file, threads) != header.hash {
             return Err(FormatError::Hash);
@@ -120,7 +120,8 @@ impl Container {
     }
 }
 
-fn read_header(file: &[u8], kind: Kind) -> Result<Header, FormatError> {
+/// Checks the start of a file that has `found` bytes in all.
+pub(crate) fn read_header(file: &[u8], found: u64, kind: Kind) -> Result<Header, FormatError> {
     if file.starts_with(CPP_MAGIC) {
         return Err(FormatError::CppFile);
     }
@@ -130,7 +131,6 @@ fn read_header(file: &[u8], kind: Kind) -> Result<Header, FormatError> {
     if file.iter().zip(MAGIC).any(|(&found, expected)| found != expected) {
         return Err(FormatError::Magic);
     }
-    let found = file.len() as u64;
     let Some(header) = file.get(..size_of::<Header>()).map(bytemuck::pod_read_unaligned::<Header>) else {
         return Err(FormatError::Truncated { expected: size_of::<Header>() as u64, found });
     };

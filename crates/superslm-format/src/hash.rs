@@ -1,11 +1,7 @@
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::{iter, thread};
-
 use sha2::{Digest as _, Sha256};
 
 use crate::container::HASH_FIELD;
+use crate::threads::share;
 
 /// A SHA-256 digest.
 pub type Digest = [u8; 32];
@@ -19,20 +15,10 @@ pub fn hex(digest: &Digest) -> String {
 
 /// A file's identity: the hash of its chunks' hashes. The caller's thread is one of the `threads`.
 pub(crate) fn identity(file: &[u8], threads: usize) -> Digest {
-    let digests: Vec<_> = file.chunks(CHUNK).map(|_| OnceLock::new()).collect();
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let claims = iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        for (index, chunk) in claims.map_while(|index| Some((index, file.chunks(CHUNK).nth(index)?))) {
-            digests[index].get_or_init(|| chunk_digest(index, chunk));
-        }
-    };
-    thread::scope(|scope| {
-        // A thread that cannot be started leaves its share to the others.
-        (1..threads.min(digests.len())).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
-        work();
-    });
-    join(digests.into_iter().filter_map(OnceLock::into_inner))
+    let mut digests = vec![Digest::default(); file.len().div_ceil(CHUNK)];
+    let chunks = file.chunks(CHUNK).enumerate().zip(&mut digests);
+    share(chunks, threads, |((index, chunk), digest)| *digest = chunk_digest(index, chunk));
+    join(digests)
 }
 
 /// The first chunk must hold the whole header, whose own hash is read as zeros.

@@ -26,12 +26,13 @@ mod schemas;
 mod section;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod vector;
 mod vocabulary;
 mod writer;
 
 pub use adapter::{AdapterFile, AdapterWriter, LowRank};
-pub use bytes::Bytes;
+pub use bytes::{Bytes, ReadError, open_regular};
 pub use config::Config;
 pub use container::{ARITHMETIC_VERSION, Container, FORMAT_VERSION, Kind, Section};
 pub use error::FormatError;

@@ -60,7 +60,7 @@
 //! The library prints nothing, reads no environment variable, and creates no thread unless it is told to. A graphics
 //! driver may do all three.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![deny(clippy::float_arithmetic)]
 #![warn(clippy::missing_errors_doc)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

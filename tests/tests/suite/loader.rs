@@ -1,6 +1,10 @@
 //! Whatever loads runs. What is refused is in the tests of `superslm-format`.
 
-use superslm::{Error, FormatError, Model, ModelBuilder, Request};
+use std::fs::{self, File};
+use std::io::Write;
+
+use superslm::plumbing::random_adapter;
+use superslm::{Adapter, Budget, Error, FormatError, Model, ModelBuilder, Request};
 
 use crate::{Offset, tiny};
 
@@ -15,7 +19,7 @@ fn the_gpu_agrees_on_forged_models_and_adapters() {
 }
 
 #[test]
-fn bytes_load_at_any_alignment_and_files_are_mapped() {
+fn a_model_is_the_same_read_mapped_or_at_any_alignment() {
     let reply = |model: Model| {
         let mut sequence = model.sequence().build().unwrap();
         sequence.ask(Request::new("Hi").max_tokens(3)).and_then(|()| sequence.finish()).unwrap()
@@ -26,11 +30,37 @@ fn bytes_load_at_any_alignment_and_files_are_mapped() {
         matches!(Model::open(&path), Err(Error::Open { cause, .. }) if cause.kind() == std::io::ErrorKind::NotFound)
     );
     assert!(matches!(Model::open(folder.path()), Err(Error::Open { .. })));
-    std::fs::write(&path, []).unwrap();
+    fs::write(&path, []).unwrap();
     assert!(matches!(Model::open(&path), Err(Error::Format(FormatError::Truncated { .. }))));
-    std::fs::write(&path, tiny()).unwrap();
+    fs::write(&path, tiny()).unwrap();
     let expected = reply(Model::open(&path).unwrap());
+    // SAFETY: the file is this test's own, and is not written again.
+    assert_eq!(reply(unsafe { Model::builder().open_mapped(&path) }.unwrap()), expected);
     for offset in 0..9 {
         assert_eq!(reply(Model::load(Offset::new(&tiny(), offset)).unwrap()), expected);
     }
+}
+
+#[test]
+fn overwriting_and_truncating_its_files_does_not_change_a_running_models_reply() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["model.sslm", "adapter.sslm"].map(|name| folder.path().join(name));
+    let files = [tiny(), random_adapter(&Model::load(tiny()).unwrap(), "pirate", 16)];
+    let asked = || {
+        let model = Model::open(&paths[0]).unwrap();
+        let mut sequence = model.sequence().adapter(&Adapter::open(&model, &paths[1]).unwrap()).build().unwrap();
+        sequence.ask(Request::new("Hi").max_tokens(30)).unwrap();
+        sequence
+    };
+    paths.iter().zip(&files).for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+    let (expected, mut running) = (asked().finish().unwrap(), asked());
+    assert_eq!(expected.tokens().len(), 30);
+
+    // In place, as a patcher does it: a rename would leave even a mapped file alone.
+    let mut opened = paths.each_ref().map(|path| File::options().write(true).open(path).unwrap());
+    assert!(running.step(&mut Budget::layers(10)).unwrap().is_working());
+    opened.iter_mut().zip(&files).for_each(|(file, bytes)| file.write_all(&vec![0x55; bytes.len()]).unwrap());
+    assert!(running.step(&mut Budget::layers(10)).unwrap().is_working());
+    opened.iter().for_each(|file| file.set_len(0).unwrap());
+    assert_eq!(running.finish().unwrap(), expected);
 }

@@ -6,7 +6,9 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 use superslm::{FormatError, Model};
-use superslm_format::{ARITHMETIC_VERSION, AdapterFile, Bytes, Container, FORMAT_VERSION, Module, hex};
+use superslm_format::{
+    ARITHMETIC_VERSION, AdapterFile, Bytes, Container, FORMAT_VERSION, Kind, Module, ReadError, hex,
+};
 
 #[derive(Args)]
 pub(crate) struct Inspect {
@@ -19,15 +21,13 @@ pub(crate) struct Inspect {
 
 impl Inspect {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        match Bytes::map(&self.file).map(AdapterFile::new) {
-            Ok(Ok(adapter)) => self.print(adapter_facts(&adapter), adapter.container(), out),
-            Ok(Err(error)) if !matches!(error, FormatError::Kind { .. }) => {
-                Err(error).with_context(|| format!("cannot load {}", self.file.display()))
-            }
-            _ => {
+        match Bytes::read(&self.file, Kind::Adapter, 1).and_then(|bytes| Ok(AdapterFile::new(bytes)?)) {
+            Ok(adapter) => self.print(adapter_facts(&adapter), adapter.container(), out),
+            Err(ReadError::Io(_) | ReadError::Format(FormatError::Kind { .. })) => {
                 let model = crate::source::open(&self.file, Model::builder())?;
                 self.print(facts(&model), model.file().container(), out)
             }
+            Err(error) => Err(error).with_context(|| format!("cannot load {}", self.file.display())),
         }
     }
 

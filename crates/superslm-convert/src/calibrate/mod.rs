@@ -28,7 +28,7 @@ use stream::{Inputs, Stream};
 use superslm::{Kernel, Model};
 use superslm_core::Backend;
 use superslm_cpu::{Cpu, Threads};
-use superslm_format::{Bytes, MatrixWriter, ModelFile, PANEL, PackedWriter, Projection, SectionId, Writer};
+use superslm_format::{Bytes, Kind, MatrixWriter, ModelFile, PANEL, PackedWriter, Projection, SectionId, Writer};
 use tables::{Codebook, Levels};
 pub use text::written_by;
 
@@ -64,7 +64,8 @@ pub(crate) fn write(
     let pool = Arc::new(pool.map_err(|error| superslm::Error::Threads(error.to_string()))?);
     let (runs, own_tokens) = gather_text(settings, draft, &pool, report)?;
 
-    let file = Arc::new(ModelFile::new(Bytes::map(draft).map_err(Error::reading(output))?)?);
+    let file =
+        Arc::new(ModelFile::new(Bytes::read(draft, Kind::Model, settings.threads).map_err(Error::rereading(output))?)?);
     let cpu = Cpu::new(file, settings.kernel, Threads::Caller).expect("this tier has just run");
     let (config, container, head) = (cpu.file().config(), cpu.file().container(), Stack::head(cpu.file().config()));
     let is_calibrated = |id: SectionId| id == head.id || Projection::ALL.iter().any(|each| each.tag() == id.tag());

@@ -106,7 +106,7 @@ fn a_patch_replaces_only_as_many_bytes() {
 }
 
 #[test]
-fn bytes_are_copied_only_to_align_them_and_files_are_mapped() {
+fn bytes_are_copied_only_to_align_them() {
     let words: &'static [u32] = &[0x0403_0201, 0x0807_0605];
     for start in 0..4 {
         let given = &bytemuck::cast_slice::<u32, u8>(words)[start..7];
@@ -114,7 +114,20 @@ fn bytes_are_copied_only_to_align_them_and_files_are_mapped() {
         assert_eq!((bytes.get(), format!("{bytes:?}")), (given, format!("Bytes({})", 7 - start)));
         assert_eq!((bytes.get().as_ptr() == given.as_ptr(), bytes.get().as_ptr().addr() % 4), (start == 0, 0));
     }
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    assert_eq!(Bytes::map(&folder.join("Cargo.toml")).unwrap().get(), include_bytes!("../../Cargo.toml"));
-    assert_eq!(Bytes::map(folder).unwrap_err().to_string(), "it is not a regular file");
+}
+
+#[test]
+fn a_file_is_read_only_if_its_header_fits_it_and_is_mapped_as_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("small.save");
+    let read = |kind| Bytes::read(&path, kind, 4).map(|bytes| bytes.get().to_vec()).map_err(|error| error.to_string());
+    std::fs::write(&path, small()).unwrap();
+    assert_eq!(read(Kind::Prefix), Ok(small()));
+    assert_eq!(read(Kind::Model).unwrap_err(), "this is a saved prefix, not a model");
+    // SAFETY: the file is this test's own, and the map is gone before it changes.
+    assert_eq!(unsafe { Bytes::map(&path) }.unwrap().get(), small());
+
+    std::fs::File::options().write(true).open(&path).and_then(|file| file.set_len(1 << 32)).unwrap();
+    assert_eq!(read(Kind::Prefix).unwrap_err(), "the length of the file is 4294967296, but must be 261");
+    assert_eq!(Bytes::read(folder.path(), Kind::Prefix, 1).unwrap_err().to_string(), "it is not a regular file");
 }

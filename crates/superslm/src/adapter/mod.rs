@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 pub(crate) use attribution::{Attribution, Mark};
 pub(crate) use registry::{Reference, Registry};
-use superslm_format::{AdapterFile, Bytes, Digest, hex};
+use superslm_format::{AdapterFile, Bytes, Digest, Kind, hex};
 
-use crate::model::{map, take};
+use crate::model::{read, take};
 use crate::{Error, Model};
 
 /// A LoRA fine-tune of one [`Model`]: a voice, a dialect, a skill. Clones are cheap.
@@ -44,15 +44,15 @@ struct Loaded {
 }
 
 impl Adapter {
-    /// Maps an adapter's file and checks all of it. On a GPU it is also uploaded.
+    /// Reads an adapter's file into memory and checks all of it. On a GPU it is also uploaded.
     ///
-    /// As with [`Model::open`], the file must not be changed while the adapter is alive.
+    /// As with [`Model::open`], the file may then be overwritten or deleted.
     ///
     /// # Errors
     ///
-    /// [`Error::Open`] if the file cannot be mapped, and otherwise those of [`load`](Self::load).
+    /// [`Error::Open`] if the file cannot be read, [`Error::OutOfMemory`], and those of [`load`](Self::load).
     pub fn open(model: &Model, path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(model, map(path.as_ref())?)
+        Self::new(model, read(path.as_ref(), Kind::Adapter, 1)?)
     }
 
     /// As [`open`](Self::open), from the file's bytes.

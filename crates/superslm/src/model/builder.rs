@@ -4,7 +4,7 @@ use std::sync::Arc;
 use rayon::ThreadPoolBuilder;
 use superslm_core::{Patience, without_waiting};
 use superslm_cpu::{Cpu, Helpers, MAX_THREADS, Threads};
-use superslm_format::{Bytes, ModelFile};
+use superslm_format::{Bytes, Kind, ModelFile, ReadError};
 
 use crate::error::in_range;
 use crate::schedule::MOST_GUESSES;
@@ -57,7 +57,7 @@ impl ModelBuilder {
 
     /// Works on `count` threads: the caller's, and the rest in a pool that belongs to the model.
     ///
-    /// As many share the hashing when the file is opened.
+    /// As many share the reading and hashing when the file is opened.
     pub fn threads(mut self, count: usize) -> Self {
         self.workers = Workers::Own(count);
         self
@@ -131,22 +131,44 @@ impl ModelBuilder {
         self
     }
 
-    /// Maps a `.sslm` file and checks all of it, its hash included.
+    /// Reads a `.sslm` file into memory and checks all of it, its hash included.
     ///
-    /// The file must not be changed or truncated while the model is alive: the model would see bytes that nobody
-    /// checked, and may say other things, panic, or have the process killed by `SIGBUS`. Deleting it, or replacing it by
-    /// a rename, is safe. Where that cannot be promised, as in a folder of mods, [`load`](Self::load) a private copy:
-    ///
-    /// ```no_run
-    /// let model = superslm::Model::builder().load(std::fs::read("mods/npc.sslm")?)?;
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
+    /// The model then has no more need of the file, so a patcher may overwrite or delete it while the game runs.
     ///
     /// # Errors
     ///
-    /// [`Error::Open`] if the file cannot be mapped, and otherwise those of [`load`](Self::load).
+    /// [`Error::Open`] if the file cannot be read, [`Error::OutOfMemory`], and those of [`load`](Self::load).
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
-        without_waiting(self.build(map(path.as_ref())?, Patience::Block)).ok_or(Error::WouldBlock)?
+        let bytes = read(path.as_ref(), Kind::Model, self.workers.for_opening())?;
+        self.build_now(bytes)
+    }
+
+    /// As [`open`](Self::open), but maps the file instead of reading it.
+    ///
+    /// Processes that map one file share its memory, and the system can drop pages that are not in use, as those of a
+    /// model on a GPU mostly are.
+    ///
+    /// ```no_run
+    /// // SAFETY: the server's models are on a read-only volume.
+    /// let model = unsafe { superslm::Model::builder().open_mapped("/models/npc.sslm") }?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// Nothing may write to the file or truncate it while the model, or anything made from it, is alive. The model
+    /// would compute with bytes that nobody checked, or have the process killed by `SIGBUS`. Deleting the file, or
+    /// replacing it by a rename, is safe.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
+    #[expect(unsafe_code, reason = "only the caller can know that a file will not change")]
+    pub unsafe fn open_mapped(self, path: impl AsRef<Path>) -> Result<Model, Error> {
+        let path = path.as_ref();
+        // SAFETY: the caller makes the same promise.
+        let mapped = unsafe { Bytes::map(path) };
+        self.build_now(mapped.map_err(|cause| Error::Open { path: path.to_owned(), cause })?)
     }
 
     /// Takes the bytes of a `.sslm` file and checks all of them.
@@ -159,18 +181,19 @@ impl ModelBuilder {
     /// [`Error::Threads`] if the tier or the threads cannot be had. [`Error::NoGpu`], [`Error::GpuUnusable`],
     /// [`Error::OutOfVideoMemory`] or [`Error::Mismatch`] if the backend insists on a GPU that does not work.
     pub fn load(self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model, Error> {
-        without_waiting(self.build(take(bytes)?, Patience::Block)).ok_or(Error::WouldBlock)?
+        self.build_now(take(bytes)?)
     }
 
     /// As [`open`](Self::open), but it gives way to other tasks while a GPU works.
     ///
-    /// Hashing the file and compiling shaders still take CPU time, so run it on a task pool and not in a frame.
+    /// Reading and hashing the file, and compiling shaders, still block, so run it on a task pool and not in a frame.
     ///
     /// # Errors
     ///
     /// As [`open`](Self::open).
     pub async fn open_async(self, path: impl AsRef<Path>) -> Result<Model, Error> {
-        self.build(map(path.as_ref())?, Patience::Yield).await
+        let bytes = read(path.as_ref(), Kind::Model, self.workers.for_opening())?;
+        self.build(bytes, Patience::Yield).await
     }
 
     /// As [`load`](Self::load), but it gives way to other tasks while a GPU works. A browser needs this form.
@@ -182,11 +205,13 @@ impl ModelBuilder {
         self.build(take(bytes)?, Patience::Yield).await
     }
 
+    fn build_now(self, bytes: Bytes) -> Result<Model, Error> {
+        without_waiting(self.build(bytes, Patience::Block)).ok_or(Error::WouldBlock)?
+    }
+
     #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU never keeps anyone waiting"))]
     pub(super) async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
-        // A game's own threads are not kept from its frames for this.
-        let hashers = if let Workers::Own(count) = self.workers { count.min(MAX_THREADS) } else { 1 };
-        let file = Arc::new(ModelFile::on_threads(bytes, hashers)?);
+        let file = Arc::new(ModelFile::on_threads(bytes, self.workers.for_opening())?);
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
         let cpu = Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
         let model = Model::on_cpu(cpu, if self.never_speculates { 0 } else { MOST_GUESSES });
@@ -196,8 +221,12 @@ impl ModelBuilder {
     }
 }
 
-pub(crate) fn map(path: &Path) -> Result<Bytes, Error> {
-    Bytes::map(path).map_err(|cause| Error::Open { path: path.to_owned(), cause })
+pub(crate) fn read(path: &Path, kind: Kind, threads: usize) -> Result<Bytes, Error> {
+    Bytes::read(path, kind, threads).map_err(|error| match error {
+        ReadError::Io(cause) => Error::Open { path: path.to_owned(), cause },
+        ReadError::Format(error) => Error::Format(error),
+        ReadError::OutOfMemory(bytes) => Error::OutOfMemory { bytes },
+    })
 }
 
 pub(crate) fn take(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Bytes, Error> {
@@ -206,6 +235,11 @@ pub(crate) fn take(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<By
 }
 
 impl Workers {
+    /// How many threads read and hash a file. A game's own threads are not kept from its frames for that.
+    fn for_opening(&self) -> usize {
+        if let Self::Own(count) = *self { count.min(MAX_THREADS) } else { 1 }
+    }
+
     fn start(self) -> Result<Threads, Error> {
         let check = |count| in_range("the number of threads", count, 1, MAX_THREADS);
         match self {

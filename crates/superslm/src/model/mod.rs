@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use backend::Backend;
 pub use builder::ModelBuilder;
-pub(crate) use builder::{map, take};
+pub(crate) use builder::{read, take};
 use superslm_core::{Backend as _, Goal};
 use superslm_cpu::Cpu;
 use superslm_format::{Config, Digest, Frames, ModelFile, Thinking};
