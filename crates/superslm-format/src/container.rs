@@ -6,8 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::error::{multiple, within};
 use crate::{Bytes, Digest, FormatError, SectionId, hash, limits};
 
-/// The version of the layout of files that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+/// The latest version of the layout of files. A file is written in the first version that can hold it.
+pub const FORMAT_VERSION: u32 = 2;
 /// The version of the arithmetic that this release's files ask for.
 pub const ARITHMETIC_VERSION: u32 = 1;
 
@@ -64,6 +64,7 @@ pub(crate) fn table_end(sections: usize) -> usize {
 #[derive(Debug)]
 pub struct Container {
     bytes: Bytes,
+    version: u32,
     identity: Digest,
     sections: BTreeMap<SectionId, Section>,
 }
@@ -81,7 +82,12 @@ impl Container {
         if hash::identity(file, threads) != header.hash {
             return Err(FormatError::Hash);
         }
-        Ok(Self { bytes, identity: header.hash, sections })
+        Ok(Self { bytes, version: header.format, identity: header.hash, sections })
+    }
+
+    /// The version of its layout.
+    pub fn version(&self) -> u32 {
+        self.version
     }
 
     /// The hash of every byte of the file.
@@ -134,7 +140,7 @@ pub(crate) fn read_header(file: &[u8], found: u64, kind: Kind) -> Result<Header,
     let Some(header) = file.get(..size_of::<Header>()).map(bytemuck::pod_read_unaligned::<Header>) else {
         return Err(FormatError::Truncated { expected: size_of::<Header>() as u64, found });
     };
-    if (header.format, header.arithmetic) != (FORMAT_VERSION, ARITHMETIC_VERSION) {
+    if !(1..=FORMAT_VERSION).contains(&header.format) || header.arithmetic != ARITHMETIC_VERSION {
         return Err(FormatError::Version { format: header.format, arithmetic: header.arithmetic });
     }
     if within("the kind of file", header.kind, 1..=KINDS.len() as u32)? != kind as u32 {

@@ -19,7 +19,7 @@ pub enum FormatError {
     /// The file's format or arithmetic is not one that this release knows.
     #[error(
         "the file has format version {format} and arithmetic version {arithmetic}, but this release reads \
-         {FORMAT_VERSION} and {ARITHMETIC_VERSION}: update superslm, or convert the checkpoint again"
+         up to {FORMAT_VERSION} and {ARITHMETIC_VERSION}: update superslm, or convert the checkpoint again"
     )]
     #[non_exhaustive]
     Version {

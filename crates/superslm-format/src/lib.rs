@@ -9,6 +9,7 @@
 compile_error!("SuperSLM uses little-endian files in place, so it needs a little-endian target");
 
 mod adapter;
+mod added;
 mod bytes;
 mod config;
 mod container;
@@ -32,6 +33,7 @@ mod vocabulary;
 mod writer;
 
 pub use adapter::{AdapterFile, AdapterWriter, LowRank};
+pub use added::{AddedIndex, AddedKind, AddedSet, AddedToken};
 pub use bytes::{Bytes, ReadError, open_regular};
 pub use config::Config;
 pub use container::{ARITHMETIC_VERSION, Container, FORMAT_VERSION, Kind, Section};
@@ -49,5 +51,5 @@ pub use packed::{
 pub use schemas::NamedSchema;
 pub use section::{SectionId, Tag};
 pub use vector::{Gains, LIMIT, Norm};
-pub use vocabulary::{AddedKind, AddedToken, CharClass, Merge, NO_TOKEN, SplitRule, Vocabulary, VocabularyTables};
+pub use vocabulary::{CharClass, Merge, NO_TOKEN, SplitRule, Vocabulary, VocabularyTables};
 pub use writer::{Writer, patch, seal};

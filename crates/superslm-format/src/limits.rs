@@ -22,8 +22,6 @@ pub const RESIDUAL_POINT: u32 = 24;
 pub const TOKEN_BYTES: usize = 1024;
 /// BPE merges.
 pub const MERGES: usize = 1 << 21;
-/// Added and control tokens.
-pub const ADDED_TOKENS: usize = 4096;
 /// Entries in each table of normalisation.
 pub const NORMALISATION_ENTRIES: usize = 1 << 16;
 /// Tokens that end a reply.

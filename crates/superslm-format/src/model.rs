@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::vector::check_limit;
 use crate::{
-    Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, NamedSchema, Norm, PackedMatrix,
-    Projection, SectionId, Tag, Vocabulary, normalisation, vocabulary,
+    AddedIndex, Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, NamedSchema, Norm,
+    PackedMatrix, Projection, SectionId, Tag, Vocabulary, normalisation, vocabulary,
 };
 
 pub(crate) const CHECKED: &str = "the section was checked when the file was loaded";
@@ -16,6 +16,7 @@ pub struct ModelFile {
     frames: Option<Frames>,
     goldens: Vec<Golden>,
     longest_token: usize,
+    added_index: AddedIndex,
 }
 
 impl ModelFile {
@@ -31,8 +32,10 @@ impl ModelFile {
         let frames = Frames::read(&container)?;
         let goldens = Golden::read_all(&container, &config)?;
         let schemas = NamedSchema::read_all(&container)?;
-        let vocabulary = Vocabulary::read(&container)?;
+        let unindexed = AddedIndex::default();
+        let vocabulary = Vocabulary::read(&container, &unindexed)?;
         vocabulary.validate(&config)?;
+        let added_index = AddedIndex::read(&container, &vocabulary)?;
         let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.spelling(token).len());
         let longest_token = lengths.max().unwrap_or(0);
 
@@ -64,7 +67,7 @@ impl ModelFile {
         if let Some(stranger) = container.sections().find(|section| !known.contains(&section.id)) {
             return Err(stranger.id.error("has no place in this model"));
         }
-        Ok(Self { container, config, frames, goldens, longest_token })
+        Ok(Self { container, config, frames, goldens, longest_token, added_index })
     }
 
     /// The header and the section table.
@@ -94,7 +97,7 @@ impl ModelFile {
 
     /// The tokenizer's tables.
     pub fn vocabulary(&self) -> Vocabulary<'_> {
-        Vocabulary::read(&self.container).expect(CHECKED)
+        Vocabulary::read(&self.container, &self.added_index).expect(CHECKED)
     }
 
     /// The bytes in the longest token.

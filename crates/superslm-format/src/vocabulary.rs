@@ -1,9 +1,14 @@
+use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, Write};
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::added::{self, ADDED};
 use crate::error::within;
-use crate::{Config, Container, FormatError, Normalisation, NormalisationTables, SectionId, Tag, Writer, limits};
+use crate::{
+    AddedIndex, AddedKind, AddedToken, Config, Container, FormatError, Normalisation, NormalisationTables, SectionId,
+    Tag, Writer, limits,
+};
 
 /// Stands in the byte table for a byte that the vocabulary lacks.
 pub const NO_TOKEN: u32 = u32::MAX;
@@ -12,11 +17,10 @@ const RULES: SectionId = Tag(*b"TRUL").at(0);
 const OFFSETS: SectionId = Tag(*b"TOFF").at(0);
 const TEXT: SectionId = Tag(*b"TTXT").at(0);
 const MERGES: SectionId = Tag(*b"TMRG").at(0);
-const ADDED: SectionId = Tag(*b"TADD").at(0);
 const CLASSES: SectionId = Tag(*b"TCLS").at(0);
 const ENDS: SectionId = Tag(*b"TEND").at(0);
 const WORDS: SectionId = Tag(*b"TWRD").at(0);
-pub(crate) const SECTIONS: [SectionId; 8] = [RULES, OFFSETS, TEXT, MERGES, ADDED, CLASSES, ENDS, WORDS];
+pub(crate) const SECTIONS: [SectionId; 9] = [RULES, OFFSETS, TEXT, MERGES, ADDED, added::TEXTS, CLASSES, ENDS, WORDS];
 
 /// How text is cut into words before merging.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,42 +64,6 @@ pub struct Merge {
     pub merged: u32,
 }
 
-/// A token that is found by its whole spelling, before text is split.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub struct AddedToken {
-    id: u32,
-    kind: u32,
-}
-
-/// Where an added token is looked for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum AddedKind {
-    /// In any text, as it was given.
-    Plain = 0,
-    /// Only in trusted text. It adds nothing to a reply's text.
-    Control = 1,
-    /// Between those of the other kinds, after normalisation.
-    Normalised = 2,
-}
-
-impl AddedToken {
-    /// The token `id`, as this kind.
-    pub fn new(id: u32, kind: AddedKind) -> Self {
-        Self { id, kind: kind as u32 }
-    }
-
-    /// The token.
-    pub fn id(self) -> u32 {
-        self.id
-    }
-
-    /// Whether it is of this kind.
-    pub fn is(self, kind: AddedKind) -> bool {
-        self.kind == kind as u32
-    }
-}
-
 /// The tokenizer's tables, borrowed from a file.
 #[derive(Debug, Clone, Copy)]
 pub struct Vocabulary<'a> {
@@ -105,6 +73,8 @@ pub struct Vocabulary<'a> {
     pub byte_tokens: &'a [u32],
     /// In order of id.
     pub added: &'a [AddedToken],
+    /// The same, in order of the text by which they are found.
+    pub added_index: &'a AddedIndex,
     /// The tokens that end a reply.
     pub ends: &'a [u32],
     /// The added token that stands before raw text.
@@ -138,7 +108,7 @@ impl<'a> Vocabulary<'a> {
     }
 
     fn as_added(&self, token: u32) -> Option<AddedToken> {
-        self.added.binary_search_by_key(&token, |added| added.id).ok().map(|index| self.added[index])
+        self.added.binary_search_by_key(&token, |added| added.id()).ok().map(|index| self.added[index])
     }
 
     /// The token that a word is without any merging.
@@ -158,7 +128,7 @@ impl<'a> Vocabulary<'a> {
     }
 
     /// Finds the tables, at a cost that does not depend on their size.
-    pub(crate) fn read(file: &'a Container) -> Result<Self, FormatError> {
+    pub(crate) fn read(file: &'a Container, added_index: &'a AddedIndex) -> Result<Self, FormatError> {
         let rules = file.exactly::<u32>(RULES, 3 + 256)?;
         let normalises = within("the normalisation form", rules[1], 0..=1)? == 1;
         Ok(Self {
@@ -168,6 +138,7 @@ impl<'a> Vocabulary<'a> {
             byte_tokens: &rules[3..],
             words: file.values(WORDS)?,
             added: file.values(ADDED)?,
+            added_index,
             ends: file.values(ENDS)?,
             offsets: file.values(OFFSETS)?,
             text: file.values(TEXT)?,
@@ -179,7 +150,7 @@ impl<'a> Vocabulary<'a> {
     pub(crate) fn validate(&self, config: &Config) -> Result<(), FormatError> {
         within("the number of tokens", self.offsets.len().saturating_sub(1), 1..=config.vocabulary)?;
         within("the number of merges", self.merges.len(), 0..=limits::MERGES)?;
-        within("the number of added tokens", self.added.len(), 0..=limits::ADDED_TOKENS)?;
+        within("the number of added tokens", self.added.len(), 0..=self.count())?;
         within("the number of end tokens", self.ends.len(), 0..=limits::END_TOKENS)?;
         for pair in self.offsets.windows(2) {
             within("the length of a token", i64::from(pair[1]) - i64::from(pair[0]), 0..=limits::TOKEN_BYTES as i64)?;
@@ -188,13 +159,13 @@ impl<'a> Vocabulary<'a> {
 
         let bytes = self.byte_tokens.iter().copied().filter(|&token| token != NO_TOKEN);
         let merged = self.merges.iter().flat_map(|merge| [merge.pair[0], merge.pair[1], merge.merged]);
-        let added = self.added.iter().map(|added| added.id);
+        let added = self.added.iter().map(|added| added.id());
         for token in bytes.chain(merged).chain(added).chain(self.ends.iter().chain(self.words).copied()) {
             within("a token in the tokenizer's tables", token as usize, 0..=self.count() - 1)?;
         }
 
         ascending(MERGES, self.merges.iter().map(|merge| merge.pair))?;
-        ascending(ADDED, self.added.iter().map(|added| added.id))?;
+        ascending(ADDED, self.added.iter().map(|added| added.id()))?;
         ascending(WORDS, self.words.iter().map(|&token| self.spelling(token)))?;
         if self.words.iter().any(|&token| self.is_control(token)) {
             return Err(WORDS.error("has a control token"));
@@ -203,12 +174,6 @@ impl<'a> Vocabulary<'a> {
             return Err(RULES.error("starts text with a token that is not an added one"));
         }
         self.normalisation.iter().try_for_each(Normalisation::validate)?;
-        for added in self.added {
-            within("the kind of an added token", added.kind, 0..=AddedKind::Normalised as u32)?;
-            if !str::from_utf8(self.spelling(added.id)).is_ok_and(|text| !text.is_empty()) {
-                return Err(ADDED.error("has a token that is empty or not UTF-8"));
-            }
-        }
 
         ascending(CLASSES, self.classes.iter().map(|run| run >> 8))?;
         if self.classes.first().is_none_or(|run| run >> 8 != 0) {
@@ -238,6 +203,8 @@ pub struct VocabularyTables {
     pub merges: Vec<Merge>,
     /// In any order.
     pub added: Vec<AddedToken>,
+    /// The text by which an added token is found, where that is not what it spells.
+    pub added_texts: BTreeMap<u32, String>,
     /// The character at which each run of one class starts, in order from U+0000.
     pub classes: Vec<(char, CharClass)>,
     /// The tokens that end a reply.
@@ -254,7 +221,7 @@ impl VocabularyTables {
     /// Writes the tokenizer's sections.
     pub fn write<W: Read + Write + Seek>(mut self, writer: &mut Writer<W>) -> io::Result<()> {
         self.merges.sort_by_key(|merge| merge.pair);
-        self.added.sort_by_key(|added| added.id);
+        self.added.sort_by_key(|added| added.id());
         self.words.sort_by_key(|&token| &self.spellings[token as usize]);
         self.words.dedup_by_key(|token| &self.spellings[*token as usize]);
         let mut offsets = vec![0];
@@ -272,6 +239,10 @@ impl VocabularyTables {
         writer.section(TEXT, &self.spellings.concat())?;
         writer.section(MERGES, &self.merges)?;
         writer.section(ADDED, &self.added)?;
+        if !self.added_texts.is_empty() {
+            writer.section(added::TEXTS, &added::texts_to_bytes(&self.added_texts))?;
+        }
+        writer.require_version(added::version_for(&self.added, !self.added_texts.is_empty()));
         writer.section(CLASSES, &classes)?;
         writer.section(WORDS, &self.words)?;
         self.normalisation.iter().try_for_each(|tables| tables.write(writer))?;

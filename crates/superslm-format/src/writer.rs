@@ -4,13 +4,14 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::container::{ALIGNMENT, HASH_FIELD, Header, MAGIC, table_end};
 use crate::hash::{self, CHUNK};
-use crate::{ARITHMETIC_VERSION, FORMAT_VERSION, Kind, Section, SectionId};
+use crate::{ARITHMETIC_VERSION, Kind, Section, SectionId};
 
 /// Writes a file a section at a time, holding none of it in memory.
 #[derive(Debug)]
 pub struct Writer<W> {
     out: W,
     kind: Kind,
+    version: u32,
     position: u64,
     capacity: usize,
     sections: Vec<Section>,
@@ -21,7 +22,12 @@ impl<W: Read + Write + Seek> Writer<W> {
     pub fn new(mut out: W, kind: Kind, capacity: usize) -> io::Result<Self> {
         let position = table_end(capacity);
         out.write_all(&vec![0; position])?;
-        Ok(Self { out, kind, position: position as u64, capacity, sections: Vec::new() })
+        Ok(Self { out, kind, version: 1, position: position as u64, capacity, sections: Vec::new() })
+    }
+
+    /// Says that the file holds something which came with this format version.
+    pub fn require_version(&mut self, version: u32) {
+        self.version = self.version.max(version);
     }
 
     /// Writes a whole section.
@@ -54,7 +60,7 @@ impl<W: Read + Write + Seek> Writer<W> {
     pub fn finish(mut self) -> io::Result<W> {
         let header = Header {
             magic: MAGIC,
-            format: FORMAT_VERSION,
+            format: self.version,
             arithmetic: ARITHMETIC_VERSION,
             kind: self.kind as u32,
             sections: self.sections.len() as u32,

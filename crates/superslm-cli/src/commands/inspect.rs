@@ -6,9 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 use superslm::{FormatError, Model};
-use superslm_format::{
-    ARITHMETIC_VERSION, AdapterFile, Bytes, Container, FORMAT_VERSION, Kind, Module, ReadError, hex,
-};
+use superslm_format::{ARITHMETIC_VERSION, AdapterFile, Bytes, Container, Kind, Module, ReadError, hex};
 
 #[derive(Args)]
 pub(crate) struct Inspect {
@@ -64,7 +62,7 @@ fn adapter_facts(adapter: &AdapterFile) -> Value {
     json!({
         "file": {
             "identity": hex(adapter.container().identity()),
-            "format_version": FORMAT_VERSION,
+            "format_version": adapter.container().version(),
             "arithmetic_version": ARITHMETIC_VERSION,
         },
         "adapter": {
@@ -83,7 +81,7 @@ fn facts(model: &Model) -> Value {
     json!({
         "file": {
             "identity": hex(file.container().identity()),
-            "format_version": FORMAT_VERSION,
+            "format_version": file.container().version(),
             "arithmetic_version": ARITHMETIC_VERSION,
             "golden_runs": file.goldens().len(),
         },

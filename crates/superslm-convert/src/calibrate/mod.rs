@@ -68,6 +68,7 @@ pub(crate) fn write(
         Arc::new(ModelFile::new(Bytes::read(draft, Kind::Model, settings.threads).map_err(Error::rereading(output))?)?);
     let cpu = Cpu::new(file, settings.kernel, Threads::Caller).expect("this tier has just run");
     let (config, container, head) = (cpu.file().config(), cpu.file().container(), Stack::head(cpu.file().config()));
+    writer.require_version(container.version());
     let is_calibrated = |id: SectionId| id == head.id || Projection::ALL.iter().any(|each| each.tag() == id.tag());
     for id in container.sections().map(|section| section.id).filter(|&id| !is_calibrated(id)) {
         writer.section(id, container.get(id).unwrap_or_default()).map_err(Error::writing(output))?;

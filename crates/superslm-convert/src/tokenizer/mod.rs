@@ -122,6 +122,7 @@ pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Err
         spellings,
         merges: resolve_merges(&path, &vocab, &merges)?,
         added: added_tokens.iter().map(|added| AddedToken::new(added.id, added.kind())).collect(),
+        added_texts: BTreeMap::new(),
         classes: unicode::classes(),
         ends: Vec::new(),
         start,

@@ -44,7 +44,8 @@ fn other_files_versions_and_kinds_are_named() {
     says(open(b"GGUF\x03\0\0\0".repeat(20)), "this is a GGUF file");
     says(open(b"{}".to_vec()), "not a SuperSLM file");
     says(open(b"SSLM\x02\0\0\0".to_vec()), "this file is for the C++ SuperSLM");
-    says(forged(8, &[2]), "format version 2 and arithmetic version 1, but");
+    says(forged(8, &[3]), "format version 3 and arithmetic version 1, but");
+    says(forged(8, &[0]), "format version 0 and arithmetic version 1, but");
     says(forged(12, &[9]), "format version 1 and arithmetic version 9, but");
     says(forged(16, &[4]), "this is an adapter, not a saved prefix");
     says(forged(16, &[0]), "the kind of file is 0, but must be from 1 to 4");

@@ -15,7 +15,7 @@ pub(super) fn written(kind: Kind, capacity: usize, write: impl FnOnce(&mut File)
 }
 
 #[derive(Clone)]
-pub(super) struct Draft(Kind, Vec<(SectionId, Vec<u8>)>);
+pub(super) struct Draft(Kind, Vec<(SectionId, Vec<u8>)>, u32);
 
 /// From a name such as `NATT.1`.
 pub(super) fn id(name: &str) -> SectionId {
@@ -25,7 +25,15 @@ pub(super) fn id(name: &str) -> SectionId {
 impl Draft {
     pub(super) fn new(kind: Kind, bytes: Vec<u8>) -> Self {
         let file = Container::new(Bytes::new(bytes).unwrap(), kind).unwrap();
-        Self(kind, file.sections().map(|section| (section.id, file.get(section.id).unwrap().to_vec())).collect())
+        Self(
+            kind,
+            file.sections().map(|section| (section.id, file.get(section.id).unwrap().to_vec())).collect(),
+            file.version(),
+        )
+    }
+
+    pub(super) fn version(self, version: u32) -> Self {
+        Self(self.0, self.1, version)
     }
 
     pub(super) fn without(mut self, name: &str) -> Self {
@@ -53,7 +61,10 @@ impl Draft {
     }
 
     fn bytes(&self) -> Bytes {
-        let write = |file: &mut File| self.1.iter().for_each(|(id, bytes)| file.section(*id, bytes).unwrap());
+        let write = |file: &mut File| {
+            file.require_version(self.2);
+            self.1.iter().for_each(|(id, bytes)| file.section(*id, bytes).unwrap());
+        };
         Bytes::new(written(self.0, self.1.len(), write)).unwrap()
     }
 

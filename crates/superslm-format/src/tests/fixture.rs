@@ -113,6 +113,7 @@ pub(super) fn tables() -> VocabularyTables {
         spellings: SPELLINGS.map(<[u8]>::to_vec).to_vec(),
         merges: vec![Merge { pair: [2, 0], rank: 1, merged: 4 }, Merge { pair: [0, 1], rank: 0, merged: 2 }],
         added: vec![AddedToken::new(5, AddedKind::Normalised), AddedToken::new(3, AddedKind::Control)],
+        added_texts: Default::default(),
         classes: vec![
             ('\0', CharClass::Other),
             (' ', CharClass::Space),

@@ -53,7 +53,7 @@ fn a_forged_entry_is_refused_by_name() {
         ("TADD.0", 0, 5, "section TADD.0 is out of order"),
         ("TWRD.0", 1, 8, "section TWRD.0 is out of order"),
         ("TWRD.0", 0, 3, "section TWRD.0 has a control token"),
-        ("TADD.0", 1, 3, "the kind of an added token is 3, but must be from 0 to 2"),
+        ("TADD.0", 1, 3, "section TADD.0 needs a later format version"),
         ("TCLS.0", 1, 1, "section TCLS.0 is out of order"),
         ("TCLS.0", 0, 0x100, "does not start at the first character"),
         ("TCLS.0", 1, 0x104, "a character class is 4, but must be from 0 to 3"),
@@ -76,10 +76,68 @@ fn a_table_past_its_limit_is_refused() {
         ("TOFF.0", 0, "the number of tokens is 0"),
         ("TCLS.0", 0, "does not start at the first character"),
         ("TMRG.0", 16 * 2_097_153, "the number of merges is 2097153, but must be from 0 to 2097152"),
-        ("TADD.0", 8 * 4097, "the number of added tokens is 4097, but must be from 0 to 4096"),
+        ("TADD.0", 8 * 10, "the number of added tokens is 10, but must be from 0 to 9"),
         ("TEND.0", 4 * 65, "the number of end tokens is 65, but must be from 0 to 64"),
         ("TORD.0", 8 * 65_537, "entries in section TORD.0 is 65537, but must be from 0 to 65536"),
     ] {
         model().with(section, &vec![0u8; bytes]).is_refused(expected);
     }
+}
+
+/// Token 6 spells a byte that is no character.
+fn with_added_text(entries: &[u8]) -> super::draft::Draft {
+    model().version(2).with("TADD.0", &[3, 3 + 4, 5, 2, 6, 8]).with("TADT.0", entries)
+}
+
+#[test]
+fn added_tokens_are_indexed_by_the_text_that_finds_them() {
+    let file = with_added_text(&crate::added::texts_to_bytes(&[(6, "!ÿÿÿ".to_owned())].into())).model();
+    let (index, markup) = (file.vocabulary().added_index, AddedToken::new(3, AddedKind::Markup));
+    let expected = [
+        ("!ÿÿÿ", AddedToken::new(6, AddedKind::Plain).stripping(false, true)),
+        ("<end>", markup.stripping(true, false)),
+        ("hi", AddedToken::new(5, AddedKind::Normalised)),
+    ];
+    assert!(index.iter().eq(expected) && file.vocabulary().spelling(6) == b"\xff");
+    assert_eq!(
+        expected.map(|(_, added)| [added.strips_left(), added.strips_right()]).concat(),
+        [0, 1, 1, 0, 0, 0].map(|n| n == 1)
+    );
+    assert_eq!([&index.early, &index.late].map(|set| (set.longest, set.strips_left)), [(7, true), (2, false)]);
+    assert!(expected[1].1.is(AddedKind::Markup) && !file.vocabulary().is_control(3));
+}
+
+#[test]
+fn forged_texts_of_added_tokens_are_refused() {
+    let entry = |id: u32, length: u32, text: &[u8]| [&id.to_le_bytes(), &length.to_le_bytes(), text].concat();
+    let good = entry(6, 1, b"x");
+    for (entries, expected) in [
+        (vec![6; 7], "section TADT.0 ends early"),
+        (entry(6, 2, b"x"), "the length of an added token's text is 2, but must be from 0 to 1"),
+        (entry(6, 1025, &[b'x'; 1025]), "is 1025, but must be from 0 to 1024"),
+        (entry(1 << 19, 1, b"x"), "the id of an added token is 524288, but must be from 0 to 524287"),
+        (entry(6, 0, b""), "empty or not UTF-8"),
+        (good.repeat(2), "has a token twice"),
+        ([entry(4, 1, b"x"), good.clone()].concat(), "has a token that is not an added one"),
+    ] {
+        with_added_text(&entries).is_refused(expected);
+    }
+    with_added_text(&good)
+        .word("TADD.0", 1, 16)
+        .is_refused("the flags of an added token is 16, but must be from 0 to 15");
+    model().with("TADT.0", &entry(5, 1, b"x")).is_refused("needs a later format version");
+}
+
+#[test]
+fn a_file_has_the_first_version_that_can_hold_its_added_tokens() {
+    let version = |change: &dyn Fn(&mut VocabularyTables)| {
+        let mut tables = tables();
+        change(&mut tables);
+        let bytes = super::draft::written(Kind::Model, 20, |file| tables.write(file).unwrap());
+        Container::new(Bytes::new(bytes).unwrap(), Kind::Model).unwrap().version()
+    };
+    let plain = AddedToken::new(0, AddedKind::Plain);
+    assert_eq!([4096, 4097].map(|count| version(&|tables| tables.added = vec![plain; count])), [1, 2]);
+    assert_eq!([false, true].map(|left| version(&|tables| tables.added.push(plain.stripping(left, false)))), [1, 2]);
+    assert_eq!(version(&|tables| _ = tables.added_texts.insert(5, "x".to_owned())), 2);
 }

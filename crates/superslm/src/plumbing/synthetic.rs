@@ -204,6 +204,7 @@ fn tokenizer() -> VocabularyTables {
         spellings,
         merges,
         added: [start, end].map(|token| AddedToken::new(token, AddedKind::Control)).to_vec(),
+        added_texts: Default::default(),
         classes: (0..=0x80).map(|byte| (char::from(byte), class(byte))).collect(),
         ends: vec![end],
         start: None,

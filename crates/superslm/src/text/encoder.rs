@@ -20,7 +20,8 @@ pub(super) struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     pub(super) fn new(vocabulary: Vocabulary<'a>) -> Self {
-        let (early, late) = (Finder::new(&vocabulary, false), Finder::new(&vocabulary, true));
+        let index = vocabulary.added_index;
+        let (early, late) = (Finder::new(vocabulary, &index.early), Finder::new(vocabulary, &index.late));
         Self { vocabulary, early, late, merger: Merger::default(), tokens: Vec::new() }
     }
 
@@ -59,9 +60,9 @@ impl<'a> Encoder<'a> {
 
     /// Encodes `text` up to the end of the last token `found` in it, and says where that is.
     fn through(&mut self, text: &str, found: Found, between: fn(&mut Self, &str)) -> usize {
-        found.into_iter().fold(0, |start, (range, token)| {
+        found.into_iter().fold(0, |start, (range, added)| {
             between(self, &text[start..range.start]);
-            self.tokens.push(token);
+            self.tokens.push(added.id());
             range.end
         })
     }
