@@ -10,5 +10,5 @@ use sha2::{Digest, Sha256};
 
 /// Enough of a hash to pin some bytes by.
 fn fingerprint(bytes: &[u8]) -> String {
-    superslm_format::hex(&Sha256::digest(bytes).into())[..16].to_owned()
+    superslm_format::hex(&Sha256::digest(bytes))[..16].to_owned()
 }

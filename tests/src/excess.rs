@@ -148,11 +148,7 @@ fn checkpoints() -> Vec<Excess> {
         let tokenizer_config = json!({"chat_template": source});
         convert(name, says, Checkpoint { tokenizer_config, ..Checkpoint::default() }.folder())
     };
-    let doubling = |start| {
-        format!(
-            "{{% set n = namespace(v={start}) %}}{{% for _ in range(99) %}}{{% set n.v = n.v + n.v %}}{{% endfor %}}"
-        )
-    };
+    let doubling = "{% set n = namespace(v='a') %}{% for _ in range(99) %}{% set n.v = n.v + n.v %}{% endfor %}";
     let swollen = Checkpoint::default().folder();
     File::create(swollen.path().join("tokenizer.json")).and_then(|file| file.set_len(64 << 20 | 1)).unwrap();
     let with_file = |name, says, file, text: String| {
@@ -165,12 +161,14 @@ fn checkpoints() -> Vec<Excess> {
         convert("tokenizer file", "the limit is 67108864", swollen),
         with_file("tokenizer values", "over 4194304 values", "tokenizer.json", zeros(5 << 20)),
         with_file("tokenizer step", "over 65536 bytes", "tokenizer.json", zeros(1 << 20)),
-        with_file("settings file", "the limit is 4194304", "tokenizer_config.json", zeros(2 << 20)),
+        with_file("settings file", "the limit is 4194304", "config.json", zeros(2 << 20)),
+        with_file("tokenizer settings", "over 1048576 values", "tokenizer_config.json", zeros(2 << 20)),
         template("template source", "over 65536 bytes", &"{{ 1 }}".repeat(10_000)),
         template(
             "template nesting",
-            "over 16 levels",
-            "{% set n = namespace(v=1) %}{% for _ in range(9999) %}{% set n.v = [n.v] %}{% endfor %}",
+            "fuel",
+            "{% set n = namespace(v=1) %}{% for _ in range(999) %}{% for _ in range(999) %}\
+             {% set n.v = [[[[n.v]]]] %}{% endfor %}{% endfor %}",
         ),
         template(
             "template steps",
@@ -182,8 +180,9 @@ fn checkpoints() -> Vec<Excess> {
             "recursion limit",
             "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}",
         ),
-        template("template output", "over 1048576 bytes", "{% for _ in range(9999) %}{{ 'a' * 9999 }}{% endfor %}"),
-        template("template strings", "over 32768 bytes", &doubling("'a'")),
-        template("template lists", "over 4096 items", &doubling("[1]")),
+        template("template output", "over 1048576 bytes", "{% for _ in range(999) %}{{ 'a' * 9999 }}{% endfor %}"),
+        template("template strings", "fuel", doubling),
+        template("template lists", "fuel", "{{ [1] | batch(9999999999, 0) | list }}"),
+        template("template blocks", "over 64 generation tags", &"{% generation %}{% endgeneration %}".repeat(33)),
     ]
 }

@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -40,9 +41,14 @@ impl Peft {
     /// Writes it into a new temporary folder.
     pub fn folder(&self) -> tempfile::TempDir {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("adapter_config.json"), format!("{:#}", self.config)).unwrap();
-        self.weights.write_tensors(&folder.path().join("adapter_model.safetensors"), |_| true);
+        self.write(folder.path());
         folder
+    }
+
+    /// Writes it into a folder that is there.
+    pub fn write(&self, folder: &Path) {
+        fs::write(folder.join("adapter_config.json"), format!("{:#}", self.config)).unwrap();
+        self.weights.write_tensors(&folder.join("adapter_model.safetensors"), |_| true);
     }
 
     /// `base` with the adapter in its weights, at each module's `scale`. They are no longer exact in 16 bits.

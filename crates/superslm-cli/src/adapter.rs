@@ -17,6 +17,7 @@ impl AdapterOption {
     pub(crate) fn open(&self, model: &Model) -> Result<Option<Adapter>> {
         let Some(path) = &self.adapter else { return Ok(None) };
         ensure!(!path.is_dir(), "{} is a folder: make an adapter's file of it with `convert-adapter`", path.display());
+        crate::output::protect(path)?;
         crate::source::named(path, Adapter::open(model, path)).map(Some)
     }
 }

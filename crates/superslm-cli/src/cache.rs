@@ -5,11 +5,34 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
-use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION};
+use superslm_convert::{Name, REVISION, inputs};
+use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION, hex};
 
-use crate::source::Checkpoint;
+/// The converted file of a checkpoint's folder. Its name changes when a file of the checkpoint does.
+pub(crate) fn of_folder(checkpoint: &Path) -> Result<PathBuf> {
+    let checkpoint = checkpoint.canonicalize().with_context(|| format!("cannot read {}", checkpoint.display()))?;
+    let stamp = |path: PathBuf| path.metadata().ok().map(|metadata| (path, metadata.len(), metadata.modified().ok()));
+    let files: Vec<_> = inputs::files(&checkpoint).into_iter().filter_map(stamp).collect();
+    let (name, hash) = (checkpoint.file_name().unwrap_or_default(), hex(&Sha256::digest(format!("{files:?}"))));
+    Ok(folder()?.join(format!("{:.64}-{hash:.16}{}", name.to_string_lossy(), ending())))
+}
 
-pub(crate) fn folder() -> Result<PathBuf> {
+/// The converted file of one commit of a Hugging Face name.
+pub(crate) fn of_commit(name: &Name<'_>, commit: &str) -> Result<PathBuf> {
+    Ok(folder()?.join(format!("{}{commit:.16}{}", beginning(name), ending())))
+}
+
+/// The file that was last converted for a Hugging Face name, of whichever commit.
+pub(crate) fn latest(name: &Name<'_>) -> Result<Option<PathBuf>> {
+    let (beginning, ending) = (beginning(name), ending());
+    let is_its = |file: &str| file.starts_with(&beginning) && file.ends_with(&ending);
+    let files = fs::read_dir(folder()?)?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_its));
+    Ok(files
+        .max_by_key(|entry| entry.metadata().and_then(|metadata| metadata.modified()).ok())
+        .map(|entry| entry.path()))
+}
+
+fn folder() -> Result<PathBuf> {
     let chosen = std::env::var_os("SUPERSLM_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let folder = chosen.or_else(|| Some(dirs::cache_dir()?.join("superslm")));
     let folder = folder.context("this user has no cache folder: set SUPERSLM_CACHE")?;
@@ -17,25 +40,10 @@ pub(crate) fn folder() -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// A name for the converted file. That of a folder changes when a file in it does.
-pub(crate) fn file_name(checkpoint: &Checkpoint<'_>) -> Result<String> {
-    let versions = format!("{}-{FORMAT_VERSION}-{ARITHMETIC_VERSION}", env!("CARGO_PKG_VERSION"));
-    let folder = match *checkpoint {
-        Checkpoint::Hub(name) => return Ok(format!("{}-{versions}.sslm", name.replace('/', "--"))),
-        Checkpoint::Folder(folder) => folder.canonicalize()?,
-    };
-    let mut files = Vec::new();
-    for entry in fs::read_dir(&folder)? {
-        let path = entry?.path();
-        if let Some(metadata) = path.metadata().ok().filter(|_| is_checkpoint_file(&path)) {
-            files.push((path, metadata.len(), metadata.modified().ok()));
-        }
-    }
-    files.sort();
-    let hash = superslm_format::hex(&Sha256::digest(format!("{files:?}")).into());
-    Ok(format!("{:.64}-{hash:.16}-{versions}.sslm", folder.file_name().unwrap_or_default().to_string_lossy()))
+fn beginning(name: &Name<'_>) -> String {
+    format!("{}@{}@", name.id, name.revision).replace('/', "--")
 }
 
-fn is_checkpoint_file(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["json", "jinja", "safetensors"].iter().any(|known| extension == *known))
+fn ending() -> String {
+    format!("-{}-{REVISION}-{FORMAT_VERSION}-{ARITHMETIC_VERSION}.sslm", env!("CARGO_PKG_VERSION"))
 }

@@ -79,5 +79,5 @@ pub(crate) fn schema(model: &Model, argument: &Path) -> Result<Schema> {
 }
 
 pub(crate) fn read_schema(path: &Path) -> Result<String> {
-    crate::text::read(path, SCHEMA_BYTES).with_context(|| format!("cannot read the schema {}", path.display()))
+    crate::text::read(path, SCHEMA_BYTES)
 }

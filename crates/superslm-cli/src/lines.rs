@@ -11,11 +11,11 @@ const MAX_LINE_BYTES: u64 = 128 << 20;
 pub(crate) fn numbered(prompt: impl Fn()) -> impl Iterator<Item = Result<(u64, String)>> {
     let read = move |number: u64| {
         prompt();
-        let mut line = String::new();
-        let length = io::stdin().lock().take(MAX_LINE_BYTES).read_line(&mut line);
-        let length = length.with_context(|| format!("cannot read line {number} as UTF-8"))?;
+        let (mut line, failed) = (Vec::new(), || format!("cannot read line {number}"));
+        let length = io::stdin().lock().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).with_context(failed)?;
         ensure!((length as u64) < MAX_LINE_BYTES, "line {number} is past the limit of {MAX_LINE_BYTES} bytes");
-        Ok((length > 0).then(|| (number, line.trim_start_matches('\u{feff}').trim().to_owned())))
+        let line = superslm_convert::text::decode(&line).with_context(failed)?;
+        Ok((length > 0).then(|| (number, line.trim().to_owned())))
     };
     (1..)
         .map_while(move |number| read(number).transpose())

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod adapter;
+mod base;
 mod cache;
 mod commands;
 mod decoding;
@@ -20,7 +21,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    bench, chat, compare, convert, convert_adapter, devices, inspect, logits, run, schema, selfcheck, tokenize, verify,
+    bench, chat, compare, convert, convert_adapter, devices, inspect, logits, run, schema, selfcheck, tokenize,
+    try_template, verify,
 };
 
 /// Runs small language models in integers: the same tokens on every machine.
@@ -62,9 +64,12 @@ enum Command {
     Selfcheck(selfcheck::Selfcheck),
     /// Measures tokens a second
     Bench(bench::Bench),
+    #[command(name = try_template::NAME, hide = true)]
+    TryTemplate,
 }
 
 fn main() -> ExitCode {
+    superslm_convert::trial::enable(try_template::NAME);
     let out = &mut terminal::Inert(io::stdout().lock());
     let outcome = match Arguments::parse().command {
         Command::Convert(command) => command.execute(out),
@@ -80,6 +85,7 @@ fn main() -> ExitCode {
         Command::Devices => devices::execute(out),
         Command::Selfcheck(command) => command.execute(out),
         Command::Bench(command) => command.execute(out),
+        Command::TryTemplate => try_template::execute(),
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,

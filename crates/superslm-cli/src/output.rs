@@ -1,30 +1,40 @@
 //! Guards the files that commands write.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
-use anyhow::{Context, Result, ensure};
-use superslm_convert::partial;
+use anyhow::{Context, Result};
+use superslm_convert::{inputs, partial};
 
 /// The status of a process that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
 
+/// The file that the user asked for.
+static CLAIMED: OnceLock<PathBuf> = OnceLock::new();
+/// That, and any in the cache.
 static OUTPUTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn outputs() -> MutexGuard<'static, Vec<PathBuf>> {
     OUTPUTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Checks, before any long work, that `output` can be written and is none of `inputs`. From then on, an interruption
-/// leaves no part of it behind.
-pub(crate) fn prepare(output: &Path, inputs: &[&Path]) -> Result<()> {
+/// As [`prepare`], for the file that the user asked for. It comes before any input is opened.
+pub(crate) fn claim(output: &Path) -> Result<()> {
+    CLAIMED.get_or_init(|| output.to_owned());
+    prepare(output)
+}
+
+/// Whatever opens an input calls this, which refuses a file or a checkpoint's folder that the output would overwrite.
+pub(crate) fn protect(input: &Path) -> Result<()> {
+    let Some(output) = CLAIMED.get() else { return Ok(()) };
+    inputs::protect(input, output).with_context(|| format!("cannot write {}", output.display()))
+}
+
+/// Checks, before any long work, that `output` can be written. From then on, an interruption leaves no part of it behind.
+pub(crate) fn prepare(output: &Path) -> Result<()> {
     static HANDLER: Once = Once::new();
 
     partial::check(output).with_context(|| format!("cannot write {}", output.display()))?;
-    let is_input = output
-        .canonicalize()
-        .is_ok_and(|real| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == real)));
-    ensure!(!is_input, "{} is an input of this command: choose another output", output.display());
     outputs().push(output.to_owned());
     HANDLER.call_once(|| {
         // This takes none of its signals if one is being ignored, as a hang-up is under `nohup`.

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use superslm::{Error, Model, ModelBuilder};
-use superslm_convert::{Conversion, Progress, Summary};
+use superslm_convert::{Conversion, Name, Progress};
 
-use crate::cache;
 use crate::progress::{Bar, note};
+use crate::{cache, output};
 
 type Report = Box<dyn Fn(Progress) + Send + Sync>;
 
 pub(crate) enum Checkpoint<'a> {
     Folder(&'a Path),
-    Hub(&'a str),
+    Hub(Name<'a>),
 }
 
 impl<'a> Checkpoint<'a> {
@@ -22,9 +22,14 @@ impl<'a> Checkpoint<'a> {
         if argument.exists() {
             return Ok(Self::Folder(argument));
         }
-        match argument.to_str().filter(|name| is_hub_name(name)) {
-            Some(name) => Ok(Self::Hub(name)),
-            None => bail!(
+        let is_file = |text: &&str| [".sslm", ".gguf"].iter().any(|extension| text.ends_with(extension));
+        let text = argument
+            .to_str()
+            .filter(|text| !is_file(text) && text.split('@').next().is_some_and(|id| id.contains('/')));
+        match text.map(Name::parse) {
+            Some(Ok(name)) => Ok(Self::Hub(name)),
+            Some(Err(error)) if text.is_some_and(|text| text.contains('@')) => Err(error.into()),
+            _ => bail!(
                 "there is no file or folder {}: check the path, or give a Hugging Face name such as \
                  HuggingFaceTB/SmolLM2-360M-Instruct",
                 argument.display()
@@ -32,26 +37,9 @@ impl<'a> Checkpoint<'a> {
         }
     }
 
-    /// Warns if this is a Hugging Face name, and not of the model that an adapter was `trained_on`. The owner may be a
-    /// mirror.
-    pub(crate) fn warn_unless_it_is(&self, trained_on: Option<&str>) {
-        let model = |name: &str| name.split('@').next()?.rsplit(['/', '\\']).next().map(str::to_lowercase);
-        if let (Self::Hub(name), Some(trained_on)) = (self, trained_on)
-            && model(name) != model(trained_on)
-        {
-            note(format_args!("warning: the adapter was trained on {trained_on}, and its base here is {name}"));
-        }
-    }
-
-    /// Converts it as `configure` says. The output must have been [prepared](crate::output::prepare).
-    pub(crate) fn convert(
-        &self,
-        output: &Path,
-        configure: impl FnOnce(Conversion<'static>) -> Conversion<'static>,
-    ) -> Result<Summary> {
-        let (folder, bar) = (self.folder(superslm_convert::download)?, Bar::default());
-        Ok(configure(Conversion::new(folder).on_progress(move |progress| bar.show_conversion(progress)))
-            .write(output)?)
+    /// The folder of the model that this names.
+    pub(crate) fn model_folder(&self) -> Result<PathBuf> {
+        self.folder(superslm_convert::download)
     }
 
     /// The folder of the adapter that this names.
@@ -59,45 +47,60 @@ impl<'a> Checkpoint<'a> {
         self.folder(superslm_convert::download_adapter)
     }
 
-    fn folder(
-        &self,
-        download: impl FnOnce(&'a str, Report) -> Result<PathBuf, superslm_convert::Error>,
-    ) -> Result<PathBuf> {
-        let (name, bar) = match *self {
-            Self::Folder(folder) => return Ok(folder.to_owned()),
-            Self::Hub(name) => (name, Bar::default()),
+    fn folder(&self, download: fn(&str, Report) -> Result<PathBuf, superslm_convert::Error>) -> Result<PathBuf> {
+        let folder = match self {
+            Self::Folder(folder) => folder.to_path_buf(),
+            Self::Hub(name) => {
+                let (name, bar) = (name.to_string(), Bar::default());
+                let downloaded = download(&name, Box::new(move |progress| bar.show_conversion(progress)));
+                let looks_local = Path::new(&name).parent().is_some_and(Path::is_dir);
+                if looks_local {
+                    downloaded.with_context(|| format!("there is no folder {name}"))?
+                } else {
+                    downloaded?
+                }
+            }
         };
-        let download = download(name, Box::new(move |progress| bar.show_conversion(progress)));
-        let looks_local = Path::new(name).parent().is_some_and(Path::is_dir);
-        if looks_local { download.with_context(|| format!("there is no folder {name}")) } else { Ok(download?) }
+        output::protect(&folder).map(|()| folder)
     }
 }
 
-fn is_hub_name(text: &str) -> bool {
-    let is_part = |part: &str| {
-        part.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
-    };
-    let id = text.split_once('@').map_or(text, |(id, _)| id);
-    let is_file = [".sslm", ".gguf"].iter().any(|extension| text.ends_with(extension));
-    !is_file && id.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
+/// The conversion of a checkpoint's folder, with progress bars.
+pub(crate) fn conversion(folder: PathBuf) -> Conversion<'static> {
+    let bar = Bar::default();
+    Conversion::new(folder).on_progress(move |progress| bar.show_conversion(progress))
 }
 
 /// Opens a model file, or a checkpoint by way of the cache.
 pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
+    output::protect(argument)?;
     if argument.exists() && !argument.is_dir() {
         return named(argument, builder.open(argument));
     }
     let checkpoint = Checkpoint::find(argument)?;
-    let name = cache::file_name(&checkpoint).with_context(|| format!("cannot read {}", argument.display()))?;
-    let cached = cache::folder()?.join(name);
-    match builder.clone().open(&cached) {
-        Err(Error::Open { .. }) => {}
-        Err(Error::Format(_)) => note(format_args!("{} is damaged, so it is being made again", cached.display())),
-        opened => return Ok(opened?),
+    let known = match &checkpoint {
+        Checkpoint::Folder(folder) => Some(cache::of_folder(folder)?),
+        Checkpoint::Hub(name) => match superslm_convert::present_commit(name) {
+            Some(commit) => Some(cache::of_commit(name, &commit)?),
+            None => cache::latest(name)?,
+        },
+    };
+    if let Some(cached) = known {
+        output::protect(&cached)?;
+        match builder.clone().open(&cached) {
+            Err(Error::Open { .. }) => {}
+            Err(Error::Format(_)) => note(format_args!("{} is damaged, so it is being made again", cached.display())),
+            opened => return Ok(opened?),
+        }
     }
-    crate::output::prepare(&cached, &[])?;
-    checkpoint.convert(&cached, |conversion| conversion)?;
+    let folder = checkpoint.model_folder()?;
+    let cached = match &checkpoint {
+        Checkpoint::Folder(_) => cache::of_folder(&folder)?,
+        // A snapshot's folder is named for its commit.
+        Checkpoint::Hub(name) => cache::of_commit(name, &folder.file_name().unwrap_or_default().to_string_lossy())?,
+    };
+    output::prepare(&cached)?;
+    conversion(folder).write(&cached)?;
     note(format_args!("converted into {}", cached.display()));
     named(&cached, builder.open(&cached))
 }

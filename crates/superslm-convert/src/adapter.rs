@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use superslm::Model;
 use superslm_format::{AdapterFile, AdapterWriter, Module, PANEL};
 
-use crate::peft::{self, Delta, Peft};
-use crate::template::Chat;
-use crate::{Error, partial, quantise};
+use crate::peft::{Delta, Peft, Target};
+use crate::{Error, attachable, inputs, partial, quantise};
 
 /// The conversion of one PEFT LoRA adapter, into a file for [`superslm::Adapter`].
 ///
@@ -38,14 +37,13 @@ pub struct AdapterSummary {
     pub rank: usize,
     /// The name or path of the model that it was trained on, if its config says.
     pub trained_on: Option<String>,
-    /// Whether its folder has a chat template that is not the base's. An adapter is run with the base's.
-    pub has_other_template: bool,
 }
 
 impl<'a> AdapterConversion<'a> {
     /// Starts from a folder with `adapter_config.json` and `adapter_model.safetensors`.
     ///
-    /// The adapter will load for exactly the file that `base` is.
+    /// The adapter will load for exactly the file that `base` is. One that changes the embedding or the head, or that
+    /// brings tokens, a chat template or an end token of its own, is refused: [merge](crate::Conversion::merge) it.
     pub fn new(folder: impl Into<PathBuf>, base: &'a Model) -> Self {
         Self { folder: folder.into(), base, name: None }
     }
@@ -63,10 +61,13 @@ impl<'a> AdapterConversion<'a> {
     /// # Errors
     ///
     /// [`Error::Read`], [`Error::Invalid`] or [`Error::Unsupported`] for the adapter, [`Error::AdapterName`], and
-    /// [`Error::Write`].
+    /// [`Error::Write`], which is also what an `output` that is one of the adapter's own files gives.
     pub fn write(self, output: impl AsRef<Path>) -> Result<AdapterSummary, Error> {
         let (config, output) = (self.base.file().config(), output.as_ref());
-        let (peft, failed) = (Peft::open(&self.folder, config)?, Error::writing(output));
+        let failed = Error::writing(output);
+        inputs::protect(&self.folder, output).map_err(failed)?;
+        let peft = Peft::open(&self.folder, config)?;
+        attachable::check(&self.folder, &peft, self.base.file())?;
         let own_name = || Some(output.file_stem()?.to_string_lossy().into_owned());
         let name = self.name.clone().or_else(own_name).unwrap_or_default();
         if !AdapterFile::is_name(&name) {
@@ -76,15 +77,13 @@ impl<'a> AdapterConversion<'a> {
         let (file, path) = partial::create(output).map_err(failed)?.into_parts();
         let (mut writer, mut modules, mut rank) =
             (AdapterWriter::new(file, self.base.file(), &name).map_err(failed)?, 0, 0);
-        for (layer, module) in peft::modules(config) {
-            let Some(delta) = peft.delta(layer, module)? else { continue };
+        for (layer, module) in Target::layers(config) {
+            let Some(delta) = peft.delta(Target::Layer(layer, module))? else { continue };
             (modules, rank) = (modules + 1, rank.max(delta.rank));
             write_module(&mut writer, layer, module, delta).map_err(failed)?;
         }
         let bytes = partial::keep(writer.finish().map_err(failed)?, path, output).map_err(failed)?;
-        let is_the_bases = |chat: Chat| chat.frames.is_none() || chat.frames.as_ref() == self.base.file().frames();
-        let has_other_template = !Chat::read(&self.folder).is_ok_and(is_the_bases);
-        Ok(AdapterSummary { bytes, name, modules, rank, trained_on: peft.settings.base, has_other_template })
+        Ok(AdapterSummary { bytes, name, modules, rank, trained_on: peft.config.base })
     }
 }
 

@@ -3,15 +3,14 @@ use std::path::{Path, PathBuf};
 
 use superslm::{Kernel, Saturation};
 use superslm_cpu::MAX_THREADS;
-use superslm_format::{Kind, NamedSchema, Tag, VocabularyTables, Writer};
+use superslm_format::{Kind, NamedSchema, Tag, Writer};
 
 use crate::architecture::Architecture;
 use crate::peft::Peft;
 use crate::probe::{self, Draft};
-use crate::stack::Source;
-use crate::template::Chat;
-use crate::tensors::Tensors;
-use crate::{Error, Progress, calibrate, folder, keys, partial, schemas, tokenizer, weights};
+use crate::processor::Processor;
+use crate::source::Source;
+use crate::{Error, Progress, calibrate, folder, inputs, keys, partial, schemas, weights};
 
 /// The conversion of one checkpoint.
 ///
@@ -60,6 +59,8 @@ pub struct Summary {
     pub saturation: Saturation,
     /// Without one, the model only continues raw text.
     pub has_chat_template: bool,
+    /// The folder of the adapter that was merged, which is the checkpoint's own if one lay beside its weights.
+    pub merged: Option<PathBuf>,
     /// The name or path of the model that a merged adapter was trained on, if its config says.
     pub trained_on: Option<String>,
     /// How many tokens of the [given text](Conversion::calibrate_on) it was calibrated on, with their frames.
@@ -68,6 +69,8 @@ pub struct Summary {
 
 impl<'a> Conversion<'a> {
     /// Starts from a folder with `config.json`, `tokenizer.json` and safetensors weights.
+    ///
+    /// If the folder also has a PEFT adapter, that is [merged](Self::merge), since transformers applies it too.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         let (threads, kernel) = (std::thread::available_parallelism().map_or(1, usize::from), Kernel::fastest());
         let (weights, text, runs) = (Weights::Int8, None, calibrate::RUNS);
@@ -131,7 +134,8 @@ impl<'a> Conversion<'a> {
 
     /// Adds the PEFT LoRA adapter in this folder to the weights, so that it costs nothing to run.
     ///
-    /// If that folder has a chat template, the model takes it.
+    /// The adapter may change the embedding and the head. If its folder has a tokenizer, a chat template or an end token,
+    /// the model takes them.
     pub fn merge(mut self, adapter: impl Into<PathBuf>) -> Self {
         self.merged = Some(adapter.into());
         self
@@ -156,28 +160,29 @@ impl<'a> Conversion<'a> {
     /// # Errors
     ///
     /// [`Error::Read`], [`Error::Invalid`] or [`Error::Unsupported`] for the checkpoint, [`Error::Schema`] for a
-    /// schema, [`Error::Model`] if the model is past a limit, and [`Error::Write`].
+    /// schema, [`Error::Model`] if the model is past a limit, and [`Error::Write`], which is also what an `output` that
+    /// is one of the checkpoint's own files gives.
     pub fn write(mut self, output: impl AsRef<Path>) -> Result<Summary, Error> {
         let (folder, output) = (&self.folder, output.as_ref());
         let failed = Error::writing(output);
+        [folder]
+            .into_iter()
+            .chain(&self.merged)
+            .try_for_each(|input| inputs::protect(input, output))
+            .map_err(failed)?;
         folder::check(folder, folder::CONFIG_FILE)?;
-        let Architecture { mut config, rope, end_tokens } = Architecture::read(folder, self.context)?;
-        let tuned_chat = self.merged.as_deref().filter(|adapter| adapter.is_dir()).map(Chat::read).transpose()?;
-        let mut chat = tuned_chat.filter(|chat| chat.frames.is_some()).map_or_else(|| Chat::read(folder), Ok)?;
-        let mut vocabulary = tokenizer::read(folder, config.vocabulary)?;
-        vocabulary.ends =
-            ends(&vocabulary, end_tokens, chat.end_token).map_err(|problem| Error::invalid(folder, problem))?;
-        // A thought ends at the first token of its mark, so that must be the mark and nothing else.
-        let is_a_token = |mark: &str| vocabulary.spellings.iter().any(|spelling| spelling == mark.trim().as_bytes());
-        chat.frames.iter_mut().for_each(|frames| _ = frames.thinking.take_if(|thinking| !is_a_token(&thinking.close)));
+        let Architecture { mut config, rope, settings } = Architecture::read(folder, self.context)?;
+        let adapter = self.adapter()?.map(Path::to_owned);
+        let merged = adapter.as_ref().map(|adapter| Peft::open(adapter, &config)).transpose()?;
+        let rows = merged.as_ref().map_or(config.vocabulary, Peft::vocabulary);
+        let Processor { vocabulary, frames } =
+            Processor::read(folder, adapter.as_deref().filter(|&own| own != folder), rows)?;
         schemas::check(&self.schemas, &vocabulary)?;
-        let tensors = Tensors::open(folder)?;
-        weights::refuse_unused(&tensors, &config)?;
-        let merged = self.merged.as_ref().map(|adapter| Peft::open(adapter, &config)).transpose()?;
-        config.tied_head = weights::head_is_tied(&tensors, &config)?;
-        config.wide_keys = keys::wide_layers(&tensors, &config)?;
+        let source = Source::open(folder, &settings, &mut config, merged)?;
+        weights::refuse_unused(&source.tensors, &config)?;
+        config.wide_keys = keys::wide_layers(&source.tensors, &config)?;
 
-        let (source, sections) = (Source { tensors, merged }, config.most_sections() + self.schemas.len());
+        let sections = config.most_sections() + self.schemas.len();
         let begin = || {
             let (file, path) = partial::create(output)?.into_parts();
             Writer::new(file, Kind::Model, sections).map(|writer| (writer, path))
@@ -186,7 +191,7 @@ impl<'a> Conversion<'a> {
         let (mut writer, mut path) = begin().map_err(failed)?;
         writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
         writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
-        if let Some(frames) = &chat.frames {
+        if let Some(frames) = &frames {
             writer.section(Tag::FRAMES.at(0), &frames.to_bytes()).map_err(failed)?;
         }
         for (index, schema) in self.schemas.iter().enumerate() {
@@ -212,10 +217,23 @@ impl<'a> Conversion<'a> {
             context: config.context,
             kv_bytes_per_token: config.token_kv_bytes(),
             saturation,
-            has_chat_template: chat.frames.is_some(),
-            trained_on: source.merged.and_then(|peft| peft.settings.base),
+            has_chat_template: frames.is_some(),
+            merged: adapter,
+            trained_on: source.merged.and_then(|peft| peft.config.base),
             text_tokens,
         })
+    }
+
+    /// The adapter to merge: the one that was asked for, or the one that lies beside the weights.
+    fn adapter(&self) -> Result<Option<&Path>, Error> {
+        match self.merged.as_deref() {
+            asked if !folder::has_adapter(&self.folder) => Ok(asked),
+            Some(asked) if asked.canonicalize().ok() != self.folder.canonicalize().ok() => {
+                let problem = "it has an adapter beside its weights, and only one can be merged: move that one away";
+                Err(Error::invalid(&self.folder, problem))
+            }
+            _ => Ok(Some(&self.folder)),
+        }
     }
 }
 
@@ -228,20 +246,4 @@ impl fmt::Debug for Conversion<'_> {
             .field("weights", &self.calibration.weights)
             .finish_non_exhaustive()
     }
-}
-
-/// Every token that the config, the generation config or the tokenizer says ends a reply.
-fn ends(vocabulary: &VocabularyTables, mut ids: Vec<u32>, spelling: Option<String>) -> Result<Vec<u32>, String> {
-    if let Some(text) = spelling.filter(|text| !text.is_empty()) {
-        let id = vocabulary.spellings.iter().rposition(|spelling| spelling == text.as_bytes());
-        ids.push(
-            id.ok_or_else(|| format!("the eos_token of tokenizer_config.json, {text:?}, is not in tokenizer.json"))?
-                as u32,
-        );
-    }
-    // An id past the tokenizer is never chosen, so it ends nothing.
-    ids.retain(|&id| (id as usize) < vocabulary.spellings.len());
-    ids.sort_unstable();
-    ids.dedup();
-    Ok(ids)
 }

@@ -12,13 +12,38 @@ pub(crate) struct Family {
     /// What transformers takes for `head_dim` and `max_position_embeddings` if the config has none.
     pub(crate) head_dim: Option<usize>,
     pub(crate) context: usize,
+    /// The settings that would give it other biases. transformers ignores them in the other families.
+    pub(crate) bias_settings: &'static [&'static str],
+    /// If `use_sliding_window` turns a window on, its size when the config gives none.
+    pub(crate) default_window: Option<usize>,
 }
 
-const FAMILIES: [Family; 3] = [
-    Family { model_type: "llama", biases: false, head_norms: false, head_dim: None, context: 2048 },
-    Family { model_type: "qwen2", biases: true, head_norms: false, head_dim: None, context: 32_768 },
-    Family { model_type: "qwen3", biases: false, head_norms: true, head_dim: Some(128), context: 32_768 },
-];
+const LLAMA: Family = Family {
+    model_type: "llama",
+    biases: false,
+    head_norms: false,
+    head_dim: None,
+    context: 2048,
+    bias_settings: &["attention_bias", "mlp_bias"],
+    default_window: None,
+};
+const QWEN2: Family = Family {
+    model_type: "qwen2",
+    biases: true,
+    context: 32_768,
+    bias_settings: &[],
+    default_window: Some(4096),
+    ..LLAMA
+};
+const QWEN3: Family = Family {
+    model_type: "qwen3",
+    biases: false,
+    head_norms: true,
+    head_dim: Some(128),
+    bias_settings: &["attention_bias"],
+    ..QWEN2
+};
+const FAMILIES: [Family; 3] = [LLAMA, QWEN2, QWEN3];
 
 impl Family {
     pub(crate) fn of(model_type: &str) -> Result<&'static Self, Error> {

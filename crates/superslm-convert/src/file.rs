@@ -1,10 +1,10 @@
 //! Opens the files of a checkpoint.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 
-use crate::Error;
+use crate::{Error, text};
 
 /// Git leaves these in place of large files when LFS is not installed.
 pub(crate) fn refuse_lfs_pointer(path: &Path, start: &[u8]) -> Result<(), Error> {
@@ -14,27 +14,16 @@ pub(crate) fn refuse_lfs_pointer(path: &Path, start: &[u8]) -> Result<(), Error>
     Ok(())
 }
 
-/// Opens a regular file, and gives its size.
-pub(crate) fn open(path: &Path) -> Result<(File, u64), Error> {
-    let metadata = path.metadata().map_err(Error::reading(path))?;
-    if !metadata.is_file() {
-        return Err(Error::invalid(path, "this is not a regular file"));
-    }
-    Ok((File::open(path).map_err(Error::reading(path))?, metadata.len()))
+pub(crate) fn open(path: &Path) -> Result<File, Error> {
+    superslm_format::open_regular(path).map_err(Error::reading(path))
 }
 
 pub(crate) fn read_text(path: &Path, most_bytes: u64) -> Result<String, Error> {
-    let (file, size) = open(path)?;
-    if size > most_bytes {
-        return Err(Error::invalid(path, format_args!("it has {size} bytes, and the limit is {most_bytes}")));
-    }
-    let mut bytes = Vec::new();
-    file.take(most_bytes).read_to_end(&mut bytes).map_err(Error::reading(path))?;
-    refuse_lfs_pointer(path, &bytes)?;
-    match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        _ => Err(Error::invalid(path, "this is not UTF-8 text: save it as UTF-8")),
-    }
+    let text = text::read(open(path)?, most_bytes).map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => Error::invalid(path, error),
+        _ => Error::reading(path)(error),
+    })?;
+    refuse_lfs_pointer(path, text.as_bytes()).map(|()| text)
 }
 
 /// Turns a missing file into `None`.

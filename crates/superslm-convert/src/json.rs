@@ -12,10 +12,11 @@ use crate::file::read_text;
 
 /// The largest file of settings, or safetensors header. Parsed, it can take eighty times its size.
 pub(crate) const MAX_TEXT_BYTES: u64 = 4 << 20;
-/// The largest `tokenizer.json`, and the values in it.
-const MAX_TABLE_BYTES: u64 = 64 << 20;
-const MAX_TABLE_VALUES: usize = 1 << 22;
-/// The largest part of it that is settings.
+/// The largest `tokenizer.json` or `tokenizer_config.json`, and the values in each.
+pub(crate) const MAX_TABLE_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_TABLE_VALUES: usize = 1 << 22;
+pub(crate) const MAX_SETTINGS_VALUES: usize = 1 << 20;
+/// The largest part of `tokenizer.json` that is settings.
 const MAX_PART_BYTES: usize = 64 << 10;
 
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
@@ -27,11 +28,11 @@ pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, E
 }
 
 /// The text of a file with large tables.
-pub(crate) fn read_tables(path: &Path) -> Result<String, Error> {
+pub(crate) fn read_tables(path: &Path, most_values: usize) -> Result<String, Error> {
     let text = read_text(path, MAX_TABLE_BYTES)?;
     // One of these comes before every value. The few inside tokens are counted too.
-    if text.bytes().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MAX_TABLE_VALUES {
-        return Err(Error::invalid(path, format_args!("it has over {MAX_TABLE_VALUES} values")));
+    if text.bytes().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > most_values {
+        return Err(Error::invalid(path, format_args!("it has over {most_values} values")));
     }
     Ok(text)
 }

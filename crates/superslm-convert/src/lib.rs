@@ -12,7 +12,7 @@
 //! ```
 //!
 //! [`AdapterConversion`] does the same for a LoRA adapter. The feature `hub` adds `download` and `download_adapter`,
-//! which fetch by Hugging Face name; it needs Rust 1.95 and a C compiler.
+//! which fetch by Hugging Face name; it needs a C compiler.
 
 #![forbid(unsafe_code)]
 #![warn(clippy::missing_errors_doc)]
@@ -20,14 +20,19 @@
 
 mod adapter;
 mod architecture;
+mod attachable;
 mod calibrate;
 mod conversion;
 mod error;
 mod family;
 mod file;
+mod fingerprint;
 mod folder;
+mod generation;
 #[cfg(feature = "hub")]
 mod hub;
+#[doc(hidden)]
+pub mod inputs;
 mod json;
 mod keys;
 mod names;
@@ -35,13 +40,18 @@ mod names;
 pub mod partial;
 mod peft;
 mod probe;
+mod processor;
 mod progress;
 mod quantise;
 mod rope;
 mod schemas;
+mod settings;
+mod source;
 mod stack;
 mod template;
 mod tensors;
+#[doc(hidden)]
+pub mod text;
 mod tokenizer;
 mod weights;
 
@@ -50,9 +60,20 @@ pub use adapter::{AdapterConversion, AdapterSummary};
 pub use calibrate::written_by;
 pub use conversion::{Conversion, Summary, Weights};
 pub use error::Error;
+#[doc(hidden)]
+pub use fingerprint::Fingerprint;
+#[cfg(feature = "hub")]
+#[doc(hidden)]
+pub use hub::{Name, present_commit, snapshots_named};
 #[cfg(feature = "hub")]
 pub use hub::{download, download_adapter};
 pub use progress::{Progress, Stage};
+#[doc(hidden)]
+pub use template::trial;
+
+/// Rises whenever a checkpoint that converted before would now give another file.
+#[doc(hidden)]
+pub const REVISION: u32 = 2;
 
 const _: () = {
     const fn can_go_to_a_worker<T: Send>() {}

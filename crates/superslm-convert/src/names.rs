@@ -5,6 +5,12 @@ use superslm_format::{Module, Norm};
 pub(crate) const EMBEDDING: &str = "model.embed_tokens.weight";
 pub(crate) const HEAD: &str = "lm_head.weight";
 
+/// A checkpoint that was saved without its head's class has no `model.` before its names.
+pub(crate) fn with_prefix(name: String) -> String {
+    let is_bare = ["embed_tokens.", "layers.", "norm."].iter().any(|start| name.starts_with(start));
+    if is_bare { format!("model.{name}") } else { name }
+}
+
 pub(crate) fn module(layer: usize, module: Module) -> String {
     let name = match module {
         Module::Query => "self_attn.q_proj",

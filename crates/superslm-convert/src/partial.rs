@@ -44,7 +44,7 @@ pub fn remove(output: &Path) {
     }
 }
 
-fn folder(output: &Path) -> &Path {
+pub(crate) fn folder(output: &Path) -> &Path {
     output.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -1,26 +1,18 @@
 //! RoPE's settings, and the table that they give.
 
 use std::f64::consts::TAU;
-use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::Value;
 use superslm_format::{Config, LIMIT};
 
 use crate::Error;
+use crate::settings::Settings;
 
-const SUPPORTED: &str = "models with plain RoPE or Llama 3's scaling, over the whole of each head";
+const SUPPORTED: &str = "models with one RoPE for all layers and the whole of each head: plain, linear or Llama 3's";
 
-/// The fields of `config.json` that are about RoPE.
-#[derive(Deserialize)]
-pub(crate) struct Settings {
-    rope_theta: Option<f64>,
-    partial_rotary_factor: Option<f64>,
-    original_max_position_embeddings: Option<f64>,
-    rope_scaling: Option<Parameters>,
-    rope_parameters: Option<Parameters>,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
+/// `rope_parameters`, or `rope_scaling` as it was called.
+#[derive(Default, Deserialize)]
 struct Parameters {
     rope_type: Option<String>,
     r#type: Option<String>,
@@ -34,23 +26,33 @@ struct Parameters {
 
 pub(crate) struct Rope {
     theta: f64,
-    scaling: Option<Llama3>,
+    scaling: Scaling,
 }
 
-/// A pair that turns fewer than `low` times in the first `context` is slowed by `factor`, and one that turns more than
-/// `high` times is left alone.
-struct Llama3 {
-    factor: f64,
-    low: f64,
-    high: f64,
-    context: f64,
+enum Scaling {
+    None,
+    /// Every pair is slowed by this factor.
+    Linear(f64),
+    /// A pair that turns fewer than `low` times in the first `context` is slowed by `factor`, and one that turns more
+    /// than `high` times is left alone.
+    Llama3 {
+        factor: f64,
+        low: f64,
+        high: f64,
+        context: f64,
+    },
 }
 
-impl Settings {
-    pub(crate) fn resolve(self, path: &Path, trained_context: usize) -> Result<Rope, Error> {
-        let given = self.rope_scaling.filter(|scaling| *scaling != Parameters::default()).or(self.rope_parameters);
-        let given = given.unwrap_or_default();
-        if let Some(part) = given.partial_rotary_factor.or(self.partial_rotary_factor).filter(|&part| part != 1.0) {
+impl Rope {
+    pub(crate) fn read(settings: &Settings, trained_context: usize) -> Result<Self, Error> {
+        let (path, name) =
+            (&settings.path, if settings.is_on("rope_scaling") { "rope_scaling" } else { "rope_parameters" });
+        if settings.value(name).as_object().is_some_and(|fields| fields.values().any(Value::is_object)) {
+            return Err(settings.refusal(name, SUPPORTED));
+        }
+        let given: Parameters = settings.get(name)?.unwrap_or_default();
+        let part = given.partial_rotary_factor.or(settings.get("partial_rotary_factor")?);
+        if let Some(part) = part.filter(|&part| part != 1.0) {
             return Err(Error::unsupported(format_args!("a partial_rotary_factor of {part}"), SUPPORTED));
         }
         let at_least = |name: &str, value: Option<f64>, least: f64| match value {
@@ -58,26 +60,27 @@ impl Settings {
             Some(value) => Err(Error::invalid(path, format_args!("{name} is {value}, but must be at least {least}"))),
             None => Err(Error::invalid(path, format_args!("its RoPE scaling has no {name}"))),
         };
-        let theta = at_least("rope_theta", given.rope_theta.or(self.rope_theta).or(Some(10_000.0)), 1.0)?;
+        let theta = at_least("rope_theta", given.rope_theta.or(settings.get("rope_theta")?).or(Some(10_000.0)), 1.0)?;
         let scaling = match given.rope_type.or(given.r#type).as_deref() {
-            None | Some("default") => None,
+            // Dynamic scaling begins past the trained context, where no sequence goes.
+            None | Some("default" | "dynamic") => Scaling::None,
+            Some("linear") => Scaling::Linear(at_least("factor", given.factor, 1.0)?),
             Some("llama3") => {
-                let context = self.original_max_position_embeddings.or(given.original_max_position_embeddings);
+                let context =
+                    settings.get("original_max_position_embeddings")?.or(given.original_max_position_embeddings);
                 let low = at_least("low_freq_factor", given.low_freq_factor, 0.0)?;
-                Some(Llama3 {
+                Scaling::Llama3 {
                     factor: at_least("factor", given.factor, 1.0)?,
                     low,
                     high: at_least("high_freq_factor", given.high_freq_factor, low)?,
                     context: context.unwrap_or(trained_context as f64),
-                })
+                }
             }
             Some(kind) => return Err(Error::unsupported(format_args!("RoPE scaling of type {kind:?}"), SUPPORTED)),
         };
-        Ok(Rope { theta, scaling })
+        Ok(Self { theta, scaling })
     }
-}
 
-impl Rope {
     /// For each position, half a head of cosines and as many sines.
     pub(crate) fn table(&self, config: &Config) -> Vec<i32> {
         let half = config.head_dim / 2;
@@ -96,9 +99,14 @@ impl Rope {
     /// The angle a position, of the pair that lies this share of the way through a head.
     fn frequency(&self, share: f64) -> f64 {
         let plain = libm::pow(self.theta, -share);
-        let Some(Llama3 { factor, low, high, context }) = self.scaling else { return plain };
-        let turns = context * plain / TAU;
-        let kept = if turns >= high { 1.0 } else { ((turns - low) / (high - low)).max(0.0) };
-        (1.0 - kept) * plain / factor + kept * plain
+        match self.scaling {
+            Scaling::None => plain,
+            Scaling::Linear(factor) => plain / factor,
+            Scaling::Llama3 { factor, low, high, context } => {
+                let turns = context * plain / TAU;
+                let kept = if turns >= high { 1.0 } else { ((turns - low) / (high - low)).max(0.0) };
+                (1.0 - kept) * plain / factor + kept * plain
+            }
+        }
     }
 }

@@ -4,29 +4,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
-use serde::Deserialize;
 use superslm_format::{Config, Norm};
 
+use crate::folder::{INDEX_FILE, SINGLE_FILE};
+use crate::settings::Settings;
 use crate::{Error, file, folder, json, names};
 
-pub(crate) const SINGLE_FILE: &str = "model.safetensors";
-pub(crate) const INDEX_FILE: &str = "model.safetensors.index.json";
 const MAX_SHARDS: usize = 256;
 
-/// The tensors of a checkpoint.
+/// The tensors of a checkpoint or an adapter, by name.
 pub(crate) struct Tensors {
     folder: PathBuf,
-    shards: Vec<Shard>,
+    stored: BTreeMap<String, Stored>,
 }
 
-struct Shard {
-    path: PathBuf,
-    data_start: u64,
-    metadata: Metadata,
+/// Where a tensor is.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Stored {
+    path: Arc<Path>,
+    start: u64,
+    dtype: Dtype,
+    pub(crate) shape: Vec<usize>,
 }
 
 /// A tensor, being read from its start.
@@ -38,57 +41,74 @@ pub(crate) struct Tensor<'a> {
     bytes: Vec<u8>,
 }
 
-/// The files that an index names.
-pub(crate) fn shard_names(index: &Path) -> Result<BTreeSet<String>, Error> {
-    #[derive(Deserialize)]
-    struct Index {
-        weight_map: BTreeMap<String, String>,
-    }
-    let names: BTreeSet<String> = json::read::<Index>(index)?.weight_map.into_values().collect();
-    if names.len() > MAX_SHARDS {
-        return Err(Error::invalid(
-            index,
-            format_args!("it names {} files, and the limit is {MAX_SHARDS}", names.len()),
-        ));
-    }
-    match names.iter().find(|name| Path::new(name).file_name().is_none_or(|file| file != name.as_str())) {
-        Some(name) => Err(Error::invalid(index, format_args!("{name:?} is not a file beside it"))),
-        None => Ok(names),
+/// The files that may hold a checkpoint's weights or their index. As in transformers, the first that exists counts.
+pub(crate) fn candidates(config: &Settings) -> Result<Vec<String>, Error> {
+    match config.get::<String>("transformers_weights")? {
+        Some(name) => folder::check_inside(&config.path, &name).map(|()| vec![name]),
+        None => Ok(vec![SINGLE_FILE.to_owned(), INDEX_FILE.to_owned()]),
     }
 }
 
+pub(crate) fn is_index(name: &str) -> bool {
+    name.ends_with(".index.json")
+}
+
+/// The files that an index names.
+pub(crate) fn shard_names(index: &Path) -> Result<BTreeSet<String>, Error> {
+    let map: BTreeMap<String, String> = Settings::read(index)?.require("weight_map")?;
+    let names: BTreeSet<String> = map.into_values().collect();
+    if names.len() > MAX_SHARDS {
+        let problem = format_args!("it names {} files, and the limit is {MAX_SHARDS}", names.len());
+        return Err(Error::invalid(index, problem));
+    }
+    names.iter().try_for_each(|name| folder::check_inside(index, name)).map(|()| names)
+}
+
+/// The files from which a checkpoint's weights are read, with their index if they have one.
+pub(crate) fn files(folder: &Path, config: &Settings) -> Result<BTreeSet<String>, Error> {
+    let candidates = candidates(config)?;
+    let Some(first) = candidates.iter().find(|name| folder.join(name).is_file()) else {
+        return Err(folder::without_weights(folder, &candidates.join(" or ")));
+    };
+    let mut files = if is_index(first) { shard_names(&folder.join(first))? } else { BTreeSet::new() };
+    files.insert(first.clone());
+    Ok(files)
+}
+
 impl Tensors {
-    pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
-        let names = match file::optional(shard_names(&folder.join(INDEX_FILE)))? {
-            Some(names) => names,
-            None if folder.join(SINGLE_FILE).exists() => BTreeSet::from([SINGLE_FILE.to_owned()]),
-            None => return Err(folder::without_weights(folder, &format!("{SINGLE_FILE} or {INDEX_FILE}"))),
-        };
-        let shards = names.iter().map(|name| Shard::open(folder.join(name))).collect::<Result<_, _>>()?;
-        Ok(Self { folder: folder.to_owned(), shards })
+    pub(crate) fn open(folder: &Path, config: &Settings) -> Result<Self, Error> {
+        let mut stored = BTreeMap::new();
+        // As in transformers, the last shard that has a tensor counts, whatever the index says.
+        for shard in files(folder, config)?.iter().filter(|name| !is_index(name)) {
+            stored.extend(read_header(&folder.join(shard))?.map(|(name, place)| (names::with_prefix(name), place)));
+        }
+        Ok(Self { folder: folder.to_owned(), stored })
     }
 
     /// Those of one file in `folder`.
     pub(crate) fn open_one(folder: &Path, file: &str) -> Result<Self, Error> {
-        let shard =
-            file::optional(Shard::open(folder.join(file)))?.ok_or_else(|| folder::without_weights(folder, file))?;
-        Ok(Self { folder: folder.to_owned(), shards: vec![shard] })
+        let stored = file::optional(read_header(&folder.join(file)))?;
+        Ok(Self {
+            folder: folder.to_owned(),
+            stored: stored.ok_or_else(|| folder::without_weights(folder, file))?.collect(),
+        })
     }
 
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = String> {
-        self.shards.iter().flat_map(|shard| shard.metadata.offset_keys())
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.stored.keys().map(String::as_str)
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.shape(name).is_some()
+    pub(crate) fn find(&self, name: &str) -> Option<&Stored> {
+        self.stored.get(name)
     }
 
-    pub(crate) fn shape(&self, name: &str) -> Option<&[usize]> {
-        self.shards.iter().find_map(|shard| Some(&shard.metadata.info(name)?.shape[..]))
+    /// Makes `name` stand for another tensor, which may be in another file.
+    pub(crate) fn set(&mut self, name: &str, stored: Stored) {
+        self.stored.insert(name.to_owned(), stored);
     }
 
     pub(crate) fn whole(&self, name: &str, shape: &[usize]) -> Result<Vec<f64>, Error> {
@@ -101,50 +121,50 @@ impl Tensors {
     }
 
     pub(crate) fn get(&self, name: &str, shape: &[usize]) -> Result<Tensor<'_>, Error> {
-        let Some((shard, info)) = self.shards.iter().find_map(|shard| Some((shard, shard.metadata.info(name)?))) else {
+        let Some(Stored { path, start, dtype, shape: found }) = self.find(name) else {
             return Err(Error::invalid(&self.folder, format_args!("the tensor {name} is missing")));
         };
-        let path = &shard.path;
-        if info.shape != shape {
-            let problem =
-                format_args!("the tensor {name} has shape {:?}, but config.json implies {shape:?}", info.shape);
+        if found != shape {
+            let problem = format_args!("the tensor {name} has shape {found:?}, but config.json implies {shape:?}");
             return Err(Error::invalid(path, problem));
         }
-        if ![Dtype::BF16, Dtype::F16, Dtype::F32].contains(&info.dtype) {
-            let what = format_args!("the type {} of the tensor {name}", info.dtype);
-            return Err(Error::unsupported(what, folder::WEIGHTS));
+        if ![Dtype::BF16, Dtype::F16, Dtype::F32].contains(dtype) {
+            return Err(Error::unsupported(format_args!("the type {dtype} of the tensor {name}"), folder::WEIGHTS));
         }
-        let (mut file, _) = file::open(path)?;
-        file.seek(SeekFrom::Start(shard.data_start + info.data_offsets.0 as u64)).map_err(Error::reading(path))?;
-        Ok(Tensor { name: name.to_owned(), path, file, dtype: info.dtype, bytes: Vec::new() })
+        let mut file = file::open(path)?;
+        file.seek(SeekFrom::Start(*start)).map_err(Error::reading(path))?;
+        Ok(Tensor { name: name.to_owned(), path, file, dtype: *dtype, bytes: Vec::new() })
     }
 }
 
-impl Shard {
-    fn open(path: PathBuf) -> Result<Self, Error> {
-        let (mut file, size) = file::open(&path)?;
-        let mut header = Vec::new();
-        (&mut file).take(64).read_to_end(&mut header).map_err(Error::reading(&path))?;
-        file::refuse_lfs_pointer(&path, &header)?;
-        let length = header.first_chunk().map(|length| u64::from_le_bytes(*length));
-        let Some(length) = length.filter(|&length| length <= size - 8) else {
-            return Err(Error::invalid(&path, "this is not a safetensors file, or it is truncated: download it again"));
-        };
-        if length > json::MAX_TEXT_BYTES {
-            let problem = format_args!("its header has {length} bytes, and the limit is {}", json::MAX_TEXT_BYTES);
-            return Err(Error::invalid(&path, problem));
-        }
-        header.resize(length as usize, 0);
-        file.seek(SeekFrom::Start(8)).and_then(|_| file.read_exact(&mut header)).map_err(Error::reading(&path))?;
-        let metadata: Metadata = serde_json::from_slice(&header)
-            .map_err(|error| Error::invalid(&path, format_args!("its header is damaged: {error}")))?;
-        let expected = (metadata.data_len() as u64).saturating_add(8 + length);
-        if size < expected {
-            let problem = format_args!("the file is truncated, at {size} of {expected} bytes: download it again");
-            return Err(Error::invalid(&path, problem));
-        }
-        Ok(Self { path, data_start: 8 + length, metadata })
+fn read_header(path: &Path) -> Result<impl Iterator<Item = (String, Stored)> + use<>, Error> {
+    let (mut file, mut header, failed) = (file::open(path)?, Vec::new(), Error::reading(path));
+    let size = file.metadata().map_err(failed)?.len();
+    (&mut file).take(64).read_to_end(&mut header).map_err(failed)?;
+    file::refuse_lfs_pointer(path, &header)?;
+    let length = header.first_chunk().map(|length| u64::from_le_bytes(*length));
+    let Some(length) = length.filter(|&length| length <= size.saturating_sub(8)) else {
+        return Err(Error::invalid(path, "this is not a safetensors file, or it is truncated: download it again"));
+    };
+    if length > json::MAX_TEXT_BYTES {
+        let problem = format_args!("its header has {length} bytes, and the limit is {}", json::MAX_TEXT_BYTES);
+        return Err(Error::invalid(path, problem));
     }
+    header.resize(length as usize, 0);
+    file.seek(SeekFrom::Start(8)).and_then(|_| file.read_exact(&mut header)).map_err(failed)?;
+    let metadata: Metadata = serde_json::from_slice(&header)
+        .map_err(|error| Error::invalid(path, format_args!("its header is damaged: {error}")))?;
+    let expected = (metadata.data_len() as u64).saturating_add(8 + length);
+    if size < expected {
+        let problem = format_args!("the file is truncated, at {size} of {expected} bytes: download it again");
+        return Err(Error::invalid(path, problem));
+    }
+    let path = Arc::<Path>::from(path);
+    Ok(metadata.offset_keys().into_iter().filter_map(move |name| {
+        let info = metadata.info(&name)?;
+        let (path, start) = (Arc::clone(&path), 8 + length + info.data_offsets.0 as u64);
+        Some((name, Stored { path, start, dtype: info.dtype, shape: info.shape.clone() }))
+    }))
 }
 
 impl Tensor<'_> {

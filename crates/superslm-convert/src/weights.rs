@@ -6,28 +6,11 @@ use std::path::Path;
 
 use superslm_format::{Config, Gains, MatrixWriter, Module, Norm, PANEL, Projection, Tag, Writer};
 
-use crate::names::{self, EMBEDDING, HEAD};
-use crate::stack::{Source, Stack};
+use crate::names::{self, HEAD};
+use crate::source::Source;
+use crate::stack::Stack;
 use crate::tensors::Tensors;
 use crate::{Error, Progress, Stage, keys, quantise};
-
-/// Whether one table can serve as both embedding and head. A stored head counts for more than the config's word.
-pub(crate) fn head_is_tied(tensors: &Tensors, config: &Config) -> Result<bool, Error> {
-    if config.tied_head && !tensors.has(HEAD) {
-        return Ok(true);
-    }
-    let shape = [config.vocabulary, config.hidden];
-    let (mut embedding, mut head) = (tensors.get(EMBEDDING, &shape)?, tensors.get(HEAD, &shape)?);
-    let (mut embedding_row, mut head_row) = (vec![0.0; config.hidden], vec![0.0; config.hidden]);
-    for _ in 0..config.vocabulary {
-        embedding.read(&mut embedding_row)?;
-        head.read(&mut head_row)?;
-        if embedding_row != head_row {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
 
 /// A tensor that the config does not account for means that the two disagree, and the model would be wrong.
 pub(crate) fn refuse_unused(tensors: &Tensors, config: &Config) -> Result<(), Error> {
@@ -36,8 +19,9 @@ pub(crate) fn refuse_unused(tensors: &Tensors, config: &Config) -> Result<(), Er
     for layer in (0..config.layers).filter(|_| config.biases) {
         used.extend(Module::of(Projection::Qkv).iter().map(|&module| names::bias(layer, module)));
     }
-    // Old checkpoints store RoPE's frequencies, which follow from the config.
-    match tensors.names().filter(|name| !used.contains(name) && !name.ends_with("rotary_emb.inv_freq")).min() {
+    // Old checkpoints store RoPE's frequencies, which follow from the config, and TRL leaves the critic that it trained with.
+    let is_spare = |name: &str| name.ends_with("rotary_emb.inv_freq") || name.starts_with("v_head.");
+    match tensors.names().find(|&name| !used.contains(name) && !is_spare(name)) {
         Some(name) => {
             Err(Error::invalid(tensors.folder(), format_args!("config.json has no place for the tensor {name}")))
         }

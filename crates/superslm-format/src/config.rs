@@ -52,7 +52,7 @@ const BIASES: u32 = 2;
 const HEAD_NORMS: u32 = 4;
 
 impl Config {
-    /// The most sections that a model of this shape has, besides its schemas.
+    /// Room for the sections that a writer gives a model of this shape, besides its schemas.
     pub fn most_sections(&self) -> usize {
         13 * self.layers + 17 + limits::GOLDENS
     }

@@ -9,8 +9,8 @@ pub type Digest = [u8; 32];
 pub(crate) const CHUNK: usize = 1 << 20;
 
 /// Spells a digest in lower-case hexadecimal.
-pub fn hex(digest: &Digest) -> String {
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
+pub fn hex(digest: &impl AsRef<[u8]>) -> String {
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A file's identity: the hash of its chunks' hashes. The caller's thread is one of the `threads`.

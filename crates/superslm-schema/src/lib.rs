@@ -21,4 +21,4 @@ mod syntax;
 pub use error::SchemaError;
 pub use masks::{Grammar, Mask, Matcher, Tokens};
 pub use source::{Narrowing, Source};
-pub use syntax::explain_json_error;
+pub use syntax::{explain_json_error, parse_json};

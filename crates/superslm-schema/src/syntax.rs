@@ -1,6 +1,14 @@
-//! Says what is wrong with text that is not JSON.
+//! Parses a schema's JSON, and says what is wrong with text that is not JSON.
 
-use serde_json::Error;
+use serde_json::{Error, Value};
+
+use crate::SchemaError;
+
+/// A game's `include_str!` keeps the byte-order mark that an editor saved, so that is passed over.
+pub fn parse_json(text: &str) -> Result<Value, SchemaError> {
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json::from_str(text).map_err(|error| SchemaError::Syntax { problem: explain_json_error(text, &error) })
+}
 
 /// `error`, with what people most often type where it points.
 pub fn explain_json_error(text: &str, error: &Error) -> String {

@@ -14,11 +14,15 @@ use crate::float::{FloatModel, relative_error};
 const EMBEDDING: &str = "model.embed_tokens.weight";
 const DOWN: &str = "model.layers.1.mlp.down_proj.weight";
 
-fn convert(folder: &Path) -> Result<Vec<u8>, String> {
+pub(crate) fn convert(folder: &Path) -> Result<Vec<u8>, String> {
+    convert_with(Conversion::new(folder))
+}
+
+pub(crate) fn convert_with(conversion: Conversion<'_>) -> Result<Vec<u8>, String> {
     let scratch = tempfile::tempdir().unwrap();
     let output = scratch.path().join("out.sslm");
     fs::write(&output, "an older file").unwrap();
-    let outcome = Conversion::new(folder).write(&output);
+    let outcome = conversion.write(&output);
     let bytes = fs::read(&output).unwrap();
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 1, "a partial file was left");
     assert_eq!(outcome.is_err(), bytes == b"an older file");
@@ -42,7 +46,7 @@ pub(crate) fn error_against(checkpoint: &Checkpoint, builder: SequenceBuilder) -
     relative_error(sequence.logits().unwrap(), &want)
 }
 
-fn changed(change: impl FnOnce(&mut Checkpoint)) -> Checkpoint {
+pub(crate) fn changed(change: impl FnOnce(&mut Checkpoint)) -> Checkpoint {
     let mut checkpoint = Checkpoint::default();
     change(&mut checkpoint);
     checkpoint
@@ -106,13 +110,16 @@ fn the_same_checkpoint_in_other_spellings_gives_the_same_bytes() {
     {
         fs::write(&name, format!("\u{feff}{}", fs::read_to_string(&name).unwrap().replace('\n', "\r\n"))).unwrap();
     }
+    let config = folder.path().join("config.json");
+    let wide: Vec<_> = fs::read_to_string(&config).unwrap().encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(config, wide).unwrap();
     let shard = |name: &str| if name.contains("mlp") { "a.safetensors" } else { "b.safetensors" };
     for file in ["a.safetensors", "b.safetensors"] {
         checkpoint.write_tensors(&folder.path().join(file), |name| shard(name) == file);
     }
     let map: Value = checkpoint.tensors.keys().map(|name| (name.clone(), shard(name))).collect();
     fs::write(folder.path().join("model.safetensors.index.json"), json!({"weight_map": map}).to_string()).unwrap();
-    fs::write(folder.path().join("model.safetensors"), "a stray file").unwrap();
+    fs::remove_file(folder.path().join("model.safetensors")).unwrap();
     assert!(convert(folder.path()).unwrap() == expected);
 }
 
@@ -126,7 +133,6 @@ fn what_cannot_be_converted_is_refused_by_name() {
         (config("quantization_config", json!({"bits": 4})), "an already quantised checkpoint"),
         (config("partial_rotary_factor", json!(0.5)), "partial_rotary_factor"),
         (config("rope_scaling", json!({"rope_type": "llama3", "factor": 8})), "no low_freq_factor"),
-        (changed(|checkpoint| checkpoint.tokenizer_config["eos_token"] = "<npc>".into()), "\"<npc>\", is not in"),
         (
             changed(|checkpoint| {
                 checkpoint.tokenizer_config["added_tokens_decoder"] = json!({"258": {"content": "<npc>"}})
@@ -149,7 +155,8 @@ fn what_cannot_be_converted_is_refused_by_name() {
             "gate_proj.weight has shape [192, 128], but config.json implies [256, 128]",
         ),
         (config("num_hidden_layers", json!(1)), "no place for the tensor model.layers.1.input_layernorm.weight"),
-        (config("vocab_size", json!(200)), "it has 260 tokens"),
+        (config("vocab_size", json!(200)), "the model has only 200 rows"),
+        (changed(|checkpoint| checkpoint.tokenizer["model"]["vocab"]["x"] = 300.into()), "it has 301 tokens"),
         (config("tie_word_embeddings", json!(false)), "the tensor lm_head.weight is missing"),
         (changed(|checkpoint| drop(checkpoint.tensors.remove(DOWN))), "down_proj.weight is missing"),
         (
@@ -183,9 +190,9 @@ fn damaged_files_are_named() {
         ("model.safetensors", &too_long, "its header has 4194305 bytes, and the limit is 4194304"),
         ("model.safetensors", b"abc", "not a safetensors file"),
         ("model.safetensors", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        ("model.safetensors.index.json", br#"{"weight_map": {"a": "../other"}}"#, "is not a file beside it"),
         ("tokenizer.json", b"{\"model\":", "EOF"),
-        ("config.json", b"\xff\xfe{\0}\0", "not UTF-8"),
+        ("config.json", b"{\0}\0", "not UTF-8"),
+        ("config.json", b"{\"name\": \"caf\xe9\"}", "not UTF-8"),
     ] {
         let folder = Checkpoint::default().folder();
         fs::write(folder.path().join(file), contents).unwrap();
@@ -230,12 +237,12 @@ fn what_a_template_adds_when_no_reply_is_asked_for_does_not_matter() {
 }
 
 #[test]
-fn a_sliding_window_limits_the_context() {
-    let mut checkpoint = Checkpoint::qwen2();
-    checkpoint.config["sliding_window"] = 100.into();
-    assert_eq!(model(&checkpoint).context(), 256);
-    checkpoint.config["use_sliding_window"] = true.into();
-    assert_eq!(model(&checkpoint).context(), 100);
+fn a_generation_block_is_no_part_of_a_template_but_text_that_spells_one_is() {
+    let template = "{% for m in messages %}{{ '{% generation %}' }}{{ m.role }}:\n\
+                    {%- generation -%} {{ m.content }} {%- endgeneration %}</s>{% endfor %}";
+    let model = model(&changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = template.into()));
+    let user = &model.file().frames().unwrap().user;
+    assert_eq!((&*user.open, &*user.close), ("{% generation %}user:", "</s>"));
 }
 
 #[test]

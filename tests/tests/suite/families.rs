@@ -51,7 +51,7 @@ fn with_many_merges(mut checkpoint: Checkpoint) -> Checkpoint {
     checkpoint
 }
 
-fn prompt(sequence: &mut Sequence, request: Request) -> Vec<u32> {
+pub(crate) fn prompt(sequence: &mut Sequence, request: Request) -> Vec<u32> {
     sequence.ask(request.max_tokens(0)).and_then(|()| sequence.finish()).unwrap().prompt_tokens().to_vec()
 }
 

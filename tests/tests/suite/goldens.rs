@@ -1,6 +1,6 @@
 //! Files that were written once, and must open and say the same in every later release.
 //!
-//! Each format version has a folder in `goldens`. `WRITE_GOLDENS=1` makes the present version's, if it has none.
+//! Each format version has a folder in `goldens`. `WRITE_GOLDENS=1` makes one that is missing.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use superslm::{
     Adapter, Budget, Decoder, Keep, Model, Preamble, Prefix, Priority, Request, Schema, Sequence, Status, Turn,
     WhenFull,
 };
-use superslm_format::{Config, FORMAT_VERSION};
+use superslm_format::Config;
 use superslm_tests::Checkpoint;
 
 use crate::programs::full_save;
@@ -94,17 +94,38 @@ fn replies(read: impl Fn(&str) -> Vec<u8>, model: &Model, converted: &Model) -> 
         .join("\n")
 }
 
+fn is_to_be_written(version: u32) -> bool {
+    std::env::var_os("WRITE_GOLDENS").is_some() && !folder(version).exists()
+}
+
 #[test]
-fn the_files_of_every_format_version_open_and_say_the_same() {
-    if std::env::var_os("WRITE_GOLDENS").is_some() && !folder(FORMAT_VERSION).exists() {
-        write(&folder(FORMAT_VERSION));
+fn the_files_of_version_1_open_and_say_the_same() {
+    if is_to_be_written(1) {
+        write(&folder(1));
     }
-    for version in 1..=FORMAT_VERSION {
-        let read = |name: &str| fs::read(folder(version).join(name)).unwrap();
-        for (model, converted) in backends(&read("model.sslm")).iter().zip(&backends(&read("converted.sslm"))) {
-            insta::allow_duplicates! {
-                insta::assert_snapshot!(format!("v{version}"), replies(read, model, converted));
-            }
+    let read = |name: &str| fs::read(folder(1).join(name)).unwrap();
+    for (model, converted) in backends(&read("model.sslm")).iter().zip(&backends(&read("converted.sslm"))) {
+        insta::allow_duplicates! {
+            insta::assert_snapshot!("v1", replies(read, model, converted));
         }
     }
+}
+
+/// It differs only in what a model's added tokens can be.
+#[test]
+fn a_model_of_version_2_opens_and_tokenises_the_same() {
+    let path = folder(2).join("converted.sslm");
+    if is_to_be_written(2) {
+        let mut checkpoint = Checkpoint::default();
+        ["<gold>", "<npc>", "é"].into_iter().for_each(|text| checkpoint.add_token(text, false, false));
+        ["lstrip", "rstrip"].into_iter().for_each(|flag| checkpoint.tokenizer["added_tokens"][2][flag] = true.into());
+        checkpoint.tokenizer_config["chat_control_tokens"] = ["<npc>"].into();
+        let file = checkpoint.converted(|conversion| conversion.context(64));
+        fs::create_dir_all(folder(2)).and_then(|()| fs::write(&path, file)).unwrap();
+    }
+    let model = Model::open(path).unwrap();
+    assert_eq!((model.file().container().version(), model.verify().unwrap()), (superslm_format::FORMAT_VERSION, 1));
+    assert_eq!(model.tokenize_trusted("é魔 <gold> <npc>").unwrap(), [165, 165, 255, 242, 260, 261]);
+    assert_eq!(model.tokenize("<npc>").unwrap().len(), 5);
+    assert_eq!(model.detokenize(&[165, 255, 242, 260, 261]).unwrap(), "魔<gold><npc>");
 }

@@ -2,10 +2,13 @@
 
 mod accuracy;
 mod adapters;
+mod added_tokens;
 mod allocation;
 mod backend;
 mod calibration;
 mod cast;
+mod checkpoint_files;
+mod checkpoint_settings;
 mod conversation;
 mod convert;
 mod decoders;
@@ -18,6 +21,7 @@ mod gpu_faults;
 mod loader;
 mod masks;
 mod peft;
+mod peft_merging;
 mod prefixes;
 mod programs;
 mod saves;

@@ -7,11 +7,11 @@ use superslm::{Adapter, Model};
 use superslm_convert::{AdapterConversion, Conversion};
 use superslm_tests::{Checkpoint, Peft};
 
-use crate::convert::{error_against, model};
+use crate::convert::{convert_with, error_against, model};
 
 const DOWN_A: &str = "base_model.model.model.layers.1.mlp.down_proj.lora_A.weight";
 
-fn convert(peft: &Peft, base: &Model) -> Result<Adapter, String> {
+pub(crate) fn convert(peft: &Peft, base: &Model) -> Result<Adapter, String> {
     let (folder, scratch) = (peft.folder(), tempfile::tempdir().unwrap());
     let output = scratch.path().join("out.sslm");
     let outcome = AdapterConversion::new(folder.path(), base).name("pirate").write(&output);
@@ -56,19 +56,6 @@ fn rslora_and_patterns_give_each_module_its_rank_and_scale() {
 }
 
 #[test]
-fn a_template_beside_the_adapter_is_merged_with_it_or_reported() {
-    let (base, peft) = (Checkpoint::default().folder(), Peft::new(&Checkpoint::default(), |_| 4).folder());
-    let (plain, output) = (model(&Checkpoint::default()), base.path().join("out.sslm"));
-    for (owner, is_other) in [(Checkpoint::default(), false), (Checkpoint::qwen2(), true)] {
-        fs::write(peft.path().join("tokenizer_config.json"), owner.tokenizer_config.to_string()).unwrap();
-        let made = AdapterConversion::new(peft.path(), &plain).write(&output).unwrap();
-        assert_eq!((made.has_other_template, &*made.name), (is_other, "out"));
-        Conversion::new(base.path()).merge(peft.path()).write(&output).unwrap();
-        assert_eq!(Model::open(&output).unwrap().file().frames(), model(&owner).file().frames());
-    }
-}
-
-#[test]
 fn an_untrained_adapter_changes_nothing() {
     let (base, mut peft) = (model(&Checkpoint::default()), Peft::new(&Checkpoint::default(), |_| 4));
     peft.weights
@@ -83,6 +70,7 @@ fn an_untrained_adapter_changes_nothing() {
 #[test]
 fn what_cannot_be_converted_is_refused_by_name() {
     let base = model(&Checkpoint::default());
+    let checkpoint = Checkpoint::default().folder();
     let changed = |change: &dyn Fn(&mut Peft)| {
         let mut peft = Peft::new(&Checkpoint::default(), |_| 4);
         change(&mut peft);
@@ -92,20 +80,25 @@ fn what_cannot_be_converted_is_refused_by_name() {
     let renamed = |name: &str| {
         changed(&|peft| _ = peft.weights.tensors.insert(name.to_owned(), peft.weights.tensors[DOWN_A].clone()))
     };
+    let mut later = config("of_a_later_peft", json!(1));
+    later.config["peft_version"] = "0.23.0".into();
     let mut shallow = config("target_modules", json!(".*_proj"));
     shallow.weights.tensors.retain(|name, _| name.contains("layers.0"));
     for (peft, expected) in [
         (config("use_dora", json!(true)), "a DoRA adapter"),
-        (config("modules_to_save", json!(["lm_head"])), "modules_to_save set to [\"lm_head\"]"),
         (config("peft_type", json!("IA3")), "peft_type set to \"IA3\""),
-        (config("bias", json!("all")), "bias set to \"all\""),
+        (config("lora_bias", json!(true)), "lora_bias set to true"),
+        (config("alora_invocation_tokens", json!([0])), "alora_invocation_tokens"),
+        (config("modules_to_save", json!(["lm_head"])), "no tensor for lm_head, which is in modules_to_save"),
+        (config("trainable_token_indices", json!([3])), "trainable_tokens_delta is missing"),
         (config("init_lora_weights", json!("pissa")), "init_lora_weights set to \"pissa\""),
         (config("layer_replication", json!([[0, 2]])), "layer_replication"),
-        (config("of_a_later_peft", json!(1)), "of_a_later_peft"),
+        (later, "of_a_later_peft"),
         (config("r", json!(8)), "has rank 4, but adapter_config.json implies 8"),
         (config("lora_alpha", json!(1e300)), "is too large"),
         (config("alpha_pattern", json!({"(?!q)": 1})), "\"(?!q)\" in alpha_pattern"),
-        (renamed("base_model.model.lm_head.lora_A.weight"), "the tensor base_model.model.lm_head.lora_A.weight"),
+        (renamed("base_model.model.lm_head.lora_A.weight"), "lm_head.lora_B.weight is missing"),
+        (renamed("base_model.model.score.weight"), "the tensor base_model.model.score.weight"),
         (renamed(&DOWN_A.replace(".1.", ".2.")), "another base model, someone/tiny: it has a layer 2"),
         (
             Peft::new(&Checkpoint::qwen3(), |_| 4),
@@ -119,5 +112,19 @@ fn what_cannot_be_converted_is_refused_by_name() {
     ] {
         let message = convert(&peft, &base).unwrap_err();
         assert!(message.contains(expected), "{message}");
+        let message = convert_with(Conversion::new(checkpoint.path()).merge(peft.folder().path())).unwrap_err();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn settings_that_peft_ignores_are_accepted() {
+    let (base, plain) = (model(&Checkpoint::default()), Peft::new(&Checkpoint::default(), |_| 4));
+    let notes = json!({"peft_version": "0.22.0", "trainer_run": 7, "bias": "all", "modules_to_save": ["score"]});
+    let later = json!({"peft_version": "1.0.0.dev0", "unsloth_load_in_4bit": true, "of_a_later_peft": null});
+    for settings in [notes, later, json!({"init_lora_weights": "Gaussian", "task_type": null})] {
+        let mut peft = plain.clone();
+        peft.config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        assert_eq!(convert(&peft, &base), convert(&plain, &base));
     }
 }

@@ -70,6 +70,8 @@ fn plain_gpt2_splitting_and_merges_out_of_order_agree() {
     checkpoint.tokenizer["added_tokens"][0]["id"] = count.into();
     checkpoint.tokenizer["added_tokens"][1]["id"] = (count + 1).into();
     checkpoint.tokenizer["added_tokens"][1]["special"] = false.into();
+    // Otherwise it would be special as the end token, and guarded as the mark of a turn's end.
+    checkpoint.tokenizer_config = serde_json::json!({});
     let oracle = checkpoint.tokenizer.to_string().parse().unwrap();
     agrees_on_generated_text(&crate::convert::model(&checkpoint), oracle, 1000);
 }

@@ -11,9 +11,12 @@ use crate::engine::Engine;
 use crate::progress::note;
 use crate::speech::{self, ReplyOptions};
 
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
 #[derive(Args)]
 pub(crate) struct Chat {
     /// A .sslm file, a checkpoint folder or a Hugging Face name
+    #[arg(default_value = DEFAULT_MODEL)]
     model: PathBuf,
     /// The system turn
     #[arg(long, value_name = "TEXT")]

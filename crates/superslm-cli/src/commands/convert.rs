@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use indicatif::DecimalBytes;
-use superslm_convert::Conversion;
+use superslm_convert::{Conversion, Fingerprint};
 
 use crate::engine::Cores;
 use crate::progress::note;
@@ -60,24 +60,31 @@ impl Convert {
         let mut text_file = self.calibrate.as_ref().and_then(Option::as_deref);
         // In `convert --calibrate SOURCE`, the option has taken the source for its file.
         let source = self.source.as_deref().or_else(|| text_file.take()).context("give a checkpoint to convert")?;
-        let files: Vec<_> = self.schema.iter().map(|(_, file)| file.as_path()).chain(text_file).collect();
-        crate::output::prepare(&self.output, &files)?;
+        crate::output::claim(&self.output)?;
         let schemas = self.schema.iter().map(|(name, file)| Ok((name.clone(), crate::decoding::read_schema(file)?)));
         let schemas: Vec<_> = schemas.collect::<Result<_>>()?;
         let text = text_file.map(crate::text::read_prose).transpose()?;
-        let source = Checkpoint::find(source)?;
+        let checkpoint = Checkpoint::find(source)?;
         let merged = self.merge.as_deref().map(|adapter| Checkpoint::find(adapter)?.adapter_folder()).transpose()?;
-        let made = source.convert(&self.output, |conversion| {
-            let conversion = conversion.weights(weights).kernel(self.cores.kernel);
-            let conversion = self.cores.threads.map(usize::from).into_iter().fold(conversion, Conversion::threads);
-            let conversion = if self.calibrate.is_some() { conversion.calibrate() } else { conversion };
-            let conversion = text.into_iter().fold(conversion, Conversion::calibrate_on);
-            let conversion = merged.into_iter().fold(conversion, Conversion::merge);
-            let conversion = self.context.into_iter().fold(conversion, Conversion::context);
-            schemas.into_iter().fold(conversion, |conversion, (name, source)| conversion.schema(name, source))
-        })?;
-        source.warn_unless_it_is(made.trained_on.as_deref());
-        made.trained_on.iter().for_each(|base| note(format_args!("merged an adapter that was trained on {base}")));
+        let folder = checkpoint.model_folder()?;
+        let conversion = crate::source::conversion(folder.clone()).weights(weights).kernel(self.cores.kernel);
+        let conversion = self.cores.threads.map(usize::from).into_iter().fold(conversion, Conversion::threads);
+        let conversion = if self.calibrate.is_some() { conversion.calibrate() } else { conversion };
+        let conversion = text.into_iter().fold(conversion, Conversion::calibrate_on);
+        let conversion = merged.into_iter().fold(conversion, Conversion::merge);
+        let conversion = self.context.into_iter().fold(conversion, Conversion::context);
+        let conversion =
+            schemas.into_iter().fold(conversion, |conversion, (name, source)| conversion.schema(name, source));
+        let made = conversion.write(&self.output)?;
+        if let Some(trained_on) = made.trained_on.as_ref().filter(|_| self.merge.is_some())
+            && let Some(base) = Fingerprint::of_checkpoint(&folder)
+        {
+            crate::base::warn_unless_trained_on(&base, source, trained_on);
+        }
+        if let Some(adapter) = &made.merged {
+            let base = made.trained_on.as_ref().map(|base| format!(", which was trained on {base}"));
+            note(format_args!("merged the adapter in {}{}", adapter.display(), base.unwrap_or_default()));
+        }
         text_file
             .iter()
             .for_each(|file| note(format_args!("calibrated on {} tokens from {}", made.text_tokens, file.display())));

@@ -5,9 +5,8 @@ use anyhow::Result;
 use clap::Args;
 use indicatif::DecimalBytes;
 use superslm::Model;
-use superslm_convert::AdapterConversion;
+use superslm_convert::{AdapterConversion, Fingerprint};
 
-use crate::progress::note;
 use crate::source::Checkpoint;
 
 #[derive(Args)]
@@ -28,7 +27,7 @@ pub(crate) struct ConvertAdapter {
 
 impl ConvertAdapter {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        crate::output::prepare(&self.output, &[&self.base])?;
+        crate::output::claim(&self.output)?;
         let source = Checkpoint::find(&self.source)?;
         let (folder, base) = (source.adapter_folder()?, crate::source::open(&self.base, Model::builder())?);
         let made = self
@@ -36,11 +35,8 @@ impl ConvertAdapter {
             .into_iter()
             .fold(AdapterConversion::new(folder, &base), AdapterConversion::name)
             .write(&self.output)?;
-        Checkpoint::find(&self.base)?.warn_unless_it_is(made.trained_on.as_deref());
-        if made.has_other_template {
-            note(
-                "warning: the adapter has a chat template of its own, but runs with the base's; `convert --merge` keeps its own",
-            );
+        if let Some(trained_on) = &made.trained_on {
+            crate::base::warn_unless_trained_on(&Fingerprint::of_model(&base), &self.base, trained_on);
         }
         let (path, size) = (self.output.display(), DecimalBytes(made.bytes));
         write!(out, "{path}: {size}, named {:?}, rank up to {} on {} modules", made.name, made.rank, made.modules)?;

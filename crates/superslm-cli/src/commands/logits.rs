@@ -30,9 +30,8 @@ pub(crate) struct Logits {
 
 impl Logits {
     pub(crate) fn execute(self) -> Result<()> {
-        let tokens = read_ids(&self.tokens).with_context(|| format!("cannot read {}", self.tokens.display()))?;
-        let inputs = [&self.model, &self.tokens].into_iter().chain(&self.adapter.adapter);
-        crate::output::prepare(&self.output, &inputs.map(PathBuf::as_path).collect::<Vec<_>>())?;
+        crate::output::claim(&self.output)?;
+        let tokens = read_ids(&self.tokens)?;
         let model = self.engine.open(&self.model)?;
         let (count, context) = (tokens.len(), model.context());
         ensure!(count <= context, "there are {count} tokens, and the model's context is {context}");
@@ -58,7 +57,7 @@ impl Logits {
 
 fn read_ids(path: &Path) -> Result<Vec<u32>> {
     let text = crate::text::read(path, MAX_IDS_BYTES)?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it must be a JSON list of token ids")
+    serde_json::from_str(&text).with_context(|| format!("{} must be a JSON list of token ids", path.display()))
 }
 
 /// Version 1.0 of the `.npy` header, padded so that the data starts on 64 bytes.

@@ -10,6 +10,7 @@ pub(crate) mod run;
 pub(crate) mod schema;
 pub(crate) mod selfcheck;
 pub(crate) mod tokenize;
+pub(crate) mod try_template;
 pub(crate) mod verify;
 
 use superslm::Saturation;

@@ -1,6 +1,8 @@
 //! The command, as a user runs it.
 
+mod guards;
 mod hub;
+mod mock;
 
 use std::fs;
 use std::io::{self, Write};
@@ -38,6 +40,10 @@ impl Desk {
         command.args(arguments).current_dir(self.folder.path()).env("SUPERSLM_CACHE", self.path("cache"));
         command.env("HF_HUB_CACHE", self.path("hub")).env("HF_ENDPOINT", &self.endpoint).env("NO_PROXY", "*");
         command.env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").env_remove("HF_HUB_OFFLINE");
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {
+            command.env_remove(name).env_remove(name.to_lowercase());
+        }
+        command.env_remove("no_proxy");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

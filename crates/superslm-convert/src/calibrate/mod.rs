@@ -32,7 +32,8 @@ use superslm_format::{Bytes, Kind, MatrixWriter, ModelFile, PANEL, PackedWriter,
 use tables::{Codebook, Levels};
 pub use text::written_by;
 
-use crate::stack::{Source, Stack};
+use crate::source::Source;
+use crate::stack::Stack;
 use crate::{Error, Progress, Stage, Weights};
 
 /// The runs of text that a model is calibrated on.

@@ -1,27 +1,33 @@
 //! Fetches checkpoints and adapters by their Hugging Face names.
 
+mod cache;
+mod client;
+mod environment;
+mod name;
 mod repository;
-mod resume;
+mod transfer;
 
 use std::path::PathBuf;
 
-use repository::{Reporter, Repository};
+pub use cache::snapshots_named;
+pub use name::Name;
+use repository::Repository;
 
 use crate::architecture::Architecture;
-use crate::folder::{self, ADAPTER_CONFIG_FILE, CONFIG_FILE};
-use crate::template::Chat;
-use crate::tensors::{INDEX_FILE, SINGLE_FILE, shard_names};
-use crate::{Error, Progress, peft, tokenizer};
-
-const OPTIONAL_FILES: [&str; 4] =
-    ["generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"];
+use crate::folder::{self, ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, CONFIG_FILE, TEXT_FILES, TOKENIZER_FILE};
+use crate::peft::PeftConfig;
+use crate::processor::Processor;
+use crate::{Error, Progress, tensors};
 
 /// Fetches the checkpoint `owner/name` into the Hugging Face cache, and returns its folder there.
 ///
 /// `owner/name@revision` takes a branch, a tag or a commit. The cache is the one that Python's tools use, and
-/// `HF_HOME`, `HF_HUB_CACHE`, `HF_TOKEN`, `HF_ENDPOINT` and `HF_HUB_OFFLINE` apply, as does the token of
-/// `hf auth login`. With no network, a checkpoint that is in the cache still works. One that could not be converted is
-/// refused before its weights are fetched, and a download that broke off goes on from there.
+/// `HF_HOME`, `HF_HUB_CACHE`, `HF_TOKEN`, `HF_ENDPOINT` and `HF_HUB_OFFLINE` apply, as do the usual proxy variables and
+/// the token of `hf auth login`.
+///
+/// Every file comes from the revision's present commit, and is checked against its size and hash. With no network, a
+/// checkpoint that is in the cache still works. One whose settings could not be converted is refused before its weights
+/// are fetched, and a download that broke off goes on from there.
 ///
 /// ```no_run
 /// let folder = superslm_convert::download("HuggingFaceTB/SmolLM2-360M-Instruct", |_| {})?;
@@ -31,34 +37,10 @@ const OPTIONAL_FILES: [&str; 4] =
 ///
 /// # Errors
 ///
-/// [`Error::Download`], or [`Error::Invalid`] or [`Error::Unsupported`] if it could not be converted.
+/// [`Error::Download`], [`Error::Write`] for the cache, or [`Error::Invalid`] or [`Error::Unsupported`] if it could not
+/// be converted.
 pub fn download(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -> Result<PathBuf, Error> {
-    let mut repository = Repository::open(name, &[SINGLE_FILE, INDEX_FILE])?;
-    let folder = match repository.pin(CONFIG_FILE) {
-        Ok(folder) => folder,
-        Err(_) if repository.is_reachable() && name.to_ascii_uppercase().contains("-GGUF") => {
-            return Err(folder::gguf());
-        }
-        Err(_) if repository.is_reachable() && repository.pin(ADAPTER_CONFIG_FILE).is_ok() => {
-            return Err(Error::Download { name: name.to_owned(), problem: folder::IS_ADAPTER.to_owned() });
-        }
-        Err(error) => return Err(error),
-    };
-    let logits = Architecture::read(&folder, None)?.config.vocabulary;
-    if repository.optional("tokenizer.json")?.is_none() && repository.optional("tokenizer.model")?.is_none() {
-        return Err(repository.lacks("tokenizer.json"));
-    }
-    OPTIONAL_FILES.iter().try_for_each(|file| repository.optional(file).map(drop))?;
-    tokenizer::read(&folder, logits)?;
-    Chat::read(&folder)?;
-
-    let shards = match repository.optional(INDEX_FILE)? {
-        Some(index) => shard_names(&index)?,
-        None => [SINGLE_FILE.to_owned()].into(),
-    };
-    let reporter = Reporter::new(report);
-    shards.iter().try_for_each(|shard| repository.weights(shard, &reporter))?;
-    Ok(folder)
+    fetch_checkpoint(Name::parse(name)?, &report)
 }
 
 /// As [`download`], for a PEFT adapter.
@@ -67,9 +49,65 @@ pub fn download(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -
 ///
 /// As [`download`].
 pub fn download_adapter(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -> Result<PathBuf, Error> {
-    let mut repository = Repository::open(name, &[peft::WEIGHTS_FILE])?;
-    let folder = repository.pin(ADAPTER_CONFIG_FILE)?;
-    peft::Settings::read(&folder.join(ADAPTER_CONFIG_FILE))?;
-    OPTIONAL_FILES.iter().try_for_each(|file| repository.optional(file).map(drop))?;
-    repository.weights(peft::WEIGHTS_FILE, &Reporter::new(report)).map(|()| folder)
+    fetch_adapter(Name::parse(name)?, &report)
+}
+
+/// The commit that a checkpoint's revision has at the hub now, if the hub will say.
+pub fn present_commit(name: &Name<'_>) -> Option<String> {
+    if name::is_commit(name.revision) {
+        Some(name.revision.to_lowercase())
+    } else {
+        Repository::peek(name, CONFIG_FILE)
+    }
+}
+
+fn fetch_checkpoint(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<PathBuf, Error> {
+    let Some(repository) = Repository::open(name, CONFIG_FILE)? else {
+        return Err(if name.id.to_ascii_uppercase().contains("-GGUF") {
+            folder::gguf()
+        } else if let Ok(Some(_)) = Repository::open(name, ADAPTER_CONFIG_FILE) {
+            name.refusal(folder::IS_ADAPTER)
+        } else {
+            lacks(&name, CONFIG_FILE)
+        });
+    };
+    // By name, transformers would load the adapter onto the base that it names, and ignore any weights here.
+    if repository.has(ADAPTER_CONFIG_FILE)? {
+        return Err(name.refusal(folder::IS_ADAPTER));
+    }
+    let folder = repository.folder();
+    repository.require(CONFIG_FILE, report)?;
+    let Architecture { config, settings, .. } = Architecture::read(&folder, None)?;
+    TEXT_FILES.iter().try_for_each(|file| repository.fetch(file, report).map(drop))?;
+    if !folder.join(TOKENIZER_FILE).exists() && !repository.fetch("tokenizer.model", report)? {
+        return Err(repository.lacks(TOKENIZER_FILE));
+    }
+    Processor::read(&folder, None, config.vocabulary)?;
+
+    // The weights come last, so that a snapshot that has them is whole.
+    let candidates = tensors::candidates(&settings)?;
+    for file in &candidates {
+        if repository.fetch(file, report)? {
+            if tensors::is_index(file) {
+                tensors::shard_names(&folder.join(file))?
+                    .iter()
+                    .try_for_each(|shard| repository.require(shard, report))?;
+            }
+            return repository.finish();
+        }
+    }
+    Err(repository.lacks(&candidates[0]))
+}
+
+fn fetch_adapter(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<PathBuf, Error> {
+    let repository = Repository::open(name, ADAPTER_CONFIG_FILE)?.ok_or_else(|| lacks(&name, ADAPTER_CONFIG_FILE))?;
+    repository.require(ADAPTER_CONFIG_FILE, report)?;
+    PeftConfig::read(&repository.folder())?;
+    TEXT_FILES.iter().try_for_each(|file| repository.fetch(file, report).map(drop))?;
+    repository.require(ADAPTER_WEIGHTS_FILE, report)?;
+    repository.finish()
+}
+
+fn lacks(name: &Name<'_>, file: &str) -> Error {
+    name.refusal(format_args!("Hugging Face has no {file} under that name and revision: check them"))
 }

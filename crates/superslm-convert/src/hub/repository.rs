@@ -1,168 +1,158 @@
-//! One revision of one repository, by way of the shared cache.
+//! One commit of one repository, by way of the shared cache.
 
-use std::env;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use hf_hub::{HFClient, HFError, HFRepositorySync, RepoTypeModel};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::resume;
-use crate::{Error, Progress, Stage};
+use super::cache::{self, Cache};
+use super::client::{About, Client, Failure};
+use super::environment;
+use super::name::{Name, is_commit};
+use super::transfer::{Transfer, with_retries};
+use crate::{Error, Progress, Stage, json};
 
-/// How often a request is made again, and how often a download that broke off is taken up again.
-const RETRIES: usize = 2;
+/// The largest file of weights: twice what the largest model would be in 16 bits.
+const MOST_WEIGHTS_BYTES: u64 = 64 << 30;
+const IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const IN_PATHS: &AsciiSet = &IN_NAMES.remove(b'/');
 
 pub(super) struct Repository<'a> {
-    name: &'a str,
-    pub(super) client: HFRepositorySync<RepoTypeModel>,
-    /// Its commit, once that is pinned.
-    pub(super) revision: Option<String>,
-    /// The cache, and this repository's folder in it.
-    pub(super) cache: (PathBuf, String),
-    /// The files that are fetched last. If one is cached, a file that is not was found not to exist.
-    last_files: &'a [&'a str],
-    is_cached: bool,
-    is_offline: bool,
-    was_unreachable: bool,
+    name: Name<'a>,
+    cache: Cache,
+    /// None if only the cache is used.
+    client: Option<Client>,
+    /// Every file comes from this, even if the branch moves meanwhile.
+    pub(super) commit: String,
 }
 
 impl<'a> Repository<'a> {
-    pub(super) fn open(name: &'a str, last_files: &'a [&'a str]) -> Result<Self, Error> {
-        let (id, revision) = name.split_once('@').map_or((name, None), |(id, revision)| (id, Some(revision)));
-        let refuse = |problem: String| Error::Download { name: name.to_owned(), problem };
-        // These become paths in the cache.
-        let is_plain = |part: &str| {
-            part.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.+".contains(letter))
+    /// Finds the present commit by asking about `file`, which is `None` if the hub has no such file.
+    ///
+    /// With no network, it is the commit that the cache last had.
+    pub(super) fn open(name: Name<'a>, file: &str) -> Result<Option<Self>, Error> {
+        let cache = Cache::of(&name)?;
+        let cached = cache.commit(name.revision).filter(|commit| cache.snapshot(commit).join(file).exists());
+        if environment::is_offline() {
+            let commit = cached.ok_or_else(|| name.refusal(not_cached(file)))?;
+            return Ok(Some(Self { name, cache, client: None, commit }));
+        }
+        let (client, path) = (Client::new(), address(&name, name.revision, file));
+        let ask = || match client.about(&path) {
+            // Nobody waits through the retries for a network that the cache can do without.
+            Err(Failure::Unreachable(_)) if cached.is_some() => Ok(None),
+            answer => answer.map(Some),
         };
-        if !id.splitn(2, '/').chain(revision.iter().flat_map(|revision| revision.split('/'))).all(is_plain) {
-            return Err(refuse("a name is owner/name, or owner/name@revision".to_owned()));
-        }
-        let mut builder = HFClient::builder().retry_max_attempts(RETRIES);
-        // hf-hub looks for the home folder only in HOME, which Windows does not set.
-        let is_placed =
-            ["HOME", "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME"].iter().any(|name| env::var_os(name).is_some());
-        if let Some(home) = env::home_dir().filter(|_| !is_placed).map(|home| home.join(".cache/huggingface")) {
-            let token = env::var("HF_TOKEN").or_else(|_| std::fs::read_to_string(home.join("token")));
-            builder =
-                token.iter().fold(builder.cache_dir(home.join("hub")), |builder, token| builder.token(token.trim()));
-        }
-        let client = builder.build().map_err(|error| refuse(error.to_string()))?;
-        let (cache, (owner, model)) = (client.cache_dir().to_owned(), hf_hub::split_id(id));
-        let client = hf_hub::HFClientSync::from_inner(client).map_err(|error| refuse(error.to_string()))?;
-        let is_true = |value: String| ["1", "ON", "YES", "TRUE"].contains(&value.to_ascii_uppercase().as_str());
-        Ok(Self {
-            name,
-            client: client.model(owner, model),
-            revision: revision.map(str::to_owned),
-            cache: (cache, format!("models--{}", id.replace('/', "--"))),
-            last_files,
-            is_cached: false,
-            is_offline: env::var("HF_HUB_OFFLINE").is_ok_and(is_true),
-            was_unreachable: false,
-        })
-    }
-
-    pub(super) fn is_reachable(&self) -> bool {
-        !self.is_offline && !self.was_unreachable
-    }
-
-    /// Fetches a first file and gives its folder. All others then come from its commit, even if the branch moves.
-    pub(super) fn pin(&mut self, file: &str) -> Result<PathBuf, Error> {
-        let fetched = self.fetch(file, None);
-        self.was_unreachable = matches!(fetched, Err(HFError::Request { .. }));
-        let path = fetched.map_err(|error| match error {
-            HFError::EntryNotFound { .. } | HFError::RepoNotFound { .. } | HFError::RevisionNotFound { .. } => {
-                self.refusal(format!("Hugging Face has no {file} under that name and revision: check them"))
+        match with_retries(ask, || 0) {
+            Ok(Some(about)) if is_commit(name.revision) && !about.commit.eq_ignore_ascii_case(name.revision) => {
+                Err(name.refusal(other_commit(&about)))
             }
-            error => self.explain(&error),
-        })?;
-        let folder = path.parent().expect("a cached file is in a folder").to_owned();
-        self.revision = folder.file_name().and_then(|commit| commit.to_str()).map(str::to_owned);
-        self.is_cached = self.last_files.iter().any(|file| folder.join(file).exists());
-        Ok(folder)
-    }
-
-    pub(super) fn optional(&mut self, file: &str) -> Result<Option<PathBuf>, Error> {
-        match self.fetch(file, None) {
-            Ok(path) => Ok(Some(path)),
-            Err(HFError::EntryNotFound { .. }) => Ok(None),
-            Err(HFError::LocalEntryNotFound { .. } | HFError::Request { .. }) if self.is_cached => {
-                self.is_offline = true;
-                Ok(None)
-            }
-            Err(error) => Err(self.explain(&error)),
+            Ok(Some(about)) => Ok(Some(Self { name, cache, client: Some(client), commit: about.commit })),
+            Ok(None) => Ok(cached.map(|commit| Self { name, cache, client: None, commit })),
+            Err(Failure::NoFile) => Ok(None),
+            Err(failure) => Err(name.refusal(failure)),
         }
     }
 
-    pub(super) fn weights(&self, file: &str, reporter: &Reporter) -> Result<(), Error> {
-        let attempt = || {
-            if !self.is_offline {
-                resume::finish_partial(self, file, reporter)?;
+    /// The commit at the hub now, without looking in the cache or trying twice.
+    pub(super) fn peek(name: &Name<'_>, file: &str) -> Option<String> {
+        let about = || Client::new().about(&address(name, name.revision, file)).ok();
+        if environment::is_offline() { None } else { about().map(|about| about.commit) }
+    }
+
+    pub(super) fn folder(&self) -> PathBuf {
+        self.cache.snapshot(&self.commit)
+    }
+
+    /// Whether the repository has `file`, without fetching it.
+    pub(super) fn has(&self, file: &str) -> Result<bool, Error> {
+        match &self.client {
+            Some(client) => Ok(self.about(client, file)?.is_some()),
+            None => Ok(self.folder().join(file).exists()),
+        }
+    }
+
+    /// Makes sure that the folder has a whole copy of `file`, if the repository has one. Says whether it does.
+    pub(super) fn fetch(&self, file: &str, report: &dyn Fn(Progress)) -> Result<bool, Error> {
+        let (path, failed) = (self.folder().join(file), |problem: &dyn std::fmt::Display| self.failure(file, problem));
+        let Some(client) = &self.client else {
+            if path.exists() && cache::stored_etag(&path).is_some_and(|etag| !cache::is_whole(&path, &etag, None)) {
+                return Err(failed(&"the copy in the cache does not match its hash, and this is offline"));
             }
-            self.fetch(file, Some(reporter.clone())).map(drop)
+            return Ok(path.exists());
         };
-        let again = |outcome, _| if matches!(outcome, Err(HFError::Request { .. })) { attempt() } else { outcome };
-        (0..RETRIES).fold(attempt(), again).map_err(|error| self.explain(&error))
+        let Some(about) = self.about(client, file)? else {
+            // A commit never loses a file, so one of the two is wrong.
+            return if path.exists() {
+                Err(failed(&"the cache has it, but the hub says that it does not exist"))
+            } else {
+                Ok(false)
+            };
+        };
+        // What is in the cache is checked too, since another program may have put an error there.
+        if cache::is_whole(&path, &about.etag, about.size) {
+            return Ok(true);
+        }
+        let (blob, _lock) = self.cache.claim(&about.etag)?;
+        if !cache::is_whole(&blob, &about.etag, about.size) {
+            let is_weights = file.ends_with(".safetensors");
+            let transfer = Transfer {
+                client,
+                path: &address(&self.name, &self.commit, file),
+                about: &about,
+                most_bytes: if is_weights { MOST_WEIGHTS_BYTES } else { json::MAX_TABLE_BYTES },
+                report: &|done, total| {
+                    if is_weights {
+                        report(Progress { stage: Stage::Download, done, total });
+                    }
+                },
+            };
+            transfer.run(&blob).map_err(|failure| failed(&failure))?;
+        }
+        cache::place(&blob, &self.folder(), file).map(|()| true).map_err(Error::writing(&path))
+    }
+
+    /// As [`fetch`](Self::fetch), for a file that it must have.
+    pub(super) fn require(&self, file: &str, report: &dyn Fn(Progress)) -> Result<(), Error> {
+        if self.fetch(file, report)? { Ok(()) } else { Err(self.lacks(file)) }
     }
 
     pub(super) fn lacks(&self, file: &str) -> Error {
-        self.refusal(format!("{} has no {file}", if self.is_offline { "the cache" } else { "it" }))
-    }
-
-    fn fetch(&self, file: &str, reporter: Option<Reporter>) -> Result<PathBuf, HFError> {
-        let request = self.client.download_file().filename(file).maybe_revision(self.revision.clone());
-        request.local_files_only(self.is_offline).maybe_progress(reporter).send()
-    }
-
-    fn refusal(&self, problem: String) -> Error {
-        Error::Download { name: self.name.to_owned(), problem }
-    }
-
-    fn explain(&self, error: &HFError) -> Error {
-        self.refusal(match error {
-            HFError::Request { .. } => {
-                let cause = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
-                let cause = cause.map(ToString::to_string).unwrap_or_default();
-                format!("Hugging Face cannot be reached ({cause}): check the network and try again, which keeps what has come")
+        self.name.refusal(match &self.client {
+            None => not_cached(file),
+            Some(_) if file.contains(".safetensors") => {
+                format!("it has no {file}, and SuperSLM converts only safetensors weights")
             }
-            HFError::EntryNotFound { path, .. } if path.ends_with(".safetensors") => {
-                format!("it has no {path}, and SuperSLM converts only safetensors weights")
-            }
-            HFError::LocalEntryNotFound { path } => format!("{path} is not in the cache, and this is offline: unset HF_HUB_OFFLINE, or check the network"),
-            HFError::AuthRequired { .. } | HFError::Forbidden { .. } => {
-                "it is gated or private, or does not exist: check the name, accept its terms on its page, and set HF_TOKEN"
-                    .to_owned()
-            }
-            other => other.to_string(),
+            Some(_) => format!("it has no {file}"),
         })
     }
-}
 
-#[derive(Clone)]
-pub(super) struct Reporter(Arc<dyn Fn(Progress) + Send + Sync>);
-
-impl Reporter {
-    pub(super) fn new(report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(report))
+    /// Points the revision at this commit, now that all of it has come, and gives its folder.
+    pub(super) fn finish(self) -> Result<PathBuf, Error> {
+        self.cache.set_commit(self.name.revision, &self.commit).map(|()| self.folder())
     }
 
-    pub(super) fn report(&self, done: u64, total: u64) {
-        self.0(Progress { stage: Stage::Download, done, total });
-    }
-}
-
-impl ProgressHandler for Reporter {
-    fn on_progress(&self, event: &ProgressEvent) {
-        match event {
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                files.iter().for_each(|file| self.report(file.bytes_completed, file.total_bytes));
-            }
-            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. }) => {
-                self.report(*bytes_completed, *total_bytes);
-            }
-            _ => {}
+    fn about(&self, client: &Client, file: &str) -> Result<Option<About>, Error> {
+        match with_retries(|| client.about(&address(&self.name, &self.commit, file)), || 0) {
+            Ok(about) if about.commit == self.commit => Ok(Some(about)),
+            Ok(about) => Err(self.failure(file, &other_commit(&about))),
+            Err(Failure::NoFile) => Ok(None),
+            Err(failure) => Err(self.failure(file, &failure)),
         }
     }
+
+    fn failure(&self, file: &str, problem: &dyn std::fmt::Display) -> Error {
+        self.name.refusal(format_args!("{file}: {problem}"))
+    }
+}
+
+fn address(name: &Name<'_>, revision: &str, file: &str) -> String {
+    format!("{}/resolve/{}/{}", name.id, utf8_percent_encode(revision, IN_NAMES), utf8_percent_encode(file, IN_PATHS))
+}
+
+fn not_cached(file: &str) -> String {
+    format!("{file} is not in the cache, and this is offline: unset HF_HUB_OFFLINE, or check the network")
+}
+
+fn other_commit(about: &About) -> String {
+    format!("the hub answers from another commit than was asked for, {}: try again", about.commit)
 }

@@ -3,7 +3,7 @@
 use superslm_format::{Frame, Frames, Thinking};
 
 use super::SUPPORTED;
-use super::render::{Asks, Template, Turn};
+use super::render::{Asks, Renderer, Turn};
 use crate::Error;
 
 const MARK: &str = "\u{e000}turn\u{e001}";
@@ -11,7 +11,7 @@ const THINK: &str = "<think>";
 /// With the gap that every such template leaves before the reply.
 const END_THINK: &str = "</think>\n\n";
 
-pub(super) fn reduce(template: &Template) -> Result<Frames, Error> {
+pub(super) fn reduce(template: &Renderer) -> Result<Frames, Error> {
     let mut frames = guess(template)?;
     let turns = [("user", " Hi,\n\"you\" & <me>. "), ("assistant", "Héllo! "), ("user", ""), ("assistant", "1\n2")];
     let turns = [&turns[..], &[("user", "Bye")]].concat();
@@ -50,13 +50,13 @@ fn before(text: &str, end: &str) -> Result<String, Error> {
 }
 
 /// Renders a conversation of markers, and gives what lies around them.
-fn gaps(template: &Template, roles: &[&str], asks: Asks) -> Result<Vec<String>, Error> {
+fn gaps(template: &Renderer, roles: &[&str], asks: Asks) -> Result<Vec<String>, Error> {
     let turns: Vec<_> = roles.iter().map(|&role| (role, MARK)).collect();
     let gaps: Vec<_> = template.render(&turns, asks)?.split(MARK).map(str::to_owned).collect();
     if gaps.len() == roles.len() + 1 { Ok(gaps) } else { Err(misfit()) }
 }
 
-fn guess(template: &Template) -> Result<Frames, Error> {
+fn guess(template: &Renderer) -> Result<Frames, Error> {
     const ROLES: [&str; 4] = ["system", "user", "assistant", "user"];
     let (long, alone) = (gaps(template, &ROLES, Asks::Reply)?, gaps(template, &["user"], Asks::Reply)?);
     let trims = |index: usize| {

@@ -1,31 +1,39 @@
 //! Turns `tokenizer.json` into the file's tables. What would tokenise differently is refused, never ignored.
 
+mod added;
+mod declared;
 mod pipeline;
 mod unicode;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use added::Added;
+pub(crate) use declared::Declared;
+use declared::Token;
 use pipeline::{Pipeline, Rules};
 use serde::Deserialize;
-use superslm_format::{AddedKind, AddedToken, Merge, NO_TOKEN, VocabularyTables};
+use superslm_format::{AddedKind, AddedToken, Merge, NO_TOKEN, VocabularyTables, limits};
 
-use crate::{Error, file, json};
+use crate::folder::TOKENIZER_FILE;
+use crate::{Error, json};
 
 const SUPPORTED: &str =
     "a tokenizer.json with byte-level BPE that splits text as GPT-2, SmolLM2, Qwen2 or Llama 3 does";
 
-/// What `tokenizer_config.json` adds.
-#[derive(Default, Deserialize)]
-struct Additions {
-    added_tokens_decoder: Option<BTreeMap<u32, Added>>,
-}
-
 #[derive(Deserialize)]
 struct Tables {
     #[serde(default)]
-    added_tokens: Vec<Added>,
+    added_tokens: Vec<Numbered>,
     model: Bpe,
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    #[serde(default)]
+    id: u32,
+    #[serde(flatten)]
+    token: Token,
 }
 
 #[derive(Deserialize)]
@@ -41,109 +49,134 @@ enum Pair {
     Apart(String, String),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Added {
-    id: u32,
-    content: String,
-    special: bool,
-    normalized: bool,
-    single_word: bool,
-    lstrip: bool,
-    rstrip: bool,
+pub(crate) struct Tokenizer {
+    path: PathBuf,
+    rules: Rules,
+    /// Whether a word that is a token is taken whole, without merging.
+    takes_whole_words: bool,
+    vocab: HashMap<String, u32>,
+    byte_tokens: [u32; 256],
+    merges: Vec<Merge>,
+    added: Added,
 }
 
-impl Added {
-    fn kind(&self) -> AddedKind {
-        match (self.special, self.normalized) {
-            (true, _) => AddedKind::Control,
-            (false, true) => AddedKind::Normalised,
-            (false, false) => AddedKind::Plain,
-        }
-    }
-}
-
-/// Reads the tokenizer of a model with `logits` logits. The end tokens are left for the caller.
-pub(crate) fn read(folder: &Path, logits: usize) -> Result<VocabularyTables, Error> {
-    let path = folder.join("tokenizer.json");
-    if !path.exists() && folder.join("tokenizer.model").exists() {
-        return Err(Error::unsupported("a SentencePiece tokenizer", SUPPORTED));
-    } else if !path.exists() && folder.join("merges.txt").exists() {
-        return Err(Error::invalid(
-            folder,
-            "it has no tokenizer.json: copy the base model's, or save it with transformers",
-        ));
-    }
-    let text = json::read_tables(&path)?;
-    let pipeline: Pipeline = json::parse(&path, &text)?;
-    let Rules { normalises, split, start } = pipeline.rules().map_err(|what| Error::unsupported(what, SUPPORTED))?;
-    let Tables { added_tokens, model: Bpe { vocab, merges } } = json::parse(&path, &text)?;
-    let added_tokens = with_additions(folder, added_tokens)?;
-    if let Some(added) = added_tokens.iter().find(|added| added.single_word || added.lstrip || added.rstrip) {
-        let what = format_args!("the token {:?}, which strips spaces or must be a whole word,", added.content);
-        return Err(Error::unsupported(what, SUPPORTED));
-    }
-
-    if let Some(added) = added_tokens.iter().find(|added| added.content.is_empty()) {
-        return Err(Error::invalid(&path, format_args!("the added token {} is empty", added.id)));
-    }
-
-    let alphabet = byte_alphabet();
-    let byte_tokens = alphabet.map(|letter| vocab.get(letter.encode_utf8(&mut [0; 4])).copied().unwrap_or(NO_TOKEN));
-    if pipeline.model.unk_token.is_some() && byte_tokens.contains(&NO_TOKEN) {
-        return Err(Error::unsupported("a tokenizer that gives an unknown token for some bytes", SUPPORTED));
-    }
-    let count = vocab.values().chain(added_tokens.iter().map(|added| &added.id)).max().map_or(0, |&id| id as usize + 1);
-    if count > logits {
-        return Err(Error::invalid(&path, format_args!("it has {count} tokens, but the model has only {logits}")));
-    }
-
-    let byte_of: HashMap<char, u8> = alphabet.into_iter().zip(0..=u8::MAX).collect();
-    let mut spellings = vec![Vec::new(); count];
-    // In order, so that the outcome is the same on every run even if two tokens claim one id.
-    for (text, &id) in vocab.iter().collect::<BTreeMap<_, _>>() {
-        let bytes: Option<Vec<u8>> = text.chars().map(|letter| byte_of.get(&letter).copied()).collect();
-        spellings[id as usize] = bytes.unwrap_or_else(|| text.as_bytes().to_vec());
-    }
-    for added in &added_tokens {
-        let is_normal = normalises && added.kind() == AddedKind::Normalised;
-        spellings[added.id as usize] =
-            if is_normal { unicode::nfc(&added.content) } else { added.content.clone() }.into();
-    }
-    let is_added = |id: u32| added_tokens.binary_search_by_key(&id, |added| added.id).is_ok();
-    if let Some(id) = start.filter(|&id| !is_added(id)) {
-        return Err(Error::invalid(&path, format_args!("its post-processor adds token {id}, which is no added token")));
-    }
-    let words = vocab.iter().filter(|(text, _)| text.chars().all(|letter| byte_of.contains_key(&letter)));
-    let words = words.map(|(_, &id)| id).filter(|&id| pipeline.model.ignore_merges == Some(true) && !is_added(id));
-    Ok(VocabularyTables {
-        split,
-        byte_tokens,
-        spellings,
-        merges: resolve_merges(&path, &vocab, &merges)?,
-        added: added_tokens.iter().map(|added| AddedToken::new(added.id, added.kind())).collect(),
-        added_texts: BTreeMap::new(),
-        classes: unicode::classes(),
-        ends: Vec::new(),
-        start,
-        normalisation: normalises.then(unicode::normalisation),
-        words: words.collect::<BTreeSet<_>>().into_iter().collect(),
-    })
-}
-
-/// The added tokens in order of id. A fine-tune may have listed some only in `tokenizer_config.json`.
-fn with_additions(folder: &Path, added: Vec<Added>) -> Result<Vec<Added>, Error> {
-    let additions: Additions = file::optional(json::read(&folder.join("tokenizer_config.json")))?.unwrap_or_default();
-    let mut all = additions.added_tokens_decoder.unwrap_or_default();
-    for added in added {
-        let (id, content) = (added.id, added.content.clone());
-        if let Some(other) = all.insert(id, added).map(|other| other.content).filter(|other| *other != content) {
-            let problem =
-                format_args!("token {id} is {content:?} in tokenizer.json, but {other:?} in tokenizer_config.json");
+impl Tokenizer {
+    pub(crate) fn read(folder: &Path) -> Result<Self, Error> {
+        let path = folder.join(TOKENIZER_FILE);
+        if !path.exists() && folder.join("tokenizer.model").exists() {
+            return Err(Error::unsupported("a SentencePiece tokenizer", SUPPORTED));
+        } else if !path.exists() && folder.join("merges.txt").exists() {
+            let problem = "it has no tokenizer.json: copy the base model's, or save it with transformers";
             return Err(Error::invalid(folder, problem));
         }
+        let text = json::read_tables(&path, json::MAX_TABLE_VALUES)?;
+        let pipeline: Pipeline = json::parse(&path, &text)?;
+        let rules = pipeline.rules().map_err(|what| Error::unsupported(what, SUPPORTED))?;
+        let Tables { added_tokens, model: Bpe { vocab, merges } } = json::parse(&path, &text)?;
+        let byte_tokens =
+            byte_alphabet().map(|letter| vocab.get(letter.encode_utf8(&mut [0; 4])).copied().unwrap_or(NO_TOKEN));
+        if pipeline.model.unk_token.is_some() && byte_tokens.contains(&NO_TOKEN) {
+            return Err(Error::unsupported("a tokenizer that gives an unknown token for some bytes", SUPPORTED));
+        }
+        Ok(Self {
+            rules,
+            takes_whole_words: pipeline.model.ignore_merges == Some(true),
+            byte_tokens,
+            merges: resolve_merges(&path, &vocab, &merges)?,
+            added: Added::new(added_tokens.into_iter().map(|added| (added.id, added.token)).collect(), &vocab),
+            vocab,
+            path,
+        })
     }
-    Ok(all.into_iter().map(|(id, added)| Added { id, ..added }).collect())
+
+    /// Adds the tokens that the other files have.
+    pub(crate) fn declare(&mut self, declared: &Declared) -> Result<(), Error> {
+        self.added.declare(declared, &self.vocab)
+    }
+
+    pub(crate) fn added_id(&self, text: &str) -> Option<u32> {
+        self.added.ids.get(text).copied()
+    }
+
+    /// The added tokens that a model with so many rows can neither read nor write, such as a pad token.
+    pub(crate) fn rowless(&self, rows: usize) -> impl Iterator<Item = &str> {
+        self.added.by_id.range(rows as u32..).map(|(_, token)| token.content.as_str())
+    }
+
+    /// The tables of a model with so many rows, but for the end tokens. A player cannot type a token that `is_markup`.
+    pub(crate) fn into_tables(
+        mut self,
+        rows: usize,
+        is_markup: impl Fn(&str) -> bool,
+    ) -> Result<VocabularyTables, Error> {
+        let invalid = |problem: String| Err(Error::invalid(&self.path, problem));
+        self.added.by_id.split_off(&(rows as u32));
+        let count = self.vocab.values().chain(self.added.by_id.keys()).max().map_or(0, |&id| id as usize + 1);
+        if count > rows {
+            return invalid(format!("it has {count} tokens, but the model has only {rows}"));
+        }
+
+        let byte_of: HashMap<char, u8> = byte_alphabet().into_iter().zip(0..=u8::MAX).collect();
+        let (mut spellings, mut words) = (vec![Vec::new(); count], BTreeSet::new());
+        // In order, so that the outcome is the same on every run even if two tokens claim one id.
+        for (text, &id) in self.vocab.iter().collect::<BTreeMap<_, _>>() {
+            let bytes: Option<Vec<u8>> = text.chars().map(|letter| byte_of.get(&letter).copied()).collect();
+            words.extend((self.takes_whole_words && bytes.is_some()).then_some(id));
+            spellings[id as usize] = bytes.unwrap_or_else(|| text.as_bytes().to_vec());
+        }
+
+        let merged: BTreeSet<_> = self.merges.iter().map(|merge| merge.merged).chain(self.byte_tokens).collect();
+        let (mut added, mut added_texts) = (Vec::new(), BTreeMap::new());
+        for (&id, token) in &self.added.by_id {
+            if token.single_word {
+                let what = format_args!("the token {:?}, which must be a whole word (single_word),", token.content);
+                return Err(Error::unsupported(what, SUPPORTED));
+            } else if self.vocab.get(&token.content) != Some(&id) && !spellings[id as usize].is_empty() {
+                return invalid(format!("the added token {:?} would have the id of another, {id}", token.content));
+            }
+            // One that ordinary text becomes anyway cannot be kept from a player, and still spells its bytes.
+            let is_ordinary = merged.contains(&id) || words.contains(&id) && !token.special;
+            let kind = match token {
+                Token { special: true, .. } if !is_ordinary => AddedKind::Control,
+                _ if !is_ordinary && is_markup(&token.content) => AddedKind::Markup,
+                _ if token.normalized.unwrap_or(!token.special) => AddedKind::Normalised,
+                _ => AddedKind::Plain,
+            };
+            let is_normal = self.rules.normalises && kind == AddedKind::Normalised;
+            let text = if is_normal { unicode::nfc(&token.content) } else { token.content.clone() };
+            if text.len() > limits::TOKEN_BYTES {
+                return invalid(format!(
+                    "token {id} has {} bytes, and the limit is {}",
+                    text.len(),
+                    limits::TOKEN_BYTES
+                ));
+            } else if is_ordinary && spellings[id as usize] != text.as_bytes() {
+                added_texts.insert(id, text);
+            } else {
+                spellings[id as usize] = text.into();
+                words.remove(&id);
+            }
+            added.push(AddedToken::new(id, kind).stripping(token.lstrip, token.rstrip));
+        }
+        if let Some(id) =
+            self.rules.start.filter(|id| !self.added.by_id.contains_key(id) || added_texts.contains_key(id))
+        {
+            return invalid(format!("its post-processor adds token {id}, which is no added token"));
+        }
+        Ok(VocabularyTables {
+            split: self.rules.split,
+            byte_tokens: self.byte_tokens,
+            spellings,
+            merges: self.merges,
+            added,
+            added_texts,
+            classes: unicode::classes(),
+            ends: Vec::new(),
+            start: self.rules.start,
+            normalisation: self.rules.normalises.then(unicode::normalisation),
+            words: words.into_iter().collect(),
+        })
+    }
 }
 
 /// If a pair is listed twice its last rank counts, as in the `tokenizers` crate.

@@ -41,9 +41,7 @@ struct Compiler<'a, 'b> {
 
 pub(crate) fn compile(automaton: &mut Automaton, text: &str, narrowings: &[(String, Narrowing)]) -> Result<Node> {
     at_most(narrowings.len(), limits::NARROWINGS, "narrowings")?;
-    let text = text.trim_start_matches('\u{feff}');
-    let root: Value = serde_json::from_str(text)
-        .map_err(|error| SchemaError::Syntax { problem: crate::explain_json_error(text, &error) })?;
+    let root = crate::parse_json(text)?;
     let paths = narrowings
         .iter()
         .map(|(field, narrowing)| (field.split('/').filter(|name| !name.is_empty()).collect(), narrowing, false));

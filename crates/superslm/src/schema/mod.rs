@@ -189,9 +189,7 @@ impl Schema {
             Source::Regex(pattern) => format!("Answer with text that matches this regular expression: {pattern}"),
             Source::Choice(texts) => format!("Answer with one of these: {}", list(texts)),
             Source::Json(source, narrowings) => {
-                let source = source.trim_start_matches('\u{feff}');
-                let compact = serde_json::from_str::<serde_json::Value>(source)
-                    .map_or(source.to_owned(), |value| value.to_string());
+                let compact = superslm_schema::parse_json(source).map_or(source.clone(), |value| value.to_string());
                 let limits = narrowings.iter().map(|(field, narrowing)| match narrowing {
                     Narrowing::Choices(texts) => format!("\n{field} is one of: {}", list(texts)),
                     Narrowing::Range(range) => format!("\n{field} is from {} to {}", range.start(), range.end()),
