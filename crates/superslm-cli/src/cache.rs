@@ -18,7 +18,10 @@ pub(crate) fn of_folder(checkpoint: &Path) -> Result<PathBuf> {
 }
 
 /// The converted file of one commit of a Hugging Face name.
-pub(crate) fn of_commit(name: &Name<'_>, commit: &str) -> Result<PathBuf> {
+///
+/// One that was made without the hub's word is kept apart, so that it is made again when the hub next answers.
+pub(crate) fn of_commit(name: &Name<'_>, commit: Option<&str>) -> Result<PathBuf> {
+    let commit = commit.unwrap_or("unchecked");
     Ok(folder()?.join(format!("{}{commit:.16}{}", beginning(name), ending())))
 }
 

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use superslm::{Error, Model, ModelBuilder};
-use superslm_convert::{Conversion, Name, Progress};
+use superslm_convert::{Conversion, Download, Name, Progress, Summary, is_offline};
 
 use crate::progress::{Bar, note};
 use crate::{cache, output};
 
-type Report = Box<dyn Fn(Progress) + Send + Sync>;
+type Fetch = fn(Name<'_>, &dyn Fn(Progress)) -> Result<Download, superslm_convert::Error>;
 
 pub(crate) enum Checkpoint<'a> {
     Folder(&'a Path),
@@ -39,29 +39,61 @@ impl<'a> Checkpoint<'a> {
 
     /// The folder of the model that this names.
     pub(crate) fn model_folder(&self) -> Result<PathBuf> {
-        self.folder(superslm_convert::download)
+        Ok(self.fetch(superslm_convert::fetch_checkpoint)?.folder)
     }
 
     /// The folder of the adapter that this names.
     pub(crate) fn adapter_folder(&self) -> Result<PathBuf> {
-        self.folder(superslm_convert::download_adapter)
+        Ok(self.fetch(superslm_convert::fetch_adapter)?.folder)
     }
 
-    fn folder(&self, download: fn(&str, Report) -> Result<PathBuf, superslm_convert::Error>) -> Result<PathBuf> {
-        let folder = match self {
-            Self::Folder(folder) => folder.to_path_buf(),
+    fn fetch(&self, fetch: Fetch) -> Result<Download> {
+        let download = match *self {
+            Self::Folder(folder) => Download { folder: folder.to_owned(), checked_commit: None },
             Self::Hub(name) => {
-                let (name, bar) = (name.to_string(), Bar::default());
-                let downloaded = download(&name, Box::new(move |progress| bar.show_conversion(progress)));
-                let looks_local = Path::new(&name).parent().is_some_and(Path::is_dir);
-                if looks_local {
-                    downloaded.with_context(|| format!("there is no folder {name}"))?
-                } else {
-                    downloaded?
+                let bar = Bar::default();
+                let download = match fetch(name, &|progress| bar.show_conversion(progress)) {
+                    Err(error) if Path::new(name.id).parent().is_some_and(Path::is_dir) => {
+                        return Err(error).with_context(|| format!("there is no folder {name}"));
+                    }
+                    fetched => fetched?,
+                };
+                if download.checked_commit.is_none() {
+                    note_fallback(&name);
                 }
+                download
             }
         };
-        output::protect(&folder).map(|()| folder)
+        output::protect(&download.folder).map(|()| download)
+    }
+
+    /// The file in the cache that this would have been converted to, if there can be one.
+    fn converted(&self) -> Result<Option<PathBuf>> {
+        let name = match self {
+            Self::Folder(folder) => return cache::of_folder(folder).map(Some),
+            Self::Hub(name) => name,
+        };
+        let Some(latest) = cache::latest(name)? else { return Ok(None) };
+        match superslm_convert::present_commit(name) {
+            Ok(commit) => cache::of_commit(name, Some(&commit)).map(Some),
+            Err(_) => {
+                note_fallback(name);
+                Ok(Some(latest))
+            }
+        }
+    }
+}
+
+fn note_fallback(name: &Name<'_>) {
+    if !is_offline() {
+        note(format_args!("Hugging Face did not say what {name} is now, so the copy in the cache is used"));
+    }
+}
+
+pub(crate) fn note_merge(made: &Summary) {
+    if let Some(adapter) = &made.merged {
+        let base = made.trained_on.as_ref().map(|base| format!(", which was trained on {base}"));
+        note(format_args!("merged the adapter in {}{}", adapter.display(), base.unwrap_or_default()));
     }
 }
 
@@ -78,14 +110,7 @@ pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
         return named(argument, builder.open(argument));
     }
     let checkpoint = Checkpoint::find(argument)?;
-    let known = match &checkpoint {
-        Checkpoint::Folder(folder) => Some(cache::of_folder(folder)?),
-        Checkpoint::Hub(name) => match superslm_convert::present_commit(name) {
-            Some(commit) => Some(cache::of_commit(name, &commit)?),
-            None => cache::latest(name)?,
-        },
-    };
-    if let Some(cached) = known {
+    if let Some(cached) = checkpoint.converted()? {
         output::protect(&cached)?;
         match builder.clone().open(&cached) {
             Err(Error::Open { .. }) => {}
@@ -93,14 +118,13 @@ pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
             opened => return Ok(opened?),
         }
     }
-    let folder = checkpoint.model_folder()?;
+    let Download { folder, checked_commit } = checkpoint.fetch(superslm_convert::fetch_checkpoint)?;
     let cached = match &checkpoint {
         Checkpoint::Folder(_) => cache::of_folder(&folder)?,
-        // A snapshot's folder is named for its commit.
-        Checkpoint::Hub(name) => cache::of_commit(name, &folder.file_name().unwrap_or_default().to_string_lossy())?,
+        Checkpoint::Hub(name) => cache::of_commit(name, checked_commit.as_deref())?,
     };
     output::prepare(&cached)?;
-    conversion(folder).write(&cached)?;
+    note_merge(&conversion(folder).write(&cached)?);
     note(format_args!("converted into {}", cached.display()));
     named(&cached, builder.open(&cached))
 }

@@ -176,7 +176,7 @@ impl<'a> Conversion<'a> {
         let merged = adapter.as_ref().map(|adapter| Peft::open(adapter, &config)).transpose()?;
         let rows = merged.as_ref().map_or(config.vocabulary, Peft::vocabulary);
         let Processor { vocabulary, frames } =
-            Processor::read(folder, adapter.as_deref().filter(|&own| own != folder), rows)?;
+            Processor::read(folder, &settings, adapter.as_deref().filter(|&own| own != folder), rows)?;
         schemas::check(&self.schemas, &vocabulary)?;
         let source = Source::open(folder, &settings, &mut config, merged)?;
         weights::refuse_unused(&source.tensors, &config)?;

@@ -7,16 +7,15 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::folder::{CONFIG_FILE, GENERATION_FILE};
+use crate::folder::GENERATION_FILE;
 use crate::settings::Settings;
 use crate::{Error, file};
 
 const SUPPORTED: &str = "models whose replies end only at an end token, and are steered only by the game \
     (remove the setting, and give each request its own stop strings and decoder)";
 /// These do something unless they are empty, false or zero.
-const STEERING: [&str; 16] = [
+const STEERING: [&str; 15] = [
     "stop_strings",
-    "min_length",
     "min_new_tokens",
     "exponential_decay_length_penalty",
     "bad_words_ids",
@@ -49,11 +48,10 @@ enum Ids {
 }
 
 /// The tokens at which a checkpoint's replies end. `generation_config.json` comes before `config.json`.
-pub(crate) fn end_tokens(folder: &Path) -> Result<Vec<u32>, Error> {
-    let config = Settings::read(&folder.join(CONFIG_FILE))?;
+pub(crate) fn end_tokens(folder: &Path, config: &Settings) -> Result<Vec<u32>, Error> {
     let generation = file::optional(Settings::read(&folder.join(GENERATION_FILE)))?;
-    let ends = read(generation.as_ref().unwrap_or(&config))?;
-    if ends.is_empty() { ids(&config) } else { Ok(ends) }
+    let ends = read(generation.as_ref().unwrap_or(config))?;
+    if ends.is_empty() { ids(config) } else { Ok(ends) }
 }
 
 /// Those that were saved beside an adapter.
@@ -68,6 +66,10 @@ fn read(settings: &Settings) -> Result<Vec<u32>, Error> {
         if !value.is_null() && (neutral.is_none() || value.as_f64() != neutral) {
             return Err(settings.refusal(name, SUPPORTED));
         }
+    }
+    // It counts the prompt, which has a token at least.
+    if settings.value("min_length").as_f64() > Some(1.0) {
+        return Err(settings.refusal("min_length", SUPPORTED));
     }
     ids(settings)
 }

@@ -64,7 +64,7 @@ pub use error::Error;
 pub use fingerprint::Fingerprint;
 #[cfg(feature = "hub")]
 #[doc(hidden)]
-pub use hub::{Name, present_commit, snapshots_named};
+pub use hub::{Download, Name, fetch_adapter, fetch_checkpoint, is_offline, present_commit, snapshots_named};
 #[cfg(feature = "hub")]
 pub use hub::{download, download_adapter};
 pub use progress::{Progress, Stage};

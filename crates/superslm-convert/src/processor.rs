@@ -6,6 +6,7 @@ use std::path::Path;
 use superslm_format::{Frames, VocabularyTables, limits};
 
 use crate::folder::TOKENIZER_FILE;
+use crate::settings::Settings;
 use crate::template::{self, Template};
 use crate::tokenizer::{Declared, Tokenizer};
 use crate::{Error, generation};
@@ -18,8 +19,13 @@ pub(crate) struct Processor {
 
 impl Processor {
     /// That of a checkpoint with so many rows. What an adapter's folder has comes before the checkpoint's own.
-    pub(crate) fn read(checkpoint: &Path, adapter: Option<&Path>, rows: usize) -> Result<Self, Error> {
-        let mut ends = generation::end_tokens(checkpoint)?;
+    pub(crate) fn read(
+        checkpoint: &Path,
+        config: &Settings,
+        adapter: Option<&Path>,
+        rows: usize,
+    ) -> Result<Self, Error> {
+        let mut ends = generation::end_tokens(checkpoint, config)?;
         ends.extend(adapter.map(generation::adapter_end_tokens).transpose()?.into_iter().flatten());
         let folders: Vec<_> = [checkpoint].into_iter().chain(adapter).collect();
         let declared = folders.iter().map(|folder| Declared::read(folder)).collect::<Result<Vec<_>, _>>()?;
@@ -32,12 +38,14 @@ impl Processor {
         let template = template(&layers)?;
         let mut frames = template.as_ref().map(Template::frames).transpose()?;
         let is_framed = |text: &str| frames.iter().flat_map(Frames::pieces).any(|piece| piece.contains(text));
-        if let Some(text) = tokenizer.rowless(rows).find(|text| is_framed(text)) {
-            let problem = format_args!("the chat template uses the token {text:?}, but the model has only {rows} rows");
+        let is_end = |text: &str| declared.iter().any(|declared| declared.chooses_end(text));
+        if let Some(text) = tokenizer.rowless(rows).find(|text| is_framed(text) || is_end(text)) {
+            let role = if is_framed(text) { "the chat template uses the token" } else { "the eos_token is" };
+            let problem = format_args!("{role} {text:?}, but the model has only {rows} rows, and none for it");
             return Err(Error::invalid(layers[owner].0, problem));
         }
 
-        let is_markup = markup(declared.last().unwrap_or(&declared[0]), template.as_ref(), frames.as_ref())?;
+        let is_markup = markup(&declared[declared.len() - 1], template.as_ref(), frames.as_ref())?;
         let mut vocabulary = tokenizer.into_tables(rows, is_markup)?;
         // An id past the tokenizer is never chosen, so it ends nothing.
         ends.retain(|&id| (id as usize) < vocabulary.spellings.len());

@@ -55,12 +55,25 @@ fn each_place_that_declares_a_token_counts_and_in_transformers_order() {
         (json!({"added_tokens_decoder": {}}), json!({"pad_token": "<b>"}), json!({"<a>": 260}), [0, 0, 0]),
         (json!({"added_tokens_decoder": {"290": object("<a>"), "270": object("<c>")}}), none(), none(), [261, 0, 260]),
         (json!({"tokenizer_class": "GPT2TokenizerFast", "pad_token": "<a>"}), none(), none(), [261, 0, 0]),
+        (json!({"model_specific_special_tokens": {"npc_token": "<c>"}}), none(), none(), [0, 0, 260]),
+        (json!({"tokenizer_class": "PreTrainedTokenizerFast", "add_prefix_space": true}), none(), none(), [0, 0, 0]),
         (none(), none(), json!({"<a>": 259}), [0, 0, 0]),
     ] {
         let model = declaring(config.clone(), map, list).unwrap();
         let id = |text| if let [id] = model.tokenize_trusted(text).unwrap()[..] { id } else { 0 };
         assert_eq!(["<a>", "<b>", "<c>"].map(id), ids, "{config}");
     }
+}
+
+#[test]
+fn tokenizer_jsons_own_tokens_take_their_ids_unless_the_class_would_skip_them() {
+    let mut checkpoint = changed(|checkpoint| checkpoint.tokenizer["padding"] = json!({"pad_token": "[PAD]"}));
+    checkpoint.tokenizer_config["additional_special_tokens"] = json!(["<b>"]);
+    assert_eq!(model(&checkpoint).tokenize_trusted("[PAD]<b>").unwrap(), [260, 261]);
+    checkpoint.tokenizer_config["tokenizer_class"] = "GPT2Tokenizer".into();
+    checkpoint.tokenizer_config["added_tokens_decoder"] = json!({"259": {"content": "</s>", "special": true}});
+    let message = convert(checkpoint.folder().path()).unwrap_err();
+    assert!(message.contains("added_tokens_decoder lacks token 258 of tokenizer.json, \"<s>\""), "{message}");
 }
 
 #[test]
@@ -119,13 +132,15 @@ fn thousands_of_added_tokens_are_found() {
 }
 
 #[test]
-fn a_token_without_a_row_is_left_out_unless_the_template_uses_it() {
+fn a_token_without_a_row_is_left_out_unless_it_is_needed() {
     let mut full = Checkpoint::default();
     (260..300).for_each(|id| full.add_token(&format!("<{id}>"), true, false));
     let (mut padded, mut listed) = (full.clone(), full.clone());
     padded.tokenizer_config["pad_token"] = "[PAD]".into();
     listed.add_token("<|npc|>", true, false);
     assert!(bytes(&padded) == bytes(&full) && bytes(&listed) == bytes(&full));
+    padded.tokenizer_config["eos_token"] = "<|eot|>".into();
+    assert!(convert(padded.folder().path()).unwrap_err().contains("the eos_token is \"<|eot|>\", but"));
     listed.tokenizer_config["chat_template"] = ROLES.into();
     let message = convert(listed.folder().path()).unwrap_err();
     assert!(message.contains("uses the token \"<|npc|>\", but the model has only 300 rows"), "{message}");
@@ -139,6 +154,7 @@ fn tokens_take_in_white_space_as_the_oracles_do_whole_or_in_parts() {
         ("<r>", &["rstrip"]),
         ("<b>", &["lstrip", "rstrip"]),
         ("<r>x", &[]),
+        (" .x", &[]),
         ("[l]", &["lstrip", "normalized"]),
         ("[r]", &["rstrip", "normalized"]),
     ] {

@@ -45,7 +45,7 @@ fn what_changes_nothing_is_accepted() {
     });
     let generation = json!({
         "do_sample": true, "temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.1,
-        "max_new_tokens": 2048, "max_length": 4096, "min_length": 0, "num_beams": 1, "guidance_scale": 1.0,
+        "max_new_tokens": 2048, "max_length": 4096, "min_length": 1, "num_beams": 1, "guidance_scale": 1.0,
         "suppress_tokens": [], "stop_strings": null, "pad_token_id": 0, "_from_model_config": true, "trainer": "trl",
     });
     assert!(generating(&with(Checkpoint::default(), config), &generation).unwrap() == bytes(&Checkpoint::default()));

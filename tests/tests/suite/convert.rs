@@ -170,6 +170,14 @@ fn what_cannot_be_converted_is_refused_by_name() {
         (changed(|checkpoint| checkpoint.tokenizer["model"]["merges"] = json!(["x y"])), "the token \"xy\""),
         (template("{% for m in messages %}[{{ m.content | upper }}]{% endfor %}"), "a chat template whose frames"),
         (template("{% for m in messages %}[{{ m.content | replace('&', 'and') }}]{% endfor %}"), "rewrites the text"),
+        (
+            template("{% for m in messages %}[{{ m.content | replace('\\n\\n', '\\n') }}]{% endfor %}"),
+            "rewrites the text",
+        ),
+        (template("{% for m in messages %}[{{ m.content.lstrip('\\n') }}]{% endfor %}"), "rewrites the text"),
+        (template("{% for m in messages %}[{{ m.content[:2000] }}]{% endfor %}"), "rewrites the text"),
+        (template("{% for m in messages[-20:] %}[{{ m.content }}]{% endfor %}"), "or drops some"),
+        (template("{{ {'b': 1, 'a': 2} | tojson(sort_keys=true) }}"), "sort_keys"),
         (template("{{ raise_exception('no system turn') }}"), "no system turn"),
         (template("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"), "fuel"),
     ] {
@@ -243,6 +251,24 @@ fn a_generation_block_is_no_part_of_a_template_but_text_that_spells_one_is() {
     let model = model(&changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = template.into()));
     let user = &model.file().frames().unwrap().user;
     assert_eq!((&*user.open, &*user.close), ("{% generation %}user:", "</s>"));
+}
+
+#[test]
+fn a_template_writes_what_it_does_in_transformers() {
+    let sheet = "{'name': 'Mara <é>', 'q': \"it's\", 'n': [1.0, none]}";
+    for (start, expected) in [
+        (
+            format!("{{{{ {sheet} | tojson(ensure_ascii=false) }}}}"),
+            r#"{"name": "Mara <é>", "q": "it's", "n": [1.0, null]}"#,
+        ),
+        (format!("{{% for key, _ in {sheet}.items() %}}{{{{ key }}}}{{% endfor %}}"), "nameqn"),
+        ("{{ {'a': [1]} | tojson(indent=1) }}".to_owned(), "{\n \"a\": [\n  1\n ]\n}"),
+        ("{% if enable_thinking | default(true) %}Take care.{% endif %}".to_owned(), "Take care."),
+    ] {
+        let template = start + "{% for m in messages %}<s>{{ m.content }}</s>{% endfor %}";
+        let model = model(&changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = template.into()));
+        assert_eq!(model.file().frames().unwrap().no_system, expected);
+    }
 }
 
 #[test]

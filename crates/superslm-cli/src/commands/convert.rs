@@ -81,10 +81,7 @@ impl Convert {
         {
             crate::base::warn_unless_trained_on(&base, source, trained_on);
         }
-        if let Some(adapter) = &made.merged {
-            let base = made.trained_on.as_ref().map(|base| format!(", which was trained on {base}"));
-            note(format_args!("merged the adapter in {}{}", adapter.display(), base.unwrap_or_default()));
-        }
+        crate::source::note_merge(&made);
         text_file
             .iter()
             .for_each(|file| note(format_args!("calibrated on {} tokens from {}", made.text_tokens, file.display())));

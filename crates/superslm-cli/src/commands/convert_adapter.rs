@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use indicatif::DecimalBytes;
 use superslm::Model;
@@ -29,6 +29,13 @@ impl ConvertAdapter {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         crate::output::claim(&self.output)?;
         let source = Checkpoint::find(&self.source)?;
+        ensure!(
+            !self.base.join("adapter_config.json").exists()
+                || self.base.canonicalize().ok() != self.source.canonicalize().ok(),
+            "{} converts with this adapter merged in, so it cannot also be its base: run that folder as it is, \
+             or move the adapter into a folder of its own",
+            self.base.display()
+        );
         let (folder, base) = (source.adapter_folder()?, crate::source::open(&self.base, Model::builder())?);
         let made = self
             .name

@@ -56,3 +56,12 @@ fn a_template_that_would_crash_or_hang_the_command_gives_one_message() {
     fs::write(peft.path().join("chat_template.jinja"), looped).unwrap();
     desk.fails(&["convert-adapter", peft_path, "--base", "b.sslm", "-o", "a.sslm"], "exhausts the stack");
 }
+
+#[test]
+fn an_adapter_beside_its_base_is_not_applied_twice() {
+    let desk = Desk::new();
+    fs::rename(Checkpoint::default().folder().path(), desk.path("both")).unwrap();
+    Peft::new(&Checkpoint::default(), |_| 4).write(&desk.path("both"));
+    desk.fails(&["convert-adapter", "both", "--base", "./both/", "-o", "a.sslm"], "with this adapter merged in");
+    assert!(String::from_utf8_lossy(&desk.run(&["verify", "both"], "").stderr).contains("merged the adapter in both"));
+}

@@ -222,12 +222,30 @@ fn a_new_commit_is_noticed_and_the_old_one_serves_until_all_of_it_has_come() {
     hub.fail("GET model.safetensors", Fault::Status(400), 1);
     hub.says(NAME, &[], "status 400");
     hub.gives(&old, OFFLINE);
+    hub.fail("HEAD config.json", Fault::Drop, ALWAYS);
+    let output = hub.convert(NAME, &[]);
+    assert!(
+        output.status.success() && String::from_utf8_lossy(&output.stderr).contains("the copy in the cache is used")
+    );
+    hub.fail("HEAD config.json", Fault::Drop, 1);
     hub.gives(&folder, &[]);
     let (second, is_new) = identity(&hub.mock.endpoint);
     assert!(second != first && is_new);
 
     fs::remove_dir_all(hub.desk.path("hub")).unwrap();
     assert_eq!(identity(&Desk::new().endpoint), (second, false));
+}
+
+#[test]
+fn what_was_converted_without_the_hubs_word_is_converted_again_with_it() {
+    let folder = checkpoint();
+    let hub = Hub::of(&folder);
+    hub.says(NAME, &[], CONVERTED);
+    // As a download by another tool may leave it.
+    fs::remove_file(hub.cached(&folder, "generation_config.json")).unwrap();
+    let offline = hub.desk.command(&["verify", NAME]).envs(OFFLINE.iter().copied()).output().unwrap();
+    assert!(offline.status.success(), "{offline:?}");
+    assert_eq!(hub.desk.json(&["inspect", NAME, "--json"])["text"]["end_tokens"], json!([258, 259]));
 }
 
 #[test]

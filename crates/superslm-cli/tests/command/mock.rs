@@ -24,6 +24,8 @@ pub(crate) enum Fault {
     Break(usize),
     /// Sends this many bytes, and then nothing.
     Stall(usize),
+    /// Hangs up without a word.
+    Drop,
     /// Answers from another commit.
     OtherCommit,
     /// Sends the whole file, whatever range was asked for.
@@ -80,6 +82,9 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) {
     let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let request = lines.collect::<Vec<_>>().join("\n");
     let (head, body, stalls) = state.lock().unwrap().answer(&request);
+    if head.is_empty() {
+        return;
+    }
     _ = write!(stream, "HTTP/1.1 {}\r\nconnection: close\r\n\r\n", head.join("\r\n"));
     _ = stream.write_all(if request.starts_with("GET") { &body } else { &[] });
     if stalls {
@@ -125,6 +130,7 @@ impl State {
         let mut most = usize::MAX;
         match fault {
             Some(Fault::Status(status)) => return error(status),
+            Some(Fault::Drop) => return (Vec::new(), Vec::new(), false),
             Some(Fault::Damage) => *bytes.last_mut().unwrap() ^= 1,
             Some(Fault::Short) => _ = bytes.pop(),
             Some(Fault::Break(count) | Fault::Stall(count)) => most = count,

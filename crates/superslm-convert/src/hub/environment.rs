@@ -41,7 +41,8 @@ pub(super) fn endpoint() -> String {
     first(&["HF_ENDPOINT"]).as_deref().unwrap_or(HUB).trim_end_matches('/').to_owned()
 }
 
-pub(super) fn is_offline() -> bool {
+/// Whether the user has asked for the cache alone to be used.
+pub fn is_offline() -> bool {
     is_on(&["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
 }
 

@@ -10,7 +10,9 @@ mod transfer;
 use std::path::PathBuf;
 
 pub use cache::snapshots_named;
+pub use environment::is_offline;
 pub use name::Name;
+pub use repository::Download;
 use repository::Repository;
 
 use crate::architecture::Architecture;
@@ -40,7 +42,7 @@ use crate::{Error, Progress, tensors};
 /// [`Error::Download`], [`Error::Write`] for the cache, or [`Error::Invalid`] or [`Error::Unsupported`] if it could not
 /// be converted.
 pub fn download(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -> Result<PathBuf, Error> {
-    fetch_checkpoint(Name::parse(name)?, &report)
+    fetch_checkpoint(Name::parse(name)?, &report).map(|download| download.folder)
 }
 
 /// As [`download`], for a PEFT adapter.
@@ -49,19 +51,23 @@ pub fn download(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -
 ///
 /// As [`download`].
 pub fn download_adapter(name: &str, report: impl Fn(Progress) + Send + Sync + 'static) -> Result<PathBuf, Error> {
-    fetch_adapter(Name::parse(name)?, &report)
+    fetch_adapter(Name::parse(name)?, &report).map(|download| download.folder)
 }
 
-/// The commit that a checkpoint's revision has at the hub now, if the hub will say.
-pub fn present_commit(name: &Name<'_>) -> Option<String> {
+/// The commit that a checkpoint's revision has now, for a caller who can do without an answer.
+#[doc(hidden)]
+pub fn present_commit(name: &Name<'_>) -> Result<String, Error> {
     if name::is_commit(name.revision) {
-        Some(name.revision.to_lowercase())
-    } else {
-        Repository::peek(name, CONFIG_FILE)
+        return Ok(name.revision.to_lowercase());
+    } else if is_offline() {
+        return Err(name.refusal("this is offline"));
     }
+    repository::ask_commit(&client::Client::new(), name, CONFIG_FILE, true).map_err(|failure| name.refusal(failure))
 }
 
-fn fetch_checkpoint(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<PathBuf, Error> {
+/// As [`download`], and says whether the hub was reached.
+#[doc(hidden)]
+pub fn fetch_checkpoint(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<Download, Error> {
     let Some(repository) = Repository::open(name, CONFIG_FILE)? else {
         return Err(if name.id.to_ascii_uppercase().contains("-GGUF") {
             folder::gguf()
@@ -82,7 +88,7 @@ fn fetch_checkpoint(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<PathBuf
     if !folder.join(TOKENIZER_FILE).exists() && !repository.fetch("tokenizer.model", report)? {
         return Err(repository.lacks(TOKENIZER_FILE));
     }
-    Processor::read(&folder, None, config.vocabulary)?;
+    Processor::read(&folder, &settings, None, config.vocabulary)?;
 
     // The weights come last, so that a snapshot that has them is whole.
     let candidates = tensors::candidates(&settings)?;
@@ -99,7 +105,9 @@ fn fetch_checkpoint(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<PathBuf
     Err(repository.lacks(&candidates[0]))
 }
 
-fn fetch_adapter(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<PathBuf, Error> {
+/// As [`download_adapter`], and says whether the hub was reached.
+#[doc(hidden)]
+pub fn fetch_adapter(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<Download, Error> {
     let repository = Repository::open(name, ADAPTER_CONFIG_FILE)?.ok_or_else(|| lacks(&name, ADAPTER_CONFIG_FILE))?;
     repository.require(ADAPTER_CONFIG_FILE, report)?;
     PeftConfig::read(&repository.folder())?;

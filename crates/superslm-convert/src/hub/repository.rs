@@ -1,6 +1,7 @@
 //! One commit of one repository, by way of the shared cache.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -13,8 +14,20 @@ use crate::{Error, Progress, Stage, json};
 
 /// The largest file of weights: twice what the largest model would be in 16 bits.
 const MOST_WEIGHTS_BYTES: u64 = 64 << 30;
+/// Long enough for three tries that fail at once, and for only one that times out.
+const SHORT_WAIT: Duration = Duration::from_secs(1);
 const IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const IN_PATHS: &AsciiSet = &IN_NAMES.remove(b'/');
+
+/// A checkpoint or an adapter in the cache.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Download {
+    /// Its snapshot.
+    pub folder: PathBuf,
+    /// Its commit, if the hub confirmed that and each file. Otherwise it may be old, or lack a file that it can do without.
+    pub checked_commit: Option<String>,
+}
 
 pub(super) struct Repository<'a> {
     name: Name<'a>,
@@ -22,7 +35,7 @@ pub(super) struct Repository<'a> {
     /// None if only the cache is used.
     client: Option<Client>,
     /// Every file comes from this, even if the branch moves meanwhile.
-    pub(super) commit: String,
+    commit: String,
 }
 
 impl<'a> Repository<'a> {
@@ -36,27 +49,13 @@ impl<'a> Repository<'a> {
             let commit = cached.ok_or_else(|| name.refusal(not_cached(file)))?;
             return Ok(Some(Self { name, cache, client: None, commit }));
         }
-        let (client, path) = (Client::new(), address(&name, name.revision, file));
-        let ask = || match client.about(&path) {
-            // Nobody waits through the retries for a network that the cache can do without.
-            Err(Failure::Unreachable(_)) if cached.is_some() => Ok(None),
-            answer => answer.map(Some),
-        };
-        match with_retries(ask, || 0) {
-            Ok(Some(about)) if is_commit(name.revision) && !about.commit.eq_ignore_ascii_case(name.revision) => {
-                Err(name.refusal(other_commit(&about)))
-            }
-            Ok(Some(about)) => Ok(Some(Self { name, cache, client: Some(client), commit: about.commit })),
-            Ok(None) => Ok(cached.map(|commit| Self { name, cache, client: None, commit })),
-            Err(Failure::NoFile) => Ok(None),
-            Err(failure) => Err(name.refusal(failure)),
+        let client = Client::new();
+        match (ask_commit(&client, &name, file, cached.is_some()), cached) {
+            (Ok(commit), _) => Ok(Some(Self { name, cache, client: Some(client), commit })),
+            (Err(Failure::Unreachable(_)), Some(commit)) => Ok(Some(Self { name, cache, client: None, commit })),
+            (Err(Failure::NoFile), _) => Ok(None),
+            (Err(failure), _) => Err(name.refusal(failure)),
         }
-    }
-
-    /// The commit at the hub now, without looking in the cache or trying twice.
-    pub(super) fn peek(name: &Name<'_>, file: &str) -> Option<String> {
-        let about = || Client::new().about(&address(name, name.revision, file)).ok();
-        if environment::is_offline() { None } else { about().map(|about| about.commit) }
     }
 
     pub(super) fn folder(&self) -> PathBuf {
@@ -126,13 +125,14 @@ impl<'a> Repository<'a> {
         })
     }
 
-    /// Points the revision at this commit, now that all of it has come, and gives its folder.
-    pub(super) fn finish(self) -> Result<PathBuf, Error> {
-        self.cache.set_commit(self.name.revision, &self.commit).map(|()| self.folder())
+    /// Points the revision at this commit, now that all of it has come.
+    pub(super) fn finish(self) -> Result<Download, Error> {
+        self.cache.set_commit(self.name.revision, &self.commit)?;
+        Ok(Download { folder: self.folder(), checked_commit: self.client.map(|_| self.commit) })
     }
 
     fn about(&self, client: &Client, file: &str) -> Result<Option<About>, Error> {
-        match with_retries(|| client.about(&address(&self.name, &self.commit, file)), || 0) {
+        match with_retries(|| client.about(&address(&self.name, &self.commit, file)), || 0, || false) {
             Ok(about) if about.commit == self.commit => Ok(Some(about)),
             Ok(about) => Err(self.failure(file, &other_commit(&about))),
             Err(Failure::NoFile) => Ok(None),
@@ -143,6 +143,16 @@ impl<'a> Repository<'a> {
     fn failure(&self, file: &str, problem: &dyn std::fmt::Display) -> Error {
         self.name.refusal(format_args!("{file}: {problem}"))
     }
+}
+
+/// The commit that a revision has now. If the cache can do without the hub, nobody waits long for it.
+pub(super) fn ask_commit(client: &Client, name: &Name<'_>, file: &str, is_cached: bool) -> Result<String, Failure> {
+    let (path, start) = (address(name, name.revision, file), Instant::now());
+    let about = with_retries(|| client.about(&path), || 0, || is_cached && start.elapsed() > SHORT_WAIT)?;
+    if is_commit(name.revision) && !about.commit.eq_ignore_ascii_case(name.revision) {
+        return Err(Failure::Other(other_commit(&about)));
+    }
+    Ok(about.commit)
 }
 
 fn address(name: &Name<'_>, revision: &str, file: &str) -> String {

@@ -13,10 +13,13 @@ const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1
 /// The longest that the hub is waited for when it says how long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// Makes a request until it succeeds, or fails for a reason that will not pass. `reach` says how far it has come.
+/// Makes a request until it succeeds, or fails for a reason that will not pass, or the caller `gives_up`.
+///
+/// `reach` says how far it has come.
 pub(super) fn with_retries<T>(
     mut request: impl FnMut() -> Result<T, Failure>,
     reach: impl Fn() -> u64,
+    gives_up: impl Fn() -> bool,
 ) -> Result<T, Failure> {
     let (mut pauses, mut furthest) = (PAUSES.iter(), reach());
     loop {
@@ -28,7 +31,7 @@ pub(super) fn with_retries<T>(
         if reach() > furthest {
             (pauses, furthest) = (PAUSES.iter(), reach());
         }
-        let Some(&pause) = pauses.next() else { return Err(failure) };
+        let Some(&pause) = pauses.next().filter(|_| !gives_up()) else { return Err(failure) };
         std::thread::sleep(asked.map_or(pause, |asked| asked.clamp(pause, LONGEST_PAUSE)));
     }
 }
@@ -56,7 +59,7 @@ impl Transfer<'_> {
         // The damage may be in what an earlier run left, so there is one more try from the start.
         for _ in 0..2 {
             let length = || partial.metadata().map_or(0, |metadata| metadata.len());
-            with_retries(|| self.resume(&partial, length()), length)?;
+            with_retries(|| self.resume(&partial, length()), length, || false)?;
             if cache::is_whole(&partial, etag, *size) {
                 return fs::rename(&partial, blob).map_err(unwritable(blob));
             }

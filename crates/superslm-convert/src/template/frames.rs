@@ -7,23 +7,46 @@ use super::render::{Asks, Renderer, Turn};
 use crate::Error;
 
 const MARK: &str = "\u{e000}turn\u{e001}";
+/// Turns in the longest test conversation, which ends with a user's.
+const LONGEST_PROBE: usize = 65;
 const THINK: &str = "<think>";
 /// With the gap that every such template leaves before the reply.
 const END_THINK: &str = "</think>\n\n";
 
-pub(super) fn reduce(template: &Renderer) -> Result<Frames, Error> {
-    let mut frames = guess(template)?;
-    let turns = [("user", " Hi,\n\"you\" & <me>. "), ("assistant", "Héllo! "), ("user", ""), ("assistant", "1\n2")];
-    let turns = [&turns[..], &[("user", "Bye")]].concat();
-    for system in [Some("You are Mara.\n"), None] {
-        for turns in [&turns[..1], &turns[..3], &turns] {
+pub(super) fn reduce(mut template: Renderer) -> Result<Frames, Error> {
+    let frames = with_thinking(&template)?;
+    if frames.thinking.is_some() {
+        return Ok(frames);
+    }
+    // The switch may mean something else to a template that marks no thoughts.
+    template.switches_thinking = false;
+    checked(&template)
+}
+
+/// The frames, if they give what the template gives for text that templates are known to tidy, cut or escape.
+fn checked(template: &Renderer) -> Result<Frames, Error> {
+    let (frames, long) = (guess(template)?, "On and on. ".repeat(400));
+    let asked = [" Hi,\n\"you\" & <me>. ", "", "\n\tA\n\n\nb  c\r\n\\ 'd'\n", &long, "Bye"];
+    // A reply stays in the history as the model gave it, so only what changes an ordinary one matters.
+    let replies = ["Héllo! ", "1\n2"].into_iter().cycle();
+    let pairs = asked.into_iter().cycle().zip(replies).flat_map(|(text, reply)| [("user", text), ("assistant", reply)]);
+    let turns: Vec<_> = pairs.take(LONGEST_PROBE).collect();
+    for system in [Some("\nYou are\n\nMara.\n"), None] {
+        for turns in [&turns[..1], &turns[..3], &turns[..5], &turns] {
             let whole = system.map(|text| ("system", text)).into_iter().chain(turns.iter().copied());
             if template.render(&whole.collect::<Vec<_>>(), Asks::Reply)? != assemble(&frames, system, turns) {
-                return Err(Error::unsupported("a chat template that rewrites the text of turns", SUPPORTED));
+                return Err(Error::unsupported(
+                    "a chat template that rewrites the text of turns, or drops some",
+                    SUPPORTED,
+                ));
             }
         }
     }
+    Ok(frames)
+}
 
+fn with_thinking(template: &Renderer) -> Result<Frames, Error> {
+    let mut frames = checked(template)?;
     let thinking_reply = after(&gaps(template, &["user"], Asks::Thought)?[1], &frames.user.close)?;
     let has_opened = |reply: &str| reply.trim_end().ends_with(THINK);
     if has_opened(&thinking_reply) || frames.reply.contains(THINK) && !thinking_reply.contains(THINK) {

@@ -2,6 +2,7 @@
 
 mod frames;
 mod render;
+mod tojson;
 #[doc(hidden)]
 pub mod trial;
 
@@ -77,7 +78,7 @@ impl Template {
     /// if that takes too long.
     fn frames_here(&self) -> Option<Result<Frames, Error>> {
         let ((sender, receiver), Self { source, variables }) = (mpsc::channel(), self.clone());
-        let reduce = move || frames::reduce(&Renderer::new(text::with_line_feeds(&source), &variables)?);
+        let reduce = move || frames::reduce(Renderer::new(text::with_line_feeds(&source), &variables)?);
         if let Err(error) = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || _ = sender.send(reduce())) {
             return Some(Err(superslm::Error::Threads(error.to_string()).into()));
         }

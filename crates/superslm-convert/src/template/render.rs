@@ -50,7 +50,11 @@ pub(super) enum Asks {
     Thought,
 }
 
-pub(super) struct Renderer(Environment<'static>);
+pub(super) struct Renderer {
+    environment: Environment<'static>,
+    /// Whether the template is told when not to think. transformers tells it nothing unless it is asked to.
+    pub(super) switches_thinking: bool,
+}
 
 impl Renderer {
     pub(super) fn new(mut source: String, variables: &BTreeMap<String, String>) -> Result<Self, Error> {
@@ -60,6 +64,7 @@ impl Renderer {
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_function("raise_exception", |message: String| Err::<String, _>(refusal(message)));
         environment.add_function("strftime_now", strftime);
+        environment.add_filter("tojson", super::tojson::tojson);
         // Jinja does not count none as iterable, and minijinja does.
         environment.add_test("iterable", |value: minijinja::Value| !value.is_none() && value.try_iter().is_ok());
         for (name, text) in variables {
@@ -67,7 +72,9 @@ impl Renderer {
         }
         // transformers adds a block that only marks text for training. Where the parser stops at one, `with` stands in.
         for _ in 0..=MOST_GENERATION_TAGS {
-            let Err(error) = environment.add_template_owned(NAME, source.clone()) else { return Ok(Self(environment)) };
+            let Err(error) = environment.add_template_owned(NAME, source.clone()) else {
+                return Ok(Self { environment, switches_thinking: true });
+            };
             let place = error.range().unwrap_or_default();
             match source.get(place.clone()) {
                 Some("generation") => source.replace_range(place, "with"),
@@ -80,11 +87,18 @@ impl Renderer {
 
     pub(super) fn render(&self, turns: &[Turn<'_>], asks: Asks) -> Result<String, Error> {
         let messages: Value = turns.iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
-        let variables = json!({
+        let mut variables = json!({
             "messages": messages, "tools": null, "documents": null,
-            "add_generation_prompt": asks != Asks::Nothing, "enable_thinking": asks == Asks::Thought,
+            "add_generation_prompt": asks != Asks::Nothing,
         });
-        let text = self.0.get_template(NAME).and_then(|template| template.render(Serde(&variables))).map_err(failed)?;
+        if self.switches_thinking {
+            variables["enable_thinking"] = (asks == Asks::Thought).into();
+        }
+        let text = self
+            .environment
+            .get_template(NAME)
+            .and_then(|template| template.render(Serde(&variables)))
+            .map_err(failed)?;
         if text.len() > MOST_OUTPUT {
             return Err(failed(refusal(format!("it writes over {MOST_OUTPUT} bytes"))));
         }

@@ -1,6 +1,6 @@
 //! Gives added tokens their ids, as the `tokenizers` crate does: by the order in which they come, whatever a file says.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::declared::{Declared, Token};
 use crate::Error;
@@ -10,14 +10,18 @@ pub(super) struct Added {
     pub(super) ids: HashMap<String, u32>,
     /// The text that `tokenizer.json` gives each id, against which the other files are checked.
     written: BTreeMap<u32, String>,
+    /// The token that `tokenizer.json` pads with.
+    padding: Option<Token>,
     next_id: u32,
 }
 
 impl Added {
     /// From the list in `tokenizer.json`.
-    pub(super) fn new(listed: Vec<(u32, Token)>, vocab: &HashMap<String, u32>) -> Self {
+    pub(super) fn new(listed: Vec<(u32, Token)>, padding: Option<String>, vocab: &HashMap<String, u32>) -> Self {
         let written = listed.iter().map(|(id, token)| (*id, token.content.clone())).collect();
-        let mut added = Self { by_id: BTreeMap::new(), ids: HashMap::new(), written, next_id: vocab.len() as u32 };
+        let padding = padding.map(|content| Token { content, special: true, ..Token::default() });
+        let mut added =
+            Self { by_id: BTreeMap::new(), ids: HashMap::new(), written, padding, next_id: vocab.len() as u32 };
         for (_, token) in listed {
             added.replace(token, vocab);
         }
@@ -39,15 +43,30 @@ impl Added {
             }
         }
         // Being named makes a token that is there special, and leaves its other properties as they are.
-        let (known, new): (Vec<_>, Vec<_>) =
-            declared.special().partition(|token| self.ids.contains_key(&token.content));
+        let padding = self.padding.take();
+        let special = declared.special_with(padding.as_ref()).into_iter();
+        let (known, new): (Vec<_>, Vec<_>) = special.partition(|token| self.ids.contains_key(&token.content));
         for token in known {
             self.by_id.entry(self.ids[&token.content]).and_modify(|token| token.special = true);
         }
         for token in new {
             self.replace(token.clone(), vocab);
         }
-        Ok(())
+        self.check_skipped(declared, vocab.len() as u32)
+    }
+
+    /// A class that rebuilds the tokenizer skips a token that only `tokenizer.json` has, so later ones get other ids.
+    fn check_skipped(&self, declared: &Declared, first_new: u32) -> Result<(), Error> {
+        let listed: HashSet<_> = declared.all().map(|token| &token.content).collect();
+        let mut from_skipped = self.by_id.range(first_new..).skip_while(|(_, token)| listed.contains(&token.content));
+        let skipped = from_skipped.next().filter(|_| declared.rebuilds() && !declared.decoder.is_empty());
+        match skipped.filter(|_| from_skipped.any(|(_, token)| listed.contains(&token.content))) {
+            Some((id, Token { content, .. })) => {
+                let problem = format_args!("added_tokens_decoder lacks token {id} of tokenizer.json, {content:?}");
+                Err(Error::invalid(&declared.config.path, problem))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Adds a token, or gives one that is there these properties. One that was special stays so.

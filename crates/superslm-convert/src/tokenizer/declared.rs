@@ -18,6 +18,8 @@ const CLASS_DEFAULTS: [(&str, [&str; 3]); 2] = [
     ("GPT2Tokenizer", ["bos_token", "eos_token", "unk_token"]),
     ("Qwen2Tokenizer", ["eos_token", "unk_token", "pad_token"]),
 ];
+/// The classes that take a byte-level `tokenizer.json` as it is.
+const PLAIN_CLASSES: [&str; 3] = ["PreTrainedTokenizer", "TokenizersBackend", "LlamaTokenizer"];
 const DEFAULT_TOKEN: &str = "<|endoftext|>";
 
 /// An added token, as the files describe one.
@@ -52,7 +54,10 @@ impl Declared {
         let values =
             file::optional(json::read_tables(&path, json::MAX_SETTINGS_VALUES))?.map(|text| json::parse(&path, &text));
         let config = Settings { values: values.transpose()?.unwrap_or_default(), path };
-        config.refuse_any(&["add_prefix_space", "split_special_tokens", "fast_tokenizer_files"], SUPPORTED)?;
+        config.refuse_any(&["split_special_tokens", "fast_tokenizer_files"], SUPPORTED)?;
+        if !PLAIN_CLASSES.contains(&class(&config)) {
+            config.refuse_any(&["add_prefix_space"], SUPPORTED)?;
+        }
 
         // The older files count only without `added_tokens_decoder`, and then for more than the config.
         let decoder: Option<BTreeMap<u32, Token>> = config.get("added_tokens_decoder")?;
@@ -74,6 +79,26 @@ impl Declared {
         self.variables().find(|&(own, _)| own == name).map(|(_, text)| text)
     }
 
+    /// Whether `text` is its `eos_token`, and not just by its class's default.
+    pub(crate) fn chooses_end(&self, text: &str) -> bool {
+        self.text_of("eos_token") == Some(text) && text != DEFAULT_TOKEN
+    }
+
+    /// Whether its class builds the tokenizer anew, with none of `tokenizer.json`'s added tokens or padding.
+    pub(super) fn rebuilds(&self) -> bool {
+        CLASS_DEFAULTS.iter().any(|(name, _)| *name == class(&self.config))
+    }
+
+    /// As [`special`](Self::special), with the token that `tokenizer.json` pads with if no other is named.
+    pub(super) fn special_with<'a>(&'a self, padding: Option<&'a Token>) -> Vec<&'a Token> {
+        let mut tokens: Vec<_> = self.special().collect();
+        if let Some(padding) = padding.filter(|_| !self.rebuilds() && self.text_of("pad_token").is_none()) {
+            let earlier = NAMES.iter().take_while(|&&name| name != "pad_token").filter_map(|name| self.text_of(name));
+            tokens.insert(earlier.count(), padding);
+        }
+        tokens
+    }
+
     /// The named tokens, which a template can use.
     pub(crate) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.named.iter().map(|(name, token)| (name.as_str(), token.content.as_str()))
@@ -88,6 +113,10 @@ impl Declared {
     }
 }
 
+fn class(config: &Settings) -> &str {
+    config.value("tokenizer_class").as_str().unwrap_or_default().trim_end_matches("Fast")
+}
+
 /// A special token is given as its text, or as an object.
 fn special(settings: &Settings, name: &str, value: &Value) -> Result<Token, Error> {
     let token = match value {
@@ -97,9 +126,8 @@ fn special(settings: &Settings, name: &str, value: &Value) -> Result<Token, Erro
     Ok(Token { special: true, ..token })
 }
 
-fn named_tokens(config: &Settings, map: &Settings) -> Result<Vec<(String, Token)>, Error> {
-    let class = config.value("tokenizer_class").as_str().unwrap_or_default().trim_end_matches("Fast");
-    let defaults = CLASS_DEFAULTS.iter().find(|(name, _)| *name == class).map_or(&[][..], |(_, names)| names);
+fn named_tokens<'a>(config: &'a Settings, map: &'a Settings) -> Result<Vec<(String, Token)>, Error> {
+    let defaults = CLASS_DEFAULTS.iter().find(|(name, _)| *name == class(config)).map_or(&[][..], |(_, names)| names);
     let (default, mut found) = (Value::from(DEFAULT_TOKEN), Vec::new());
     for name in NAMES {
         let given = [map, config].into_iter().find_map(|file| Some((file, file.values.get(name)?)));
@@ -118,12 +146,16 @@ fn named_tokens(config: &Settings, map: &Settings) -> Result<Vec<(String, Token)
             }
         }
     }
-    others.sort_by_key(|&(_, file, value)| value.is_string() && std::ptr::eq(file, config));
-    found.extend(others);
-    for file in [config, map] {
-        let by_name = file.value("extra_special_tokens").as_object().into_iter().flatten();
-        found.extend(by_name.map(|(name, value)| (name.as_str(), file, value)));
+    let (mut as_text, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|&(_, file, value)| value.is_string() && std::ptr::eq(file, config));
+    let by_name = |file: &'a Settings, key: &str| {
+        file.value(key).as_object().into_iter().flatten().map(move |(name, value)| (name.as_str(), file, value))
+    };
+    as_text.extend(by_name(config, "extra_special_tokens"));
+    if as_text.is_empty() {
+        as_text.extend(by_name(config, "model_specific_special_tokens"));
     }
+    found.extend(others.into_iter().chain(as_text).chain(by_name(map, "extra_special_tokens")));
 
     // A name that is given again keeps its place.
     let mut named = Map::new();

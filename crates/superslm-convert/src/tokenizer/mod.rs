@@ -83,7 +83,11 @@ impl Tokenizer {
             takes_whole_words: pipeline.model.ignore_merges == Some(true),
             byte_tokens,
             merges: resolve_merges(&path, &vocab, &merges)?,
-            added: Added::new(added_tokens.into_iter().map(|added| (added.id, added.token)).collect(), &vocab),
+            added: Added::new(
+                added_tokens.into_iter().map(|added| (added.id, added.token)).collect(),
+                pipeline.padding["pad_token"].as_str().map(str::to_owned),
+                &vocab,
+            ),
             vocab,
             path,
         })

@@ -19,6 +19,8 @@ pub(super) struct Pipeline {
     pre_tokenizer: Value,
     #[serde(default, deserialize_with = "crate::json::part")]
     post_processor: Value,
+    #[serde(default, deserialize_with = "crate::json::part")]
+    pub(super) padding: Value,
     pub(super) model: Options,
 }
 

@@ -28,8 +28,12 @@ impl<'a> Finder<'a> {
             if added.strips_left() {
                 start = last_end + self.without_last_spaces(&text[last_end..start]);
             }
-            if added.strips_right() {
-                end = text.len() - text[end..].trim_start_matches(|letter| self.is_space(letter)).len();
+            // As in the `tokenizers` crate, a token that starts in that white space is still found.
+            while let Some(space) =
+                text[end..].chars().next().filter(|&letter| added.strips_right() && self.is_space(letter))
+                && self.longest_at(text.as_bytes(), end, plain).is_none()
+            {
+                end += space.len_utf8();
             }
             found.push((start..end, added));
             (start, last_end) = (end, end);
