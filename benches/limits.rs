@@ -64,6 +64,10 @@ fn with_vocabulary(tokens: usize) -> Checkpoint {
         words.push(stem + &letter);
         model["vocab"][&words[index + 26]] = (260 + index).into();
     }
+    // Added tokens that the vocabulary lacks would come after all of it.
+    for (id, text) in (258..).zip(["<s>", "</s>"]) {
+        checkpoint.tokenizer["model"]["vocab"][text] = id.into();
+    }
     checkpoint.config["vocab_size"] = tokens.into();
     let (shape, values) = checkpoint.tensors.get_mut("model.embed_tokens.weight").unwrap();
     shape[0] = tokens;
