@@ -61,10 +61,18 @@ fn kernel_parser() -> impl TypedValueParser<Value = Kernel> {
     PossibleValuesParser::new(names).map(move |name| named(name).unwrap_or_else(Kernel::fastest))
 }
 
+fn default_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_DEFAULT_THREADS))
+}
+
+/// For the commands that have no engine options. Their threads only share the reading of the file.
+pub(crate) fn open_plainly(model: &std::path::Path) -> Result<Model> {
+    crate::source::open(model, Model::builder().threads(default_threads()))
+}
+
 impl Cores {
     pub(crate) fn threads(&self) -> usize {
-        let machine = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_DEFAULT_THREADS));
-        self.threads.map_or_else(machine, usize::from)
+        self.threads.map_or_else(default_threads, usize::from)
     }
 }
 

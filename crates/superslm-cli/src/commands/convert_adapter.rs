@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use indicatif::DecimalBytes;
-use superslm::Model;
 use superslm_convert::{AdapterConversion, Fingerprint};
 
 use crate::source::Checkpoint;
@@ -36,7 +35,7 @@ impl ConvertAdapter {
              or move the adapter into a folder of its own",
             self.base.display()
         );
-        let (folder, base) = (source.adapter_folder()?, crate::source::open(&self.base, Model::builder())?);
+        let (folder, base) = (source.adapter_folder()?, crate::engine::open_plainly(&self.base)?);
         let made = self
             .name
             .into_iter()

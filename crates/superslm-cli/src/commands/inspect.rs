@@ -22,7 +22,7 @@ impl Inspect {
         match Bytes::read(&self.file, Kind::Adapter, 1).and_then(|bytes| Ok(AdapterFile::new(bytes)?)) {
             Ok(adapter) => self.print(adapter_facts(&adapter), adapter.container(), out),
             Err(ReadError::Io(_) | ReadError::Format(FormatError::Kind { .. })) => {
-                let model = crate::source::open(&self.file, Model::builder())?;
+                let model = crate::engine::open_plainly(&self.file)?;
                 self.print(facts(&model), model.file().container(), out)
             }
             Err(error) => Err(error).with_context(|| format!("cannot load {}", self.file.display())),

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use superslm::{Model, plumbing};
+use superslm::plumbing;
 
 #[derive(Args)]
 pub(crate) struct Schema {
@@ -19,7 +19,7 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        let schema = crate::decoding::schema(&crate::source::open(&self.model, Model::builder())?, &self.schema)?;
+        let schema = crate::decoding::schema(&crate::engine::open_plainly(&self.model)?, &self.schema)?;
         if !self.check {
             return Ok(writeln!(out, "ok: the shortest document takes {} tokens", schema.min_tokens())?);
         }

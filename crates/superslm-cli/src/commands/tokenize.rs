@@ -3,7 +3,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use superslm::Model;
 
 #[derive(Args)]
 pub(crate) struct Tokenize {
@@ -16,7 +15,7 @@ pub(crate) struct Tokenize {
 
 impl Tokenize {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        let model = crate::source::open(&self.model, Model::builder())?;
+        let model = crate::engine::open_plainly(&self.model)?;
         for line in crate::lines::numbered(|| ()) {
             let (number, line) = line?;
             let text: String = serde_json::from_str(&line)
