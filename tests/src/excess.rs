@@ -1,4 +1,4 @@
-//! Input that is past the limits in `docs/limits.md`.
+//! Input that is past the limits in `docs/manual/limits.md`.
 
 use std::fmt::Display;
 use std::fs::File;

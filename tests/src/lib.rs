@@ -34,40 +34,40 @@ struct Readme;
 
 /// Compiles the example in the guide.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/manual/guide.md")]
 struct Guide;
 
 /// Compiles the example in the cast's page.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/cast.md")]
+#[doc = include_str!("../../docs/manual/cast.md")]
 struct CastPage;
 
 /// Compiles the example in the schemas' page.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/schemas.md")]
+#[doc = include_str!("../../docs/manual/schemas.md")]
 struct SchemasPage;
 
 /// Compiles the example in the models' page.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/models.md")]
+#[doc = include_str!("../../docs/manual/models.md")]
 struct ModelsPage;
 
 /// Compiles the example in the adapters' page.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/adapters.md")]
+#[doc = include_str!("../../docs/manual/adapters.md")]
 struct AdaptersPage;
 
 /// Compiles the example in the GPU's page.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/gpu.md")]
+#[doc = include_str!("../../docs/manual/gpu.md")]
 struct GpuPage;
 
 /// Compiles the example in the platforms' page.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/platforms.md")]
+#[doc = include_str!("../../docs/manual/platforms.md")]
 struct PlatformsPage;
 
 /// Compiles the example in the limits' page.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/limits.md")]
+#[doc = include_str!("../../docs/manual/limits.md")]
 struct LimitsPage;

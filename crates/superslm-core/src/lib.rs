@@ -2,7 +2,7 @@
 //! written once against it; also the clock, the lock and the random numbers that the crates above share.
 //!
 //! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
-//! `docs/arithmetic.md` in the repository specifies every rounding.
+//! `docs/internals/arithmetic.md` in the repository specifies every rounding.
 
 #![forbid(unsafe_code)]
 #![deny(clippy::float_arithmetic)]

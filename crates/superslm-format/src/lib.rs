@@ -1,7 +1,7 @@
 //! The file container of [SuperSLM](https://docs.rs/superslm): validated views of its files, and their writer.
 //!
 //! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
-//! `docs/format.md` in the repository specifies the bytes.
+//! `docs/internals/format.md` in the repository specifies the bytes.
 
 #![deny(clippy::float_arithmetic)]
 

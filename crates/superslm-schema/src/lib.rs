@@ -2,7 +2,7 @@
 //! [SuperSLM](https://docs.rs/superslm). It knows the bytes of tokens, and nothing of models.
 //!
 //! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
-//! `docs/schemas.md` in the repository says which documents a schema gives.
+//! `docs/manual/schemas.md` in the repository says which documents a schema gives.
 
 #![forbid(unsafe_code)]
 #![deny(clippy::float_arithmetic)]

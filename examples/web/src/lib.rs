@@ -1,4 +1,4 @@
-//! A page that chats with a model file of the visitor's, on the CPU or on WebGPU. `docs/platforms.md` says how to build it.
+//! A page that chats with a model file of the visitor's, on the CPU or on WebGPU. `docs/manual/platforms.md` says how to build it.
 
 #![cfg(target_arch = "wasm32")]
 #![forbid(unsafe_code)]

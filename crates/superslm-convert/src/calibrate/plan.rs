@@ -1,4 +1,4 @@
-//! Which weights of a 4-bit model keep 8 bits. `docs/quantisation.md` has the measurements behind the order.
+//! Which weights of a 4-bit model keep 8 bits. `docs/manual/quantisation.md` has the measurements behind the order.
 
 use superslm_format::{Config, Module, Projection};
 

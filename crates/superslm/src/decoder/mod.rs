@@ -1,4 +1,4 @@
-//! Picks the next token from logits, in integers. `docs/decoding.md` specifies every step.
+//! Picks the next token from logits, in integers. `docs/manual/decoding.md` specifies every step.
 
 mod candidates;
 mod choose;
