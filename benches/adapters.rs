@@ -1,7 +1,7 @@
 //! What a rank-16 adapter on every projection costs.
 
-use superslm::plumbing::random_adapter;
 use superslm::{Adapter, Keep};
+use superslm_core::synthetic::random_adapter;
 use superslm_tests::bench::{Times, in_turn, model, read, report, rounds};
 
 fn main() {

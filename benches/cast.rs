@@ -1,15 +1,15 @@
 //! What a cast costs apart from the model's work.
 
 use criterion::{BenchmarkId, Criterion};
-use superslm::plumbing::{SYNTHETIC, random_model};
 use superslm::{Budget, Cast, Model, PrefixPool};
+use superslm_core::synthetic::{SYNTHETIC, layers, random_model};
 use superslm_format::Config;
 
 const CONTEXT: usize = 1 << 16;
 
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
-    let model = Model::load(random_model(&Config { layers: 1, wide_keys: 0, context: CONTEXT, ..SYNTHETIC })).unwrap();
+    let model = Model::load(random_model(&Config { layers: layers(1), context: CONTEXT, ..SYNTHETIC })).unwrap();
     let pool = PrefixPool::builder(&model).tokens(2 * CONTEXT).build().unwrap();
     let world = pool.prefix("Emberfall is a mining town.").unwrap();
 

@@ -4,23 +4,22 @@ use std::sync::Arc;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
 use superslm::Kernel;
-use superslm::plumbing::{SYNTHETIC, random_model, random_packed_model};
-use superslm_core::{Backend, BackendError, Batch, Goal, Logits, MAX_BATCH, PAGE, Pass, Segment, operations};
+use superslm_core::synthetic::{SYNTHETIC, random_model, random_packed_model};
+use superslm_core::{
+    BackendError, Batch, ComputeBackend, HeadRows, MAX_BATCH, Output, PAGE, Pass, Segment, operations,
+};
 use superslm_cpu::{Cpu, CpuPass, Threads};
-use superslm_format::{Bytes, Config, ModelFile, Norm, Projection};
+use superslm_format::{Bytes, Config, LayerSpec, Layers, ModelFile, Norm, Projection};
 
 /// One layer of SmolLM2-360M. It stays in the cache, so these figures are of arithmetic and not of memory.
 const SHAPE: Config = Config {
-    layers: 1,
+    layers: Layers::repeat(LayerSpec::transformer(false, false), 1),
     hidden: 960,
     feed_forward: 2560,
     heads: 15,
     kv_heads: 5,
     head_dim: 64,
     vocabulary: 4096,
-    biases: false,
-    head_norms: false,
-    wide_keys: 0,
     ..SYNTHETIC
 };
 /// Tokens before the measured rows.
@@ -37,8 +36,8 @@ fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Oper
         let cpu = Cpu::new(file.clone(), kernel, Threads::Caller).unwrap();
         let mut pages: Vec<_> = cpu.new_pool((DEPTH + MAX_BATCH) / PAGE).unwrap().into_iter().map(Arc::new).collect();
         let mut rows: Vec<_> = (0..MAX_BATCH).map(|_| cpu.new_row().unwrap()).collect();
-        let (tokens, mut outbox) = ((0..MAX_BATCH as u32).collect::<Vec<_>>(), Default::default());
-        cpu.reserve(&mut outbox, MAX_BATCH * SHAPE.vocabulary).unwrap();
+        let (tokens, mut output_buffer) = ((0..MAX_BATCH as u32).collect::<Vec<_>>(), Default::default());
+        cpu.reserve(&mut output_buffer, MAX_BATCH * SHAPE.vocabulary).unwrap();
         let mut pass = cpu.begin(DEPTH + MAX_BATCH).unwrap();
         for count in [1, MAX_BATCH] {
             let (tokens, rows, pages) = (&tokens[..count], &mut rows[..count], &mut pages[..]);
@@ -48,11 +47,12 @@ fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Oper
                 rows,
                 pages,
                 first_result: DEPTH,
+                output: Output::AllLogits,
                 listed: &[],
                 adapter: None,
-                outbox: &mut outbox,
+                output_buffer: &mut output_buffer,
             }];
-            operations(&SHAPE, Goal::Kv).try_for_each(|operation| operation.run(&mut pass, batch)).unwrap();
+            operations(&SHAPE, Output::None).try_for_each(|operation| operation.run(&mut pass, batch)).unwrap();
             prepare(&mut pass, batch).unwrap();
             group.throughput(Throughput::Elements((count * elements) as u64));
             group.bench_function(BenchmarkId::new(kernel.name(), count), |timer| {
@@ -67,7 +67,9 @@ fn main() {
     let nothing: Operation<'_> = &|_, _| Ok(());
     let normalise: Operation<'_> = &|pass, batch| pass.normalise(Norm::Attention(0), batch);
     measure(criterion, "normalise", SHAPE.hidden, nothing, normalise);
-    measure(criterion, "gate", SHAPE.feed_forward, nothing, &|pass, batch| pass.gate(batch));
+    measure(criterion, "gate", SHAPE.feed_forward, nothing, &|pass, batch| {
+        pass.gate(superslm_format::Activation::Silu, batch)
+    });
     measure(criterion, "attend", 2 * DEPTH * SHAPE.query_width(), nothing, &|pass, batch| pass.attend(0, batch));
     for (name, projection, prepare) in [
         ("gate_up", Projection::GateUp, normalise),
@@ -79,7 +81,7 @@ fn main() {
             pass.project(0, projection, 0..outputs, batch)
         });
     }
-    let head: Operation<'_> = &|pass, batch| pass.head(Logits::Range(0..SHAPE.vocabulary), batch);
+    let head: Operation<'_> = &|pass, batch| pass.head(HeadRows::Range(0..SHAPE.vocabulary), batch);
     measure(
         criterion,
         "head",

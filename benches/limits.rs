@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use serde_json::{Map, Value, json};
-use superslm::plumbing::{SYNTHETIC, random_model, synthetic};
 use superslm::{Budget, Cast, Model, PrefixPool, Request, Schema, Turn};
 use superslm_convert::Conversion;
+use superslm_core::synthetic::{SYNTHETIC, layers, random_model, synthetic};
 use superslm_format::Config;
 use superslm_tests::bench::{Times, in_turn, model, read, rounds};
 use superslm_tests::{Checkpoint, Meter, excesses};
@@ -40,10 +40,10 @@ fn tenfold<I, T>(name: &str, usual: usize, input: impl Fn(usize) -> I, work: imp
 
 fn files() {
     let open = |bytes: &Vec<u8>| Model::load(bytes.clone()).unwrap().sequence().build().unwrap();
-    tenfold("layers, opened", 12, |layers| random_model(&Config { layers, ..SYNTHETIC }), open);
+    tenfold("layers, opened", 12, |count| random_model(&Config { layers: layers(count), ..SYNTHETIC }), open);
     tenfold("logits, opened", 50_000, |vocabulary| random_model(&Config { vocabulary, ..SYNTHETIC }), open);
     let convert = |folder: &tempfile::TempDir| Conversion::new(folder.path()).write(folder.path().join("out")).unwrap();
-    tenfold("tokens of vocabulary, converted", 20_000, |tokens| with_vocabulary(tokens).folder(), convert);
+    tenfold("tokens of vocabulary, converted", 20_000, |tokens| Checkpoint::with_vocabulary(tokens).folder(), convert);
     let with_loop = |steps| {
         let mut checkpoint = Checkpoint::default();
         let template = &mut checkpoint.tokenizer_config["chat_template"];
@@ -51,28 +51,6 @@ fn files() {
         checkpoint.folder()
     };
     tenfold("turns of a template's loop", 9000, with_loop, convert);
-}
-
-/// Adds words of two to four letters, each with its merge.
-fn with_vocabulary(tokens: usize) -> Checkpoint {
-    let mut checkpoint = Checkpoint::default();
-    let mut words: Vec<_> = ('A'..='Z').map(String::from).collect();
-    for index in 0..tokens - 260 {
-        let (stem, letter) = (words[index / 26].clone(), words[index % 26].clone());
-        let model = &mut checkpoint.tokenizer["model"];
-        model["merges"].as_array_mut().unwrap().push(format!("{stem} {letter}").into());
-        words.push(stem + &letter);
-        model["vocab"][&words[index + 26]] = (260 + index).into();
-    }
-    // Added tokens that the vocabulary lacks would come after all of it.
-    for (id, text) in (258..).zip(["<s>", "</s>"]) {
-        checkpoint.tokenizer["model"]["vocab"][text] = id.into();
-    }
-    checkpoint.config["vocab_size"] = tokens.into();
-    let (shape, values) = checkpoint.tensors.get_mut("model.embed_tokens.weight").unwrap();
-    shape[0] = tokens;
-    *values = values.iter().copied().cycle().take(tokens * shape[1]).collect();
-    checkpoint
 }
 
 fn texts(model: &Model) {

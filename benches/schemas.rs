@@ -6,9 +6,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use superslm::plumbing::schema_tokens;
 use superslm::{Decoder, Model, Request, Schema};
-use superslm_schema::{Grammar, Matcher, Source};
+use superslm_format::ModelFile;
+use superslm_schema::{Grammar, Matcher, Source, Tokens};
 use superslm_tests::{schema_cases, smol};
 
 const ORDER_FORM: &str = r#"{"type": "object", "required": ["item", "material", "quantity", "price", "delivery"], "properties": {
@@ -33,7 +33,11 @@ fn report(name: &str, mut times: Vec<Duration>) {
 
 fn masks(model: &Model) {
     let (mut sorting, mut compiles, mut free, mut hurried) = Default::default();
-    let (tokens, vocabulary) = (timed(&mut sorting, || schema_tokens(model)), model.file().vocabulary());
+    let file = ModelFile::of_loaded(model);
+    let vocabulary = file.vocabulary();
+    let bytes = |token| if vocabulary.is_control(token) { &[][..] } else { vocabulary.token_bytes(token) };
+    let tokens =
+        timed(&mut sorting, || Arc::new(Tokens::new((0..vocabulary.count() as u32).map(bytes), vocabulary.ends)));
     for case in schema_cases() {
         let source = Source::Json(case.schema.to_string(), Vec::new());
         for (times, has_limit) in [(&mut free, false), (&mut hurried, true)] {
@@ -46,7 +50,7 @@ fn masks(model: &Model) {
                 for (index, &token) in document.iter().enumerate() {
                     let spare = if has_limit { document.len() - index - 1 } else { usize::MAX };
                     let mut step =
-                        || matcher.mask(spare).contains(token) && matcher.push(vocabulary.spelling(token), spare);
+                        || matcher.mask(spare).contains(token) && matcher.push(vocabulary.token_bytes(token), spare);
                     if !timed(times, &mut step) {
                         break;
                     }
@@ -66,13 +70,12 @@ fn masks(model: &Model) {
 
 fn order_form(model: &Model) {
     let (schema, mut smith) = (Schema::json(model, ORDER_FORM).unwrap(), model.sequence().build().unwrap());
-    let endless = model
-        .file()
+    let endless = ModelFile::of_loaded(model)
         .vocabulary()
         .ends
         .iter()
         .fold(Decoder::greedy(), |decoder, &end| decoder.bias(end, f32::NEG_INFINITY));
-    // The system turn is read beforehand, and the request is timed with the reply.
+    // The system prompt is prefilled beforehand, and the request is timed with the reply.
     smith
         .add_turn(superslm::Turn::user("I need two steel swords by tomorrow, at 40 each."))
         .and_then(|()| smith.flush())

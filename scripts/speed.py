@@ -13,7 +13,7 @@ from pathlib import Path
 
 from chart import Bar, draw
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "manual"
 START, END = "<!-- written by scripts/speed.py -->\n", "<!-- end -->\n"
 LAYER_WEIGHTS = 314_572_800
 SHAPES = {"qwen2.5-0.5b": "Qwen2.5-0.5B", "qwen2.5-1.5b": "Qwen2.5-1.5B"}

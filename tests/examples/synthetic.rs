@@ -2,5 +2,5 @@
 
 fn main() -> std::io::Result<()> {
     let path = std::env::args_os().nth(1).ok_or_else(|| std::io::Error::other("usage: synthetic OUT.sslm"))?;
-    std::fs::write(path, superslm::plumbing::synthetic())
+    std::fs::write(path, superslm_core::synthetic::synthetic())
 }

@@ -11,7 +11,7 @@ fn each_family_converts_to_the_pinned_bytes() {
     let families = [Checkpoint::default(), Checkpoint::qwen2(), Checkpoint::qwen3(), Checkpoint::llama3()];
     assert_eq!(
         families.map(|family| fingerprint(&family.converted(|conversion| conversion))),
-        ["af53beaf0a7c35a3", "681374b0ead6e807", "8424135bd2eff1c5", "f273ee3d58f4e877"]
+        ["f97bec51dd5eead5", "083bbe9cc0ab1304", "eedb176707392d80", "c12aba3203594c6a"]
     );
 }
 
@@ -22,7 +22,7 @@ fn so_does_calibration() {
     };
     assert_eq!(
         [Weights::Int8, Weights::Int4].map(|weights| fingerprint(&calibrated(weights))),
-        ["428e33f6517a0638", "5a06934c71491bb5"]
+        ["bdf404f458a4c91b", "82c31fab45c218b8"]
     );
 }
 
@@ -34,5 +34,5 @@ fn so_do_adapters_attached_and_merged() {
         (Model::load(checkpoint.converted(|conversion| conversion)).unwrap(), peft.path().join("voice.sslm"));
     AdapterConversion::new(peft.path(), &base).name("voice").write(&adapter).unwrap();
     let files = [std::fs::read(adapter).unwrap(), checkpoint.converted(|conversion| conversion.merge(peft.path()))];
-    assert_eq!(files.map(|bytes| fingerprint(&bytes)), ["c7085a8d85632107", "1b39df84055d658d"]);
+    assert_eq!(files.map(|bytes| fingerprint(&bytes)), ["fa67e7e00c914713", "2978ff36d1f03c1f"]);
 }

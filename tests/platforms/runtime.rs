@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use superslm::plumbing::synthetic;
 use superslm::{Budget, Cast, Decoder, Error, Kernel, Model, PrefixPool, Request, Schema};
+use superslm_core::synthetic::synthetic;
 #[cfg(target_arch = "wasm32")]
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
@@ -51,7 +51,7 @@ fn a_cast_says_and_saves_the_same() {
     assert_eq!(pool.restore(&saves[2]).build().unwrap().save(), saves[2]);
     assert_eq!(
         [digests, saves.concat(), world.save().unwrap()].map(|bytes| fingerprint(&bytes)),
-        ["ec4f241b532aa904", "966f7718f390b054", "2121a38a06faac0f"]
+        ["eb5bdeb9dc7c8775", "5127edb59ecc55e9", "6b11651561ebcb3c"]
     );
 }
 

@@ -42,6 +42,28 @@ impl Default for Checkpoint {
 }
 
 impl Checkpoint {
+    /// The default one, with so many tokens: it adds words of two to four letters, each with its merge.
+    pub fn with_vocabulary(tokens: usize) -> Self {
+        let mut checkpoint = Self::default();
+        let mut words: Vec<_> = ('A'..='Z').map(String::from).collect();
+        for index in 0..tokens - 260 {
+            let (stem, letter) = (words[index / 26].clone(), words[index % 26].clone());
+            let model = &mut checkpoint.tokenizer["model"];
+            model["merges"].as_array_mut().unwrap().push(format!("{stem} {letter}").into());
+            words.push(stem + &letter);
+            model["vocab"][&words[index + 26]] = (260 + index).into();
+        }
+        // Added tokens that the vocabulary lacks would come after all of it.
+        for (id, text) in (258..).zip(["<s>", "</s>"]) {
+            checkpoint.tokenizer["model"]["vocab"][text] = id.into();
+        }
+        checkpoint.config["vocab_size"] = tokens.into();
+        let (shape, values) = checkpoint.tensors.get_mut("model.embed_tokens.weight").unwrap();
+        shape[0] = tokens;
+        *values = values.iter().copied().cycle().take(tokens * shape[1]).collect();
+        checkpoint
+    }
+
     /// Writes it into a new temporary folder.
     pub fn folder(&self) -> tempfile::TempDir {
         let folder = tempfile::Builder::new().prefix("un modèle ").tempdir().unwrap();

@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::Cursor;
 
 use serde_json::{Map, Value, json};
-use superslm::plumbing::synthetic;
 use superslm::{Decoder, Keep, Model, PrefixPool, Request, Schema};
 use superslm_convert::Conversion;
+use superslm_core::synthetic::synthetic;
 use superslm_format::{Bytes, Container, Kind, Tag, patch, seal};
 
 use crate::Checkpoint;

@@ -42,6 +42,11 @@ struct Guide;
 #[doc = include_str!("../../docs/manual/cast.md")]
 struct CastPage;
 
+/// Compiles the examples in the decoding page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/manual/decoding.md")]
+struct DecodingPage;
+
 /// Compiles the example in the schemas' page.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/manual/schemas.md")]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use superslm_convert::{Name, REVISION, inputs};
-use superslm_format::{ARITHMETIC_VERSION, FORMAT_VERSION, hex};
+use superslm_format::{ARITHMETIC_VERSION, Kind, hex};
 
 /// The converted file of a checkpoint's folder. Its name changes when a file of the checkpoint does.
 pub(crate) fn of_folder(checkpoint: &Path) -> Result<PathBuf> {
@@ -48,5 +48,5 @@ fn beginning(name: &Name<'_>) -> String {
 }
 
 fn ending() -> String {
-    format!("-{}-{REVISION}-{FORMAT_VERSION}-{ARITHMETIC_VERSION}.sslm", env!("CARGO_PKG_VERSION"))
+    format!("-{}-{REVISION}-{}-{ARITHMETIC_VERSION}.sslm", env!("CARGO_PKG_VERSION"), Kind::Model.format_version())
 }

@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use superslm::plumbing::MAX_THREADS;
 use superslm::{Backend, Budget, GpuDevice, Kernel, Model, ModelBuilder, Sequence};
+use superslm_cpu::MAX_THREADS;
 
 use crate::progress::note;
 

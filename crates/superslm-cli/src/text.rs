@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use superslm::plumbing::MAX_DOCUMENT_BYTES;
 use superslm_convert::text;
+use superslm_format::limits::DOCUMENT_BYTES;
 
 pub(crate) fn read(path: &Path, most_bytes: usize) -> Result<String> {
     crate::output::protect(path)?;
@@ -15,7 +15,7 @@ pub(crate) fn read(path: &Path, most_bytes: usize) -> Result<String> {
 
 /// Text for a model to read, the same whichever system saved it.
 pub(crate) fn read_prose(path: &Path) -> Result<String> {
-    let text = text::with_line_feeds(&read(path, MAX_DOCUMENT_BYTES)?);
+    let text = text::with_line_feeds(&read(path, DOCUMENT_BYTES)?);
     ensure!(!text.trim().is_empty(), "{} has no text in it", path.display());
     Ok(text)
 }

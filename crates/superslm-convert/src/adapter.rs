@@ -3,7 +3,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use superslm::Model;
-use superslm_format::{AdapterFile, AdapterWriter, Module, PANEL};
+use superslm_format::{AdapterFile, AdapterWriter, ModelFile, Module, PANEL};
 
 use crate::peft::{Delta, Peft, Target};
 use crate::{Error, attachable, inputs, partial, quantise};
@@ -63,11 +63,12 @@ impl<'a> AdapterConversion<'a> {
     /// [`Error::Read`], [`Error::Invalid`] or [`Error::Unsupported`] for the adapter, [`Error::AdapterName`], and
     /// [`Error::Write`], which is also what an `output` that is one of the adapter's own files gives.
     pub fn write(self, output: impl AsRef<Path>) -> Result<AdapterSummary, Error> {
-        let (config, output) = (self.base.file().config(), output.as_ref());
+        let base = ModelFile::of_loaded(self.base);
+        let (config, output) = (base.config(), output.as_ref());
         let failed = Error::writing(output);
         inputs::protect(&self.folder, output).map_err(failed)?;
         let peft = Peft::open(&self.folder, config)?;
-        attachable::check(&self.folder, &peft, self.base.file())?;
+        attachable::check(&self.folder, &peft, &base)?;
         let own_name = || Some(output.file_stem()?.to_string_lossy().into_owned());
         let name = self.name.clone().or_else(own_name).unwrap_or_default();
         if !AdapterFile::is_name(&name) {
@@ -75,9 +76,8 @@ impl<'a> AdapterConversion<'a> {
         }
 
         let (file, path) = partial::create(output).map_err(failed)?.into_parts();
-        let (mut writer, mut modules, mut rank) =
-            (AdapterWriter::new(file, self.base.file(), &name).map_err(failed)?, 0, 0);
-        for (layer, module) in Target::layers(config) {
+        let (mut writer, mut modules, mut rank) = (AdapterWriter::new(file, &base, &name).map_err(failed)?, 0, 0);
+        for (layer, module) in config.modules() {
             let Some(delta) = peft.delta(Target::Layer(layer, module))? else { continue };
             (modules, rank) = (modules + 1, rank.max(delta.rank));
             write_module(&mut writer, layer, module, delta).map_err(failed)?;
@@ -87,18 +87,18 @@ impl<'a> AdapterConversion<'a> {
     }
 }
 
-/// The steps of `down`'s rows go into the columns of `up`, so that the values between the two share one step.
+/// The scales of `down`'s rows go into the columns of `up`, so that the values between the two share one scale.
 fn write_module(writer: &mut AdapterWriter<File>, layer: usize, module: Module, mut delta: Delta) -> io::Result<()> {
     let (inputs, padded) = (delta.down.len() / delta.rank, delta.rank.next_multiple_of(PANEL));
     let mut down = vec![0; padded * inputs];
     let rows = delta.down.chunks_exact_mut(inputs).zip(down.chunks_exact_mut(inputs));
-    let steps: Vec<f64> = rows.map(|(weights, codes)| quantise::row(weights, codes)).collect();
+    let scales: Vec<f64> = rows.map(|(weights, codes)| quantise::row(weights, codes)).collect();
 
     let mut matrix = writer.module(layer, module, &down, padded)?;
     let (mut weights, mut codes) = (vec![0.0; PANEL * padded], vec![0; PANEL * padded]);
     for panel in delta.up.chunks_exact(PANEL * delta.rank) {
         for (to, row) in weights.chunks_exact_mut(padded).zip(panel.chunks_exact(delta.rank)) {
-            to.iter_mut().zip(row.iter().zip(&steps)).for_each(|(to, (value, step))| *to = value * step);
+            to.iter_mut().zip(row.iter().zip(&scales)).for_each(|(to, (value, scale))| *to = value * scale);
         }
         let (scales, exponent) = quantise::panel(&weights, &mut codes);
         matrix.panel(&codes, scales, exponent)?;

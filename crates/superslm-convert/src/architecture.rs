@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use superslm_format::{Config, limits};
+use superslm_format::{Config, Layers, limits};
 
 use crate::family::Family;
 use crate::rope::Rope;
@@ -46,7 +46,7 @@ impl Architecture {
         let (hidden, heads): (usize, usize) =
             (settings.require("hidden_size")?, settings.require("num_attention_heads")?);
         let config = Config {
-            layers: settings.require("num_hidden_layers")?,
+            layers: Layers::repeat(family.layer, settings.require("num_hidden_layers")?),
             hidden,
             feed_forward: settings.require("intermediate_size")?,
             heads,
@@ -57,9 +57,6 @@ impl Architecture {
             residual_point: 0,
             epsilon: to_scale(epsilon),
             tied_head: settings.get("tie_word_embeddings")?.unwrap_or(false),
-            biases: family.biases,
-            head_norms: family.head_norms,
-            wide_keys: 0,
         };
         config.validate()?;
         Ok(Self { config, rope, settings })

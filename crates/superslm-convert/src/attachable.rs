@@ -21,7 +21,7 @@ pub(crate) fn check(folder: &Path, peft: &Peft, base: &ModelFile) -> Result<(), 
     let (declared, vocabulary) = (Declared::read(folder)?, base.vocabulary());
     let known: HashMap<_, _> = vocabulary.added_index.iter().collect();
     let id_of = |text: &str| {
-        let spelled = || (0..vocabulary.count() as u32).find(|&id| vocabulary.spelling(id) == text.as_bytes());
+        let spelled = || (0..vocabulary.count() as u32).find(|&id| vocabulary.token_bytes(id) == text.as_bytes());
         known.get(text).map(|added| added.id()).or_else(spelled)
     };
     // Trainers often add a token to pad with, which no prompt or reply has in it.
@@ -39,14 +39,14 @@ pub(crate) fn check(folder: &Path, peft: &Peft, base: &ModelFile) -> Result<(), 
 
     let ends = generation::adapter_end_tokens(folder)?.into_iter().chain(declared.text_of("eos_token").and_then(id_of));
     if let Some(id) = ends.into_iter().find(|id| !vocabulary.ends.contains(id)) {
-        let text = String::from_utf8_lossy(vocabulary.spelling(id));
+        let text = String::from_utf8_lossy(vocabulary.token_bytes(id));
         return Err(must_merge(format_args!("an end token of its own, {text:?},")));
     }
     if let Some(template) = processor::template(&[(folder, &declared)])? {
-        let mut frames = template.frames()?;
+        let mut format = template.chat_format()?;
         let stripping = known.iter().filter(|(_, added)| added.strips_left()).map(|(text, _)| text.as_bytes());
-        processor::fit(&mut frames, (0..vocabulary.count() as u32).map(|id| vocabulary.spelling(id)), stripping);
-        if Some(&frames) != base.frames() {
+        processor::fit(&mut format, (0..vocabulary.count() as u32).map(|id| vocabulary.token_bytes(id)), stripping);
+        if Some(&format) != base.chat_format() {
             return Err(must_merge("a chat template of its own"));
         }
     }
@@ -72,7 +72,7 @@ fn compare(
         own.split == base.split || (own.split, base.split) == (SplitRule::Gpt2, SplitRule::DigitsThenGpt2);
     let is_same = splits_alike
         && (own.start, own.normalisation.is_some()) == (base.start, base.normalisation.is_some())
-        && (0..).zip(&own.spellings).all(|(id, spelling)| Some(id) == pad || spelling == base.spelling(id))
+        && (0..).zip(&own.spellings).all(|(id, spelling)| Some(id) == pad || spelling == base.token_bytes(id))
         && own.merges.iter().all(|merge| base.merge(merge.pair) == Some(*merge));
     if is_same { Ok(()) } else { Err(must_merge("a tokenizer of its own")) }
 }

@@ -53,7 +53,7 @@ pub struct Summary {
     pub bytes: u64,
     /// The most tokens in a sequence.
     pub context: usize,
-    /// The K/V memory that each token of a sequence takes.
+    /// The KV cache memory that each token of a sequence takes.
     pub kv_bytes_per_token: usize,
     /// What the model clamped on the converter's probe text. Anything but nothing costs accuracy.
     pub saturation: Saturation,
@@ -63,7 +63,7 @@ pub struct Summary {
     pub merged: Option<PathBuf>,
     /// The name or path of the model that a merged adapter was trained on, if its config says.
     pub trained_on: Option<String>,
-    /// How many tokens of the [given text](Conversion::calibrate_on) it was calibrated on, with their frames.
+    /// How many tokens of the [given text](Conversion::calibrate_on) it was calibrated on, with the chat template's.
     pub text_tokens: usize,
 }
 
@@ -175,12 +175,12 @@ impl<'a> Conversion<'a> {
         let adapter = self.adapter()?.map(Path::to_owned);
         let merged = adapter.as_ref().map(|adapter| Peft::open(adapter, &config)).transpose()?;
         let rows = merged.as_ref().map_or(config.vocabulary, Peft::vocabulary);
-        let Processor { vocabulary, frames } =
+        let Processor { vocabulary, chat_format } =
             Processor::read(folder, &settings, adapter.as_deref().filter(|&own| own != folder), rows)?;
         schemas::check(&self.schemas, &vocabulary)?;
         let source = Source::open(folder, &settings, &mut config, merged)?;
         weights::refuse_unused(&source.tensors, &config)?;
-        config.wide_keys = keys::wide_layers(&source.tensors, &config)?;
+        config.layers = config.layers.with_wide_keys(keys::wide_layers(&source.tensors, &config)?);
 
         let sections = config.most_sections() + self.schemas.len();
         let begin = || {
@@ -191,8 +191,8 @@ impl<'a> Conversion<'a> {
         let (mut writer, mut path) = begin().map_err(failed)?;
         writer.section(Tag::CONFIG.at(0), &config.to_bytes()).map_err(failed)?;
         writer.section(Tag::GOLDEN.at(0), &probe::blank_golden(&config).to_bytes()).map_err(failed)?;
-        if let Some(frames) = &frames {
-            writer.section(Tag::FRAMES.at(0), &frames.to_bytes()).map_err(failed)?;
+        if let Some(chat_format) = &chat_format {
+            writer.section(Tag::CHAT.at(0), &chat_format.to_bytes()).map_err(failed)?;
         }
         for (index, schema) in self.schemas.iter().enumerate() {
             writer.section(Tag::SCHEMA.at(index), &schema.to_bytes()).map_err(failed)?;
@@ -217,7 +217,7 @@ impl<'a> Conversion<'a> {
             context: config.context,
             kv_bytes_per_token: config.token_kv_bytes(),
             saturation,
-            has_chat_template: frames.is_some(),
+            has_chat_template: chat_format.is_some(),
             merged: adapter,
             trained_on: source.merged.and_then(|peft| peft.config.base),
             text_tokens,

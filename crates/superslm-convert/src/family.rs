@@ -1,4 +1,6 @@
-//! What sets one family of models apart from another. All of them run the same forward pass.
+//! What sets one family of models apart from another.
+
+use superslm_format::LayerSpec;
 
 use crate::Error;
 
@@ -6,9 +8,8 @@ pub(crate) const SUPPORTED: &str = "Llama (as Llama 3.2 and SmolLM2), Qwen2, Qwe
 
 pub(crate) struct Family {
     model_type: &'static str,
-    /// Whether Q, K and V have biases.
-    pub(crate) biases: bool,
-    pub(crate) head_norms: bool,
+    /// What each of its layers is.
+    pub(crate) layer: LayerSpec,
     /// What transformers takes for `head_dim` and `max_position_embeddings` if the config has none.
     pub(crate) head_dim: Option<usize>,
     pub(crate) context: usize,
@@ -20,8 +21,7 @@ pub(crate) struct Family {
 
 const LLAMA: Family = Family {
     model_type: "llama",
-    biases: false,
-    head_norms: false,
+    layer: LayerSpec::transformer(false, false),
     head_dim: None,
     context: 2048,
     bias_settings: &["attention_bias", "mlp_bias"],
@@ -29,7 +29,7 @@ const LLAMA: Family = Family {
 };
 const QWEN2: Family = Family {
     model_type: "qwen2",
-    biases: true,
+    layer: LayerSpec::transformer(true, false),
     context: 32_768,
     bias_settings: &[],
     default_window: Some(4096),
@@ -37,8 +37,7 @@ const QWEN2: Family = Family {
 };
 const QWEN3: Family = Family {
     model_type: "qwen3",
-    biases: false,
-    head_norms: true,
+    layer: LayerSpec::transformer(false, true),
     head_dim: Some(128),
     bias_settings: &["attention_bias"],
     ..QWEN2

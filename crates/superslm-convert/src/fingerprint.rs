@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use superslm::Model;
-use superslm_format::{Config, Norm};
+use superslm_format::{Config, ModelFile, Norm};
 
 use crate::architecture::Architecture;
 use crate::quantise;
@@ -18,7 +18,8 @@ pub struct Fingerprint(Vec<(Vec<i32>, i32)>);
 impl Fingerprint {
     /// That of a converted model.
     pub fn of_model(model: &Model) -> Self {
-        let gains = norms(model.file().config()).map(|norm| model.file().gains(norm));
+        let file = ModelFile::of_loaded(model);
+        let gains = norms(file.config()).map(|norm| file.gains(norm));
         Self(gains.map(|gains| (gains.values.to_vec(), gains.exponent)).collect())
     }
 

@@ -1,6 +1,6 @@
 //! Keeps attention's scores accurate in models whose queries and keys have outliers.
 
-use superslm_format::{Config, Module, Norm};
+use superslm_format::{Attention, Config, Module, Norm};
 
 use crate::Error;
 use crate::names;
@@ -30,13 +30,16 @@ pub(crate) fn balanced_gains(tensors: &Tensors, config: &Config, layer: usize) -
 /// A bit for each layer whose biases or gains are too large for 8-bit queries and keys.
 pub(crate) fn wide_layers(tensors: &Tensors, config: &Config) -> Result<u128, Error> {
     let mut wide = 0;
-    for layer in (0..config.layers).filter(|_| config.biases || config.head_norms) {
-        let [queries, keys] = match config.head_norms {
-            true => balanced_gains(tensors, config, layer)?.map(|gains| vec![squares(gains)]),
-            false => [
+    for layer in 0..config.layers.len() {
+        let [queries, keys] = match config.attention(layer) {
+            Attention { qk_norm: true, .. } => {
+                balanced_gains(tensors, config, layer)?.map(|gains| vec![squares(gains)])
+            }
+            Attention { qkv_bias: true, .. } => [
                 head_squares(tensors, config, layer, Module::Query)?,
                 head_squares(tensors, config, layer, Module::Key)?,
             ],
+            _ => continue,
         };
         let products = queries.iter().enumerate().map(|(head, query)| query * keys[head * keys.len() / queries.len()]);
         let largest = products.fold(0.0, f64::max).sqrt() / config.head_dim as f64;

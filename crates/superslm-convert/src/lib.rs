@@ -73,7 +73,7 @@ pub use template::trial;
 
 /// Rises whenever a checkpoint that converted before would now give another file.
 #[doc(hidden)]
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 const _: () = {
     const fn can_go_to_a_worker<T: Send>() {}

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use superslm::{Keep, Model, Request, Saturation, Site, plumbing};
+use superslm::{Keep, Model, Request, Saturation, Site, verify};
 use superslm_format::{Config, Golden, Tag, limits, patch, seal};
 
 use crate::{Error, Progress, Stage};
@@ -22,7 +22,7 @@ pub(crate) fn blank_golden(config: &Config) -> Golden {
     Golden {
         prompt: vec![0; prompt],
         steps: (config.context - prompt).min(8),
-        digests: vec![[0; 32]; config.layers + 2],
+        digests: vec![[0; 32]; config.layers.len() + 2],
     }
 }
 
@@ -52,7 +52,7 @@ impl Draft<'_> {
         let model = self.open_with(config, fits - HEADROOM_BITS)?;
         let mut golden = blank_golden(&config);
         golden.prompt.iter_mut().zip(model.tokenize(TEXT)?).for_each(|(to, token)| *to = token);
-        golden.digests = plumbing::digests(model.sequence(), &golden.prompt, golden.steps, usize::MAX)?;
+        golden.digests = verify::digests(model.sequence(), &golden.prompt, golden.steps, usize::MAX)?;
         let clamps = saturation(&model)?;
         self.replace(Tag::GOLDEN, &golden.to_bytes())?;
         advance();
@@ -69,15 +69,16 @@ impl Draft<'_> {
     }
 }
 
-/// Reads the probe text raw and a short chat: the largest residuals belong to a sequence's first tokens.
+/// Prefills the probe text raw and a short chat: the largest residuals belong to a sequence's first tokens.
 fn saturation(model: &Model) -> Result<Saturation, Error> {
     let mut chat = model.sequence().tokens(model.context().min(64)).build()?;
-    let framed = match chat.ask(Request::new("Who goes there?").max_tokens(1)) {
+    let in_template = match chat.ask(Request::new("Who goes there?").max_tokens(1)) {
         Err(superslm::Error::NoChatTemplate | superslm::Error::TooLong { .. }) => Vec::new(),
         asked => asked.and_then(|()| chat.finish())?.prompt_tokens().to_vec(),
     };
     let mut clamps = Saturation::default();
-    for tokens in [model.tokenize(TEXT)?, framed].iter().filter_map(|tokens| tokens.chunks(model.context()).next()) {
+    for tokens in [model.tokenize(TEXT)?, in_template].iter().filter_map(|tokens| tokens.chunks(model.context()).next())
+    {
         let mut sequence = model.sequence().tokens(tokens.len()).build()?;
         // Only a token with results goes through the whole of the last layer.
         sequence.feed_tokens(tokens, Keep::AllLogits)?;

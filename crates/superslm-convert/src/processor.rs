@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use superslm_format::{Frames, VocabularyTables, limits};
+use superslm_format::chat::{ChatFormat, ChatLayout};
+use superslm_format::{VocabularyTables, limits};
 
 use crate::folder::TOKENIZER_FILE;
 use crate::settings::Settings;
@@ -14,7 +15,7 @@ use crate::{Error, generation};
 pub(crate) struct Processor {
     pub(crate) vocabulary: VocabularyTables,
     /// A base model has none.
-    pub(crate) frames: Option<Frames>,
+    pub(crate) chat_format: Option<ChatFormat>,
 }
 
 impl Processor {
@@ -36,16 +37,17 @@ impl Processor {
         declared[owner..].iter().try_for_each(|declared| tokenizer.declare(declared))?;
         ends.extend(declared.iter().filter_map(|declared| tokenizer.added_id(declared.text_of("eos_token")?)));
         let template = template(&layers)?;
-        let mut frames = template.as_ref().map(Template::frames).transpose()?;
-        let is_framed = |text: &str| frames.iter().flat_map(Frames::pieces).any(|piece| piece.contains(text));
+        let mut chat_format = template.as_ref().map(Template::chat_format).transpose()?;
+        let is_in_format =
+            |text: &str| chat_format.iter().flat_map(ChatFormat::texts).any(|piece| piece.contains(text));
         let is_end = |text: &str| declared.iter().any(|declared| declared.chooses_end(text));
-        if let Some(text) = tokenizer.rowless(rows).find(|text| is_framed(text) || is_end(text)) {
-            let role = if is_framed(text) { "the chat template uses the token" } else { "the eos_token is" };
+        if let Some(text) = tokenizer.rowless(rows).find(|text| is_in_format(text) || is_end(text)) {
+            let role = if is_in_format(text) { "the chat template uses the token" } else { "the eos_token is" };
             let problem = format_args!("{role} {text:?}, but the model has only {rows} rows, and none for it");
             return Err(Error::invalid(layers[owner].0, problem));
         }
 
-        let is_markup = markup(&declared[declared.len() - 1], template.as_ref(), frames.as_ref())?;
+        let is_markup = markup(&declared[declared.len() - 1], template.as_ref(), chat_format.as_ref())?;
         let mut vocabulary = tokenizer.into_tables(rows, is_markup)?;
         // An id past the tokenizer is never chosen, so it ends nothing.
         ends.retain(|&id| (id as usize) < vocabulary.spellings.len());
@@ -55,13 +57,13 @@ impl Processor {
                 format_args!("it has {} end tokens, and the limit is {}", vocabulary.ends.len(), limits::END_TOKENS);
             return Err(Error::invalid(checkpoint, problem));
         }
-        if let Some(frames) = &mut frames {
+        if let Some(chat_format) = &mut chat_format {
             let spelled = |id: u32| &vocabulary.spellings[id as usize][..];
             let stripping =
                 vocabulary.added.iter().filter(|added| added.strips_left()).map(|added| spelled(added.id()));
-            fit(frames, vocabulary.spellings.iter().map(Vec::as_slice), stripping);
+            fit(chat_format, vocabulary.spellings.iter().map(Vec::as_slice), stripping);
         }
-        Ok(Self { vocabulary, frames })
+        Ok(Self { vocabulary, chat_format })
     }
 }
 
@@ -77,17 +79,20 @@ pub(crate) fn template(layers: &[(&Path, &Declared)]) -> Result<Option<Template>
     Ok(None)
 }
 
-/// Fits a template's frames to a tokenizer with these `spellings`, of which `stripping` take in the white space before.
+/// Fits a chat format to a tokenizer with these `spellings`, of which `stripping` take in the white space before.
 pub(crate) fn fit<'a>(
-    frames: &mut Frames,
+    format: &mut ChatFormat,
     mut spellings: impl Iterator<Item = &'a [u8]>,
-    mut stripping: impl Iterator<Item = &'a [u8]>,
+    stripping: impl Iterator<Item = &'a [u8]> + Clone,
 ) {
-    // A thought ends at the first token of its mark, so that must be the mark and nothing else.
-    frames.thinking.take_if(|thinking| !spellings.any(|spelling| spelling == thinking.close.trim().as_bytes()));
-    // Turns are tokenised apart, so the token that opens one cannot reach the end of the one before.
-    if stripping.any(|spelling| frames.user.open.as_bytes().starts_with(spelling)) {
-        frames.assistant.close.truncate(frames.assistant.close.trim_end().len());
+    // A thought ends at the first token of its tag, so that must be the tag and nothing else.
+    format.thinking.take_if(|thinking| !spellings.any(|spelling| spelling == thinking.close.trim().as_bytes()));
+    for layout in [&mut format.layout].into_iter().chain(format.thinking.as_mut().map(|thinking| &mut thinking.layout))
+    {
+        // Turns are tokenized apart, so the token that opens one cannot reach the end of the one before.
+        if stripping.clone().any(|spelling| layout.user.open.as_bytes().starts_with(spelling)) {
+            layout.assistant.close.truncate(layout.assistant.close.trim_end().len());
+        }
     }
 }
 
@@ -96,15 +101,15 @@ pub(crate) fn fit<'a>(
 fn markup(
     declared: &Declared,
     template: Option<&Template>,
-    frames: Option<&Frames>,
+    chat_format: Option<&ChatFormat>,
 ) -> Result<impl Fn(&str) -> bool + use<>, Error> {
     let listed: Option<BTreeSet<String>> = declared.config.get("chat_control_tokens")?;
-    let turns = frames.iter().flat_map(|frames| [&frames.system, &frames.user, &frames.assistant]);
-    let marks: Vec<_> = turns.flat_map(|frame| [frame.open.clone(), frame.close.clone()]).collect();
+    let turns = chat_format.iter().flat_map(|format| format.layouts()).flat_map(ChatLayout::wrappers);
+    let marks: Vec<_> = turns.flat_map(|wrapper| [wrapper.open.clone(), wrapper.close.clone()]).collect();
     let guards_all = listed.is_none() && declared.config.is_on("sanitize_control_tokens");
     let source = template.filter(|_| guards_all).map(|template| template.source.clone()).unwrap_or_default();
     Ok(move |text: &str| {
-        // A word in a frame, such as a character's name, is one that a player may use too.
+        // A word in a wrapper, such as a character's name, is one that a player may use too.
         let is_word = text.chars().all(|letter| letter.is_alphanumeric() || letter.is_whitespace());
         listed.as_ref().is_some_and(|listed| listed.contains(text))
             || !text.trim().is_empty() && source.contains(text)

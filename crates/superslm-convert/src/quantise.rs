@@ -10,16 +10,16 @@ pub(crate) fn transform(weights: &mut [f64]) {
     weights.as_chunks_mut().0.iter_mut().for_each(hadamard);
 }
 
-/// Transforms one row and rounds it to `codes`. Returns their step.
+/// Transforms one row and rounds it to `codes`. Returns their scale.
 pub(crate) fn row(weights: &mut [f64], codes: &mut [i8]) -> f64 {
     transform(weights);
-    let step = peak(weights) / LEVELS;
+    let scale = peak(weights) / LEVELS;
     codes
         .iter_mut()
         .zip(weights)
-        .filter(|_| step > 0.0)
-        .for_each(|(code, weight)| *code = (*weight / step).round() as i8);
-    step
+        .filter(|_| scale > 0.0)
+        .for_each(|(code, weight)| *code = (*weight / scale).round() as i8);
+    scale
 }
 
 /// Rounds the [`PANEL`] rows in `weights` to `codes`. Returns the rows' scales and exponent.
@@ -27,16 +27,16 @@ pub(crate) fn panel(weights: &[f64], codes: &mut [i8]) -> ([u16; PANEL], i16) {
     let columns = weights.len() / PANEL;
     let (scales, exponent) = scales(std::array::from_fn(|row| peak(&weights[row * columns..][..columns]) / LEVELS));
     for ((weights, codes), scale) in weights.chunks_exact(columns).zip(codes.chunks_exact_mut(columns)).zip(scales) {
-        let step = libm::scalbn(scale.into(), exponent.into());
-        codes.iter_mut().zip(weights).for_each(|(code, weight)| *code = (weight / step).round() as i8);
+        let scale = libm::scalbn(scale.into(), exponent.into());
+        codes.iter_mut().zip(weights).for_each(|(code, weight)| *code = (weight / scale).round() as i8);
     }
     (scales, exponent)
 }
 
-/// A panel's steps as the file has them. They are rounded up and then quantised against, so storing them loses nothing.
-pub(crate) fn scales(steps: [f64; PANEL]) -> ([u16; PANEL], i16) {
-    let exponent = exponent_for(peak(&steps), u16::MAX.into());
-    (steps.map(|step| libm::scalbn(step, -exponent).ceil().max(1.0) as u16), exponent as i16)
+/// A panel's scales as the file has them. They are rounded up and then quantised against, so storing them loses nothing.
+pub(crate) fn scales(scales: [f64; PANEL]) -> ([u16; PANEL], i16) {
+    let exponent = exponent_for(peak(&scales), u16::MAX.into());
+    (scales.map(|scale| libm::scalbn(scale, -exponent).ceil().max(1.0) as u16), exponent as i16)
 }
 
 /// A norm's gains as integers, and their exponent.
@@ -75,20 +75,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_panel_comes_back_within_half_a_step_of_each_row() {
+    fn a_panel_comes_back_within_half_a_scale_of_each_row() {
         let size = |row: usize| if row == 3 { 0.0 } else { libm::scalbn(1.0, row as i32 / 2 - 9) };
         let original: Vec<f64> = (0..PANEL * BLOCK).map(|n| libm::sin((n * n) as f64) * size(n / BLOCK)).collect();
         let (mut transformed, mut codes) = (original.clone(), vec![0; PANEL * BLOCK]);
         transform(&mut transformed);
         let (scales, exponent) = panel(&transformed, &mut codes);
         for row in 0..PANEL {
-            let (step, codes) = (libm::scalbn(scales[row].into(), exponent.into()), &codes[row * BLOCK..][..BLOCK]);
+            let (scale, codes) = (libm::scalbn(scales[row].into(), exponent.into()), &codes[row * BLOCK..][..BLOCK]);
             let largest = codes.iter().map(|code| code.unsigned_abs()).max().unwrap();
             assert!(if row == 3 { largest == 0 } else { (126..=127).contains(&largest) }, "row {row}: {largest}");
-            let mut restored = std::array::from_fn(|column| f64::from(codes[column]) * step);
+            let mut restored = std::array::from_fn(|column| f64::from(codes[column]) * scale);
             hadamard(&mut restored);
             let error: f64 = restored.iter().zip(&original[row * BLOCK..]).map(|(a, b)| (a - b) * (a - b)).sum();
-            assert!((error / BLOCK as f64).sqrt() <= step / 2.0);
+            assert!((error / BLOCK as f64).sqrt() <= scale / 2.0);
         }
     }
 }

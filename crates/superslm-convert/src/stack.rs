@@ -21,9 +21,8 @@ struct Part {
 
 impl Stack {
     pub(crate) fn all(config: &Config) -> Vec<Self> {
-        let layer = |layer| Projection::ALL.map(|projection| Self::projection(config, layer, projection));
         let mut stacks = vec![Self::table(config, Tag::EMBEDDING, Target::Embedding)];
-        stacks.extend((0..config.layers).flat_map(layer));
+        stacks.extend(config.projections().map(|(layer, projection)| Self::projection(config, layer, projection)));
         stacks.extend((!config.tied_head).then(|| Self::head(config)));
         stacks
     }

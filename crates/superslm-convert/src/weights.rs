@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 
-use superslm_format::{Config, Gains, MatrixWriter, Module, Norm, PANEL, Projection, Tag, Writer};
+use superslm_format::{Config, Gains, MatrixWriter, Module, Norm, PANEL, Tag, Writer};
 
 use crate::names::{self, HEAD};
 use crate::source::Source;
@@ -16,8 +16,8 @@ use crate::{Error, Progress, Stage, keys, quantise};
 pub(crate) fn refuse_unused(tensors: &Tensors, config: &Config) -> Result<(), Error> {
     let matrices = Stack::all(config).into_iter().flat_map(Stack::into_names);
     let mut used: BTreeSet<_> = matrices.chain(Norm::all(config).map(names::gains)).chain([HEAD.to_owned()]).collect();
-    for layer in (0..config.layers).filter(|_| config.biases) {
-        used.extend(Module::of(Projection::Qkv).iter().map(|&module| names::bias(layer, module)));
+    for (layer, projection) in config.biases() {
+        used.extend(Module::of(projection).iter().map(|&module| names::bias(layer, module)));
     }
     // Old checkpoints store RoPE's frequencies, which follow from the config, and TRL leaves the critic that it trained with.
     let is_spare = |name: &str| name.ends_with("rotary_emb.inv_freq") || name.starts_with("v_head.");
@@ -67,9 +67,9 @@ fn write_vectors<W: Read + Write + Seek>(
         };
         Gains { values: &values, exponent }.write(writer, norm).map_err(Error::writing(output))?;
     }
-    for layer in (0..config.layers).filter(|_| config.biases) {
+    for (layer, projection) in config.biases() {
         let mut biases = Vec::new();
-        for &module in Module::of(Projection::Qkv) {
+        for &module in Module::of(projection) {
             let name = names::bias(layer, module);
             let fitting = quantise::biases(&tensors.whole(&name, &[module.outputs(config).len()])?);
             biases.extend(

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use superslm_format::{AdapterFile, ModelFile, Norm, Projection};
+use superslm_format::{Activation, AdapterFile, ModelFile, Norm, Projection};
 
-use crate::{Operation, Saturation};
+use crate::{Operation, Output, Saturation};
 
-/// Positions in a page of K/V.
+/// Positions in a page of KV cache.
 pub const PAGE: usize = 16;
 /// The most rows in a batch.
 pub const MAX_BATCH: usize = 32;
@@ -38,13 +38,13 @@ pub enum BackendError {
 ///
 /// Everything that belongs to a sequence is an owned handle, so sequences can be stepped from many threads at once,
 /// and dropping one frees its memory.
-pub trait Backend: Debug + Send + Sync + Sized + 'static {
+pub trait ComputeBackend: Debug + Send + Sync + Sized + 'static {
     /// The activations of one token on its way through the layers.
     type Row: Debug + Send + Sync;
     /// The keys and values of [`PAGE`] positions, in every layer.
     type Page: Debug + Send + Sync;
     /// Where one sequence's results and saturation counts wait to be [collected](Pass::collect).
-    type Outbox: Debug + Default + Send + Sync;
+    type OutputBuffer: Debug + Default + Send + Sync;
     /// The weights of a LoRA adapter.
     type Adapter: Debug + Send + Sync;
     /// The operations of one step.
@@ -69,7 +69,7 @@ pub trait Backend: Debug + Send + Sync + Sized + 'static {
     /// Allocates a row.
     fn new_row(&self) -> Result<Self::Row, BackendError>;
 
-    /// Allocates pages that one page table may mix: at least one, and no more than hold the most tokens.
+    /// Allocates pages that one block table may mix: at least one, and no more than hold the most tokens.
     fn new_pool(&self, pages: usize) -> Result<Vec<Self::Page>, BackendError>;
 
     /// Has the operating system supply a new page's memory now, and not when a step first writes it.
@@ -81,59 +81,61 @@ pub trait Backend: Debug + Send + Sync + Sized + 'static {
     /// Fills a page's first positions from [canonical](crate::kv) `words`, in the same order of events as a copy.
     fn import_page(&self, words: &[i32], to: &mut Self::Page) -> Result<(), BackendError>;
 
-    /// Sets the saturation counts to zero, before the next operation that has this outbox.
-    fn clear_counts(&self, outbox: &mut Self::Outbox);
+    /// Sets the saturation counts to zero, before the next operation that has this output buffer.
+    fn clear_counts(&self, output_buffer: &mut Self::OutputBuffer);
 
     /// The device's time for the pass that [started the stopwatch](Pass::start_stopwatch), once that is done.
     fn read_stopwatch(&self) -> Option<Duration> {
         None
     }
 
-    /// Makes room for `values` results. Every outbox needs this once. Earlier results may be lost; counts stay.
-    fn reserve(&self, outbox: &mut Self::Outbox, values: usize) -> Result<(), BackendError>;
+    /// Makes room for `values` results. Every output buffer needs this once. Earlier results may be lost; counts stay.
+    fn reserve(&self, output_buffer: &mut Self::OutputBuffer, values: usize) -> Result<(), BackendError>;
 
     /// Starts a step in which no sequence is longer than `positions`.
     fn begin(&self, positions: usize) -> Result<Self::Pass<'_>, BackendError>;
 
     /// Whether the sequence's earlier steps are done, as they must be before it joins another. Never waits.
-    fn poll(&self, _outbox: &mut Self::Outbox, _waker: Option<&Waker>) -> Result<Poll<()>, BackendError> {
+    fn poll(&self, _output_buffer: &mut Self::OutputBuffer, _waker: Option<&Waker>) -> Result<Poll<()>, BackendError> {
         Ok(Poll::Ready(()))
     }
 
     /// Blocks until [`poll`](Self::poll) would be ready.
-    fn wait(&self, _outbox: &mut Self::Outbox) -> Result<(), BackendError> {
+    fn wait(&self, _output_buffer: &mut Self::OutputBuffer) -> Result<(), BackendError> {
         Ok(())
     }
 }
 
 /// Consecutive tokens of one sequence.
 #[derive(Debug)]
-pub struct Segment<'a, B: Backend> {
+pub struct Segment<'a, B: ComputeBackend> {
     /// The position of the first token.
     pub position: usize,
     /// One token for each row.
     pub tokens: &'a [u32],
     /// The tokens' activations.
     pub rows: &'a mut [B::Row],
-    /// The sequence's page table, from position 0. The pages of these rows must not be shared.
+    /// The sequence's block table, from position 0. The pages of these rows must not be shared.
     pub pages: &'a mut [Arc<B::Page>],
-    /// Rows from this position on have results, which go to the outbox one after another.
+    /// Rows from this position on have results, which go to the output buffer one after another.
     pub first_result: usize,
-    /// The tokens whose logits [`Goal::Listed`](crate::Goal::Listed) gives.
+    /// What those results are.
+    pub output: Output,
+    /// The tokens whose logits [`Output::ListedLogits`] gives.
     pub listed: &'a [u32],
-    /// The adapter that reads these tokens.
+    /// The adapter that these tokens are computed with.
     pub adapter: Option<&'a B::Adapter>,
     /// Where results and saturation counts go.
-    pub outbox: &'a mut B::Outbox,
+    pub output_buffer: &'a mut B::OutputBuffer,
 }
 
-impl<B: Backend> Segment<'_, B> {
+impl<B: ComputeBackend> Segment<'_, B> {
     /// How many of the first rows have no results.
     pub fn rows_without_results(&self) -> usize {
         self.first_result.saturating_sub(self.position).min(self.rows.len())
     }
 
-    /// The places in the outbox of the other rows' results.
+    /// The places in the output buffer of the other rows' results.
     pub fn result_slots(&self) -> Range<usize> {
         let first = self.position.saturating_sub(self.first_result);
         first..first + self.rows.len() - self.rows_without_results()
@@ -145,17 +147,17 @@ pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
 
 /// Which logits the head computes.
 #[derive(Debug, Clone)]
-pub enum Logits<'a> {
+pub enum HeadRows<'a> {
     /// Whole blocks of [`table_rows`](superslm_format::Config::table_rows). A row's result is the whole vocabulary.
     Range(Range<usize>),
     /// These tokens: no more than the vocabulary has, or than 65,535. A row's result is one logit for each.
     Tokens(&'a [u32]),
 }
 
-/// The contents of an outbox.
+/// The contents of an output buffer.
 #[derive(Debug, Clone, Copy)]
 pub struct Delivery<'a> {
-    /// At least as many results as were reserved.
+    /// At least as many as were reserved. [`Output::read`] gives them their type.
     pub values: &'a [i32],
     /// Every clamp since the counts were cleared.
     pub saturation: &'a Saturation,
@@ -164,19 +166,19 @@ pub struct Delivery<'a> {
 /// The operations of the forward pass. The CPU runs each at once; a GPU records it.
 ///
 /// An operation never overwrites its own input, so one that failed can be repeated. Rows never affect each other,
-/// except that attention reads the K/V of earlier positions: an operation can be run for a few rows at a time, in
+/// except that attention reads the KV cache of earlier positions: an operation can be run for a few rows at a time, in
 /// order of position, and a row can join another batch between any two operations.
-pub trait Pass<B: Backend> {
+pub trait Pass<B: ComputeBackend> {
     /// Starts each row's residual stream from its token.
     fn embed(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Normalises the residual stream into the input of the next product. [`Norm::Final`] skips rows without results.
+    /// Normalises the residual stream into the input of the next matmul. [`Norm::Final`] skips rows without results.
     fn normalise(&mut self, norm: Norm, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Takes the input of the next product through the first matrices of each row's adapter, if it has one.
+    /// Takes the input of the next matmul through the first matrices of each row's adapter, if it has one.
     fn adapt(&mut self, layer: usize, projection: Projection, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Computes `outputs` of a product, in whole blocks. Adds its bias or the residual stream, and an adapter's term.
+    /// Computes `outputs` of a matmul, in whole blocks. Adds its bias or the residual stream, and an adapter's term.
     fn project(
         &mut self,
         layer: usize,
@@ -188,25 +190,30 @@ pub trait Pass<B: Backend> {
     /// Stores each row's key and value, and attends to them and all before them.
     fn attend(&mut self, layer: usize, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Multiplies the feed-forward layer's two factors into the input of the next product.
-    fn gate(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+    /// Multiplies the feed-forward layer's two factors into the input of the next matmul.
+    fn gate(&mut self, activation: Activation, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Sends logits to the outbox, for the rows with results.
-    fn head(&mut self, logits: Logits<'_>, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+    /// Computes logits for the rows with results, and sends them to the output buffer. A segment that wants
+    /// [`Output::TopK`] must be given its ranges in order, and its logits may stay on the device.
+    fn head(&mut self, logits: HeadRows<'_>, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Sends the final hidden state to the outbox, for the rows with results.
+    /// After the whole head, sends the likeliest tokens to the output buffer, for the segments that want
+    /// [`Output::TopK`]. This alone may overwrite its input, so it must not fail once it has begun to.
+    fn top_k(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Sends the final hidden state to the output buffer, for the rows with results.
     fn hidden(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Sends the K/V of up to [`MAX_EXPORT`] `positions` to the outbox, in [canonical order](crate::kv).
+    /// Sends the KV cache of up to [`MAX_EXPORT`] `positions` to the output buffer, in [canonical order](crate::kv).
     fn export(
         &mut self,
         pages: &[Arc<B::Page>],
         positions: Range<usize>,
-        outbox: &mut B::Outbox,
+        output_buffer: &mut B::OutputBuffer,
     ) -> Result<(), BackendError>;
 
-    /// Reads an outbox, unless work that fills it is still in flight. Never waits.
-    fn collect<'a>(&mut self, outbox: &'a mut B::Outbox) -> Result<Poll<Delivery<'a>>, BackendError>;
+    /// Reads an output buffer, unless work that fills it is still in flight. Never waits.
+    fn collect<'a>(&mut self, output_buffer: &'a mut B::OutputBuffer) -> Result<Poll<Delivery<'a>>, BackendError>;
 
     /// Whether the step must end before the next operation: it has no more room, or that needs this step's results.
     fn must_pause(&self) -> bool {

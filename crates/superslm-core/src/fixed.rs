@@ -6,10 +6,17 @@ pub use superslm_format::LIMIT;
 
 /// Fraction bits of Q, K, V, biases, attention's result, the gate's factors, logits and the hidden state.
 pub const ACTIVATION_POINT: i32 = 16;
-/// Fraction bits of the step stored beside each key and value.
-pub const STEP_POINT: i32 = 24;
+/// Fraction bits of the scale stored beside each key and value.
+pub const KV_SCALE_POINT: i32 = 24;
 /// Fraction bits of an attention score, which is a base-2 logarithm.
 pub const SCORE_POINT: i32 = 12;
+
+/// Bits that a vector is brought to before the Hadamard transform, which can add six.
+pub const TRANSFORM_BITS: i32 = 24;
+/// The integer transform is eight times the orthonormal one.
+pub const TRANSFORM_GAIN_BITS: i32 = 3;
+/// Positions whose weighted values surely sum within 32 bits.
+pub const EXACT_POSITIONS: usize = 512;
 
 /// The head's high plane of codes is worth this many bits more than its low one.
 pub const PLANE_BITS: i32 = 7;

@@ -1,25 +1,14 @@
+//! The forward pass, as a list of operations that follows from each layer's spec.
+
 use std::iter;
 use std::ops::Range;
 
-use superslm_format::{BLOCK, Config, Norm, Projection};
+use superslm_format::{Activation, BLOCK, Config, Mixer, Norm, Projection};
 
 use crate::fixed::ACTIVATION_POINT;
-use crate::{Backend, BackendError, Batch, Logits, Pass, Site};
+use crate::{BackendError, Batch, ComputeBackend, HeadRows, Output, Pass, Site};
 
-/// What a batch is read for, beyond its K/V.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Goal {
-    /// Nothing more.
-    Kv,
-    /// Every logit.
-    Logits,
-    /// The logits of the tokens that each [`Segment`](crate::Segment) lists.
-    Listed,
-    /// The final hidden state.
-    Hidden,
-}
-
-/// One call of a [`Pass`], whose methods say what each does. A number is a layer, and a range is of outputs.
+/// One call of a [`Pass`], whose methods say what each does. A number is a layer, and a range is of a matmul's outputs.
 #[derive(Debug, Clone)]
 #[expect(missing_docs, reason = "each is the method of its name")]
 pub enum Operation {
@@ -28,56 +17,64 @@ pub enum Operation {
     Adapt(usize, Projection),
     Project(usize, Projection, Range<usize>),
     Attend(usize),
-    Gate,
+    Gate(Activation),
     Head(Range<usize>),
+    TopK,
     ListedHead,
     Hidden,
 }
 
-/// The forward pass.
-pub fn operations(config: &Config, goal: Goal) -> impl Iterator<Item = Operation> {
-    use Operation::*;
-
-    let layers = (0..config.layers).flat_map(|layer| {
-        let project = |projection| Project(layer, projection, 0..config.shape(projection).0);
-        [
-            Normalise(Norm::Attention(layer)),
-            Adapt(layer, Projection::Qkv),
-            project(Projection::Qkv),
-            Attend(layer),
-            Adapt(layer, Projection::Output),
-            project(Projection::Output),
-            Normalise(Norm::FeedForward(layer)),
-            Adapt(layer, Projection::GateUp),
-            project(Projection::GateUp),
-            Gate,
-            Adapt(layer, Projection::Down),
-            project(Projection::Down),
-        ]
-    });
-    let logits =
-        (goal == Goal::Logits).then(|| iter::once(Normalise(Norm::Final)).chain(head_slices(config).map(Head)));
-    let listed = (goal == Goal::Listed).then_some([Normalise(Norm::Final), ListedHead]).into_iter().flatten();
-    let hidden = (goal == Goal::Hidden).then_some(Hidden);
-    iter::once(Embed).chain(layers).chain(logits.into_iter().flatten()).chain(listed).chain(hidden)
+/// The forward pass: the embedding, each layer, and what `output` needs.
+pub fn operations(config: &Config, output: Output) -> impl Iterator<Item = Operation> {
+    let layers = (0..config.layers.len()).flat_map(|layer| layer_operations(config, layer));
+    iter::once(Operation::Embed).chain(layers).chain(output_operations(config, output))
 }
 
-/// Cuts the head into slices of no more weights than a layer has.
-fn head_slices(config: &Config) -> impl Iterator<Item = Range<usize>> {
-    let rows = config.table_rows();
-    let width = (config.layer_weights() / config.hidden as u64) as usize / BLOCK * BLOCK;
-    (0..rows).step_by(width).map(move |start| start..rows.min(start + width))
+/// The operations of one layer.
+pub fn layer_operations(config: &Config, layer: usize) -> impl Iterator<Item = Operation> + use<> {
+    use Operation::{Adapt, Attend, Gate, Normalise, Project};
+
+    let spec = config.layers[layer];
+    // `input` makes the matmul's input, which an adapter takes through its own first matrix.
+    let matmul = |input, projection| {
+        [input, Adapt(layer, projection), Project(layer, projection, 0..config.shape(projection).0)]
+    };
+    let mixer = match spec.mixer {
+        Mixer::Attention(_) => {
+            [matmul(Normalise(Norm::Attention(layer)), Projection::Qkv), matmul(Attend(layer), Projection::Output)]
+        }
+    };
+    let feed_forward = [
+        matmul(Normalise(Norm::FeedForward(layer)), Projection::GateUp),
+        matmul(Gate(spec.activation), Projection::Down),
+    ];
+    mixer.into_iter().chain(feed_forward).flatten()
 }
 
-/// How many of the first operations make K/V. Only rows with results need the rest.
+/// What follows the layers.
+fn output_operations(config: &Config, output: Output) -> impl Iterator<Item = Operation> {
+    let final_norm = Operation::Normalise(Norm::Final);
+    let (first, head_rows, last) = match output {
+        Output::None => (None, 0, None),
+        Output::AllLogits | Output::TopK(_) => (Some(final_norm), config.table_rows(), Some(Operation::TopK)),
+        Output::ListedLogits => (Some(final_norm), 0, Some(Operation::ListedHead)),
+        Output::Hidden => (None, 0, Some(Operation::Hidden)),
+    };
+    // The head is cut into slices of no more weights than a layer has.
+    let width = (config.layer_weights(0) / config.hidden as u64) as usize / BLOCK * BLOCK;
+    let slices = (0..head_rows).step_by(width).map(move |start| Operation::Head(start..head_rows.min(start + width)));
+    first.into_iter().chain(slices).chain(last)
+}
+
+/// How many of the first operations fill the KV cache. Only rows with results need the rest.
 pub fn kv_operations(config: &Config) -> usize {
-    let is_last = |operation| matches!(operation, Operation::Attend(layer) if layer + 1 == config.layers);
-    operations(config, Goal::Kv).position(is_last).map_or(0, |index| index + 1)
+    let is_last = |operation| matches!(operation, Operation::Attend(layer) if layer + 1 == config.layers.len());
+    operations(config, Output::None).position(is_last).map_or(0, |index| index + 1)
 }
 
 /// The layer units that a batch costs.
-pub fn units(config: &Config, goal: Goal) -> usize {
-    operations(config, goal).filter(Operation::ends_a_unit).count()
+pub fn units(config: &Config, output: Output) -> usize {
+    operations(config, output).filter(|operation| operation.ends_a_unit(config)).count()
 }
 
 /// Where a projection's clamps are counted, and the binary point of its result.
@@ -91,27 +88,33 @@ pub fn projection_result(config: &Config, projection: Projection) -> (Site, i32)
 }
 
 impl Operation {
-    /// Whether this is the last operation of a layer, or a slice of the head, or the last of all.
-    pub fn ends_a_unit(&self) -> bool {
-        matches!(self, Self::Project(_, Projection::Down, _) | Self::Head(_) | Self::ListedHead | Self::Hidden)
+    /// Whether a layer unit ends with it. A unit is a layer or a slice of the head, and the last includes what follows.
+    pub fn ends_a_unit(&self, config: &Config) -> bool {
+        match self {
+            Self::Head(outputs) => outputs.end < config.table_rows(),
+            Self::Project(_, projection, _) => *projection == Projection::Down,
+            Self::TopK | Self::ListedHead | Self::Hidden => true,
+            Self::Embed | Self::Normalise(_) | Self::Adapt(..) | Self::Attend(_) | Self::Gate(_) => false,
+        }
     }
 
-    /// A product's outputs. They may be narrowed, by whole blocks, to run a part of it.
+    /// A matmul's outputs. They may be narrowed, by whole blocks, to run a part of it.
     pub fn outputs(&mut self) -> Option<&mut Range<usize>> {
         if let Self::Project(.., outputs) | Self::Head(outputs) = self { Some(outputs) } else { None }
     }
 
     /// Makes the call.
-    pub fn run<B: Backend>(self, pass: &mut impl Pass<B>, batch: Batch<'_, '_, B>) -> Result<(), BackendError> {
+    pub fn run<B: ComputeBackend>(self, pass: &mut impl Pass<B>, batch: Batch<'_, '_, B>) -> Result<(), BackendError> {
         match self {
             Self::Embed => pass.embed(batch),
             Self::Normalise(norm) => pass.normalise(norm, batch),
             Self::Adapt(layer, projection) => pass.adapt(layer, projection, batch),
             Self::Project(layer, projection, outputs) => pass.project(layer, projection, outputs, batch),
             Self::Attend(layer) => pass.attend(layer, batch),
-            Self::Gate => pass.gate(batch),
-            Self::Head(outputs) => pass.head(Logits::Range(outputs), batch),
-            Self::ListedHead => batch.chunks_mut(1).try_for_each(|one| pass.head(Logits::Tokens(one[0].listed), one)),
+            Self::Gate(activation) => pass.gate(activation, batch),
+            Self::Head(outputs) => pass.head(HeadRows::Range(outputs), batch),
+            Self::TopK => pass.top_k(batch),
+            Self::ListedHead => batch.chunks_mut(1).try_for_each(|one| pass.head(HeadRows::Tokens(one[0].listed), one)),
             Self::Hidden => pass.hidden(batch),
         }
     }

@@ -1,7 +1,7 @@
-//! The integer arithmetic of [SuperSLM](https://docs.rs/superslm), the [`Backend`] trait, and the transformer,
-//! written once against it; also the clock, the lock and the random numbers that the crates above share.
+//! The integer arithmetic of [SuperSLM](https://docs.rs/superslm), the [`ComputeBackend`] trait, and the transformer,
+//! written once against it; also the synthetic models, the clock, the lock and the random numbers that the crates above share.
 //!
-//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+//! This crate serves the other SuperSLM crates and makes no promise of its own; games use `superslm`.
 //! `docs/internals/arithmetic.md` in the repository specifies every rounding.
 
 #![forbid(unsafe_code)]
@@ -14,15 +14,20 @@ pub mod fixed;
 mod forward;
 pub mod kv;
 mod lock;
+mod output;
 mod patience;
 pub mod random;
 mod saturation;
 mod scale;
+pub mod synthetic;
 
-pub use backend::{Backend, BackendError, Batch, Delivery, Logits, MAX_BATCH, MAX_EXPORT, PAGE, Pass, Segment};
+pub use backend::{
+    BackendError, Batch, ComputeBackend, Delivery, HeadRows, MAX_BATCH, MAX_EXPORT, PAGE, Pass, Segment,
+};
 pub use clock::Instant;
-pub use forward::{Goal, Operation, kv_operations, operations, projection_result, units};
+pub use forward::{Operation, kv_operations, layer_operations, operations, projection_result, units};
 pub use lock::lock;
+pub use output::{MAX_TOP_K, Output, OutputValues, TokenLogit, argmax, top_k};
 pub use patience::{Patience, without_waiting};
 pub use saturation::{SITES, Saturation, Site};
 pub use scale::{Levels, Scale};

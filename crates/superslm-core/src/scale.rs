@@ -36,12 +36,12 @@ impl Scale {
         Self { mantissa: mantissa >> carry, exponent: exponent + excess + carry as i32 }
     }
 
-    /// The smallest step at which `peak` needs no code above `levels`.
+    /// The smallest scale at which `peak` needs no code above `levels`.
     #[inline]
-    pub fn step(peak: u32, levels: Levels) -> Self {
-        let step = peak.div_ceil(levels as u32);
-        let excess = bits(step).saturating_sub(15);
-        Self::new(((step + (1 << excess) - 1) >> excess).into(), excess as i32)
+    pub fn for_peak(peak: u32, levels: Levels) -> Self {
+        let scale = peak.div_ceil(levels as u32);
+        let excess = bits(scale).saturating_sub(15);
+        Self::new(((scale + (1 << excess) - 1) >> excess).into(), excess as i32)
     }
 
     /// From 2^14 to 2^15 - 1.
@@ -150,7 +150,7 @@ mod tests {
         assert_eq!((scale.mantissa(), scale.exponent()), (0x5555, 7));
         // The root of 0x5555 << 17 is 53,509.6, and its last bit decides the rounding.
         assert_eq!(scale.sqrt(), Scale::new(26_755, -4));
-        assert_eq!(Scale::step(16_256 << 14, Levels::Head), Scale::new(1, 14));
+        assert_eq!(Scale::for_peak(16_256 << 14, Levels::Head), Scale::new(1, 14));
     }
 
     #[test]
@@ -177,7 +177,7 @@ mod tests {
         #[test]
         fn the_peak_gets_a_code_near_the_largest_and_never_past_it(peak in 1 << 23..=1i32 << 30) {
             for levels in [Levels::Narrow, Levels::Wide, Levels::Head] {
-                let (multiplier, exponent) = Scale::step(peak as u32, levels).reciprocal();
+                let (multiplier, exponent) = Scale::for_peak(peak as u32, levels).reciprocal();
                 let most = levels as i32;
                 for value in [peak, -peak] {
                     let code = mul_shift(value, multiplier, shift_for(exponent)).abs();

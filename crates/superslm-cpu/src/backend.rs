@@ -3,15 +3,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
-use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, PAGE, Pass, Saturation, kv, lock};
-use superslm_format::{AdapterFile, ModelFile, Norm, Projection};
+use superslm_core::{BackendError, Batch, ComputeBackend, Delivery, HeadRows, Output, PAGE, Pass, kv, lock};
+use superslm_format::{Activation, AdapterFile, ModelFile, Norm, Projection};
 
-use crate::aligned::Aligned;
 use crate::kernels::Kernels;
 use crate::page::HeadLayout;
 use crate::parallel::Crew;
 use crate::workspace::Workspace;
-use crate::{Kernel, MAX_THREADS, Page, Row, Threads, ops};
+use crate::{Kernel, MAX_THREADS, OutputBuffer, Page, Row, Threads, ops};
 
 /// The CPU backend. It uses the weights in place.
 #[derive(Debug)]
@@ -21,25 +20,6 @@ pub struct Cpu {
     kernels: &'static dyn Kernels,
     threads: Threads,
     idle_workspaces: Mutex<Vec<Workspace>>,
-}
-
-/// One sequence's results.
-#[derive(Debug, Default)]
-pub struct Outbox {
-    pub(crate) values: Aligned<i32>,
-    pub(crate) saturation: Saturation,
-}
-
-impl Outbox {
-    /// Sets its saturation counts to zero.
-    pub fn clear_counts(&mut self) {
-        self.saturation = Saturation::default();
-    }
-
-    /// What it holds.
-    pub fn delivery(&self) -> Delivery<'_> {
-        Delivery { values: &self.values, saturation: &self.saturation }
-    }
 }
 
 impl Cpu {
@@ -57,10 +37,10 @@ impl Cpu {
     }
 }
 
-impl Backend for Cpu {
+impl ComputeBackend for Cpu {
     type Row = Row;
     type Page = Page;
-    type Outbox = Outbox;
+    type OutputBuffer = OutputBuffer;
     type Adapter = Arc<AdapterFile>;
     type Pass<'a> = CpuPass<'a>;
 
@@ -91,19 +71,19 @@ impl Backend for Cpu {
 
     fn import_page(&self, words: &[i32], to: &mut Page) -> Result<(), BackendError> {
         let config = self.file.config();
-        for layer in 0..config.layers {
+        for layer in 0..config.layers.len() {
             let first = HeadLayout::first(config, layer);
             kv::entries(config, layer, words).for_each(|(slot, head, entry)| to.store(first.after(head), slot, entry));
         }
         Ok(())
     }
 
-    fn clear_counts(&self, outbox: &mut Outbox) {
-        outbox.clear_counts();
+    fn clear_counts(&self, output_buffer: &mut OutputBuffer) {
+        output_buffer.clear_counts();
     }
 
-    fn reserve(&self, outbox: &mut Outbox, values: usize) -> Result<(), BackendError> {
-        outbox.values.reserve(values)
+    fn reserve(&self, output_buffer: &mut OutputBuffer, values: usize) -> Result<(), BackendError> {
+        output_buffer.values.reserve(values)
     }
 
     fn begin(&self, positions: usize) -> Result<CpuPass<'_>, BackendError> {
@@ -158,12 +138,22 @@ impl Pass<Cpu> for CpuPass<'_> {
         ops::attend(self, layer, batch)
     }
 
-    fn gate(&mut self, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
-        ops::gate(self, batch)
+    fn gate(&mut self, activation: Activation, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::gate(self, activation, batch)
     }
 
-    fn head(&mut self, logits: Logits<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    fn head(&mut self, logits: HeadRows<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
         ops::head(self, logits, batch)
+    }
+
+    fn top_k(&mut self, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        for segment in batch {
+            if let Output::TopK(k) = segment.output {
+                let slots = segment.result_slots();
+                segment.output_buffer.keep_top_k(self.file, k, slots);
+            }
+        }
+        Ok(())
     }
 
     fn hidden(&mut self, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
@@ -175,13 +165,13 @@ impl Pass<Cpu> for CpuPass<'_> {
         &mut self,
         pages: &[Arc<Page>],
         positions: Range<usize>,
-        outbox: &mut Outbox,
+        output_buffer: &mut OutputBuffer,
     ) -> Result<(), BackendError> {
         let config = self.file.config();
         let stride = kv::position_words(config);
-        for layer in 0..config.layers {
+        for layer in 0..config.layers.len() {
             let (first, range) = (HeadLayout::first(config, layer), kv::layer_words(config, layer));
-            for (position, words) in positions.clone().zip(outbox.values.chunks_exact_mut(stride)) {
+            for (position, words) in positions.clone().zip(output_buffer.values.chunks_exact_mut(stride)) {
                 for (head, entry) in words[range.clone()].chunks_exact_mut(first.entry_words()).enumerate() {
                     pages[position / PAGE].export(first.after(head), position % PAGE, entry);
                 }
@@ -190,8 +180,8 @@ impl Pass<Cpu> for CpuPass<'_> {
         Ok(())
     }
 
-    fn collect<'a>(&mut self, outbox: &'a mut Outbox) -> Result<Poll<Delivery<'a>>, BackendError> {
-        Ok(Poll::Ready(outbox.delivery()))
+    fn collect<'a>(&mut self, output_buffer: &'a mut OutputBuffer) -> Result<Poll<Delivery<'a>>, BackendError> {
+        Ok(Poll::Ready(output_buffer.delivery()))
     }
 
     fn end(self) -> Result<(), BackendError> {

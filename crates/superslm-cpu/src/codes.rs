@@ -1,4 +1,4 @@
-//! Quantised vectors, as the products take them.
+//! Quantised vectors, as the matmuls take them.
 
 use bytemuck::{Pod, Zeroable, cast_slice_mut};
 use superslm_core::{BackendError, Scale};
@@ -28,7 +28,7 @@ pub(crate) struct Spill {
 /// Room for one quantised vector.
 #[derive(Debug)]
 pub(crate) struct CodeBuffer {
-    pub(crate) step: Scale,
+    pub(crate) scale: Scale,
     words: Aligned<i32>,
     length: usize,
     spills: Aligned<Spill>,
@@ -40,23 +40,23 @@ impl CodeBuffer {
     /// With room for this many words.
     pub(crate) fn new(words: usize) -> Result<Self, BackendError> {
         let (words, spills) = (Aligned::new(words)?, Aligned::new(words)?);
-        Ok(Self { step: Scale::ONE, words, length: 0, spills, spill_count: 0, sum: 0 })
+        Ok(Self { scale: Scale::ONE, words, length: 0, spills, spill_count: 0, sum: 0 })
     }
 
     /// Stores 8-bit codes as they are, to be copied out.
-    pub(crate) fn set_narrow(&mut self, kernels: &dyn Kernels, codes: &[i32], step: Scale) {
-        (self.step, self.length, self.spill_count) = (step, codes.len() / 4, 0);
+    pub(crate) fn set_narrow(&mut self, kernels: &dyn Kernels, codes: &[i32], scale: Scale) {
+        (self.scale, self.length, self.spill_count) = (scale, codes.len() / 4, 0);
         self.sum = kernels.narrow(codes, cast_slice_mut(&mut self.words[..self.length]));
     }
 
-    /// Stores 8-bit codes as the input of a product.
-    pub(crate) fn set_input(&mut self, kernels: &dyn Kernels, codes: &[i32], step: Scale) {
-        self.set_narrow(kernels, codes, step);
+    /// Stores 8-bit codes as the input of a matmul.
+    pub(crate) fn set_input(&mut self, kernels: &dyn Kernels, codes: &[i32], scale: Scale) {
+        self.set_narrow(kernels, codes, scale);
         self.spill_count = kernels.spill(&mut self.words[..self.length], &mut self.spills);
     }
 
-    pub(crate) fn set_wide(&mut self, kernels: &dyn Kernels, codes: &[i32], step: Scale) {
-        (self.step, self.length, self.spill_count) = (step, codes.len() / 2, 0);
+    pub(crate) fn set_wide(&mut self, kernels: &dyn Kernels, codes: &[i32], scale: Scale) {
+        (self.scale, self.length, self.spill_count) = (scale, codes.len() / 2, 0);
         kernels.narrow_wide(codes, 0, cast_slice_mut(&mut self.words[..self.length]));
     }
 

@@ -1,4 +1,4 @@
-//! The exact products of every pair of elements, summed over many vectors: what calibration needs of a product's inputs.
+//! The exact matmuls of every pair of elements, summed over many vectors: what calibration needs of a matmul's inputs.
 
 use std::ops::Range;
 
@@ -54,7 +54,7 @@ impl Gram {
         let (count, length) = (ITEM_PANELS, self.panels.len() / self.inputs.len());
         let mut sums = [[0; PANEL]; ITEM_PANELS * Self::ROWS];
         for start in (0..first + Self::ROWS).step_by(count * PANEL) {
-            self.kernels.product(&self.panels[start * length..][..count * PANEL * length], &inputs, &mut sums);
+            self.kernels.matmul(&self.panels[start * length..][..count * PANEL * length], &inputs, &mut sums);
             for (index, sums) in sums.iter().enumerate() {
                 let column = start + index / Self::ROWS * PANEL;
                 take(index % Self::ROWS, column..column + PANEL, sums);

@@ -1,6 +1,6 @@
 //! The CPU backend of [SuperSLM](https://docs.rs/superslm): a scalar reference, SIMD tiers and the parallel-for.
 //!
-//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+//! This crate serves the other SuperSLM crates and makes no promise of its own; games use `superslm`.
 
 #![deny(clippy::float_arithmetic)]
 
@@ -10,6 +10,7 @@ mod codes;
 mod gram;
 mod kernels;
 mod ops;
+mod output_buffer;
 mod page;
 mod parallel;
 mod prefetch;
@@ -17,9 +18,10 @@ mod quantise;
 mod row;
 mod workspace;
 
-pub use backend::{Cpu, CpuPass, Outbox};
+pub use backend::{Cpu, CpuPass};
 pub use gram::Gram;
 pub use kernels::Kernel;
+pub use output_buffer::OutputBuffer;
 pub use page::Page;
 pub use parallel::{Helpers, MAX_THREADS, Threads};
 pub use row::Row;

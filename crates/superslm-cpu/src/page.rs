@@ -3,7 +3,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use superslm_core::kv::{self, Entry};
+use superslm_core::kv::{self, KvEntry};
 use superslm_core::{BackendError, PAGE};
 use superslm_format::{Config, PANEL};
 
@@ -12,7 +12,7 @@ use crate::prefetch;
 
 /// The keys and values of [`PAGE`] positions.
 ///
-/// For each layer and head it holds the key steps, the value steps, the keys and the values. The keys are a panel, so
+/// For each layer and head it holds the key scales, the value scales, the keys and the values. The keys are a panel, so
 /// that scores are a product like any other; the values pair up positions, for 16-bit dot products.
 #[derive(Debug)]
 pub struct Page(Aligned<i32>);
@@ -31,8 +31,8 @@ pub(crate) struct HeadLayout {
 /// One head's part of a page.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct HeadPage<'a> {
-    pub(crate) key_steps: &'a [i32; PAGE],
-    pub(crate) value_steps: &'a [i32; PAGE],
+    pub(crate) key_scales: &'a [i32; PAGE],
+    pub(crate) value_scales: &'a [i32; PAGE],
     pub(crate) keys: &'a [i32],
     pub(crate) values: &'a [i8],
 }
@@ -52,7 +52,7 @@ pub(crate) fn value_index(slot: usize, element: usize) -> usize {
 impl HeadLayout {
     pub(crate) fn first(config: &Config, layer: usize) -> Self {
         let start = kv::layer_words(config, layer).start * PAGE;
-        Self { head_dim: config.head_dim, wide: config.has_wide_keys(layer), start }
+        Self { head_dim: config.head_dim, wide: config.attention(layer).wide_keys, start }
     }
 
     /// The head that lies `count` heads after this one.
@@ -93,16 +93,16 @@ impl Page {
 
     #[inline(always)]
     fn head(&self, layout: HeadLayout) -> HeadPage<'_> {
-        let (steps, codes) = self.0[layout.range()].split_at(2 * PAGE);
+        let (scales, codes) = self.0[layout.range()].split_at(2 * PAGE);
         let (keys, values) = codes.split_at(layout.key_words() * PAGE);
-        let steps = steps.as_chunks().0;
-        HeadPage { key_steps: &steps[0], value_steps: &steps[1], keys, values: cast_slice(values) }
+        let scales = scales.as_chunks().0;
+        HeadPage { key_scales: &scales[0], value_scales: &scales[1], keys, values: cast_slice(values) }
     }
 
-    pub(crate) fn store(&mut self, layout: HeadLayout, slot: usize, entry: Entry<'_>) {
-        let (steps, codes) = self.0[layout.range()].split_at_mut(2 * PAGE);
+    pub(crate) fn store(&mut self, layout: HeadLayout, slot: usize, entry: KvEntry<'_>) {
+        let (scales, codes) = self.0[layout.range()].split_at_mut(2 * PAGE);
         let (keys, values) = codes.split_at_mut(layout.key_words() * PAGE);
-        (steps[slot], steps[PAGE + slot]) = (entry.key_step, entry.value_step);
+        (scales[slot], scales[PAGE + slot]) = (entry.key_scale, entry.value_scale);
         keys[slot..].iter_mut().step_by(PAGE).zip(entry.key).for_each(|(to, &word)| *to = word);
         let (groups, place): (&mut [ValueGroup], _) = (cast_slice_mut(values), slot % 2 * 8);
         for (group, codes) in groups.iter_mut().zip(cast_slice::<_, [u8; PANEL]>(entry.value)) {
@@ -111,10 +111,10 @@ impl Page {
         }
     }
 
-    /// Writes one entry in canonical order: the key's step, the value's step, the key, the value.
+    /// Writes one entry in canonical order: the key's scale, the value's scale, the key, the value.
     pub(crate) fn export(&self, layout: HeadLayout, slot: usize, to: &mut [i32]) {
         let head = self.head(layout);
-        (to[0], to[1]) = (head.key_steps[slot], head.value_steps[slot]);
+        (to[0], to[1]) = (head.key_scales[slot], head.value_scales[slot]);
         let (key, value) = to[2..].split_at_mut(layout.key_words());
         key.iter_mut().zip(head.keys[slot..].iter().step_by(PAGE)).for_each(|(to, &word)| *to = word);
         for (codes, group) in
@@ -136,7 +136,7 @@ impl<'a> HeadPages<'a> {
         self.pages[page].head(self.layout)
     }
 
-    /// Asks for a page's steps and keys, if there is such a page.
+    /// Asks for a page's scales and keys, if there is such a page.
     #[inline(always)]
     pub(crate) fn prefetch_keys(&self, page: usize) {
         self.prefetch(page, 0..2 + self.layout.key_words());

@@ -1,15 +1,10 @@
-//! The steps between products, on one vector. A vector's real values are its integers times its `unit`.
+//! The steps between matmuls, on one vector. A vector's real values are its integers times its `unit`.
 
-use superslm_core::fixed::{bits, ceil_log2, shift_for};
+use superslm_core::fixed::{TRANSFORM_BITS, TRANSFORM_GAIN_BITS, bits, ceil_log2, shift_for};
 use superslm_core::{Levels, Scale};
 use superslm_format::{Config, Gains};
 
 use crate::kernels::Kernels;
-
-/// Bits that a vector is brought to before the transform, which can add six.
-const TRANSFORM_BITS: i32 = 24;
-/// The integer transform is eight times the orthonormal one.
-pub(crate) const TRANSFORM_GAIN_BITS: i32 = 3;
 
 /// RMS normalisation of `from`, which has `point` fraction bits, times the gains. Returns the unit of `to`.
 pub(crate) fn normalise(
@@ -29,14 +24,14 @@ pub(crate) fn normalise(
     Scale::new(1, exponent + gains.exponent + 30) / variance.sqrt()
 }
 
-/// Transforms `values` and turns them into codes, in place. Returns the codes' step.
+/// Transforms `values` and turns them into codes, in place. Returns the codes' scale.
 pub(crate) fn quantise(kernels: &dyn Kernels, values: &mut [i32], unit: Scale, levels: Levels) -> Scale {
     let mut units = [unit];
     quantise_each::<1>(kernels, values, &mut units, |_| levels);
     units[0]
 }
 
-/// As [`quantise`], for up to `N` equal parts of `values`. Each one's unit becomes its step.
+/// As [`quantise`], for up to `N` equal parts of `values`. Each one's unit becomes its scale.
 ///
 /// All go through a stage before any starts the next, since one short vector is a chain of waits.
 pub(crate) fn quantise_each<const N: usize>(
@@ -54,8 +49,9 @@ pub(crate) fn quantise_each<const N: usize>(
     }
     let mut reciprocals = [(0, 0); N];
     for (index, unit) in units.iter_mut().enumerate() {
-        let step = Scale::step(peaks[index], levels(index));
-        (*unit, reciprocals[index]) = (step * unit.times_power(-lifts[index] - TRANSFORM_GAIN_BITS), step.reciprocal());
+        let scale = Scale::for_peak(peaks[index], levels(index));
+        (*unit, reciprocals[index]) =
+            (scale * unit.times_power(-lifts[index] - TRANSFORM_GAIN_BITS), scale.reciprocal());
     }
     for (values, (multiplier, exponent)) in values.chunks_exact_mut(length).zip(reciprocals) {
         kernels.scale(values, multiplier, shift_for(exponent));
@@ -67,8 +63,8 @@ pub(crate) fn quantise_transformed(kernels: &dyn Kernels, from: &[i32], unit: Sc
     let peak = kernels.peak(from);
     let lift = 30 - bits(peak) as i32;
     kernels.shift(from, lift, to);
-    let step = Scale::step(peak << lift, Levels::Narrow);
-    let (multiplier, exponent) = step.reciprocal();
+    let scale = Scale::for_peak(peak << lift, Levels::Narrow);
+    let (multiplier, exponent) = scale.reciprocal();
     kernels.scale(to, multiplier, shift_for(exponent));
-    step * unit.times_power(-lift)
+    scale * unit.times_power(-lift)
 }

@@ -17,11 +17,11 @@ pub struct Row {
     pub(crate) heads: Vec<CodeBuffer>,
     /// Attention's weighted sums.
     pub(crate) mixed: Aligned<i32>,
-    /// The input of the next product; for the head, its high plane.
+    /// The input of the next matmul; for the head, its high plane.
     pub(crate) input: CodeBuffer,
     /// The low plane of the head's input.
     pub(crate) low_plane: CodeBuffer,
-    /// For each module of the next product.
+    /// For each module of the next matmul.
     pub(crate) middles: Vec<Middle>,
 }
 
@@ -32,20 +32,20 @@ pub(crate) struct Middle {
     pub(crate) pairs: Aligned<[[i16; 2]; 2]>,
     /// Their sum, for instructions that need their other factor unsigned.
     pub(crate) sum: i32,
-    pub(crate) step: Scale,
+    pub(crate) scale: Scale,
 }
 
 impl Middle {
     pub(crate) fn new() -> Result<Self, BackendError> {
-        Ok(Self { pairs: Aligned::new(limits::RANK / QUAD)?, sum: 0, step: Scale::ONE })
+        Ok(Self { pairs: Aligned::new(limits::RANK / QUAD)?, sum: 0, scale: Scale::ONE })
     }
 
     /// Takes as many values as the module's rank.
-    pub(crate) fn set(&mut self, values: &[i32], step: Scale) {
+    pub(crate) fn set(&mut self, values: &[i32], scale: Scale) {
         for (pairs, &[a, b, c, d]) in self.pairs.iter_mut().zip(values.as_chunks().0) {
             *pairs = [[a as i16, c as i16], [b as i16, d as i16]];
         }
-        (self.sum, self.step) = (values.iter().sum(), step);
+        (self.sum, self.scale) = (values.iter().sum(), scale);
     }
 }
 
@@ -70,10 +70,10 @@ impl Row {
         &self.residual
     }
 
-    /// Adds the codes of the next product's input to `codes`, and gives their step. Of the head's, the high plane.
+    /// Adds the codes of the next matmul's input to `codes`, and gives their scale. Of the head's, the high plane.
     pub fn append_input(&self, codes: &mut Vec<i8>) -> Scale {
         self.input.append_narrow(codes);
-        self.input.step
+        self.input.scale
     }
 
     /// Takes up a row that has come through some layers elsewhere.

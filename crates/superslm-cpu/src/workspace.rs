@@ -15,12 +15,12 @@ pub(crate) const HEADS_AT_ONCE: usize = 8;
 pub(crate) struct Scratch {
     /// Any one vector of a row, the head's two planes, or some heads.
     pub(crate) vector: Aligned<i32>,
-    /// The sums of one item of a product.
+    /// The sums of one item of a matmul.
     pub(crate) sums: Aligned<i32>,
     /// Its 4-bit weights, as int8.
     pub(crate) expanded: Aligned<i8>,
-    pub(crate) key_steps: Aligned<i32>,
-    pub(crate) value_steps: Aligned<i32>,
+    pub(crate) key_scales: Aligned<i32>,
+    pub(crate) value_scales: Aligned<i32>,
     pub(crate) scores: Aligned<i32>,
     pub(crate) weights: Aligned<i16>,
 }
@@ -50,8 +50,8 @@ impl Workspace {
             scratch.vector.reserve(config.widest_input().max(2 * config.hidden).max(2 * limits::RANK).max(heads))?;
             scratch.sums.reserve(ITEM_PANELS * 2 * MAX_BATCH * PANEL)?;
             scratch.expanded.reserve(ITEM_PANELS * PANEL * config.widest_input())?;
-            scratch.key_steps.reserve(positions)?;
-            scratch.value_steps.reserve(positions)?;
+            scratch.key_scales.reserve(positions)?;
+            scratch.value_scales.reserve(positions)?;
             scratch.scores.reserve(MAX_QUERIES * positions)?;
             scratch.weights.reserve(MAX_QUERIES * positions)?;
         }

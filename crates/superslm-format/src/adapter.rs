@@ -1,4 +1,4 @@
-//! LoRA adapters: for some of a model's linear maps, a pair of thin matrices whose product is added to them.
+//! LoRA adapters: for some of a model's linear maps, a pair of thin matrices whose matmul is added to them.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read, Seek, Write};
@@ -45,7 +45,7 @@ impl AdapterFile {
         let (base, name) = (*base, name.ok_or_else(|| BASE.error("has no name that an adapter may have"))?.to_owned());
 
         let mut known = BTreeSet::from([Tag::CONFIG.at(0), BASE]);
-        for (layer, module) in (0..config.layers).flat_map(|layer| Module::ALL.map(|module| (layer, module))) {
+        for (layer, module) in config.modules() {
             known.extend(
                 LowRank::read(&container, &config, layer, module)?.iter().flat_map(|_| sections(layer, module)),
             );
@@ -109,7 +109,7 @@ pub struct AdapterWriter<W>(Writer<W>);
 impl<W: Read + Write + Seek> AdapterWriter<W> {
     /// Starts an adapter for `base` in the empty `out`.
     pub fn new(out: W, base: &ModelFile, name: &str) -> io::Result<Self> {
-        let mut writer = Writer::new(out, Kind::Adapter, 2 + 2 * Module::ALL.len() * base.config().layers)?;
+        let mut writer = Writer::new(out, Kind::Adapter, 2 + 2 * base.config().modules().count())?;
         writer.section(Tag::CONFIG.at(0), &base.config().to_bytes())?;
         writer.section(BASE, &[base.container().identity(), name.as_bytes()].concat())?;
         Ok(Self(writer))

@@ -13,8 +13,6 @@ pub(crate) const TEXTS: SectionId = Tag(*b"TADT").at(0);
 const KIND_BITS: u32 = 3;
 const STRIPS_LEFT: u32 = 4;
 const STRIPS_RIGHT: u32 = 8;
-/// The most that a file of version 1 has.
-const FIRST_VERSION_TOKENS: usize = 4096;
 
 /// An added token, as the file has it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
@@ -93,12 +91,9 @@ impl AddedIndex {
     /// Checks the added tokens of a vocabulary whose other tables have been checked.
     pub(crate) fn read(file: &Container, vocabulary: &Vocabulary<'_>) -> Result<Self, FormatError> {
         let (mut texts, mut index) = (read_texts(file)?, Self::default());
-        if file.version() < version_for(vocabulary.added, file.get(TEXTS).is_some()) {
-            return Err(ADDED.error("needs a later format version than the file has"));
-        }
         for &added in vocabulary.added {
             within("the flags of an added token", added.flags, 0..=2 * STRIPS_RIGHT - 1)?;
-            let text = str::from_utf8(texts.remove(&added.id).unwrap_or(vocabulary.spelling(added.id)));
+            let text = str::from_utf8(texts.remove(&added.id).unwrap_or(vocabulary.token_bytes(added.id)));
             let text = text.ok().filter(|text| !text.is_empty());
             let text = text.ok_or_else(|| ADDED.error("has a token that is empty or not UTF-8"))?;
             let set = if added.is(AddedKind::Normalised) { &mut index.late } else { &mut index.early };
@@ -119,12 +114,6 @@ impl AddedIndex {
     pub fn iter(&self) -> impl Iterator<Item = (&str, AddedToken)> {
         self.early.by_text.iter().chain(&self.late.by_text).map(|(text, added)| (&**text, *added))
     }
-}
-
-/// The first format version that can hold these.
-pub(crate) fn version_for(added: &[AddedToken], has_texts: bool) -> u32 {
-    let is_new = |added: &AddedToken| added.flags > AddedKind::Normalised as u32;
-    if has_texts || added.len() > FIRST_VERSION_TOKENS || added.iter().any(is_new) { 2 } else { 1 }
 }
 
 pub(crate) fn texts_to_bytes(texts: &BTreeMap<u32, String>) -> Vec<u8> {

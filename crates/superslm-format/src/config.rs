@@ -1,13 +1,16 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::{bounds, multiple, within};
-use crate::{BLOCK, Container, FormatError, Projection, SectionId, Tag, limits};
+use crate::layer::StoredLayer;
+use crate::{
+    Attention, BLOCK, Container, FormatError, LayerSpec, Layers, Mixer, Module, Projection, SectionId, Tag, limits,
+};
 
 /// The shape of a model, and the few numbers that its arithmetic takes from the converter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Config {
-    /// Transformer layers.
-    pub layers: usize,
+    /// What each layer is.
+    pub layers: Layers,
     /// Width of the residual stream.
     pub hidden: usize,
     /// Width of the feed-forward layer.
@@ -28,33 +31,46 @@ pub struct Config {
     pub epsilon: (u32, i32),
     /// Whether the embedding matrix is also the head.
     pub tied_head: bool,
-    /// Whether Q, K and V have biases.
-    pub biases: bool,
-    /// Whether each query and key head is normalised.
-    pub head_norms: bool,
-    /// Bit `n` is set if layer `n` keeps 13-bit queries and keys.
-    pub wide_keys: u128,
 }
 
+/// The start of the config section. A [`StoredLayer`] for each layer follows it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Stored {
+pub(crate) struct StoredShape {
     sizes: [u32; 8],
     residual_point: u32,
     epsilon_mantissa: u32,
     epsilon_exponent: i32,
-    flags: u32,
-    wide_keys: [u8; 16],
+    pub(crate) flags: u32,
 }
 
-const TIED_HEAD: u32 = 1;
-const BIASES: u32 = 2;
-const HEAD_NORMS: u32 = 4;
+pub(crate) const TIED_HEAD: u32 = 1;
+
+impl StoredShape {
+    /// The config of a model whose layers are all `spec`. It has yet to be validated.
+    pub(crate) fn with_layers(self, spec: LayerSpec) -> Config {
+        let [layers, hidden, feed_forward, heads, kv_heads, head_dim, vocabulary, context] =
+            self.sizes.map(|size| size as usize);
+        Config {
+            layers: Layers::repeat(spec, layers),
+            hidden,
+            feed_forward,
+            heads,
+            kv_heads,
+            head_dim,
+            vocabulary,
+            context,
+            residual_point: self.residual_point,
+            epsilon: (self.epsilon_mantissa, self.epsilon_exponent),
+            tied_head: self.flags & TIED_HEAD != 0,
+        }
+    }
+}
 
 impl Config {
     /// Room for the sections that a writer gives a model of this shape, besides its schemas.
     pub fn most_sections(&self) -> usize {
-        13 * self.layers + 17 + limits::GOLDENS
+        13 * self.layers.len() + 17 + limits::GOLDENS
     }
 
     /// Width of all query heads together.
@@ -67,14 +83,33 @@ impl Config {
         self.kv_heads * self.head_dim
     }
 
-    /// Width of the widest input of a product.
+    /// Width of the widest input of a matmul.
     pub fn widest_input(&self) -> usize {
         self.hidden.max(self.query_width()).max(self.feed_forward)
     }
 
-    /// Whether `layer` keeps 13-bit queries and keys.
-    pub fn has_wide_keys(&self, layer: usize) -> bool {
-        self.wide_keys >> layer & 1 == 1
+    /// The options of an attention layer.
+    #[inline]
+    pub fn attention(&self, layer: usize) -> Attention {
+        let Mixer::Attention(attention) = self.layers[layer].mixer;
+        attention
+    }
+
+    /// Every matrix of the layers, with its layer, in the order of the forward pass.
+    pub fn projections(&self) -> impl Iterator<Item = (usize, Projection)> {
+        let layers = self.layers.iter().enumerate();
+        layers.flat_map(|(layer, spec)| spec.projections().iter().map(move |&projection| (layer, projection)))
+    }
+
+    /// The same, with each matrix taken apart into the modules that it stacks.
+    pub fn modules(&self) -> impl Iterator<Item = (usize, Module)> {
+        self.projections()
+            .flat_map(|(layer, projection)| Module::of(projection).iter().map(move |&module| (layer, module)))
+    }
+
+    /// The matrices that have a bias, with their layers.
+    pub fn biases(&self) -> impl Iterator<Item = (usize, Projection)> {
+        self.projections().filter(|&(layer, projection)| self.layers[layer].has_bias(projection))
     }
 
     /// Rows of the embedding and head matrices: the vocabulary, padded to whole blocks.
@@ -95,28 +130,35 @@ impl Config {
     /// Every matrix of a model, with its rows and columns if none of them is packed.
     pub fn matrices(&self) -> impl Iterator<Item = (SectionId, (usize, usize))> {
         let tables = [Tag::EMBEDDING, Tag::HEAD].into_iter().take(if self.tied_head { 1 } else { 2 });
-        let layer = |n| Projection::ALL.map(|projection| (projection.tag().at(n), self.shape(projection)));
-        tables.map(|tag| (tag.at(0), (self.table_rows(), self.hidden))).chain((0..self.layers).flat_map(layer))
+        let layers = self.projections().map(|(layer, projection)| (projection.tag().at(layer), self.shape(projection)));
+        tables.map(|tag| (tag.at(0), (self.table_rows(), self.hidden))).chain(layers)
     }
 
-    /// Weights in one layer's four projections.
-    pub fn layer_weights(&self) -> u64 {
-        Projection::ALL.into_iter().map(|projection| self.shape(projection)).map(|(r, c)| r as u64 * c as u64).sum()
+    /// The weights in a layer's matrices.
+    pub fn layer_weights(&self, layer: usize) -> u64 {
+        let shapes = self.layers[layer].projections().iter().map(|&projection| self.shape(projection));
+        shapes.map(|(rows, columns)| rows as u64 * columns as u64).sum()
     }
 
-    /// Bytes of K/V that one head keeps for one token in `layer`: two steps, the key and the value.
+    /// The weights in the matrices of all layers.
+    pub fn all_layer_weights(&self) -> u64 {
+        (0..self.layers.len()).map(|layer| self.layer_weights(layer)).sum()
+    }
+
+    /// Bytes of KV cache that one head keeps for one token in `layer`.
+    #[inline]
     pub fn head_kv_bytes(&self, layer: usize) -> usize {
-        8 + self.head_dim * if self.has_wide_keys(layer) { 3 } else { 2 }
+        self.layers[layer].head_kv_bytes(self.head_dim)
     }
 
-    /// Bytes of K/V that one token keeps.
+    /// Bytes of KV cache that one token keeps.
     pub fn token_kv_bytes(&self) -> usize {
-        (0..self.layers).map(|layer| self.kv_heads * self.head_kv_bytes(layer)).sum()
+        (0..self.layers.len()).map(|layer| self.kv_heads * self.head_kv_bytes(layer)).sum()
     }
 
     /// Checks every field against the format's limits.
     pub fn validate(&self) -> Result<(), FormatError> {
-        within("the number of layers", self.layers, 1..=limits::LAYERS)?;
+        self.layers.validate()?;
         for (field, width, most) in [
             ("the hidden size", self.hidden, limits::HIDDEN),
             ("the feed-forward size", self.feed_forward, limits::FEED_FORWARD),
@@ -134,48 +176,37 @@ impl Config {
         within("the residual's binary point", self.residual_point, 0..=limits::RESIDUAL_POINT)?;
         within("epsilon's mantissa", self.epsilon.0, 1 << 14..=(1 << 15) - 1)?;
         within("epsilon's exponent", self.epsilon.1, -limits::EXPONENT..=limits::EXPONENT)?;
-        let wide_layers = (u128::BITS - self.wide_keys.leading_zeros()) as usize;
-        within("the last layer with wide keys", wide_layers, 0..=self.layers)?;
         Ok(())
     }
 
     /// The bytes of the config section.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Self { layers, hidden, feed_forward, heads, kv_heads, head_dim, vocabulary, context, .. } = *self;
-        let flag = |set: bool, bit: u32| u32::from(set) * bit;
-        let stored = Stored {
-            sizes: [layers, hidden, feed_forward, heads, kv_heads, head_dim, vocabulary, context].map(|n| n as u32),
+        let Self { hidden, feed_forward, heads, kv_heads, head_dim, vocabulary, context, .. } = *self;
+        let sizes = [self.layers.len(), hidden, feed_forward, heads, kv_heads, head_dim, vocabulary, context];
+        let shape = StoredShape {
+            sizes: sizes.map(|size| size as u32),
             residual_point: self.residual_point,
             epsilon_mantissa: self.epsilon.0,
             epsilon_exponent: self.epsilon.1,
-            flags: flag(self.tied_head, TIED_HEAD) + flag(self.biases, BIASES) + flag(self.head_norms, HEAD_NORMS),
-            wide_keys: self.wide_keys.to_le_bytes(),
+            flags: if self.tied_head { TIED_HEAD } else { 0 },
         };
-        bytemuck::bytes_of(&stored).to_vec()
+        let layers: Vec<StoredLayer> = self.layers.iter().map(|spec| spec.to_stored()).collect();
+        [bytemuck::bytes_of(&shape), bytemuck::cast_slice(&layers)].concat()
     }
 
     pub(crate) fn read(file: &Container) -> Result<Self, FormatError> {
-        let stored = file.exactly::<Stored>(Tag::CONFIG.at(0), 1)?[0];
-        let flags = within("the config's flags", stored.flags, 0..=TIED_HEAD + BIASES + HEAD_NORMS)?;
-        let [layers, hidden, feed_forward, heads, kv_heads, head_dim, vocabulary, context] =
-            stored.sizes.map(|n| n as usize);
-        let config = Self {
-            layers,
-            hidden,
-            feed_forward,
-            heads,
-            kv_heads,
-            head_dim,
-            vocabulary,
-            context,
-            residual_point: stored.residual_point,
-            epsilon: (stored.epsilon_mantissa, stored.epsilon_exponent),
-            tied_head: flags & TIED_HEAD != 0,
-            biases: flags & BIASES != 0,
-            head_norms: flags & HEAD_NORMS != 0,
-            wide_keys: u128::from_le_bytes(stored.wide_keys),
-        };
+        let id = Tag::CONFIG.at(0);
+        let shape = file.values::<u8>(id)?.get(..size_of::<StoredShape>()).ok_or_else(|| id.error("ends early"))?;
+        let shape: StoredShape = bytemuck::pod_read_unaligned(shape);
+        within("the config's flags", shape.flags, 0..=TIED_HEAD)?;
+        let mut config = shape.with_layers(LayerSpec::transformer(false, false));
         config.validate()?;
+
+        let length = size_of::<StoredShape>() + config.layers.len() * size_of::<StoredLayer>();
+        let layers = &file.exactly::<u8>(id, length as u64)?[size_of::<StoredShape>()..];
+        for (layer, &stored) in bytemuck::cast_slice::<u8, StoredLayer>(layers).iter().enumerate() {
+            config.layers = config.layers.with(layer, LayerSpec::from_stored(stored)?);
+        }
         Ok(config)
     }
 }

@@ -4,12 +4,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::{multiple, within};
-use crate::{Bytes, Digest, FormatError, SectionId, hash, limits};
-
-/// The latest version of the layout of files. A file is written in the first version that can hold it.
-pub const FORMAT_VERSION: u32 = 2;
-/// The version of the arithmetic that this release's files ask for.
-pub const ARITHMETIC_VERSION: u32 = 1;
+use crate::{ARITHMETIC_VERSION, Bytes, Digest, FormatError, SectionId, hash, limits, version};
 
 /// The high first byte and the line ending show up transfers that treated the file as text.
 pub(crate) const MAGIC: [u8; 8] = *b"\x89sslm\r\n\x1a";
@@ -30,7 +25,12 @@ pub enum Kind {
     Adapter = 4,
 }
 
-const KINDS: [&str; 4] = ["a model", "a saved prefix", "a saved sequence", "an adapter"];
+const KINDS: [(Kind, &str); 4] = [
+    (Kind::Model, "a model"),
+    (Kind::Prefix, "a saved prefix"),
+    (Kind::Sequence, "a saved sequence"),
+    (Kind::Adapter, "an adapter"),
+];
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -60,6 +60,13 @@ pub(crate) fn table_end(sections: usize) -> usize {
     size_of::<Header>() + sections * size_of::<Section>()
 }
 
+/// Whether a file's hash is checked.
+#[derive(Clone, Copy)]
+pub(crate) enum Hashing {
+    OnThreads(usize),
+    DoneBefore,
+}
+
 /// A file whose header, section table and hash have been checked.
 #[derive(Debug)]
 pub struct Container {
@@ -67,25 +74,35 @@ pub struct Container {
     version: u32,
     identity: Digest,
     sections: BTreeMap<SectionId, Section>,
+    /// What stands in for the sections of an older version.
+    migrated: Vec<(SectionId, Bytes)>,
 }
 
 impl Container {
     /// Checks `bytes`, whole.
     pub fn new(bytes: Bytes, kind: Kind) -> Result<Self, FormatError> {
-        Self::on_threads(bytes, kind, 1)
+        Self::open(bytes, kind, Hashing::OnThreads(1))
     }
 
-    pub(crate) fn on_threads(bytes: Bytes, kind: Kind, threads: usize) -> Result<Self, FormatError> {
+    pub(crate) fn open(bytes: Bytes, kind: Kind, hashing: Hashing) -> Result<Self, FormatError> {
         let file = bytes.get();
         let header = read_header(file, file.len() as u64, kind)?;
         let sections = read_table(file, &header)?;
-        if hash::identity(file, threads) != header.hash {
+        if let Hashing::OnThreads(threads) = hashing
+            && hash::identity(file, threads) != header.hash
+        {
             return Err(FormatError::Hash);
         }
-        Ok(Self { bytes, version: header.format, identity: header.hash, sections })
+        let mut container =
+            Self { bytes, version: header.format, identity: header.hash, sections, migrated: Vec::new() };
+        for (id, section) in version::migrate(&container, kind)? {
+            let aligned = Bytes::new(section).map_err(|_| id.error("does not fit in memory"))?;
+            container.migrated.push((id, aligned));
+        }
+        Ok(container)
     }
 
-    /// The version of its layout.
+    /// The format version that it was written in.
     pub fn version(&self) -> u32 {
         self.version
     }
@@ -93,6 +110,11 @@ impl Container {
     /// The hash of every byte of the file.
     pub fn identity(&self) -> &Digest {
         &self.identity
+    }
+
+    /// The whole file, in the version that it was written in.
+    pub fn bytes(&self) -> &[u8] {
+        self.bytes.get()
     }
 
     /// The size of the file in bytes.
@@ -105,8 +127,11 @@ impl Container {
         self.sections.values()
     }
 
-    /// The bytes of a section, if the file has it.
+    /// The bytes of a section, in the latest layout, if the file has it.
     pub fn get(&self, id: SectionId) -> Option<&[u8]> {
+        if let Some((_, bytes)) = self.migrated.iter().find(|(migrated, _)| *migrated == id) {
+            return Some(bytes.get());
+        }
         let section = self.sections.get(&id)?;
         Some(&self.bytes.get()[section.offset as usize..][..section.length as usize])
     }
@@ -140,11 +165,14 @@ pub(crate) fn read_header(file: &[u8], found: u64, kind: Kind) -> Result<Header,
     let Some(header) = file.get(..size_of::<Header>()).map(bytemuck::pod_read_unaligned::<Header>) else {
         return Err(FormatError::Truncated { expected: size_of::<Header>() as u64, found });
     };
-    if !(1..=FORMAT_VERSION).contains(&header.format) || header.arithmetic != ARITHMETIC_VERSION {
+    let found_kind = KINDS.iter().find(|(each, _)| *each as u32 == header.kind).map_or(kind, |(found, _)| *found);
+    if !(1..=found_kind.format_version()).contains(&header.format) || header.arithmetic != ARITHMETIC_VERSION {
         return Err(FormatError::Version { format: header.format, arithmetic: header.arithmetic });
     }
-    if within("the kind of file", header.kind, 1..=KINDS.len() as u32)? != kind as u32 {
-        return Err(FormatError::Kind { found: KINDS[header.kind as usize - 1], expected: KINDS[kind as usize - 1] });
+    within("the kind of file", header.kind, 1..=KINDS.len() as u32)?;
+    if found_kind != kind {
+        let name = |kind: Kind| KINDS[kind as usize - 1].1;
+        return Err(FormatError::Kind { found: name(found_kind), expected: name(kind) });
     }
     within("the declared length of the file", header.length, 0..=limits::FILE_BYTES)?;
     if found < header.length {

@@ -1,8 +1,6 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use crate::{ARITHMETIC_VERSION, FORMAT_VERSION};
-
 /// Why a file was refused. The texts in it are for people, and their wording may change.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -18,8 +16,8 @@ pub enum FormatError {
     Gguf,
     /// The file's format or arithmetic is not one that this release knows.
     #[error(
-        "the file has format version {format} and arithmetic version {arithmetic}, but this release reads \
-         up to {FORMAT_VERSION} and {ARITHMETIC_VERSION}: update superslm, or convert the checkpoint again"
+        "the file has format version {format} and arithmetic version {arithmetic}, but this release cannot read \
+         that: update superslm, or convert the checkpoint again"
     )]
     #[non_exhaustive]
     Version {

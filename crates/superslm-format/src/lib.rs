@@ -1,6 +1,6 @@
 //! The file container of [SuperSLM](https://docs.rs/superslm): validated views of its files, and their writer.
 //!
-//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+//! This crate serves the other SuperSLM crates and makes no promise of its own; games use `superslm`.
 //! `docs/internals/format.md` in the repository specifies the bytes.
 
 #![deny(clippy::float_arithmetic)]
@@ -11,12 +11,13 @@ compile_error!("SuperSLM uses little-endian files in place, so it needs a little
 mod adapter;
 mod added;
 mod bytes;
+pub mod chat;
 mod config;
 mod container;
 mod error;
-mod frames;
 mod golden;
 mod hash;
+mod layer;
 pub mod limits;
 mod matrix;
 mod model;
@@ -29,6 +30,7 @@ mod section;
 mod tests;
 mod threads;
 mod vector;
+mod version;
 mod vocabulary;
 mod writer;
 
@@ -36,11 +38,11 @@ pub use adapter::{AdapterFile, AdapterWriter, LowRank};
 pub use added::{AddedIndex, AddedKind, AddedSet, AddedToken};
 pub use bytes::{Bytes, ReadError, open_regular};
 pub use config::Config;
-pub use container::{ARITHMETIC_VERSION, Container, FORMAT_VERSION, Kind, Section};
+pub use container::{Container, Kind, Section};
 pub use error::FormatError;
-pub use frames::{Frame, Frames, Thinking};
 pub use golden::Golden;
 pub use hash::{Digest, hex};
+pub use layer::{Activation, Attention, LayerSpec, Layers, Mixer};
 pub use matrix::{BLOCK, Matrix, MatrixWriter, PANEL, Projection, QUAD, pack};
 pub use model::ModelFile;
 pub use module::Module;
@@ -51,5 +53,6 @@ pub use packed::{
 pub use schemas::NamedSchema;
 pub use section::{SectionId, Tag};
 pub use vector::{Gains, LIMIT, Norm};
+pub use version::ARITHMETIC_VERSION;
 pub use vocabulary::{CharClass, Merge, NO_TOKEN, SplitRule, Vocabulary, VocabularyTables};
 pub use writer::{Writer, patch, seal};

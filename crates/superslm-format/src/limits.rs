@@ -26,8 +26,8 @@ pub const MERGES: usize = 1 << 21;
 pub const NORMALISATION_ENTRIES: usize = 1 << 16;
 /// Tokens that end a reply.
 pub const END_TOKENS: usize = 64;
-/// Bytes in one piece of a chat frame.
-pub const FRAME_BYTES: usize = 1 << 14;
+/// Bytes in one text of a chat format.
+pub const CHAT_TEXT_BYTES: usize = 1 << 14;
 /// Schemas in a model.
 pub const SCHEMAS: usize = 256;
 /// Bytes in one of them.
@@ -40,3 +40,5 @@ pub const NAME_BYTES: usize = 128;
 pub const GOLDENS: usize = 8;
 /// Tokens in one golden run, prompt and reply together.
 pub const GOLDEN_TOKENS: usize = 1024;
+/// Bytes of text that are tokenized at once.
+pub const DOCUMENT_BYTES: usize = 16 << 20;

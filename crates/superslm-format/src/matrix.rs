@@ -46,7 +46,7 @@ impl Projection {
 /// Int8 weights in panels. Row `r` stands for its codes times `scales[r] * 2^exponents[r / PANEL]`.
 #[derive(Debug, Clone, Copy)]
 pub struct Matrix<'a> {
-    /// Inputs of the product.
+    /// Inputs of the matmul.
     pub columns: usize,
     /// For each panel, for each quad of columns, for each row: four codes.
     pub codes: &'a [i8],

@@ -1,9 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::chat::ChatFormat;
+use crate::container::Hashing;
 use crate::vector::check_limit;
 use crate::{
-    AddedIndex, Bytes, Config, Container, FormatError, Frames, Gains, Golden, Kind, Matrix, NamedSchema, Norm,
-    PackedMatrix, Projection, SectionId, Tag, Vocabulary, normalisation, vocabulary,
+    AddedIndex, Bytes, Config, Container, FormatError, Gains, Golden, Kind, Matrix, NamedSchema, Norm, PackedMatrix,
+    Projection, SectionId, Tag, Vocabulary, normalisation, vocabulary,
 };
 
 pub(crate) const CHECKED: &str = "the section was checked when the file was loaded";
@@ -13,8 +15,9 @@ pub(crate) const CHECKED: &str = "the section was checked when the file was load
 pub struct ModelFile {
     container: Container,
     config: Config,
-    frames: Option<Frames>,
+    chat_format: Option<ChatFormat>,
     goldens: Vec<Golden>,
+    token_count: usize,
     longest_token: usize,
     added_index: AddedIndex,
 }
@@ -27,25 +30,38 @@ impl ModelFile {
 
     /// As [`new`](Self::new), and starts threads to share the hashing, so that there are this many.
     pub fn on_threads(bytes: Bytes, threads: usize) -> Result<Self, FormatError> {
-        let container = Container::on_threads(bytes, Kind::Model, threads)?;
+        Self::check(Container::open(bytes, Kind::Model, Hashing::OnThreads(threads))?)
+    }
+
+    /// The file of a model that is loaded already, such as a `superslm::Model`. It is neither copied nor hashed again.
+    ///
+    /// # Panics
+    ///
+    /// If those are not the bytes of a loaded model.
+    pub fn of_loaded(model: &(impl AsRef<[u8]> + Clone + Send + Sync + 'static)) -> Self {
+        let bytes = Bytes::new(model.clone()).expect("a loaded model's bytes are aligned");
+        Container::open(bytes, Kind::Model, Hashing::DoneBefore).and_then(Self::check).expect(CHECKED)
+    }
+
+    fn check(container: Container) -> Result<Self, FormatError> {
         let config = Config::read(&container)?;
-        let frames = Frames::read(&container)?;
+        let chat_format = ChatFormat::read(&container)?;
         let goldens = Golden::read_all(&container, &config)?;
         let schemas = NamedSchema::read_all(&container)?;
         let unindexed = AddedIndex::default();
         let vocabulary = Vocabulary::read(&container, &unindexed)?;
         vocabulary.validate(&config)?;
         let added_index = AddedIndex::read(&container, &vocabulary)?;
-        let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.spelling(token).len());
-        let longest_token = lengths.max().unwrap_or(0);
+        let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.token_bytes(token).len());
+        let (token_count, longest_token) = (vocabulary.count(), lengths.max().unwrap_or(0));
 
-        let mut known = BTreeSet::from([Tag::CONFIG.at(0), Tag::FRAMES.at(0)]);
+        let mut known = BTreeSet::from([Tag::CONFIG.at(0), Tag::CHAT.at(0)]);
         known.extend(vocabulary::SECTIONS);
         known.extend(vocabulary.normalisation.iter().flat_map(|_| normalisation::SECTIONS));
         known.extend((0..goldens.len()).map(|index| Tag::GOLDEN.at(index)));
         known.extend((0..schemas.len()).map(|index| Tag::SCHEMA.at(index)));
         let mut packed_rows = BTreeMap::new();
-        for (layer, projection) in (0..config.layers).flat_map(|layer| Projection::ALL.map(|each| (layer, each))) {
+        for (layer, projection) in config.projections() {
             let id = projection.packed_tag().at(layer);
             if let Some(packed) = PackedMatrix::read(&container, id, config.shape(projection))? {
                 packed_rows.insert(projection.tag().at(layer), packed.scales.len());
@@ -67,7 +83,7 @@ impl ModelFile {
         if let Some(stranger) = container.sections().find(|section| !known.contains(&section.id)) {
             return Err(stranger.id.error("has no place in this model"));
         }
-        Ok(Self { container, config, frames, goldens, longest_token, added_index })
+        Ok(Self { container, config, chat_format, goldens, token_count, longest_token, added_index })
     }
 
     /// The header and the section table.
@@ -80,9 +96,9 @@ impl ModelFile {
         &self.config
     }
 
-    /// The chat frames; a base model has none.
-    pub fn frames(&self) -> Option<&Frames> {
-        self.frames.as_ref()
+    /// The chat format; a base model has none.
+    pub fn chat_format(&self) -> Option<&ChatFormat> {
+        self.chat_format.as_ref()
     }
 
     /// The stored runs.
@@ -98,6 +114,11 @@ impl ModelFile {
     /// The tokenizer's tables.
     pub fn vocabulary(&self) -> Vocabulary<'_> {
         Vocabulary::read(&self.container, &self.added_index).expect(CHECKED)
+    }
+
+    /// How many tokens the tokenizer has. The head may have more rows, which are never sampled.
+    pub fn token_count(&self) -> usize {
+        self.token_count
     }
 
     /// The bytes in the longest token.
@@ -125,7 +146,7 @@ impl ModelFile {
 
     /// Every packed matrix.
     pub fn packed(&self) -> impl Iterator<Item = PackedMatrix<'_>> {
-        (0..self.config.layers).flat_map(|layer| Projection::ALL.map(|each| self.projection(layer, each).0)).flatten()
+        self.config.projections().filter_map(|(layer, projection)| self.projection(layer, projection).0)
     }
 
     /// The gains of one of [`Norm::all`].
@@ -133,9 +154,10 @@ impl ModelFile {
         Gains::read(&self.container, norm, &self.config).expect(CHECKED)
     }
 
-    /// A layer's Q, K and V biases, with 16 fraction bits.
-    pub fn bias(&self, layer: usize) -> Option<&[i32]> {
-        self.config.biases.then(|| self.container.values(Tag::BIAS.at(layer)).expect(CHECKED))
+    /// The bias of one of a layer's matrices, with 16 fraction bits.
+    pub fn bias(&self, layer: usize, projection: Projection) -> Option<&[i32]> {
+        let has_bias = self.config.layers[layer].has_bias(projection);
+        has_bias.then(|| self.container.values(Tag::BIAS.at(layer)).expect(CHECKED))
     }
 
     /// Half a head of cosines, then as many sines, with 30 fraction bits.
@@ -151,7 +173,6 @@ impl ModelFile {
 
 /// The sections that are plain 32-bit values, with their counts.
 fn vectors(config: &Config) -> impl Iterator<Item = (SectionId, usize)> {
-    let biased_layers = if config.biases { config.layers } else { 0 };
-    let biases = (0..biased_layers).map(|layer| (Tag::BIAS.at(layer), config.shape(Projection::Qkv).0));
+    let biases = config.biases().map(|(layer, projection)| (Tag::BIAS.at(layer), config.shape(projection).0));
     biases.chain([(Tag::ROPE.at(0), config.context * config.head_dim)])
 }

@@ -23,7 +23,7 @@ pub type Nibbles = [u8; PANEL * QUAD];
 /// The first rows of a projection, in 4 bits. They stand for the codes of a [`Matrix`](crate::Matrix).
 #[derive(Debug, Clone, Copy)]
 pub struct PackedMatrix<'a> {
-    /// Inputs of the product.
+    /// Inputs of the matmul.
     pub columns: usize,
     /// Every panel.
     pub panels: PackedPanels<'a>,

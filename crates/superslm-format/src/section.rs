@@ -16,23 +16,23 @@ impl Tag {
     pub const EMBEDDING: Self = Self(*b"EMBD");
     /// The head's matrix, when it is not tied.
     pub const HEAD: Self = Self(*b"HEAD");
-    /// A layer's Q, K and V biases.
+    /// A layer's bias, which is that of Q, K and V.
     pub const BIAS: Self = Self(*b"BQKV");
     /// Cosines and sines by position.
     pub const ROPE: Self = Self(*b"ROPE");
-    /// The text around each role's turn.
-    pub const FRAMES: Self = Self(*b"CHAT");
+    /// The chat format.
+    pub const CHAT: Self = Self(*b"CHAT");
     /// A run whose digests every implementation must reproduce.
     pub const GOLDEN: Self = Self(*b"GOLD");
     /// A JSON Schema and its name.
     pub const SCHEMA: Self = Self(*b"SCHM");
-    /// All of a save but its K/V.
+    /// All of a save but its KV cache.
     pub const STATE: Self = Self(*b"STAT");
-    /// The tokens that a save's K/V was read from.
+    /// The tokens that a save's KV cache was computed from.
     pub const KV_TOKENS: Self = Self(*b"KVTK");
-    /// The adapters that it was read with.
+    /// The adapters that it was computed with.
     pub const KV_ADAPTERS: Self = Self(*b"KVAD");
-    /// A save's K/V.
+    /// A save's KV cache.
     pub const KV: Self = Self(*b"KVAL");
 
     /// The section with this tag for a layer, or with index 0 where a file has only one.

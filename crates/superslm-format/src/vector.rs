@@ -40,9 +40,7 @@ impl Norm {
 
     /// Every norm of a model.
     pub fn all(config: &Config) -> impl Iterator<Item = Self> {
-        let each = if config.head_norms { 4 } else { 2 };
-        let layer = move |n| [Self::Attention(n), Self::FeedForward(n), Self::Query(n), Self::Key(n)];
-        (0..config.layers).flat_map(move |n| layer(n).into_iter().take(each)).chain([Self::Final])
+        config.layers.iter().enumerate().flat_map(|(layer, spec)| spec.norms(layer)).chain([Self::Final])
     }
 }
 

@@ -94,8 +94,8 @@ impl<'a> Vocabulary<'a> {
         self.offsets.len() - 1
     }
 
-    /// The bytes that a token spells; none for a row of the head past the last token.
-    pub fn spelling(&self, token: u32) -> &'a [u8] {
+    /// The bytes of a token's text; none for a row of the head past the last token.
+    pub fn token_bytes(&self, token: u32) -> &'a [u8] {
         match self.offsets.get(token as usize..) {
             Some(&[start, end, ..]) => &self.text[start as usize..end as usize],
             _ => &[],
@@ -113,7 +113,7 @@ impl<'a> Vocabulary<'a> {
 
     /// The token that a word is without any merging.
     pub fn whole_word(&self, word: &[u8]) -> Option<u32> {
-        self.words.binary_search_by_key(&word, |&token| self.spelling(token)).ok().map(|index| self.words[index])
+        self.words.binary_search_by_key(&word, |&token| self.token_bytes(token)).ok().map(|index| self.words[index])
     }
 
     /// The merge of two neighbours, if they have one.
@@ -166,7 +166,7 @@ impl<'a> Vocabulary<'a> {
 
         ascending(MERGES, self.merges.iter().map(|merge| merge.pair))?;
         ascending(ADDED, self.added.iter().map(|added| added.id()))?;
-        ascending(WORDS, self.words.iter().map(|&token| self.spelling(token)))?;
+        ascending(WORDS, self.words.iter().map(|&token| self.token_bytes(token)))?;
         if self.words.iter().any(|&token| self.is_control(token)) {
             return Err(WORDS.error("has a control token"));
         }
@@ -203,7 +203,7 @@ pub struct VocabularyTables {
     pub merges: Vec<Merge>,
     /// In any order.
     pub added: Vec<AddedToken>,
-    /// The text by which an added token is found, where that is not what it spells.
+    /// The text by which an added token is found, where that differs from its bytes.
     pub added_texts: BTreeMap<u32, String>,
     /// The character at which each run of one class starts, in order from U+0000.
     pub classes: Vec<(char, CharClass)>,
@@ -242,7 +242,6 @@ impl VocabularyTables {
         if !self.added_texts.is_empty() {
             writer.section(added::TEXTS, &added::texts_to_bytes(&self.added_texts))?;
         }
-        writer.require_version(added::version_for(&self.added, !self.added_texts.is_empty()));
         writer.section(CLASSES, &classes)?;
         writer.section(WORDS, &self.words)?;
         self.normalisation.iter().try_for_each(|tables| tables.write(writer))?;

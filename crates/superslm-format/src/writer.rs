@@ -11,7 +11,6 @@ use crate::{ARITHMETIC_VERSION, Kind, Section, SectionId};
 pub struct Writer<W> {
     out: W,
     kind: Kind,
-    version: u32,
     position: u64,
     capacity: usize,
     sections: Vec<Section>,
@@ -22,12 +21,7 @@ impl<W: Read + Write + Seek> Writer<W> {
     pub fn new(mut out: W, kind: Kind, capacity: usize) -> io::Result<Self> {
         let position = table_end(capacity);
         out.write_all(&vec![0; position])?;
-        Ok(Self { out, kind, version: 1, position: position as u64, capacity, sections: Vec::new() })
-    }
-
-    /// Says that the file holds something which came with this format version.
-    pub fn require_version(&mut self, version: u32) {
-        self.version = self.version.max(version);
+        Ok(Self { out, kind, position: position as u64, capacity, sections: Vec::new() })
     }
 
     /// Writes a whole section.
@@ -60,7 +54,7 @@ impl<W: Read + Write + Seek> Writer<W> {
     pub fn finish(mut self) -> io::Result<W> {
         let header = Header {
             magic: MAGIC,
-            format: self.version,
+            format: self.kind.format_version(),
             arithmetic: ARITHMETIC_VERSION,
             kind: self.kind as u32,
             sections: self.sections.len() as u32,

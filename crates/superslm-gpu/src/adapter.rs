@@ -9,7 +9,7 @@ use crate::connection::Allocation;
 use crate::weights::{Uploader, scale_words};
 
 /// Words that say where a module's matrices are, as `adapted_module` in `adapter.wgsl` reads them.
-const HEADER_WORDS: usize = 8;
+pub(crate) const HEADER_WORDS: usize = 8;
 
 /// An adapter's matrices, in a binding for each projection that it changes.
 #[derive(Debug)]
@@ -26,13 +26,14 @@ impl Adapter {
             staged: 0,
         };
         let mut layers = Vec::new();
-        for layer in 0..file.config().layers {
+        for (layer, spec) in file.config().layers.iter().enumerate() {
             let mut bindings = [const { None }; Projection::ALL.len()];
-            for (binding, projection) in bindings.iter_mut().zip(Projection::ALL) {
+            for &projection in spec.projections() {
                 let Some(words) = contents(file, layer, projection) else { continue };
                 let buffer = gpu.connection.storage("adapter", size_of_val(&words[..]) as u64)?;
                 without_waiting(uploader.write(&buffer, 0, cast_slice(&words))).ok_or(BackendError::WouldBlock)??;
-                *binding = Some((gpu.connection.bind(uploader.layout, [buffer.as_entire_binding()])?, buffer));
+                bindings[projection as usize] =
+                    Some((gpu.connection.bind(uploader.layout, [buffer.as_entire_binding()])?, buffer));
             }
             layers.push(bindings);
         }

@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use superslm_core::{Backend, BackendError, MAX_BATCH, Operation, PAGE, Patience, lock};
+use superslm_core::{BackendError, ComputeBackend, MAX_BATCH, Operation, PAGE, Patience, lock};
 use superslm_cpu::Cpu;
 use superslm_format::{AdapterFile, ModelFile};
 
@@ -14,14 +14,14 @@ use crate::pipelines::Pipelines;
 use crate::source::{Extras, shaders};
 use crate::stopwatch::Stopwatch;
 use crate::weights::{Uploader, Weights};
-use crate::{Adapter, GpuDevice, GpuPass, Instruments, Outbox, Page, Row};
+use crate::{Adapter, GpuDevice, GpuPass, Instruments, OutputBuffer, Page, Row};
 
 /// How a model is put on a device. Nothing here changes a result.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// Whether the output head runs on the CPU.
     pub head_on_host: bool,
-    /// The most bytes in one pool of K/V.
+    /// The most bytes in one pool of KV cache.
     pub pool_limit: u64,
     /// Whether to use packed dot products, where the device has them.
     pub packed_dots: bool,
@@ -92,10 +92,10 @@ impl Gpu {
     }
 }
 
-impl Backend for Gpu {
+impl ComputeBackend for Gpu {
     type Row = Row;
     type Page = Page;
-    type Outbox = Outbox;
+    type OutputBuffer = OutputBuffer;
     type Adapter = Adapter;
     type Pass<'a> = GpuPass<'a>;
 
@@ -104,7 +104,7 @@ impl Backend for Gpu {
     }
 
     fn defers(&self, operation: &Operation) -> bool {
-        !(self.head_on_host && matches!(operation, Operation::Head(_) | Operation::ListedHead))
+        !(self.head_on_host && matches!(operation, Operation::Head(_) | Operation::TopK | Operation::ListedHead))
     }
 
     fn most_pool_tokens(&self) -> usize {
@@ -131,38 +131,38 @@ impl Backend for Gpu {
         self.connection.guarded(|| to.import(&self.connection, self.file().config(), words))
     }
 
-    fn clear_counts(&self, outbox: &mut Outbox) {
-        outbox.clear_counts();
+    fn clear_counts(&self, output_buffer: &mut OutputBuffer) {
+        output_buffer.clear_counts();
     }
 
     fn read_stopwatch(&self) -> Option<Duration> {
         self.stopwatch.read(&self.connection)
     }
 
-    fn reserve(&self, outbox: &mut Outbox, values: usize) -> Result<(), BackendError> {
-        if outbox.counter.is_none() {
-            outbox.counter = Some(lock(&self.arena).take_counter()?);
+    fn reserve(&self, output_buffer: &mut OutputBuffer, values: usize) -> Result<(), BackendError> {
+        if output_buffer.counter.is_none() {
+            output_buffer.counter = Some(lock(&self.arena).take_counter()?);
         }
         if self.head_on_host {
-            self.host.reserve(&mut outbox.host, values)?;
-            return outbox.reserve(&self.connection, values.max(MAX_BATCH * self.file().config().hidden));
+            self.host.reserve(&mut output_buffer.host, values)?;
+            return output_buffer.reserve(&self.connection, values.max(MAX_BATCH * self.file().config().hidden));
         }
-        outbox.reserve(&self.connection, values)
+        output_buffer.reserve(&self.connection, values)
     }
 
     fn begin(&self, _positions: usize) -> Result<GpuPass<'_>, BackendError> {
         self.connection.check().map(|()| GpuPass::new(self))
     }
 
-    fn poll(&self, outbox: &mut Outbox, waker: Option<&Waker>) -> Result<Poll<()>, BackendError> {
-        match &outbox.ticket {
+    fn poll(&self, output_buffer: &mut OutputBuffer, waker: Option<&Waker>) -> Result<Poll<()>, BackendError> {
+        match &output_buffer.ticket {
             Some(ticket) if self.connection.poll(ticket, waker)?.is_pending() => Ok(Poll::Pending),
-            _ => outbox.land(&self.connection).map(Poll::Ready),
+            _ => output_buffer.land(&self.connection).map(Poll::Ready),
         }
     }
 
-    fn wait(&self, outbox: &mut Outbox) -> Result<(), BackendError> {
-        outbox.ticket.iter().try_for_each(|ticket| self.connection.wait(ticket))?;
-        outbox.land(&self.connection)
+    fn wait(&self, output_buffer: &mut OutputBuffer) -> Result<(), BackendError> {
+        output_buffer.ticket.iter().try_for_each(|ticket| self.connection.wait(ticket))?;
+        output_buffer.land(&self.connection)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use superslm_core::{MAX_BATCH, PAGE, kv};
+use superslm_core::{MAX_BATCH, MAX_TOP_K, PAGE, kv};
 use superslm_format::{BLOCK, Config, Module, Projection, limits};
 
 /// The most that wgpu's default limits let one binding hold.
@@ -11,7 +11,7 @@ pub(crate) const BINDING_BYTES: u64 = 128 << 20;
 pub(crate) const MAX_DISPATCHES: usize = 2048;
 /// Bytes from one dispatch's parameters to the next: the default alignment of a uniform binding.
 pub(crate) const PARAMS_STRIDE: usize = 256;
-/// Words of row lists, page tables and embeddings that one submission has room for.
+/// Words of row lists, block tables and embeddings that one submission has room for.
 pub(crate) const TABLE_WORDS: usize = 1 << 20;
 /// Sequences that can be alive at once.
 pub(crate) const MAX_COUNTERS: usize = 4096;
@@ -31,14 +31,15 @@ pub(crate) struct Layout {
     pub(crate) projected: usize,
     pub(crate) work: usize,
     pub(crate) row_values: usize,
-    // In a row's codes, by words. The input's step is at 0, and its codes follow.
+    // In a row's codes, by words. The input's scale is at 0, and its codes follow.
     pub(crate) low_plane: usize,
     pub(crate) queries: usize,
-    pub(crate) query_steps: usize,
+    pub(crate) query_scales: usize,
     pub(crate) mix_units: usize,
     pub(crate) middles: usize,
+    pub(crate) top_k: usize,
     pub(crate) row_codes: usize,
-    // In the scratch buffer, by words. Attention's sums are at 0, and so are results and K/V on its way.
+    // In the scratch buffer, by words. Attention's sums are at 0, and so are results and exports.
     pub(crate) scores: usize,
     pub(crate) scratch: usize,
 }
@@ -49,8 +50,9 @@ impl Layout {
         let work = projected + config.shape(Projection::Qkv).0.max(2 * config.feed_forward) / 4;
         let low_plane = 2 + config.widest_input() / 4;
         let queries = low_plane + config.hidden / 4;
-        let query_steps = queries + config.query_width() / 2;
-        let middles = query_steps + 4 * config.heads;
+        let query_scales = queries + config.query_width() / 2;
+        let middles = query_scales + 4 * config.heads;
+        let top_k = middles + Module::MOST_STACKED * (2 + limits::RANK);
         let scores = MAX_BATCH * config.query_width() * 2;
         let attention = scores + config.heads * config.context.max(MAX_BATCH * config.context.min(ORDINARY_DEPTH));
         let widest_result = if head_on_host { config.hidden } else { config.hidden.max(config.table_rows()) };
@@ -62,10 +64,11 @@ impl Layout {
             row_values: work + config.widest_input() / 4,
             low_plane,
             queries,
-            query_steps,
-            mix_units: query_steps + 2 * config.heads,
+            query_scales,
+            mix_units: query_scales + 2 * config.heads,
             middles,
-            row_codes: middles + Module::MOST_STACKED * (2 + limits::RANK),
+            top_k,
+            row_codes: top_k + 2 * MAX_TOP_K,
             scores,
             scratch: attention.max(MAX_BATCH * widest_result).max(PAGE * position),
         }
@@ -88,13 +91,13 @@ pub(crate) fn parts(rows: usize, columns: usize, limit: u64) -> impl Iterator<It
     (0..rows).step_by(most).map(move |start| start..rows.min(start + most))
 }
 
-/// The bytes of one page in one layer's K/V.
+/// The bytes of one page in one layer's KV cache.
 pub(crate) fn page_bytes(config: &Config, layer: usize) -> u64 {
     (PAGE * config.kv_heads * config.head_kv_bytes(layer)) as u64
 }
 
 /// The most pages in a pool that may take `limit` bytes, with a binding for each layer.
 pub(crate) fn most_pages(config: &Config, limit: u64) -> usize {
-    let fit_a_binding = (0..config.layers).map(|layer| BINDING_BYTES / page_bytes(config, layer));
+    let fit_a_binding = (0..config.layers.len()).map(|layer| BINDING_BYTES / page_bytes(config, layer));
     fit_a_binding.fold(limit / (PAGE * config.token_kv_bytes()) as u64, u64::min) as usize
 }

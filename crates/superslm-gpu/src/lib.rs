@@ -1,6 +1,6 @@
 //! The GPU backend of [SuperSLM](https://docs.rs/superslm): the CPU's bits, in WGSL.
 //!
-//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm` with
+//! This crate serves the other SuperSLM crates and makes no promise of its own; games use `superslm` with
 //! its feature `gpu`.
 
 #![forbid(unsafe_code)]
@@ -14,8 +14,9 @@ mod device;
 mod instruments;
 mod layout;
 mod memory;
-mod outbox;
+mod output_buffer;
 mod pages;
+mod params;
 mod pass;
 mod pipelines;
 mod recording;
@@ -32,6 +33,6 @@ pub use backend::{Gpu, Options};
 pub use device::{GpuApi, GpuDevice};
 pub use instruments::Instruments;
 pub use memory::video_memory;
-pub use outbox::Outbox;
+pub use output_buffer::OutputBuffer;
 pub use pages::Page;
 pub use pass::GpuPass;

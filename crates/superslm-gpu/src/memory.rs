@@ -1,6 +1,6 @@
 //! Says how much video memory a model takes, before any is allocated.
 
-use superslm_format::{GROUP_COLUMNS, GROUP_ROWS, ModelFile, Norm, Projection, Tables, Tag};
+use superslm_format::{GROUP_COLUMNS, GROUP_ROWS, ModelFile, Norm, Tables, Tag};
 
 use crate::layout::{
     BINDING_BYTES, COUNTER_WORDS, FIRST_ROWS, Layout, MAX_COUNTERS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS,
@@ -21,7 +21,7 @@ pub fn video_memory(file: &ModelFile, head_on_host: bool) -> u64 {
         weights + instead - matrix_bytes(rows, columns)
     });
     let gains: usize = Norm::all(config).map(|norm| norm.width(config)).sum();
-    let biases = usize::from(config.biases) * config.layers * config.shape(Projection::Qkv).0;
+    let biases: usize = config.biases().map(|(_, projection)| config.shape(projection).0).sum();
     let words =
         config.context * config.head_dim + gains + biases + layout.scratch + TABLE_WORDS + MAX_COUNTERS * COUNTER_WORDS;
     weights

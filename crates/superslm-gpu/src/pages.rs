@@ -30,11 +30,11 @@ impl Page {
         let (mut encoder, scratch) =
             (connection.device.create_command_encoder(&Default::default()), &arena.fixed.scratch);
         let in_scratch = |layer| (4 * PAGE * kv::layer_words(config, layer).start) as u64;
-        for layer in 0..config.layers {
+        for layer in 0..config.layers.len() {
             let (buffer, offset) = other.place(config, layer);
             encoder.copy_buffer_to_buffer(buffer, offset, scratch, in_scratch(layer), page_bytes(config, layer));
         }
-        for layer in 0..config.layers {
+        for layer in 0..config.layers.len() {
             let (buffer, offset) = self.place(config, layer);
             encoder.copy_buffer_to_buffer(scratch, in_scratch(layer), buffer, offset, page_bytes(config, layer));
         }
@@ -43,13 +43,13 @@ impl Page {
 
     /// Lays canonical `words` out as `pages.wgsl` has them.
     pub(crate) fn import(&self, connection: &Connection, config: &Config, words: &[i32]) {
-        for layer in 0..config.layers {
+        for layer in 0..config.layers.len() {
             let head_words = PAGE * config.head_kv_bytes(layer) / 4;
             let mut page = vec![0; config.kv_heads * head_words];
             for (slot, head, entry) in kv::entries(config, layer, words) {
-                let (steps, codes) = page[head * head_words..][..head_words].split_at_mut(2 * PAGE);
+                let (scales, codes) = page[head * head_words..][..head_words].split_at_mut(2 * PAGE);
                 let (keys, values) = codes.split_at_mut(PAGE * entry.key.len());
-                (steps[slot], steps[PAGE + slot]) = (entry.key_step, entry.value_step);
+                (scales[slot], scales[PAGE + slot]) = (entry.key_scale, entry.value_scale);
                 let places = keys.as_chunks_mut::<4>().0[slot..].iter_mut().step_by(PAGE);
                 places.zip(entry.key.as_chunks().0).for_each(|(to, &four)| *to = four);
                 values[slot * entry.value.len()..][..entry.value.len()].copy_from_slice(entry.value);
@@ -70,10 +70,10 @@ impl Pool {
         count: usize,
     ) -> Result<Vec<Page>, BackendError> {
         let layer = |layer| {
-            let buffer = connection.storage("K/V", count as u64 * page_bytes(config, layer))?;
+            let buffer = connection.storage("KV cache", count as u64 * page_bytes(config, layer))?;
             Ok((connection.bind(layout, [buffer.as_entire_binding()])?, buffer))
         };
-        let pool = Arc::new(Self((0..config.layers).map(layer).collect::<Result<_, BackendError>>()?));
+        let pool = Arc::new(Self((0..config.layers.len()).map(layer).collect::<Result<_, BackendError>>()?));
         Ok((0..count as u32).map(|index| Page { pool: Arc::clone(&pool), index }).collect())
     }
 

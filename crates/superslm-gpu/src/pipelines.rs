@@ -66,7 +66,7 @@ pub(crate) fn pipeline(
         layout,
         module,
         entry_point: Some(entry),
-        // Some drivers have one invocation do all the clearing, which would take longer than a product does.
+        // Some drivers have one invocation do all the clearing, which would take longer than a matmul does.
         compilation_options: wgpu::PipelineCompilationOptions {
             constants: &[],
             zero_initialize_workgroup_memory: false,

@@ -3,51 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytemuck::{Pod, Zeroable};
-
 use crate::Gpu;
 use crate::arena::Arena;
 use crate::connection::Connection;
 use crate::layout::{COUNTER_WORDS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS};
+use crate::params::Params;
 use crate::pipelines::Pipelines;
 use crate::source::Kernel;
 use crate::stopwatch::Stopwatch;
 use crate::ticket::Ticket;
-
-/// What one dispatch is told. The twin of `Params` in `bindings.wgsl`.
-#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Params {
-    /// Where the list of rows starts in the tables, and its length.
-    pub(crate) rows_at: u32,
-    pub(crate) rows: u32,
-    /// Where in a row's values a norm reads, and a product writes; or where in a position an export writes.
-    pub(crate) source: u32,
-    pub(crate) destination: u32,
-    /// A norm's gains in the constants; with head norms, the queries'.
-    pub(crate) gains_at: u32,
-    pub(crate) gains_exponent: i32,
-    pub(crate) key_gains_at: u32,
-    pub(crate) key_gains_exponent: i32,
-    pub(crate) columns: u32,
-    /// The first output of a product, or the first position of an export.
-    pub(crate) first_output: u32,
-    /// The rows of the matrix that the bound part holds; for an adapter, `part_rows` is its outputs.
-    pub(crate) part_start: u32,
-    pub(crate) part_rows: u32,
-    pub(crate) point: i32,
-    pub(crate) site: u32,
-    /// Where a product's addend is: 0 nowhere, 1 in the constants, 2 in the row's values.
-    pub(crate) addend: u32,
-    pub(crate) addend_at: u32,
-    /// Embeddings, listed tokens or a page table, in the tables.
-    pub(crate) list_at: u32,
-    /// Whether keys are wide, or a norm's result is the head's input.
-    pub(crate) wide: u32,
-    pub(crate) splits: u32,
-    /// Words from one row's results, one head's scores, or one position's K/V to the next.
-    pub(crate) stride: u32,
-}
 
 /// A buffer of the arena.
 #[derive(Debug, Clone, Copy)]
@@ -55,6 +19,7 @@ pub(crate) enum Source {
     Scratch,
     Counters,
     RowValues,
+    RowCodes,
 }
 
 #[derive(Debug)]
@@ -189,6 +154,7 @@ impl Recording {
                         Source::Scratch => &arena.fixed.scratch,
                         Source::Counters => &arena.fixed.counters,
                         Source::RowValues => &arena.rows.values,
+                        Source::RowCodes => &arena.rows.codes,
                     };
                     encoder.copy_buffer_to_buffer(source, *offset, target, *target_offset, *bytes);
                 }

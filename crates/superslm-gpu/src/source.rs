@@ -1,17 +1,23 @@
-//! Puts each shader's text together, with the model's shape as constants.
+//! Puts each shader's text together. Every constant that a shader shares with Rust is declared here, from Rust's.
 
 use std::fmt::Write;
 
-use superslm_core::fixed::{LIMIT, MIDDLE_BITS};
-use superslm_core::{Levels, SITES, curves};
-use superslm_format::{Config, Module, limits};
+use superslm_core::{Levels, MAX_TOP_K, PAGE, SITES, curves, fixed};
+use superslm_format::{Config, Module, PANEL, limits};
 
+use crate::adapter::HEADER_WORDS;
 use crate::layout::{COUNTER_WORDS, Layout};
+use crate::params::PARAMS_WGSL;
 
 /// Positions that one workgroup scores, and invocations in one that mixes.
 pub(crate) const ATTENTION_THREADS: usize = 128;
 /// Invocations in a workgroup of an adapter's kernels.
 pub(crate) const ADAPTER_THREADS: usize = 64;
+/// Outputs that one workgroup of `tile.wgsl` computes.
+pub(crate) const TILE_OUTPUTS: usize = 2 * PANEL;
+/// Where a matmul finds what it adds to its result.
+pub(crate) const ADDEND_IN_CONSTANTS: u32 = 1;
+pub(crate) const ADDEND_IN_ROW: u32 = 2;
 
 /// Optional parts of WGSL. The bits are the same without them.
 #[derive(Debug, Clone, Copy)]
@@ -46,6 +52,7 @@ pub(crate) enum Kernel {
     HeadStream,
     HeadListed,
     HeadTile,
+    TopK,
     Reduce,
     Expand,
 }
@@ -60,13 +67,13 @@ pub(crate) struct Shader {
 const BINDINGS: &str = include_str!("shaders/bindings.wgsl");
 const WORKGROUP: &str = include_str!("shaders/workgroup.wgsl");
 const PAGES: &str = include_str!("shaders/pages.wgsl");
-const PRODUCT: &str = include_str!("shaders/product.wgsl");
+const MATMUL: &str = include_str!("shaders/matmul.wgsl");
 
 /// Those for 4-bit weights are left out unless the model `is_packed`.
 pub(crate) fn shaders(config: &Config, is_packed: bool, layout: &Layout, extras: Extras) -> Vec<Shader> {
     use Kernel::*;
 
-    let common = [primitives(config, extras), offsets(config, layout), BINDINGS.to_owned()].concat();
+    let common = [primitives(config, extras), offsets(config, layout), [PARAMS_WGSL, BINDINGS].concat()].concat();
     let together = [subgroup_functions(extras), WORKGROUP].concat();
     let shader = |threads: usize, parts: &[&str], operand, kernels| Shader {
         text: format!("{common}const THREADS = {threads}u;\n{}", parts.concat()),
@@ -92,16 +99,17 @@ pub(crate) fn shaders(config: &Config, is_packed: bool, layout: &Layout, extras:
             Operand::Pages,
             &[(Score, "score"), (Mix, "mix_values")],
         ),
-        shader(128, &[layer, PRODUCT, stream], Operand::Weights, &[(Stream, "stream")]),
-        shader(64, &[layer, PRODUCT, tile], Operand::Weights, &[(Tile, "tile")]),
-        shader(128, &[head, PRODUCT, stream], Operand::Weights, &[(HeadStream, "stream"), (HeadListed, "listed")]),
-        shader(64, &[head, PRODUCT, tile], Operand::Weights, &[(HeadTile, "tile")]),
+        shader(128, &[layer, MATMUL, stream], Operand::Weights, &[(Stream, "stream")]),
+        shader(64, &[layer, MATMUL, tile], Operand::Weights, &[(Tile, "tile")]),
+        shader(128, &[head, MATMUL, stream], Operand::Weights, &[(HeadStream, "stream"), (HeadListed, "listed")]),
+        shader(64, &[head, MATMUL, tile], Operand::Weights, &[(HeadTile, "tile")]),
+        shader(2 * MAX_TOP_K, &[include_str!("shaders/top_k.wgsl")], Operand::None, &[(TopK, "top_k")]),
         shader(ADAPTER_THREADS, &[&together, adapter], Operand::Weights, &[(Reduce, "reduce"), (Expand, "expand")]),
     ];
     if is_packed {
         let packed = "const HEAD = false;\nconst PACKED = true;\n";
-        all.push(shader(128, &[packed, PRODUCT, stream], Operand::Weights, &[(PackedStream, "stream")]));
-        all.push(shader(64, &[packed, PRODUCT, tile], Operand::Weights, &[(PackedTile, "tile")]));
+        all.push(shader(128, &[packed, MATMUL, stream], Operand::Weights, &[(PackedStream, "stream")]));
+        all.push(shader(64, &[packed, MATMUL, tile], Operand::Weights, &[(PackedTile, "tile")]));
     }
     all
 }
@@ -114,7 +122,19 @@ pub(crate) fn primitives(config: &Config, extras: Extras) -> String {
             declare(&mut text, "i32", &[(&format!("{name}_{index}"), *coefficient)]);
         }
     }
-    declare(&mut text, "i32", &[("LIMIT", LIMIT), ("LOG2_E", curves::LOG2_E), ("EPSILON_EXPONENT", config.epsilon.1)]);
+    let numbers = [
+        ("LIMIT", fixed::LIMIT),
+        ("ACTIVATION_POINT", fixed::ACTIVATION_POINT),
+        ("KV_SCALE_POINT", fixed::KV_SCALE_POINT),
+        ("SCORE_POINT", fixed::SCORE_POINT),
+        ("PLANE_BITS", fixed::PLANE_BITS),
+        ("MIDDLE_BITS", fixed::MIDDLE_BITS),
+        ("TRANSFORM_BITS", fixed::TRANSFORM_BITS),
+        ("TRANSFORM_GAIN_BITS", fixed::TRANSFORM_GAIN_BITS),
+        ("LOG2_E", curves::LOG2_E),
+        ("EPSILON_EXPONENT", config.epsilon.1),
+    ];
+    declare(&mut text, "i32", &numbers);
     declare(&mut text, "u32", &[("LOG2_E_SHIFT", curves::LOG2_E_SHIFT), ("EPSILON_MANTISSA", config.epsilon.0)]);
     // In one function, because naga's Metal output declares a variable twice if it is called twice in a scope.
     let dot = if extras.packed_dots { "dot4I8Packed(a, b)" } else { "sum(unpack_narrow(a) * unpack_narrow(b))" };
@@ -134,18 +154,26 @@ fn offsets(config: &Config, layout: &Layout) -> String {
         ("WIDE_LEVELS", Levels::Wide as usize),
         ("HEAD_LEVELS", Levels::Head as usize),
         ("SCORE_MANTISSA", score.mantissa() as usize),
+        ("PAGE", PAGE),
+        ("PANEL", PANEL),
+        ("TILE_OUTPUTS", TILE_OUTPUTS),
+        ("EXACT_POSITIONS", fixed::EXACT_POSITIONS),
+        ("ADAPTER_HEADER_WORDS", HEADER_WORDS),
+        ("ADDEND_IN_CONSTANTS", ADDEND_IN_CONSTANTS as usize),
+        ("ADDEND_IN_ROW", ADDEND_IN_ROW as usize),
         ("ROPE", 0),
         ("RESIDUAL", 0),
         ("PROJECTED", layout.projected),
         ("WORK", layout.work),
         ("ROW_VALUES", layout.row_values),
-        ("INPUT_STEP", 0),
+        ("INPUT_SCALE", 0),
         ("INPUT", 2),
         ("LOW_PLANE", layout.low_plane),
         ("QUERIES", layout.queries),
-        ("QUERY_STEPS", layout.query_steps),
+        ("QUERY_SCALES", layout.query_scales),
         ("MIX_UNITS", layout.mix_units),
         ("MIDDLES", layout.middles),
+        ("TOP_K", layout.top_k),
         ("MAX_RANK", limits::RANK),
         ("MOST_STACKED", Module::MOST_STACKED),
         ("ROW_CODES", layout.row_codes),
@@ -156,13 +184,8 @@ fn offsets(config: &Config, layout: &Layout) -> String {
     declare(
         &mut text,
         "i32",
-        &[
-            ("RESIDUAL_POINT", config.residual_point as i32),
-            ("SCORE_EXPONENT", score.exponent()),
-            ("MIDDLE_BITS", MIDDLE_BITS),
-        ],
+        &[("RESIDUAL_POINT", config.residual_point as i32), ("SCORE_EXPONENT", score.exponent())],
     );
-    declare(&mut text, "bool", &[("HEAD_NORMS", config.head_norms)]);
     for site in SITES {
         declare(&mut text, "u32", &[(&format!("SITE_{site:?}").to_uppercase(), site as u32)]);
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 use superslm_core::{BackendError, Patience};
-use superslm_format::{Matrix, ModelFile, Norm, PANEL, PackedMatrix, PackedPanels, Projection, SectionId, Tag};
+use superslm_format::{Matrix, ModelFile, Norm, PANEL, PackedMatrix, PackedPanels, SectionId, Tag};
 
 use crate::connection::{Allocation, Connection};
 use crate::layout::parts;
@@ -51,8 +51,9 @@ impl Weights {
         let rope = file.container().get(Tag::ROPE.at(0)).expect("every model has a RoPE table");
         let mut vectors = vec![(Tag::ROPE.at(0), rope)];
         vectors.extend(Norm::all(config).map(|norm| (norm.section(), cast_slice(file.gains(norm).values))));
-        vectors
-            .extend((0..config.layers).filter_map(|layer| Some((Tag::BIAS.at(layer), cast_slice(file.bias(layer)?)))));
+        for (layer, projection) in config.biases() {
+            vectors.extend(file.bias(layer, projection).map(|bias| (Tag::BIAS.at(layer), cast_slice(bias))));
+        }
         let size = vectors.iter().map(|(_, bytes)| bytes.len() as u64).sum();
         let constants = uploader.connection.storage("constants", size)?;
         let (mut starts, mut offset) = (BTreeMap::new(), 0);
@@ -63,10 +64,8 @@ impl Weights {
         }
 
         let mut matrices = BTreeMap::new();
-        for layer in 0..config.layers {
-            for projection in Projection::ALL {
-                matrices.insert(projection.tag().at(layer), uploader.matrix(file.projection(layer, projection)).await?);
-            }
+        for (layer, projection) in config.projections() {
+            matrices.insert(projection.tag().at(layer), uploader.matrix(file.projection(layer, projection)).await?);
         }
         if with_head {
             matrices.insert(Tag::HEAD.at(0), uploader.matrix((None, file.head())).await?);

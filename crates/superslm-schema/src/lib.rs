@@ -1,7 +1,7 @@
 //! Turns a JSON Schema, a regular expression or a list of choices into masks of the tokens that may come next, for
 //! [SuperSLM](https://docs.rs/superslm). It knows the bytes of tokens, and nothing of models.
 //!
-//! This crate is plumbing for the other SuperSLM crates and makes no promise of its own; games use `superslm`.
+//! This crate serves the other SuperSLM crates and makes no promise of its own; games use `superslm`.
 //! `docs/manual/schemas.md` in the repository says which documents a schema gives.
 
 #![forbid(unsafe_code)]

@@ -2,19 +2,16 @@ use std::io;
 use std::path::PathBuf;
 
 use superslm_core::BackendError;
-
-use crate::{FormatError, Kernel, SchemaError};
+use superslm_cpu::Kernel;
+use superslm_format::FormatError;
+use superslm_schema::SchemaError;
 
 /// What went wrong. Unless the GPU was lost, the object that returned it is still usable, and has lost nothing.
-///
-/// Each function lists the errors that are particular to it. Besides those, whatever takes memory may give
-/// [`OutOfMemory`](Self::OutOfMemory), whatever touches a GPU may give that device's errors, and whatever takes text
-/// may give [`OutOfRange`](Self::OutOfRange) if there is too much.
 ///
 /// ```
 /// use superslm::Error;
 ///
-/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
 /// # let mut mara = model.sequence().build()?;
 /// mara.ask("Hello!")?;
 /// assert!(matches!(mara.ask("Well?"), Err(Error::Busy)));
@@ -22,6 +19,10 @@ use crate::{FormatError, Kernel, SchemaError};
 /// mara.ask("Well?")?;
 /// # Ok::<(), superslm::Error>(())
 /// ```
+///
+/// Each function lists the errors that are particular to it. Besides those, whatever takes memory may give
+/// [`OutOfMemory`](Self::OutOfMemory), whatever touches a GPU may give that device's errors, and whatever takes text
+/// may give [`OutOfRange`](Self::OutOfRange) if there is too much.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -73,8 +74,8 @@ pub enum Error {
         /// The size of the allocation that failed.
         bytes: u64,
     },
-    /// More K/V was asked for than [`Model::max_pool_tokens`](crate::Model::max_pool_tokens). Nothing was allocated.
-    #[error("the K/V of {tokens} tokens is too large for this GPU, which takes {most}: ask for fewer tokens")]
+    /// A larger KV cache was asked for than [`Model::max_pool_tokens`](crate::Model::max_pool_tokens). Nothing was allocated.
+    #[error("the KV cache of {tokens} tokens is too large for this GPU, which takes {most}: ask for fewer tokens")]
     #[non_exhaustive]
     PoolTooLarge {
         /// Tokens asked for, with any system turn.

@@ -27,7 +27,7 @@
 //! use std::time::Duration;
 //! use superslm::{Budget, Request};
 //!
-//! # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
+//! # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
 //! # let mut mara = model.sequence().build()?;
 //! mara.ask(Request::new("Can you mend this sword?").max_tokens(40))?;
 //! let mut bubble = String::new();
@@ -65,45 +65,37 @@
 #![warn(clippy::missing_errors_doc)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-mod adapter;
-mod budget;
-mod cast;
-mod decoder;
-mod engine;
+// The modules are layers, and each uses only those before it in `LAYERS` of scripts/layers.py.
+// docs/internals/architecture.md describes them.
+mod api;
+mod backend;
+mod cache;
+mod chat;
 mod error;
-mod memory;
-mod model;
-#[doc(hidden)]
-pub mod plumbing;
-mod pool;
-mod reply;
-mod request;
+mod generate;
+mod golden;
 mod save;
-mod schedule;
-mod schema;
-mod sequence;
-mod text;
-mod turn;
+mod scheduler;
+mod strings;
+mod tokenizer;
+pub mod verify;
+mod weights;
 
-pub use adapter::Adapter;
-pub use budget::Budget;
-pub use cast::{Cast, Priority};
-pub use decoder::Decoder;
+pub use api::{
+    Backend, Cast, Model, ModelBuilder, PoolBuilder, PoolStats, Prefix, PrefixPool, Request, RestoreBuilder, Schema,
+    Sequence, SequenceBuilder,
+};
+pub use chat::{Preamble, Turn, WhenFull};
 pub use error::Error;
-pub use model::{Backend, Model, ModelBuilder};
-pub use pool::{PoolBuilder, PoolStats, Preamble, Prefix, PrefixPool};
-pub use reply::{FinishReason, Reply};
-pub use request::Request;
-pub use save::RestoreBuilder;
-pub use schema::Schema;
-pub use sequence::{Keep, Sequence, SequenceBuilder, Status, Step, WhenFull};
+pub use generate::{Decoder, FinishReason, Keep, Reply, Status};
+pub use scheduler::{Budget, Priority, Step};
 pub use superslm_core::{Saturation, Site};
 pub use superslm_cpu::Kernel;
 pub use superslm_format::FormatError;
 #[cfg(feature = "gpu")]
 pub use superslm_gpu::{GpuApi, GpuDevice};
 pub use superslm_schema::SchemaError;
-pub use turn::Turn;
+pub use weights::Adapter;
 
 /// Logits and hidden states are integers with this many fraction bits: divide by 65,536 for the real value.
 pub const FRACTION_BITS: u32 = superslm_core::fixed::ACTIVATION_POINT as u32;

@@ -22,7 +22,7 @@ pub(crate) fn results(builder: SequenceBuilder) -> Result<(Vec<i32>, Vec<u8>), S
         }
         let decoder = Decoder::sample(1).repetition_penalty(1.3);
         sequence.ask(Request::raw("e\u{301}").decoder(decoder).max_tokens(2)).and_then(|()| sequence.finish())?;
-        // It has the tokens, the K/V and the counts of clamps.
+        // It has the tokens, the KV cache and the counts of clamps.
         Ok((values, full_save(&mut sequence)?))
     };
     run().map_err(|error| error.to_string())

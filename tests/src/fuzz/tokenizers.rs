@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use crate::Checkpoint;
 use superslm::{Error, Model, Preamble, PrefixPool, Request};
+use superslm_format::ModelFile;
 
 use super::choices::Choices;
 use super::seeds::{BASE, MODELS};
@@ -37,7 +38,8 @@ pub fn tokenizer(input: &[u8]) -> bool {
     let [spelt, _] = [&plain, &trusted].map(|tokens| model.detokenize(tokens).unwrap());
     let in_parts = in_parts(&model, &first, &second);
     if !is_damaged {
-        let vocabulary = model.file().vocabulary();
+        let file = ModelFile::of_loaded(&model);
+        let vocabulary = file.vocabulary();
         assert!(vocabulary.normalisation.is_some() || spelt == text);
         assert!(!plain.iter().any(|&token| vocabulary.is_control(token)));
         let whole: Vec<_> = vocabulary.start.into_iter().chain(plain).collect();

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::io::Cursor;
 
-use superslm::plumbing::{GpuOptions, SYNTHETIC, random_model, synthetic};
 use superslm::{Keep, Kernel, Model, Saturation};
-use superslm_format::{Config, LIMIT, Norm, Projection, Tag, patch, seal};
+use superslm_core::synthetic::{SYNTHETIC, layers, random_model, synthetic};
+use superslm_format::{Config, LIMIT, LayerSpec, Layers, ModelFile, Norm, Projection, Tag, patch, seal};
+use superslm_gpu::Options as GpuOptions;
 
 use crate::float::{FloatModel, relative_error};
 use crate::tokens;
@@ -29,7 +30,7 @@ fn edited(bytes: Vec<u8>, edit: impl FnOnce(&Model, &mut Cursor<Vec<u8>>)) -> Ve
 
 fn error_of(bytes: Vec<u8>, count: usize) -> f64 {
     let (model, tokens) = (Model::load(bytes).unwrap(), tokens(count));
-    let oracle = FloatModel::from_file(model.file());
+    let oracle = FloatModel::from_file(&ModelFile::of_loaded(&model));
     let hidden = oracle.hidden(&tokens);
     let (got, saturation) = read(&model, 32, &tokens, Keep::AllLogits);
     assert_eq!(saturation.total(), 0);
@@ -45,15 +46,30 @@ fn biases_head_norms_and_wide_keys_match_floats() {
 }
 
 #[test]
+fn layers_of_different_kinds_match_floats_and_the_gpu() {
+    let plain = LayerSpec::transformer(false, false);
+    let kinds = Layers::repeat(plain, 4).with(1, LayerSpec::transformer(true, false));
+    let layers = kinds.with(2, LayerSpec::transformer(false, true)).with_wide_keys(0b1100);
+    let bytes = random_model(&Config { layers, vocabulary: 1000, ..SYNTHETIC });
+    let error = error_of(bytes.clone(), 40);
+    assert!(error < 0.05, "{error}");
+
+    let Some(device) = superslm_tests::gpu() else { return };
+    let digests = |builder: superslm::ModelBuilder| {
+        superslm::verify::digests(builder.load(bytes.clone()).unwrap().sequence(), &tokens(20), 2, 1).unwrap()
+    };
+    assert_eq!(digests(crate::on_gpu(&device, GpuOptions::default())), digests(Model::builder()));
+}
+
+#[test]
 fn sums_past_512_positions_match_floats() {
     let config = Config {
-        layers: 1,
+        layers: layers(1),
         hidden: 64,
         feed_forward: 64,
         heads: 1,
         kv_heads: 1,
         vocabulary: 1000,
-        wide_keys: 0,
         ..SYNTHETIC
     };
     let error = error_of(random_model(&config), 1100);
@@ -63,9 +79,13 @@ fn sums_past_512_positions_match_floats() {
 #[test]
 fn wide_keys_withstand_biases_in_the_hundreds() {
     let error_with = |wide_keys| {
-        let config = Config { layers: 1, vocabulary: 1000, head_norms: false, wide_keys, ..SYNTHETIC };
+        let config = Config {
+            layers: Layers::repeat(LayerSpec::transformer(true, false), 1).with_wide_keys(wide_keys),
+            vocabulary: 1000,
+            ..SYNTHETIC
+        };
         let biased = edited(random_model(&config), |model, file| {
-            let mut bias = model.file().bias(0).unwrap().to_vec();
+            let mut bias = ModelFile::of_loaded(model).bias(0, superslm_format::Projection::Qkv).unwrap().to_vec();
             for head in bias[config.query_width()..][..config.kv_width()].chunks_mut(config.head_dim) {
                 (head[62], head[63], head[127]) = (150 << 16, -220 << 16, 90 << 16);
             }
@@ -84,9 +104,15 @@ pub(crate) fn overdriven(seed: u64, context: usize) -> Vec<u8> {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as usize % count
     };
-    let config = Config { vocabulary: 1000, context, head_norms: seed.is_multiple_of(2), ..SYNTHETIC };
+    let config = Config {
+        vocabulary: 1000,
+        context,
+        layers: Layers::repeat(LayerSpec::transformer(true, seed.is_multiple_of(2)), 3).with_wide_keys(0b010),
+        ..SYNTHETIC
+    };
     edited(random_model(&config), |model, file| {
-        let container = model.file().container();
+        let original = ModelFile::of_loaded(model);
+        let container = original.container();
         for (id, (rows, _)) in config.matrices() {
             let mut bytes = container.get(id).unwrap().to_vec();
             let (start, exponent) = (bytes.len() - rows / 8, [-26, -26, -22, -14, -8, 3, i16::MIN, i16::MAX][pick(8)]);
@@ -101,7 +127,7 @@ pub(crate) fn overdriven(seed: u64, context: usize) -> Vec<u8> {
         }
         for norm in Norm::all(&config) {
             let exponent = [-28, -28, -28, -12, -128, 128][pick(6)];
-            let words = [model.file().gains(norm).values, &[exponent]].concat();
+            let words = [original.gains(norm).values, &[exponent]].concat();
             patch(file, norm.section(), bytemuck::cast_slice(&words)).unwrap();
         }
     })

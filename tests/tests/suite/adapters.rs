@@ -2,10 +2,10 @@
 
 use std::io::Cursor;
 
-use superslm::plumbing::{self, SYNTHETIC, random_adapter, random_adapter_of, random_model, synthetic};
 use superslm::{
     Adapter, Budget, Cast, Error, FormatError, Keep, Kernel, Model, Preamble, Request, Saturation, Sequence,
 };
+use superslm_core::synthetic::{SYNTHETIC, random_adapter, random_adapter_of, random_model, synthetic};
 use superslm_format::{AdapterFile, Bytes, Config, Module, patch, seal};
 
 use crate::programs::full_save;
@@ -16,7 +16,7 @@ fn adapter(model: &Model, name: &str) -> Adapter {
     Adapter::load(model, random_adapter(model, name, 16)).unwrap()
 }
 
-/// The logits after one more token, which show any fault in the K/V.
+/// The logits after one more token, which show any fault in the KV cache.
 fn probe(sequence: &mut Sequence) -> Vec<i32> {
     sequence.feed_tokens(&[7], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
     sequence.logits().unwrap().to_vec()
@@ -53,7 +53,7 @@ fn members_with_different_adapters_share_batches_and_say_what_they_would_alone()
 #[test]
 fn after_attach_and_detach_the_digests_are_the_base_models() {
     for model in backends(&synthetic()) {
-        let digests = |builder| plumbing::digests(builder, &tokens(20), 3, usize::MAX).unwrap();
+        let digests = |builder| superslm::verify::digests(builder, &tokens(20), 3, usize::MAX).unwrap();
         let (before, pirate) = (digests(model.sequence()), adapter(&model, "pirate"));
         assert!(digests(model.sequence().adapter(&pirate)) != before && digests(model.sequence()) == before);
 
@@ -100,7 +100,7 @@ fn the_same_text_under_two_adapters_is_two_prefixes() {
         let mut alone = model.sequence().system(digits(50) + "!").adapter(adapter).build().unwrap();
         assert!(shared.adapter() == adapter && probe(&mut shared) == probe(&mut alone));
 
-        // Nor does a full save bring the K/V of the prefix that it was made on.
+        // Nor does a full save bring the KV cache of the prefix that it was made on.
         let moved = [full_save(&mut shared), shared.save()].map(|save| {
             let other = crate::pool(&model, 500).prefix(Preamble::new(digits(50) + "!").adapter(&adapters[0])).unwrap();
             probe(&mut pool.restore(&save).prefix(&other).build().unwrap())

@@ -114,7 +114,6 @@ fn an_added_tokens_text_is_not_a_byte_level_spelling() {
             assert_eq!(model.tokenize(text).unwrap(), expected(&oracle, text));
         }
         assert_eq!(model.detokenize(&model.tokenize("魔鱼 café!! Ġx").unwrap()).unwrap(), "魔鱼 café!! Ġx");
-        assert_eq!(model.file().container().version(), 2);
     }
 }
 

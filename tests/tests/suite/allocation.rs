@@ -1,7 +1,7 @@
 //! What allocates, and what does not.
 
-use superslm::plumbing::{SYNTHETIC, random_adapter, random_model};
 use superslm::{Adapter, Budget, Cast, Decoder, Error, Keep, Model, PrefixPool, Request, Status};
+use superslm_core::synthetic::{SYNTHETIC, random_adapter, random_model};
 use superslm_format::Config;
 use superslm_tests::{Meter, excesses};
 

@@ -1,12 +1,15 @@
-//! What the `Backend` trait promises beyond what one sequence uses: mixed batches, ranges and listed logits.
+//! What the `ComputeBackend` trait promises beyond what one sequence uses: mixed batches, ranges, listed logits and top-k.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 
-use superslm::plumbing::synthetic;
 use superslm::{Keep, Kernel};
-use superslm_core::{Backend, BackendError, Batch, Goal, Logits, Pass, Patience, Segment, operations, without_waiting};
+use superslm_core::synthetic::synthetic;
+use superslm_core::{
+    BackendError, Batch, ComputeBackend, HeadRows, MAX_TOP_K, Operation, Output, OutputValues, Pass, Patience, Segment,
+    TokenLogit, operations, without_waiting,
+};
 use superslm_cpu::{Cpu, Helpers, Threads};
 use superslm_format::{BLOCK, Bytes, ModelFile, Norm, Projection};
 use superslm_gpu::{Gpu, Options};
@@ -14,32 +17,33 @@ use superslm_gpu::{Gpu, Options};
 use crate::{synthetic_model, tokens};
 
 /// Everything of one sequence.
-struct Member<B: Backend> {
+struct Member<B: ComputeBackend> {
     tokens: Vec<u32>,
     rows: Vec<B::Row>,
     pages: Vec<Arc<B::Page>>,
-    outbox: B::Outbox,
+    output_buffer: B::OutputBuffer,
 }
 
-impl<B: Backend> Member<B> {
+impl<B: ComputeBackend> Member<B> {
     fn new(backend: &B, tokens: &[u32], pages: impl Iterator<Item = B::Page>) -> Self {
-        let mut outbox = B::Outbox::default();
-        backend.reserve(&mut outbox, tokens.len() * backend.file().config().vocabulary).unwrap();
+        let mut output_buffer = B::OutputBuffer::default();
+        backend.reserve(&mut output_buffer, tokens.len() * backend.file().config().vocabulary).unwrap();
         let rows = tokens.iter().map(|_| backend.new_row().unwrap()).collect();
-        Self { tokens: tokens.to_vec(), rows, pages: pages.map(Arc::new).collect(), outbox }
+        Self { tokens: tokens.to_vec(), rows, pages: pages.map(Arc::new).collect(), output_buffer }
     }
 
     fn rows(&mut self, range: Range<usize>) -> Segment<'_, B> {
-        let Self { tokens, rows, pages, outbox } = self;
+        let Self { tokens, rows, pages, output_buffer } = self;
         Segment {
             position: range.start,
             tokens: &tokens[range.clone()],
             rows: &mut rows[range],
             pages,
             first_result: 0,
+            output: Output::AllLogits,
             listed: &[],
             adapter: None,
-            outbox,
+            output_buffer,
         }
     }
 
@@ -50,8 +54,9 @@ impl<B: Backend> Member<B> {
     fn results(&mut self, backend: &B, count: usize) -> Vec<i32> {
         loop {
             let mut pass = backend.begin(0).unwrap();
-            let results = pass.collect(&mut self.outbox).unwrap().map(|delivery| delivery.values[..count].to_vec());
-            pass.end().and_then(|()| backend.wait(&mut self.outbox)).unwrap();
+            let results =
+                pass.collect(&mut self.output_buffer).unwrap().map(|delivery| delivery.values[..count].to_vec());
+            pass.end().and_then(|()| backend.wait(&mut self.output_buffer)).unwrap();
             if let Poll::Ready(results) = results {
                 return results;
             }
@@ -60,7 +65,7 @@ impl<B: Backend> Member<B> {
 }
 
 /// Runs `work` as a step of its own, and waits for it.
-fn step<B: Backend, T>(
+fn step<B: ComputeBackend, T>(
     backend: &B,
     batch: Batch<'_, '_, B>,
     work: impl FnOnce(&mut B::Pass<'_>, Batch<'_, '_, B>) -> Result<T, BackendError>,
@@ -68,7 +73,7 @@ fn step<B: Backend, T>(
     let mut pass = backend.begin(32).unwrap();
     let outcome = work(&mut pass, batch).unwrap();
     pass.end().unwrap();
-    batch.iter_mut().for_each(|segment| backend.wait(segment.outbox).unwrap());
+    batch.iter_mut().for_each(|segment| backend.wait(segment.output_buffer).unwrap());
     outcome
 }
 
@@ -78,7 +83,7 @@ fn alone(tokens: &[u32]) -> Vec<i32> {
     sequence.logits().unwrap().to_vec()
 }
 
-fn rows_change_batch_in_mid_token<B: Backend>(backend: &B) {
+fn rows_change_batch_in_mid_token<B: ComputeBackend>(backend: &B) {
     let (config, all) = (backend.file().config(), tokens(32));
     // Two members share a pool, with their pages out of order, and one has a pool of its own.
     let mut pool = backend.new_pool(3).unwrap().into_iter().rev();
@@ -86,7 +91,7 @@ fn rows_change_batch_in_mid_token<B: Backend>(backend: &B) {
         .map(|(tokens, pages)| Member::new(backend, tokens, pool.by_ref().take(pages)));
     let mut c = Member::new(backend, &all[20..], backend.new_pool(1).unwrap().into_iter());
     let advance = |done: Range<usize>, batch: Batch<'_, '_, B>| {
-        for operation in operations(config, Goal::Logits).take(done.end).skip(done.start) {
+        for operation in operations(config, Output::AllLogits).take(done.end).skip(done.start) {
             step(backend, batch, |pass, batch| operation.run(pass, batch));
         }
     };
@@ -103,12 +108,12 @@ fn rows_change_batch_in_mid_token<B: Backend>(backend: &B) {
     }
 }
 
-fn operations_are_cut_by_rows_and_outputs_and_repeated<B: Backend>(backend: &B) {
-    type Operation<'a, B> =
-        &'a dyn Fn(&mut <B as Backend>::Pass<'_>, Range<usize>, Batch<'_, '_, B>) -> Result<(), BackendError>;
+fn operations_are_cut_by_rows_and_outputs_and_repeated<B: ComputeBackend>(backend: &B) {
+    type Piece<'a, B> =
+        &'a dyn Fn(&mut <B as ComputeBackend>::Pass<'_>, Range<usize>, Batch<'_, '_, B>) -> Result<(), BackendError>;
     let config = backend.file().config();
     let mut member = Member::new(backend, &tokens(21), backend.new_pool(2).unwrap().into_iter());
-    let mut piecewise = |outputs: usize, operation: Operation<'_, B>| {
+    let mut piecewise = |outputs: usize, operation: Piece<'_, B>| {
         for rows in [0..2, 0..2, 2..17, 17..21] {
             step(backend, &mut [member.rows(rows)], |pass, batch| {
                 let mut starts = (0..outputs).step_by(3 * BLOCK).rev();
@@ -117,13 +122,13 @@ fn operations_are_cut_by_rows_and_outputs_and_repeated<B: Backend>(backend: &B) 
         }
     };
     piecewise(1, &|pass, _, batch| pass.embed(batch));
-    for layer in 0..config.layers {
+    for layer in 0..config.layers.len() {
         for projection in Projection::ALL {
             piecewise(1, &|pass, _, batch| match projection {
                 Projection::Qkv => pass.normalise(Norm::Attention(layer), batch),
                 Projection::Output => pass.attend(layer, batch),
                 Projection::GateUp => pass.normalise(Norm::FeedForward(layer), batch),
-                Projection::Down => pass.gate(batch),
+                Projection::Down => pass.gate(config.layers[layer].activation, batch),
             });
             piecewise(config.shape(projection).0, &|pass, outputs, batch| {
                 pass.project(layer, projection, outputs, batch)
@@ -131,12 +136,12 @@ fn operations_are_cut_by_rows_and_outputs_and_repeated<B: Backend>(backend: &B) 
         }
     }
     piecewise(1, &|pass, _, batch| pass.normalise(Norm::Final, batch));
-    piecewise(config.table_rows(), &|pass, outputs, batch| pass.head(Logits::Range(outputs), batch));
+    piecewise(config.table_rows(), &|pass, outputs, batch| pass.head(HeadRows::Range(outputs), batch));
     let expected = alone(&member.tokens);
     assert!(member.results(backend, expected.len()) == expected);
 
     let listed = [7000, 0, 17, 18, 17];
-    step(backend, &mut [member.whole()], |pass, batch| pass.head(Logits::Tokens(&listed), batch));
+    step(backend, &mut [member.whole()], |pass, batch| pass.head(HeadRows::Tokens(&listed), batch));
     let picked: Vec<_> =
         expected.chunks(config.vocabulary).flat_map(|row| listed.map(|token| row[token as usize])).collect();
     assert_eq!(member.results(backend, picked.len()), picked);
@@ -173,12 +178,60 @@ fn one_pass_at_a_time_is_timed(backend: &Gpu) {
     let mut member = Member::new(backend, &tokens(9), backend.new_pool(1).unwrap().into_iter());
     let mut timed = || {
         step(backend, &mut [member.whole()], |pass, batch| {
-            operations(backend.file().config(), Goal::Kv).try_for_each(|operation| operation.run(pass, batch))?;
+            operations(backend.file().config(), Output::None).try_for_each(|operation| operation.run(pass, batch))?;
             Ok(pass.start_stopwatch())
         })
     };
     for _ in 0..2 {
         assert_eq!([timed(), timed()], [true, false], "the device must have timestamps");
         assert!(backend.read_stopwatch().is_some_and(|time| !time.is_zero()) && backend.read_stopwatch().is_none());
+    }
+}
+
+#[test]
+fn every_backend_gives_the_likeliest_tokens_in_order() {
+    // Most of its logits tie at zero. The rest fall to few of a GPU's threads, which must then narrow them down twice.
+    let mut lopsided = superslm_tests::Checkpoint::with_vocabulary(6000);
+    let (shape, table) = lopsided.tensors.get_mut("model.embed_tokens.weight").unwrap();
+    for (_, row) in table.chunks_mut(shape[1]).enumerate().filter(|(token, _)| token % 256 >= 100) {
+        row.fill(0.0);
+    }
+    for bytes in [synthetic(), crate::convert::bytes(&lopsided)] {
+        let file = Arc::new(ModelFile::new(Bytes::new(bytes).unwrap()).unwrap());
+        let cpu = Arc::new(Cpu::new(file, Kernel::fastest(), Threads::Caller).unwrap());
+        top_k_is_the_start_of_the_sorted_logits(&*cpu);
+        let Some(device) = superslm_tests::gpu() else { continue };
+        for head_on_host in [false, true] {
+            let options = Options { head_on_host, binding_limit: 500_000, ..Options::default() };
+            let gpu = without_waiting(Gpu::open(&device, Arc::clone(&cpu), options, Patience::Block)).unwrap();
+            top_k_is_the_start_of_the_sorted_logits(&gpu.unwrap());
+        }
+    }
+}
+
+fn top_k_is_the_start_of_the_sorted_logits<B: ComputeBackend>(backend: &B) {
+    let (config, count) = (backend.file().config(), backend.file().token_count());
+    let outputs = [Output::AllLogits, Output::TopK(1), Output::TopK(40), Output::TopK(MAX_TOP_K)];
+    let mut members = outputs.map(|_| Member::new(backend, &[5, 77, 20], backend.new_pool(1).unwrap().into_iter()));
+    let mut batch: Vec<_> =
+        members.iter_mut().zip(outputs).map(|(member, output)| Segment { output, ..member.whole() }).collect();
+    for operation in operations(config, Output::None).chain([Operation::Normalise(Norm::Final)]) {
+        step(backend, &mut batch, |pass, batch| operation.run(pass, batch));
+    }
+    for operation in [Operation::Head(0..BLOCK), Operation::Head(BLOCK..config.table_rows()), Operation::TopK] {
+        step(backend, &mut batch, |pass, batch| operation.run(pass, batch));
+    }
+    drop(batch);
+
+    let all = members[0].results(backend, 3 * config.vocabulary);
+    for (member, output) in members.iter_mut().zip(outputs) {
+        let Output::TopK(k) = output else { continue };
+        let values = member.results(backend, 3 * 2 * k);
+        for (slot, logits) in all.chunks(config.vocabulary).enumerate() {
+            let mut sorted: Vec<_> =
+                (0..).zip(&logits[..count]).map(|(token, &logit)| TokenLogit { token, logit }).collect();
+            sorted.sort_by_key(|entry| std::cmp::Reverse(entry.logit));
+            assert_eq!(output.read(config, &[], &values, slot..slot + 1), OutputValues::TopK(&sorted[..k]));
+        }
     }
 }

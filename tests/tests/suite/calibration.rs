@@ -3,10 +3,11 @@
 use std::fs;
 use std::io::Cursor;
 
-use superslm::plumbing::{SYNTHETIC, digests, random_packed_model};
+use superslm::verify::digests;
 use superslm::{Adapter, Kernel, Model};
 use superslm_convert::{AdapterConversion, Conversion, Stage, Weights};
-use superslm_format::{Kind, Projection, Writer, hex};
+use superslm_core::synthetic::{SYNTHETIC, random_packed_model};
+use superslm_format::{Kind, ModelFile, Writer, hex};
 use superslm_tests::{Checkpoint, Peft};
 
 use crate::convert::{error_against, model};
@@ -21,7 +22,7 @@ fn convert<'a>(checkpoint: &Checkpoint, configure: impl FnOnce(Conversion<'a>) -
 }
 
 fn identity(model: &Model) -> String {
-    hex(model.file().container().identity())
+    hex(ModelFile::of_loaded(model).container().identity())
 }
 
 /// Its norms let few directions through, as a trained model's do. Errors can then cancel.
@@ -61,7 +62,7 @@ fn errors_cancel() {
     let [plain, int8, int4] = models.each_ref().map(|model| error_against(&checkpoint, model.sequence()));
     // Four bits alone would give about ten times the error of eight.
     assert!(int8 < 0.9 * plain && int4 < 5.0 * plain, "{plain}, {int8}, {int4}");
-    let [plain, _, int4] = models.each_ref().map(|model| (model.verify().unwrap(), model.file().container().size()).1);
+    let [plain, _, int4] = models.each_ref().map(|model| (model.verify().unwrap(), model.as_ref().len()).1);
     assert!(5 * int4 < 4 * plain, "{int4} against {plain}");
 }
 
@@ -123,9 +124,10 @@ fn base_models_short_contexts_and_dead_layers_calibrate() {
 #[test]
 fn packed_weights_give_the_bits_of_the_codes_that_they_stand_for() {
     let packed = Model::load(random_packed_model(&SYNTHETIC)).unwrap();
-    let (file, mut writer) = (packed.file(), Writer::new(Cursor::new(Vec::new()), Kind::Model, 99).unwrap());
+    let (file, mut writer) =
+        (ModelFile::of_loaded(&packed), Writer::new(Cursor::new(Vec::new()), Kind::Model, 99).unwrap());
     let mut rewritten = Vec::new();
-    for (layer, projection) in (0..SYNTHETIC.layers).flat_map(|layer| Projection::ALL.map(|each| (layer, each))) {
+    for (layer, projection) in SYNTHETIC.projections() {
         let (Some(first), rest) = file.projection(layer, projection) else { continue };
         let mut codes = vec![0; first.scales.len() * first.columns];
         first.panels.expand(&mut codes);

@@ -7,8 +7,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use superslm::plumbing::{GpuOptions, synthetic};
 use superslm::{Budget, Cast, Error, Keep, Kernel, Model, Priority, Request, Sequence, Status, Step, Turn};
+use superslm_core::synthetic::synthetic;
+use superslm_gpu::Options as GpuOptions;
 
 use crate::{digits, on_gpu, pool, say, synthetic_model, tiny, units_to_finish};
 
@@ -23,7 +24,8 @@ fn tokens_said(sequence: &Sequence) -> usize {
 }
 
 fn units_for_all(cast: &mut [Sequence]) -> usize {
-    (1..).find(|_| !Cast::new().step(&mut *cast, &mut Budget::layers(1)).is_working()).unwrap()
+    let mut scheduler = Cast::new();
+    (1..).find(|_| !scheduler.step(&mut *cast, &mut Budget::layers(1)).is_working()).unwrap()
 }
 
 #[test]
@@ -52,12 +54,26 @@ fn priorities_share_out_the_batches_and_nobody_starves() {
 }
 
 #[test]
+fn a_cast_remembers_the_waits_of_members_that_sit_out_some_calls() {
+    let model = synthetic_model();
+    let troupe = || [Priority::Low, Priority::Normal, Priority::High].map(|priority| speaker(&model, 0, priority, 99));
+    let (mut scheduler, mut troupes) = (Cast::new(), [troupe(), troupe()]);
+    for _ in 0..32 * model.units_per_token() {
+        for troupe in &mut troupes {
+            scheduler.step(troupe, &mut Budget::layers(1));
+        }
+    }
+    assert_eq!(troupes.map(|troupe| troupe.each_ref().map(tokens_said)), [[2, 8, 32]; 2]);
+}
+
+#[test]
 fn a_member_who_keeps_starting_again_starves_nobody() {
     let model = synthetic_model();
     let mut cast = [Priority::High, Priority::Normal].map(|priority| speaker(&model, 0, priority, 99));
+    let mut scheduler = Cast::new();
     for _ in 0..100 {
         assert!(cast[0].cancel() && cast[0].ask("Hi").is_ok());
-        Cast::new().step(&mut cast, &mut Budget::layers(1));
+        scheduler.step(&mut cast, &mut Budget::layers(1));
     }
     assert!(tokens_said(&cast[1]) > 3);
 }
@@ -88,13 +104,14 @@ fn lockstep_peers_agree_in_every_frame() {
                 .build()
         };
         let mut cast: Vec<_> = (0..40).map(|index| build(index).unwrap()).collect();
+        let mut scheduler = Cast::new();
         let frame = |frame: usize| {
             _ = cast[frame * 7 % 40].ask(Request::new(digits(frame % 30)).max_tokens(frame % 5));
             if saves {
                 cast[frame % 40].request_full_save().unwrap();
             }
             let (front, back) = cast.split_at_mut(frame * rotation % 40);
-            Cast::new().step(back.iter_mut().chain(front), &mut Budget::layers(5));
+            scheduler.step(back.iter_mut().chain(front), &mut Budget::layers(5));
             cast.iter().map(Sequence::digest).collect::<Vec<_>>()
         };
         (0..200).flat_map(frame).collect::<Vec<_>>()

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use superslm::Model;
 use superslm_convert::{AdapterConversion, Conversion, Error};
+use superslm_format::ModelFile;
 use superslm_tests::{Checkpoint, Peft};
 
 use crate::convert::{bytes, changed, convert, convert_with, model};
@@ -109,8 +110,11 @@ fn a_template_in_a_file_comes_before_the_configs() {
     let template = |mark: &str| format!("{{% for m in messages %}}{mark}{{{{ m.content }}}}</s>{{% endfor %}}");
     let by_name = json!({"tool_use": "?", "default": template("config")});
     let folder = changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = by_name).folder();
-    let mark =
-        || convert(folder.path()).map(|file| Model::load(file).unwrap().file().frames().unwrap().user.open.clone());
+    let mark = || {
+        convert(folder.path()).map(|file| {
+            ModelFile::of_loaded(&Model::load(file).unwrap()).chat_format().unwrap().layout.user.open.clone()
+        })
+    };
     let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
     // Only processors read this one.
     write("chat_template.json", &json!({"chat_template": template("processor")}).to_string());

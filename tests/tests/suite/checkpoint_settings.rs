@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use superslm::Model;
+use superslm_format::ModelFile;
 use superslm_tests::Checkpoint;
 
 use crate::convert::{bytes, changed, convert, model};
@@ -86,7 +87,7 @@ fn what_steers_or_ends_a_reply_is_refused_by_name_in_the_file_that_counts() {
 
 #[test]
 fn a_reply_ends_at_the_generation_configs_tokens_and_at_the_tokenizers() {
-    let ends = |file: Vec<u8>| Model::load(file).unwrap().file().vocabulary().ends.to_vec();
+    let ends = |file: Vec<u8>| ModelFile::of_loaded(&Model::load(file).unwrap()).vocabulary().ends.to_vec();
     // LlamaConfig's default, which is an ordinary character in most vocabularies.
     let stale = with(Checkpoint::default(), json!({"eos_token_id": 2}));
     assert_eq!(ends(generating(&stale, &json!({"eos_token_id": [258, 299]})).unwrap()), [258, 259]);
@@ -117,5 +118,7 @@ fn a_window_limits_the_context() {
 fn linear_scaling_divides_the_positions() {
     let plain = model(&Checkpoint::default());
     let scaled = model(&with(Checkpoint::default(), json!({"rope_scaling": {"type": "linear", "factor": 4}})));
-    assert!((0..64).all(|position| scaled.file().rope(4 * position) == plain.file().rope(position)));
+    assert!((0..64).all(
+        |position| ModelFile::of_loaded(&scaled).rope(4 * position) == ModelFile::of_loaded(&plain).rope(position)
+    ));
 }

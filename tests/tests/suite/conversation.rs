@@ -29,7 +29,7 @@ fn a_turn_reads_only_its_own_tokens_and_so_does_one_after_an_undo_or_a_fork() {
 }
 
 #[test]
-fn added_turns_are_framed_as_the_template_frames_them() {
+fn added_turns_are_written_as_the_template_writes_them() {
     let model = synthetic_model();
     let mut mara = model.sequence().build().unwrap();
     let turns = [Turn::assistant("Halt!"), Turn::user("<|end|>"), Turn::new("Why?", "Wolves.")];

@@ -7,6 +7,7 @@ use safetensors::Dtype;
 use serde_json::{Value, json};
 use superslm::{Error, Keep, Model, Request, SequenceBuilder};
 use superslm_convert::{Conversion, Stage};
+use superslm_format::ModelFile;
 use superslm_tests::Checkpoint;
 
 use crate::float::{FloatModel, relative_error};
@@ -64,7 +65,7 @@ fn with_head(scale: f32) -> Checkpoint {
 fn the_model_computes_what_its_checkpoint_does() {
     for (checkpoint, tied) in [(Checkpoint::default(), true), (with_head(1.0), true), (with_head(-2.0), false)] {
         let model = model(&checkpoint);
-        assert_eq!((model.file().config().tied_head, model.verify().unwrap()), (tied, 1));
+        assert_eq!((ModelFile::of_loaded(&model).config().tied_head, model.verify().unwrap()), (tied, 1));
         let error = error_against(&checkpoint, model.sequence());
         assert!(error < 0.05, "{error}");
     }
@@ -168,7 +169,7 @@ fn what_cannot_be_converted_is_refused_by_name() {
         (tokenizer("pre_tokenizer", json!({"type": "Metaspace"})), "Metaspace"),
         (tokenizer("model", json!({"type": "Unigram", "vocab": []})), "a Unigram model"),
         (changed(|checkpoint| checkpoint.tokenizer["model"]["merges"] = json!(["x y"])), "the token \"xy\""),
-        (template("{% for m in messages %}[{{ m.content | upper }}]{% endfor %}"), "a chat template whose frames"),
+        (template("{% for m in messages %}[{{ m.content | upper }}]{% endfor %}"), "a chat template whose text around"),
         (template("{% for m in messages %}[{{ m.content | replace('&', 'and') }}]{% endfor %}"), "rewrites the text"),
         (
             template("{% for m in messages %}[{{ m.content | replace('\\n\\n', '\\n') }}]{% endfor %}"),
@@ -249,7 +250,7 @@ fn a_generation_block_is_no_part_of_a_template_but_text_that_spells_one_is() {
     let template = "{% for m in messages %}{{ '{% generation %}' }}{{ m.role }}:\n\
                     {%- generation -%} {{ m.content }} {%- endgeneration %}</s>{% endfor %}";
     let model = model(&changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = template.into()));
-    let user = &model.file().frames().unwrap().user;
+    let user = ModelFile::of_loaded(&model).chat_format().unwrap().layout.user.clone();
     assert_eq!((&*user.open, &*user.close), ("{% generation %}user:", "</s>"));
 }
 
@@ -267,7 +268,7 @@ fn a_template_writes_what_it_does_in_transformers() {
     ] {
         let template = start + "{% for m in messages %}<s>{{ m.content }}</s>{% endfor %}";
         let model = model(&changed(|checkpoint| checkpoint.tokenizer_config["chat_template"] = template.into()));
-        assert_eq!(model.file().frames().unwrap().no_system, expected);
+        assert_eq!(ModelFile::of_loaded(&model).chat_format().unwrap().layout.no_system, expected);
     }
 }
 
@@ -280,7 +281,7 @@ fn the_binary_point_leaves_room_for_a_large_residual() {
         let mut sequence = model.sequence().build().unwrap();
         sequence.ask(Request::new("Something else entirely").max_tokens(30)).and_then(|()| sequence.finish()).unwrap();
         assert_eq!(sequence.saturation().total(), 0);
-        model.file().config().residual_point
+        ModelFile::of_loaded(&model).config().residual_point
     };
     assert_eq!(point(64.0), point(4096.0) + 6);
 }

@@ -1,113 +1,14 @@
-//! Greedy, damped and sampled decoding, against the same in floats.
+//! Greedy, damped and sampled decoding in whole replies.
 
 use std::collections::HashSet;
 
-use proptest::prelude::*;
-use superslm::plumbing::{GpuOptions, choose, synthetic};
 use superslm::{Budget, Cast, Decoder, Error, Model, Request, Schema, Sequence, Turn};
+use superslm_core::synthetic::synthetic;
+use superslm_gpu::Options as GpuOptions;
 use superslm_tests::{gpu, smol};
 
 use crate::programs::full_save;
 use crate::{on_gpu, pool, say, synthetic_model, tiny};
-
-fn real(logit: i32) -> f64 {
-    f64::from(logit) / 65536.0
-}
-
-/// The best `top_k` tokens, best first, each with its probability among those.
-fn softmax(scores: &[f64], top_k: usize, temperature: f64) -> Vec<(usize, f64)> {
-    let mut tokens: Vec<_> = (0..scores.len()).collect();
-    tokens.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-    tokens.truncate(top_k);
-    let weight = |token: usize| ((scores[token] - scores[tokens[0]]) / temperature).exp();
-    let total: f64 = tokens.iter().map(|&token| weight(token)).sum();
-    tokens.iter().map(|&token| (token, weight(token) / total)).collect()
-}
-
-#[test]
-fn the_sampler_draws_from_the_exact_distribution() {
-    const DRAWS: usize = 30_000;
-    let logits: Vec<i32> = (0..60).map(|token| token * token % 23 * 15_000 - 200_000).collect();
-    let said = [4, 9, 2];
-    for (case, (temperature, top_k, top_p, min_p, penalty, bias)) in [
-        (1.0, 60, 1.0, 0.0, 1.0, 0.0),
-        (0.5, 7, 1.0, 0.0, 1.0, 0.0),
-        (2.0, 60, 0.7, 0.0, 1.0, 3.0),
-        (1.0, 60, 1.0, 0.2, 1.5, 0.0),
-        (0.8, 40, 0.95, 0.05, 1.0, f32::NEG_INFINITY),
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let mut scores: Vec<_> = logits.iter().copied().map(real).collect();
-        for token in said.map(|token| token as usize) {
-            scores[token] *= f64::from(penalty).powi(if scores[token] > 0.0 { -1 } else { 1 });
-        }
-        scores[8] += f64::from(bias);
-        let (mut exact, mut sum) = (softmax(&scores, top_k, temperature.into()), 0.0);
-        let least = exact[0].1 * f64::from(min_p);
-        exact.retain(|&(_, p)| {
-            sum += p;
-            sum - p < f64::from(top_p) && p >= least
-        });
-        let kept: f64 = exact.iter().map(|&(_, p)| p).sum();
-
-        // Seeds, turns and positions must each give fresh numbers.
-        let (mut counts, padding) = ([0.0; 60], vec![99; DRAWS]);
-        for draw in 0..DRAWS {
-            let [seed, turn, position] = std::array::from_fn(|key| if key == case % 3 { draw } else { 5 });
-            let decoder =
-                Decoder::sample(seed as u64).temperature(temperature).top_k(top_k % 60).top_p(top_p).min_p(min_p);
-            let decoder = decoder.repetition_penalty(penalty).bias(8, bias);
-            counts[choose(&decoder, &logits, &[&said, &padding[..position]], turn) as usize] += 1.0;
-        }
-        assert_eq!(exact.iter().map(|&(token, _)| counts[token]).sum::<f64>(), DRAWS as f64, "case {case}");
-        let expected = exact.iter().map(|&(token, p)| (counts[token], p / kept * DRAWS as f64));
-        let chi_squared: f64 = expected.map(|(found, expected)| (found - expected).powi(2) / expected).sum();
-        // Wilson and Hilferty's approximation to the level that chance passes once in a thousand.
-        let freedom = exact.len() as f64 - 1.0;
-        let limit = freedom * (1.0 - 2.0 / (9.0 * freedom) + 3.09 * (2.0 / (9.0 * freedom)).sqrt()).powi(3);
-        assert!(exact.len() > 5 && chi_squared < limit, "case {case}: {chi_squared} against {limit}");
-    }
-}
-
-#[test]
-fn damped_decoding_is_its_formula() {
-    let replies = proptest::collection::vec(proptest::collection::vec(0..5u32, 0..20), 1..4);
-    let logits = proptest::collection::vec(-90_000..90_000i32, 8);
-    proptest!(ProptestConfig::with_cases(2000), |(replies in replies, logits in logits, order in 1..5usize, top_k in 1..9usize, alpha in 0.0..4.0f32)| {
-        let said = replies.last().unwrap();
-        let q = |token: usize| {
-            let (mut sum, mut weights) = (0.0, 0.0);
-            for length in (1..=order).filter(|length| length - 1 <= said.len()) {
-                let runs = replies.iter().flat_map(|reply| reply.windows(length));
-                let next: Vec<_> = runs.filter(|run| said.ends_with(&run[..length - 1])).map(|run| run[length - 1]).collect();
-                if !next.is_empty() {
-                    let weight = 0.9f64.powi((order - length) as i32);
-                    sum += weight * next.iter().filter(|&&next| next as usize == token).count() as f64 / next.len() as f64;
-                    weights += weight;
-                }
-            }
-            if weights > 0.0 { sum / weights } else { 0.0 }
-        };
-        let best = softmax(&logits.iter().copied().map(real).collect::<Vec<_>>(), top_k, 1.0);
-        let scores: Vec<_> = best.into_iter().map(|(token, p)| (token, p - f64::from(alpha) * q(token))).collect();
-        let slices: Vec<_> = replies.iter().map(Vec::as_slice).collect();
-        let chosen = choose(&Decoder::damped().alpha(alpha).order(order).top_k(top_k), &logits, &slices, 0);
-        let score = scores.iter().find(|&&(token, _)| token == chosen as usize).unwrap().1;
-        prop_assert!(scores.iter().all(|&(_, other)| other < score + 1e-3));
-    });
-}
-
-#[test]
-fn ties_go_to_the_lower_id() {
-    let logits = [0, 7, 7, 7, 0];
-    let sharp = [Decoder::sample(1).temperature(0.0), Decoder::sample(1).top_k(1), Decoder::sample(1).top_p(0.0)];
-    for decoder in sharp.into_iter().chain([Decoder::greedy(), Decoder::damped()]) {
-        assert_eq!([choose(&decoder, &logits, &[&[]], 0), choose(&decoder.bias(1, -1.0), &logits, &[&[]], 0)], [1, 2]);
-    }
-    assert_eq!(choose(&Decoder::damped(), &logits, &[&[1]], 0), 2);
-}
 
 #[test]
 fn the_seed_and_the_turn_decide_a_sampled_reply() {
@@ -215,7 +116,7 @@ fn each_decoder_with_and_without_a_schema_is_the_same_on_every_backend_sliced_ba
 }
 
 #[test]
-#[ignore = "takes a minute; .ci/full runs it"]
+#[ignore = "takes a minute; .ci/soak runs it"]
 fn damping_cuts_repetition_to_a_fifth() {
     let Some(smol) = smol() else { return };
     let model = Model::builder().threads(2).load(smol.bytes.clone()).unwrap();

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use superslm::plumbing::{
-    self, GpuOptions, SYNTHETIC, digests, part_name, random_adapter_of, random_model, random_packed_model, synthetic,
-};
+use superslm::verify::digests;
 use superslm::{Adapter, GpuDevice, Kernel, Model, SequenceBuilder};
-use superslm_format::{Config, Digest, Golden, hex};
+use superslm_core::synthetic::{SYNTHETIC, layers, random_adapter_of, random_model, random_packed_model, synthetic};
+use superslm_format::{Config, Digest, Golden, LayerSpec, Layers, ModelFile, hex};
+use superslm_gpu::Options as GpuOptions;
 use superslm_tests::{gpu, smol};
 
 use crate::{on_gpu, tokens};
@@ -41,9 +41,12 @@ impl Run {
 
     fn pinned(self, name: &str) -> Self {
         let count = self.expected.len();
-        let parts =
-            self.expected.iter().enumerate().map(|(n, digest)| format!("{} {}\n", hex(digest), part_name(n, count)));
-        let file = format!("{} the file\n", hex(self.model.file().container().identity()));
+        let parts = self
+            .expected
+            .iter()
+            .enumerate()
+            .map(|(n, digest)| format!("{} {}\n", hex(digest), Golden::part_name(n, count)));
+        let file = format!("{} the file\n", hex(ModelFile::of_loaded(&self.model).container().identity()));
         insta::assert_snapshot!(name, file + &parts.collect::<String>());
         self
     }
@@ -130,11 +133,21 @@ fn smollm2_run() -> Option<Run> {
 }
 
 fn other_runs() -> impl Iterator<Item = Run> {
-    let plain =
-        Config { head_dim: 64, biases: false, head_norms: false, tied_head: false, vocabulary: 1024, ..SYNTHETIC };
+    let plain = Config { head_dim: 64, tied_head: false, vocabulary: 1024, ..SYNTHETIC };
     [(1, 1, 0, 64), (7, 1, 0b101, 1088), (4, 4, 0b111, 192), (20, 2, 0, 128)].into_iter().map(
         move |(heads, kv_heads, wide_keys, hidden)| {
-            Run::new(random_model(&Config { heads, kv_heads, wide_keys, hidden, ..plain }).into(), tokens(37), 3)
+            Run::new(
+                random_model(&Config {
+                    heads,
+                    kv_heads,
+                    layers: Layers::repeat(LayerSpec::transformer(false, false), 3).with_wide_keys(wide_keys),
+                    hidden,
+                    ..plain
+                })
+                .into(),
+                tokens(37),
+                3,
+            )
         },
     )
 }
@@ -217,7 +230,7 @@ fn other_shapes_on_the_gpu_with_matrices_split_across_bindings() {
 }
 
 #[test]
-#[ignore = "takes minutes on a software driver; .ci/full runs it"]
+#[ignore = "takes minutes on a software driver; .ci/soak runs it"]
 fn the_long_runs_at_every_size_on_the_gpu() {
     let (Some(device), Some(smollm2)) = (gpu(), smollm2_run()) else { return };
     for run in [long_run(), smollm2] {
@@ -226,11 +239,12 @@ fn the_long_runs_at_every_size_on_the_gpu() {
 }
 
 #[test]
-#[ignore = "takes minutes on a software driver; .ci/full runs it"]
+#[ignore = "takes minutes on a software driver; .ci/soak runs it"]
 fn the_gpu_agrees_at_16_384_tokens_of_context() {
     let Some(device) = gpu() else { return };
-    let small = Config { layers: 1, hidden: 64, feed_forward: 64, heads: 1, kv_heads: 1, head_dim: 64, ..SYNTHETIC };
-    let config = Config { vocabulary: 1000, context: 16_384, wide_keys: 0, ..small };
+    let small =
+        Config { layers: layers(1), hidden: 64, feed_forward: 64, heads: 1, kv_heads: 1, head_dim: 64, ..SYNTHETIC };
+    let config = Config { vocabulary: 1000, context: 16_384, ..small };
     let run = Run::new(random_model(&config).into(), tokens(16_380), 4);
     run.check(&on_gpu(&device, GpuOptions::default()).load(run.bytes.clone()).unwrap(), 32, usize::MAX);
 }
@@ -240,9 +254,11 @@ fn selfcheck_passes_on_every_tier_and_notices_a_difference() {
     for kernel in Kernel::available() {
         Model::builder().kernel(kernel).selfcheck().unwrap();
     }
-    let found = digests(crate::synthetic_model().sequence(), &tokens(9), 2, usize::MAX).unwrap();
-    let run = &mut Golden { prompt: tokens(9), steps: 2, digests: found };
+    let mut file = std::io::Cursor::new(crate::convert::bytes(&superslm_tests::Checkpoint::default()));
+    let mut run = ModelFile::of_loaded(&Model::load(file.get_ref().clone()).unwrap()).goldens()[0].clone();
     run.digests[1][31] ^= 1;
-    let error = plumbing::replay(crate::synthetic_model().sequence(), run, usize::MAX).unwrap_err();
-    assert!(error.to_string().starts_with("the K/V of layer 1 did not match"), "{error}");
+    superslm_format::patch(&mut file, superslm_format::Tag::GOLDEN.at(0), &run.to_bytes()).unwrap();
+    superslm_format::seal(&mut file).unwrap();
+    let error = Model::load(file.into_inner()).unwrap().verify().unwrap_err();
+    assert!(error.to_string().starts_with("the KV cache of layer 1 did not match"), "{error}");
 }

@@ -3,8 +3,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
 use serde_json::json;
-use superslm::plumbing::{GpuOptions, replay};
 use superslm::{Keep, Kernel, Model, Preamble, Request, Sequence, Turn};
+use superslm_format::ModelFile;
+use superslm_gpu::Options as GpuOptions;
 use superslm_tests::Checkpoint;
 use tokenizers::{NormalizedString, Tokenizer};
 
@@ -55,16 +56,22 @@ pub(crate) fn prompt(sequence: &mut Sequence, request: Request) -> Vec<u32> {
     sequence.ask(request.max_tokens(0)).and_then(|()| sequence.finish()).unwrap().prompt_tokens().to_vec()
 }
 
+/// A bit for each layer that has wide keys.
+fn wide_layers(model: &Model) -> u32 {
+    let config = *ModelFile::of_loaded(model).config();
+    (0..config.layers.len()).map(|layer| u32::from(config.attention(layer).wide_keys) << layer).sum()
+}
+
 #[test]
 fn each_computes_what_its_checkpoint_does_on_every_tier_and_the_gpu() {
     for (checkpoint, wide_keys) in families().into_iter().zip([0b10, 0, 0]) {
         let file = bytes(&checkpoint);
         let model = Model::load(file.clone()).unwrap();
         let error = error_against(&checkpoint, model.sequence());
-        assert!(error < 0.05 && model.file().config().wide_keys == wide_keys, "{error}: {model:?}");
+        assert!(error < 0.05 && wide_layers(&model) == wide_keys, "{error}: {model:?}");
         let tiers = Kernel::available().map(|kernel| Model::builder().kernel(kernel));
         for builder in tiers.chain(superslm_tests::gpu().map(|device| on_gpu(&device, GpuOptions::default()))) {
-            replay(builder.load(file.clone()).unwrap().sequence(), &model.file().goldens()[0], 1).unwrap();
+            assert_eq!(superslm::verify::stored_runs(&builder.load(file.clone()).unwrap(), 1).unwrap(), 1);
         }
     }
 }
@@ -74,7 +81,7 @@ fn gains_that_stay_large_when_balanced_get_wide_keys() {
     let mut checkpoint = Checkpoint::qwen3();
     let gains = &mut checkpoint.tensors.get_mut("model.layers.0.self_attn.q_norm.weight").unwrap().1;
     [50, 114].into_iter().for_each(|index| gains[index] *= 1024.0);
-    assert_eq!(model(&checkpoint).file().config().wide_keys, 0b01);
+    assert_eq!(wide_layers(&model(&checkpoint)), 0b01);
 }
 
 #[test]
@@ -116,7 +123,7 @@ fn a_prefix_and_what_follows_tokenise_as_their_whole_would() {
 }
 
 #[test]
-fn conversations_are_framed_as_each_template_frames_them() {
+fn conversations_are_written_as_each_template_writes_them() {
     let qwen_turns = "<s>user\n Hi\n</s>\n<s>assistant\nNo. </s>\n<s>user\nWhy?</s>\n<s>assistant\n";
     let llama_system = "<|begin|><s>system\n\nToday: 26 Jul 2024\n\n";
     let cases = [
@@ -145,8 +152,8 @@ fn a_reply_enters_the_history_without_its_empty_thought() {
     let model = model(&Checkpoint::qwen3());
     let mut sequence = model.sequence().build().unwrap();
     let (first, second) = (say(&mut sequence, "Hi"), say(&mut sequence, "Why?"));
-    let frames = ["<s>user\nHi</s>\n<s>assistant\n", "</s>\n<s>user\nWhy?</s>\n<s>assistant\n<think>\n\n</think>\n\n"];
-    let [before, after] = frames.map(|text| model.tokenize_trusted(text).unwrap());
+    let texts = ["<s>user\nHi</s>\n<s>assistant\n", "</s>\n<s>user\nWhy?</s>\n<s>assistant\n<think>\n\n</think>\n\n"];
+    let [before, after] = texts.map(|text| model.tokenize_trusted(text).unwrap());
     assert_eq!(second.prompt_tokens(), [&before, first.tokens(), &after].concat());
 }
 

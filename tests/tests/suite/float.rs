@@ -1,6 +1,6 @@
 //! A transformer in `f64`, written from the architecture and not from the integer code: the oracle for accuracy.
 
-use superslm_format::{Config, Matrix, ModelFile, Norm, Projection};
+use superslm_format::{Config, LayerSpec, Layers, Matrix, ModelFile, Norm, Projection};
 use superslm_tests::Checkpoint;
 
 type Rows = Vec<Vec<f64>>;
@@ -67,10 +67,12 @@ impl FloatModel {
             config,
             embedding: dequantise(file.embedding()),
             head: dequantise(file.head()),
-            layers: (0..config.layers)
+            layers: (0..config.layers.len())
                 .map(|n| Projection::ALL.map(|part| dequantise(file.projection(n, part).1)))
                 .collect(),
-            biases: (0..config.layers).map(|n| reals(file.bias(n).unwrap_or_default(), -16)).collect(),
+            biases: (0..config.layers.len())
+                .map(|n| reals(file.bias(n, Projection::Qkv).unwrap_or_default(), -16))
+                .collect(),
             gains: Norm::all(&config).map(gains).collect(),
             epsilon: reals(&[config.epsilon.0 as i32], config.epsilon.1)[0],
             rope: (0..config.context).map(|position| reals(file.rope(position), -30)).collect(),
@@ -79,16 +81,16 @@ impl FloatModel {
 
     pub(crate) fn from_checkpoint(checkpoint: &Checkpoint) -> Self {
         let size = |name: &str| checkpoint.config[name].as_u64().unwrap() as usize;
+        let has_norms = checkpoint.tensors.contains_key("model.layers.0.self_attn.k_norm.weight");
         let config = Config {
-            layers: size("num_hidden_layers"),
+            layers: Layers::repeat(LayerSpec::transformer(true, has_norms), size("num_hidden_layers")),
             feed_forward: size("intermediate_size"),
             heads: size("num_attention_heads"),
             kv_heads: size("num_key_value_heads"),
             head_dim: checkpoint.tensors["model.layers.0.self_attn.k_proj.weight"].0[0] / size("num_key_value_heads"),
             vocabulary: size("vocab_size"),
             context: size("max_position_embeddings"),
-            head_norms: checkpoint.tensors.contains_key("model.layers.0.self_attn.k_norm.weight"),
-            ..superslm::plumbing::SYNTHETIC
+            ..superslm_core::synthetic::SYNTHETIC
         };
         let rows = |name: &str| -> Rows {
             let (shape, values) = &checkpoint.tensors[&format!("{name}.weight")];
@@ -127,8 +129,8 @@ impl FloatModel {
             } else {
                 "model.embed_tokens"
             }),
-            layers: (0..config.layers).map(|n| parts.map(|names| stack(n, names))).collect(),
-            biases: (0..config.layers).map(biases).collect(),
+            layers: (0..config.layers.len()).map(|n| parts.map(|names| stack(n, names))).collect(),
+            biases: (0..config.layers.len()).map(biases).collect(),
             gains: Norm::all(&config).map(|norm| (norm, gains(norm).remove(0))).collect(),
             epsilon: checkpoint.config["rms_norm_eps"].as_f64().unwrap(),
             rope: (0..config.context)

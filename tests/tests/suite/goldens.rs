@@ -1,15 +1,15 @@
 //! Files that were written once, and must open and say the same in every later release.
 //!
-//! Each format version has a folder in `goldens`. `WRITE_GOLDENS=1` makes one that is missing.
+//! Each format version has a folder in `goldens`. `WRITE_GOLDENS=1` makes the latest, if it is missing.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use superslm::plumbing::{SYNTHETIC, random_adapter, random_packed_model};
 use superslm::{
     Adapter, Budget, Decoder, Keep, Model, Preamble, Prefix, Priority, Request, Schema, Sequence, Status, Turn,
     WhenFull,
 };
+use superslm_core::synthetic::{SYNTHETIC, layers, random_adapter, random_packed_model};
 use superslm_format::Config;
 use superslm_tests::Checkpoint;
 
@@ -19,7 +19,7 @@ use crate::{pool, say};
 
 /// The synthetic model, with all its features and both kinds of weights, at a size that can be committed.
 const SHAPE: Config = Config {
-    layers: 2,
+    layers: layers(2),
     hidden: 64,
     feed_forward: 128,
     heads: 2,
@@ -31,6 +31,9 @@ const SHAPE: Config = Config {
 };
 const ORDER: &str = r#"{"properties": {"item": {"type": "string"}, "count": {"type": "integer"}},
     "type": "object", "required": ["item", "count"]}"#;
+
+/// Where a file's header has its format version.
+const VERSION_FIELD: std::ops::Range<usize> = 8..12;
 
 fn folder(version: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("goldens/v{version}"))
@@ -66,6 +69,7 @@ fn write(folder: &Path) {
         ("full.save", full_save(&mut mara)),
         // For the sections that only the converter writes.
         ("converted.sslm", Checkpoint::qwen3().converted(|conversion| conversion.schema("order", ORDER))),
+        ("features.sslm", with_new_features()),
     ];
     fs::create_dir_all(folder).unwrap();
     files.into_iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
@@ -94,16 +98,12 @@ fn replies(read: impl Fn(&str) -> Vec<u8>, model: &Model, converted: &Model) -> 
         .join("\n")
 }
 
-fn is_to_be_written(version: u32) -> bool {
-    std::env::var_os("WRITE_GOLDENS").is_some() && !folder(version).exists()
-}
-
-#[test]
-fn the_files_of_version_1_open_and_say_the_same() {
-    if is_to_be_written(1) {
-        write(&folder(1));
+/// Checks the files in `folder` on every backend. Every version's say the same.
+fn check(version: u32) {
+    let read = |name: &str| fs::read(folder(version).join(name)).unwrap();
+    for name in ["model.sslm", "converted.sslm", "adapter.sslm", "prefix.save", "small.save", "full.save"] {
+        assert_eq!(read(name)[VERSION_FIELD], version.to_le_bytes(), "{name}");
     }
-    let read = |name: &str| fs::read(folder(1).join(name)).unwrap();
     for (model, converted) in backends(&read("model.sslm")).iter().zip(&backends(&read("converted.sslm"))) {
         insta::allow_duplicates! {
             insta::assert_snapshot!("v1", replies(read, model, converted));
@@ -111,21 +111,45 @@ fn the_files_of_version_1_open_and_say_the_same() {
     }
 }
 
-/// It differs only in what a model's added tokens can be.
 #[test]
-fn a_model_of_version_2_opens_and_tokenises_the_same() {
-    let path = folder(2).join("converted.sslm");
-    if is_to_be_written(2) {
-        let mut checkpoint = Checkpoint::default();
-        ["<gold>", "<npc>", "é"].into_iter().for_each(|text| checkpoint.add_token(text, false, false));
-        ["lstrip", "rstrip"].into_iter().for_each(|flag| checkpoint.tokenizer["added_tokens"][2][flag] = true.into());
-        checkpoint.tokenizer_config["chat_control_tokens"] = ["<npc>"].into();
-        let file = checkpoint.converted(|conversion| conversion.context(64));
-        fs::create_dir_all(folder(2)).and_then(|()| fs::write(&path, file)).unwrap();
+fn the_files_of_version_1_open_and_say_the_same() {
+    check(1);
+}
+
+#[test]
+fn the_files_of_version_2_open_and_say_the_same() {
+    if std::env::var_os("WRITE_GOLDENS").is_some() && !folder(2).exists() {
+        write(&folder(2));
     }
-    let model = Model::open(path).unwrap();
-    assert_eq!((model.file().container().version(), model.verify().unwrap()), (superslm_format::FORMAT_VERSION, 1));
+    check(2);
+
+    // What version 1 could not hold.
+    let model = Model::open(folder(2).join("features.sslm")).unwrap();
+    assert_eq!(model.verify().unwrap(), 1);
     assert_eq!(model.tokenize_trusted("é魔 <gold> <npc>").unwrap(), [165, 165, 255, 242, 260, 261]);
     assert_eq!(model.tokenize("<npc>").unwrap().len(), 5);
     assert_eq!(model.detokenize(&[165, 255, 242, 260, 261]).unwrap(), "魔<gold><npc>");
+    let reply = say(&mut model.sequence().system("S").build().unwrap(), " Hi ");
+    assert_eq!(reply.prompt_tokens(), model.tokenize_trusted("<s>[INST] <<SYS>>\nS\n<</SYS>>\n\n Hi [/INST]").unwrap());
+}
+
+/// A game that was patched to a new release still has its old model, and makes adapters and saves of the new version.
+#[test]
+fn new_adapters_and_saves_go_with_an_old_model() {
+    let model = Model::open(folder(1).join("model.sslm")).unwrap();
+    let adapter = Adapter::load(&model, random_adapter(&model, "new", 16)).unwrap();
+    let mut mara = model.sequence().adapter(&adapter).build().unwrap();
+    say(&mut mara, "Hi");
+    let mut restored = model.restore(&full_save(&mut mara)).build().unwrap();
+    assert!(!restored.is_restored_from_text() && say(&mut restored, "?") == say(&mut mara, "?"));
+}
+
+/// A model with added tokens of every kind, and a template that folds the system prompt.
+fn with_new_features() -> Vec<u8> {
+    let mut checkpoint = Checkpoint::default();
+    ["<gold>", "<npc>", "é"].into_iter().for_each(|text| checkpoint.add_token(text, false, false));
+    ["lstrip", "rstrip"].into_iter().for_each(|flag| checkpoint.tokenizer["added_tokens"][2][flag] = true.into());
+    checkpoint.tokenizer_config["chat_control_tokens"] = ["<npc>"].into();
+    checkpoint.tokenizer_config["chat_template"] = crate::chat_formats::FOLDED_AND_STRIPPED.into();
+    checkpoint.converted(|conversion| conversion.context(128))
 }

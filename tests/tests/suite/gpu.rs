@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
 
-use superslm::plumbing::{GpuOptions, Instruments, SYNTHETIC, random_model, random_packed_model, synthetic};
 use superslm::{Backend, Budget, Error, Keep, Model, Reply, Request, Step};
+use superslm_core::synthetic::{self, SYNTHETIC, random_model, random_packed_model, synthetic};
 use superslm_format::Config;
+use superslm_gpu::Instruments;
+use superslm_gpu::Options as GpuOptions;
 use superslm_tests::gpu;
 
 use crate::{on_gpu, synthetic_model, tokens};
@@ -48,7 +50,7 @@ fn a_token_or_a_chunk_takes_one_submission_one_readback_and_twelve_dispatches_a_
                     || sequence.feed_tokens(&tokens(count), Keep::Logits).and_then(|()| sequence.flush()).unwrap();
                 let [submissions, dispatches, readbacks, buffers, bind_groups] = cost(&instruments, read);
                 assert_eq!([submissions, readbacks, buffers, bind_groups], [1, 1, 0, 0]);
-                assert!(dispatches <= 12 * SYNTHETIC.layers as u64, "{dispatches}");
+                assert!(dispatches <= 12 * SYNTHETIC.layers.len() as u64, "{dispatches}");
             }
         }
     }
@@ -142,7 +144,14 @@ fn a_pool_past_the_cap_is_refused_before_anything_is_allocated() {
 
     // With few layers a binding is the limit, and with many the cap is.
     let most = |layers, options| {
-        let config = Config { layers, hidden: 64, feed_forward: 64, heads: 1, kv_heads: 1, wide_keys: 0, ..SYNTHETIC };
+        let config = Config {
+            layers: synthetic::layers(layers).with_wide_keys(0),
+            hidden: 64,
+            feed_forward: 64,
+            heads: 1,
+            kv_heads: 1,
+            ..SYNTHETIC
+        };
         let model = instrumented(options, random_model(&config)).unwrap().0;
         ((model.max_pool_tokens() * model.kv_bytes_per_token()) as u64).div_ceil(1 << 20)
     };

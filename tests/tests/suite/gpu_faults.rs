@@ -2,16 +2,17 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use superslm::plumbing::{GpuOptions, SYNTHETIC, random_model};
 use superslm::{Backend, Budget, Error, Keep, Model, Request};
+use superslm_core::synthetic::{SYNTHETIC, layers, random_model};
 use superslm_format::Config;
+use superslm_gpu::Options as GpuOptions;
 use superslm_tests::gpu;
 
 use crate::gpu::reply;
 use crate::{on_gpu, tokens};
 
 fn small() -> Vec<u8> {
-    random_model(&Config { layers: 2, vocabulary: 1000, ..SYNTHETIC })
+    random_model(&Config { layers: layers(2), vocabulary: 1000, ..SYNTHETIC })
 }
 
 #[test]
@@ -45,7 +46,7 @@ fn retried<T>(failures: &mut u64, mut call: impl FnMut() -> Result<T, Error>) ->
     }
 }
 
-/// Two prompts at once, for which the rows must grow, and then logits, for which the outbox must.
+/// Two prompts at once, for which the rows must grow, and then logits, for which the output buffer must.
 fn two_characters(model: &Model, failures: &mut u64) -> Vec<(Vec<u32>, Vec<i32>)> {
     let mut cast = [(); 2].map(|()| retried(failures, || model.sequence().tokens(96).build()));
     for (sequence, text) in cast.iter_mut().zip(["Can you mend this sword?", "What do you ask for that shield?"]) {
@@ -111,7 +112,7 @@ fn a_device_lost_in_mid_token_is_its_own_error_and_the_model_can_be_opened_again
 fn a_device_lost_or_wrong_while_opening_fails_or_falls_back() {
     let Some(device) = gpu() else { return };
     let expected = reply(&Model::load(small()).unwrap()).unwrap();
-    // The upload, the golden run's prompt, its token, and a readback of its K/V. At 0, the kernels are wrong instead.
+    // The upload, the golden run's prompt, its token, and a readback of its KV cache. At 0, the kernels are wrong instead.
     for submission in 0..=4 {
         let builder = || {
             let options = GpuOptions::default();

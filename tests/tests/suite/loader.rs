@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 use std::io::Write;
 
-use superslm::plumbing::random_adapter;
 use superslm::{Adapter, Budget, Error, FormatError, Model, ModelBuilder, Request};
+use superslm_core::synthetic::random_adapter;
 
 use crate::{Offset, tiny};
 

@@ -7,6 +7,7 @@ mod allocation;
 mod backend;
 mod calibration;
 mod cast;
+mod chat_formats;
 mod checkpoint_files;
 mod checkpoint_settings;
 mod conversation;
@@ -32,9 +33,10 @@ mod thinking;
 mod threads;
 mod tokenizer;
 
-use superslm::plumbing::{GpuOptions, SYNTHETIC, random_model, synthetic};
 use superslm::{Backend, Budget, GpuDevice, Model, ModelBuilder, PrefixPool, Reply, Request, Sequence};
+use superslm_core::synthetic::{SYNTHETIC, layers, random_model, synthetic};
 use superslm_format::Config;
+use superslm_gpu::Options as GpuOptions;
 
 fn synthetic_model() -> Model {
     Model::load(synthetic()).unwrap()
@@ -48,7 +50,7 @@ fn steady(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Model {
 /// A model for tests that run very many tokens.
 fn tiny() -> Vec<u8> {
     let shape = Config { hidden: 64, feed_forward: 128, heads: 2, kv_heads: 1, head_dim: 64, ..SYNTHETIC };
-    random_model(&Config { layers: 2, vocabulary: 1000, ..shape })
+    random_model(&Config { layers: layers(2), vocabulary: 1000, ..shape })
 }
 
 fn pool(model: &Model, tokens: usize) -> PrefixPool {

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use superslm::plumbing::allows;
 use superslm::{Error, Model, Schema, SchemaError};
+use superslm_format::ModelFile;
 use superslm_tests::{one_line, schema_cases, smol};
 
 use crate::synthetic_model;
@@ -20,7 +20,8 @@ fn generator() -> TestRng {
 
 /// A document of random allowed tokens, within a random limit.
 fn walk(model: &Model, schema: &Schema, random: &mut TestRng) -> String {
-    let (vocabulary, mut matcher, mut text) = (model.file().vocabulary(), schema.matcher(), Vec::new());
+    let file = ModelFile::of_loaded(model);
+    let (vocabulary, mut matcher, mut text) = (file.vocabulary(), schema.matcher(), Vec::new());
     let limit = schema.min_tokens() + [0, 1, 3, 10, 40, 150][random.random_range(0..6)];
     for spare in (0..limit).rev() {
         // Half of the time an early token, which is short, or hardly any string would end before the limit.
@@ -33,8 +34,8 @@ fn walk(model: &Model, schema: &Schema, random: &mut TestRng) -> String {
         if vocabulary.ends.contains(&token) {
             break;
         }
-        assert!(!vocabulary.is_control(token) && matcher.push(vocabulary.spelling(token), spare));
-        text.extend(vocabulary.spelling(token));
+        assert!(!vocabulary.is_control(token) && matcher.push(vocabulary.token_bytes(token), spare));
+        text.extend(vocabulary.token_bytes(token));
     }
     assert!(matcher.is_complete(), "{}", String::from_utf8_lossy(&text));
     String::from_utf8(text).unwrap()
@@ -61,7 +62,7 @@ fn random_walks_give_valid_documents() {
                     check_walks(model, &case.schema, &schema, walks);
                     walked += walks;
                     let refused =
-                        case.documents.iter().find(|document| is_built_in && !allows(&schema, document).unwrap());
+                        case.documents.iter().find(|document| is_built_in && !schema.accepts(document).unwrap());
                     assert_eq!(refused, None, "{}", case.name);
                 }
                 Err(error) => assert!(!is_built_in, "{}: {error}", case.name),
@@ -132,7 +133,8 @@ fn a_random_schema_is_refused_or_gives_valid_documents() {
 #[test]
 fn a_mask_is_what_trying_every_token_gives() {
     let Some(smol) = smol() else { return };
-    let vocabulary = smol.model.file().vocabulary();
+    let file = ModelFile::of_loaded(&smol.model);
+    let vocabulary = file.vocabulary();
     let source = r#"{"items": {"type": "string", "minLength": 4, "maxLength": 30}, "minItems": 2}"#;
     let mut matcher = Schema::json(&smol.model, source).unwrap().matcher();
     for piece in [&b"["[..], b"\"", b"a", b"\xc3", b"\xa9\\", b"nand some twenty more: ", b"ab", b"\", \"abcd\"]"] {
@@ -141,7 +143,7 @@ fn a_mask_is_what_trying_every_token_gives() {
         for spare in [usize::MAX, least, least.saturating_sub(1)] {
             let is_allowed = |&token: &u32| match vocabulary.is_control(token) {
                 true => matcher.is_complete() && vocabulary.ends.contains(&token),
-                false => matcher.clone().push(vocabulary.spelling(token), spare),
+                false => matcher.clone().push(vocabulary.token_bytes(token), spare),
             };
             let expected: Vec<_> = (0..vocabulary.count() as u32).filter(is_allowed).collect();
             assert!(!expected.is_empty() && matcher.mask(spare).iter().eq(expected), "after {piece:?}, {spare}");
@@ -160,7 +162,7 @@ fn numbers_are_exactly_those_within_their_bounds() {
         let near = |end: i32| (end - 2..end + 3).chain((-1..3).map(move |step| (end / 100 + step - 1) * 100));
         for value in [least, most, 0, least + width / 2].into_iter().flat_map(near) {
             let is_within = if is_open { least < value && value < most } else { (least..=most).contains(&value) };
-            let is_allowed = schema.as_ref().is_ok_and(|schema| allows(schema, &decimal(value).to_string()).unwrap());
+            let is_allowed = schema.as_ref().is_ok_and(|schema| schema.accepts(&decimal(value).to_string()).unwrap());
             prop_assert_eq!(is_allowed, is_within && (!is_whole || value % 100 == 0), "{}", decimal(value));
         }
     });
@@ -182,9 +184,9 @@ fn what_is_nearly_right_is_not_allowed() {
         (json!({"properties": {"a": {}, "b": {}}}), vec!["{\"b\": 1, \"a\": 1}", "{\"c\": 1}", "{\"a\": 1, \"a\": 1}"]),
     ] {
         let schema = Schema::json(&model, &source.to_string()).unwrap();
-        assert_eq!(wrong.into_iter().find(|text| allows(&schema, text).unwrap()), None);
+        assert_eq!(wrong.into_iter().find(|text| schema.accepts(text).unwrap()), None);
     }
-    assert!(allows(&Schema::json(&model, "\u{feff}{}\r\n").unwrap(), &nested(16)).unwrap());
+    assert!(Schema::json(&model, "\u{feff}{}\r\n").unwrap().accepts(&nested(16)).unwrap());
 }
 
 #[test]
@@ -328,7 +330,7 @@ fn serde_parses_every_walk_of_a_derived_type() {
             assert_eq!(serde_json::from_str::<T>(&text).err().map(|error| error.to_string()), None, "{text}");
         }
         check_walks(&model, schemars::schema_for!(T).as_value(), &schema, 50);
-        assert_eq!(examples.iter().find(|example| !allows(&schema, &one_line(example)).unwrap()), None);
+        assert_eq!(examples.iter().find(|example| !schema.accepts(&one_line(example)).unwrap()), None);
     }
     check::<types::External>(&[json!("Leave"), json!({"Forge": {"metal": "Steel", "then": {"Move": [-300, 0.5]}}})]);
     check::<types::Internal>(&[json!({"type": "wait"}), json!({"type": "say", "text": "Hi"})]);
@@ -371,12 +373,12 @@ fn what_a_branch_or_a_reference_means_is_not_guessed() {
     assert!(compile(json!({"oneOf": [{"type": "string", "format": "email"}, {"minLength": 65}]})).is_err());
     assert!(compile(json!({"$schema": "http://json-schema.org/draft-07/schema#", "prefixItems": [{}]})).is_err());
     let dates = compile(json!({"oneOf": [{"type": "string", "format": "date"}, {"const": "0999-01-01"}]})).unwrap();
-    assert!(!allows(&dates, "\"0999-01-01\"").unwrap());
+    assert!(!dates.accepts("\"0999-01-01\"").unwrap());
     let inner = json!({"$id": "inner", "$defs": {"a": {"$ref": "#/$defs/b"}, "b": {"type": "string"}}});
     let text =
         compile(json!({"$ref": "#/$defs/inner/$defs/a", "$defs": {"inner": inner, "b": {"type": "integer"}}})).unwrap();
-    assert!(allows(&text, "\"\"").unwrap() && !allows(&text, "1").unwrap());
-    assert!(allows(&compile(json!({"type": "integer", "minimum": 1e18})).unwrap(), "1000000000000000001").unwrap());
+    assert!(text.accepts("\"\"").unwrap() && !text.accepts("1").unwrap());
+    assert!(compile(json!({"type": "integer", "minimum": 1e18})).unwrap().accepts("1000000000000000001").unwrap());
 }
 
 #[test]
@@ -403,22 +405,22 @@ fn a_field_can_be_narrowed_through_options_arrays_and_variants() {
         (order("axe", json!(9.5), "Steel"), false),
         (order("axe", json!(5), "Iron"), false),
     ] {
-        assert_eq!([allows(&schema, &order).unwrap(), allows(&whole, &order).unwrap()], [is_allowed, true], "{order}");
+        assert_eq!([schema.accepts(&order).unwrap(), whole.accepts(&order).unwrap()], [is_allowed, true], "{order}");
     }
-    assert!(!allows(&schema, &order("axe", json!(5), "Gold")).unwrap());
+    assert!(!schema.accepts(&order("axe", json!(5), "Gold")).unwrap());
     for wrong in [whole.with_range("items", 0..=1), whole.with_choices("price", ["a"]), whole.with_range("cost", 0..=1)]
     {
         assert!(matches!(wrong, Err(Error::Schema(SchemaError::NoSuchField { .. }))), "{wrong:?}");
     }
     let moves = Schema::of::<types::External>(&model).and_then(|schema| schema.with_choices("", ["Pay"])).unwrap();
     assert_eq!(
-        [r#"{"Pay": 1}"#, r#""Leave""#, r#"{"Move": [1, 1]}"#].map(|text| allows(&moves, text).unwrap()),
+        [r#"{"Pay": 1}"#, r#""Leave""#, r#"{"Move": [1, 1]}"#].map(|text| moves.accepts(text).unwrap()),
         [true, false, false]
     );
     let prices =
         Schema::of::<HashMap<String, u8>>(&model).and_then(|schema| schema.with_range("", 5..=9usize)).unwrap();
-    assert_eq!([r#"{"a": 5}"#, r#"{"a": 4}"#].map(|text| allows(&prices, text).unwrap()), [true, false]);
-    assert!(!allows(&schema, r#"{"items": [], "action": "Leave"}"#).unwrap());
+    assert_eq!([r#"{"a": 5}"#, r#"{"a": 4}"#].map(|text| prices.accepts(text).unwrap()), [true, false]);
+    assert!(!schema.accepts(r#"{"items": [], "action": "Leave"}"#).unwrap());
     let none_left = Schema::of::<String>(&model).and_then(|schema| schema.with_choices("", [""; 0]));
     assert!(matches!(none_left, Err(Error::Schema(SchemaError::Unsatisfiable))));
     assert!(matches!(

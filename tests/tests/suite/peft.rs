@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use superslm::{Adapter, Model};
 use superslm_convert::{AdapterConversion, Conversion};
+use superslm_format::ModelFile;
 use superslm_tests::{Checkpoint, Peft};
 
 use crate::convert::{convert_with, error_against, model};
@@ -64,7 +65,8 @@ fn an_untrained_adapter_changes_nothing() {
         .filter(|(name, _)| name.contains("lora_B") || *name == DOWN_A)
         .for_each(|(_, (_, values))| values.fill(0.0));
     let adapted = base.sequence().adapter(&convert(&peft, &base).unwrap());
-    superslm::plumbing::replay(adapted, &base.file().goldens()[0], 1).unwrap();
+    let golden = ModelFile::of_loaded(&base).goldens()[0].clone();
+    assert_eq!(superslm::verify::digests(adapted, &golden.prompt, golden.steps, 1).unwrap(), golden.digests);
 }
 
 #[test]

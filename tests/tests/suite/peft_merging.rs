@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use superslm::Model;
 use superslm_convert::{AdapterConversion, Conversion};
+use superslm_format::ModelFile;
 use superslm_tests::{Checkpoint, Peft};
 
 use crate::convert::{bytes, changed, convert_with, model};
@@ -86,7 +87,7 @@ fn what_it_does_to_the_tables_is_merged_as_peft_loads_it() {
         }
         let merged = convert_with(Conversion::new(folder.path()).merge(peft.folder().path())).unwrap();
         assert!(merged == bytes(&with_tables(embedding, head)), "{settings}");
-        assert_eq!(Model::load(merged).unwrap().file().config().tied_head, embedding == head);
+        assert_eq!(ModelFile::of_loaded(&Model::load(merged).unwrap()).config().tied_head, embedding == head);
         assert!(crate::peft::convert(&peft, &loaded).unwrap_err().contains("--merge"), "{settings}");
     }
 }
@@ -149,7 +150,7 @@ fn its_own_tokens_template_and_end_token_are_merged_with_it_and_cannot_be_attach
     let own = peft.folder();
     fs::write(own.path().join("generation_config.json"), r#"{"eos_token_id": 258}"#).unwrap();
     let merged = Model::load(convert_with(Conversion::new(folder.path()).merge(own.path())).unwrap()).unwrap();
-    assert_eq!(merged.file().vocabulary().ends, [258, 259]);
+    assert_eq!(ModelFile::of_loaded(&merged).vocabulary().ends, [258, 259]);
     let attached = AdapterConversion::new(own.path(), &loaded).write(own.path().join("out.sslm"));
     assert!(attached.unwrap_err().to_string().contains("an end token of its own"));
 }

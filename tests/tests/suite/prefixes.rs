@@ -3,8 +3,8 @@
 use std::sync::Barrier;
 
 use proptest::prelude::*;
-use superslm::plumbing::{SYNTHETIC, random_model};
 use superslm::{Budget, Error, Keep, Model, Preamble, PrefixPool, Request, Sequence, Status, Step};
+use superslm_core::synthetic::{SYNTHETIC, layers, random_model};
 use superslm_format::Config;
 use superslm_tests::smol;
 
@@ -187,12 +187,13 @@ fn the_plan_holds_wherever_prefixes_end() {
     }
 }
 
-/// Qwen2.5-0.5B's K/V, which only the layers and the key/value heads decide, around small weights.
+/// Qwen2.5-0.5B's KV cache, which only the layers and the key/value heads decide, around small weights.
 #[test]
 fn fifty_characters_fit_189_mib_and_their_saves_fit_one() {
     let small = Config { hidden: 64, feed_forward: 64, heads: 2, vocabulary: 1000, ..SYNTHETIC };
     let model =
-        Model::load(random_model(&Config { layers: 24, kv_heads: 2, head_dim: 64, wide_keys: 0, ..small })).unwrap();
+        Model::load(random_model(&Config { layers: layers(24).with_wide_keys(0), kv_heads: 2, head_dim: 64, ..small }))
+            .unwrap();
     let plan = PrefixPool::builder(&model).prefixes(1, 1000).prefixes(10, 200).sequences(50, 512);
     assert_eq!(model.kv_bytes_per_token(), 6528);
     assert!(plan.bytes() <= 189 << 20, "{}", plan.bytes());

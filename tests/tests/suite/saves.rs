@@ -3,12 +3,13 @@
 use std::io::Cursor;
 use std::sync::atomic::Ordering::SeqCst;
 
-use superslm::plumbing::{GpuOptions, SYNTHETIC, random_model, synthetic};
 use superslm::{
     Budget, Cast, Error, FormatError, Keep, Kernel, Model, Preamble, Prefix, Priority, Request, Sequence, Status, Turn,
     WhenFull,
 };
+use superslm_core::synthetic::{SYNTHETIC, layers, random_model, synthetic};
 use superslm_format::{Config, seal};
+use superslm_gpu::Options as GpuOptions;
 use superslm_tests::{gpu, smol};
 
 use crate::accuracy::overdriven;
@@ -290,7 +291,9 @@ fn a_damaged_save_is_refused_and_a_forged_one_is_refused_or_runs() {
 
 #[test]
 fn a_full_saves_kv_must_suit_the_arithmetic() {
-    let model = Model::load(random_model(&Config { layers: 1, wide_keys: 1, vocabulary: 1000, ..SYNTHETIC })).unwrap();
+    let model =
+        Model::load(random_model(&Config { layers: layers(1).with_wide_keys(1), vocabulary: 1000, ..SYNTHETIC }))
+            .unwrap();
     let mut sequence = model.sequence().build().unwrap();
     sequence.feed("12", Keep::Nothing).and_then(|()| sequence.flush()).unwrap();
     let save = full_save(&mut sequence);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use superslm::{Budget, Decoder, Error, FinishReason, Model, Reply, Request, Schema, Status};
 use superslm_convert::Conversion;
+use superslm_format::ModelFile;
 use superslm_tests::{Checkpoint, schema_cases, smol};
 
 use crate::{synthetic_model, tiny, units_to_finish};
@@ -52,7 +53,7 @@ fn a_model_that_rambles_is_forced_shut_and_one_that_does_not_is_not() {
 #[test]
 fn forced_text_takes_the_tokenizers_split_and_no_pass_of_its_own() {
     let Some(smol) = smol() else { return };
-    let layers = smol.model.file().config().layers;
+    let layers = ModelFile::of_loaded(&smol.model).config().layers.len();
     let form = json!({"properties": {"the_first_answer": {"type": "boolean"}, "another": {"enum": ["north", "south"]}}, "required": ["the_first_answer", "another"]});
     let decoder = Decoder::greedy().bias(smol.model.tokenize(" true").unwrap()[0], 100.0);
     let mut sequence = smol.model.sequence().decoder(decoder).build().unwrap();

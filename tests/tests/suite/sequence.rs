@@ -134,7 +134,7 @@ fn raw_results_come_when_read_and_do_not_depend_on_how_tokens_were_fed() {
 
 #[test]
 fn a_sequence_outlives_its_model_and_can_be_dropped_in_mid_token() {
-    let model = Model::builder().threads(2).load(superslm::plumbing::synthetic()).unwrap();
+    let model = Model::builder().threads(2).load(superslm_core::synthetic::synthetic()).unwrap();
     let [mut dropped, mut kept] = [(); 2].map(|()| model.sequence().build().unwrap());
     drop(model);
     for sequence in [&mut dropped, &mut kept] {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use superslm::plumbing::random_adapter;
 use superslm::{Adapter, Budget, Cast, Decoder, Model, Reply, Request, Schema, Sequence};
+use superslm_core::synthetic::random_adapter;
 use superslm_tests::smol;
 
 use crate::accuracy::overdriven;
@@ -25,7 +25,7 @@ fn asked(model: &Model, request: Request) -> Sequence {
     sequence.ask(request).map(|()| sequence).unwrap()
 }
 
-/// The reply, the next one, and all the K/V after that.
+/// The reply, the next one, and all the KV cache after that.
 fn outcome(mut sequence: Sequence) -> (Reply, Reply, Vec<u8>) {
     (sequence.finish().unwrap(), say(&mut sequence, "Hi"), full_save(&mut sequence))
 }

@@ -1,7 +1,8 @@
 //! A thought comes before a reply, and is kept apart from it.
 
-use superslm::plumbing::{SYNTHETIC, greedy, random_model};
 use superslm::{Budget, Decoder, Error, FinishReason, Keep, Model, Reply, Request, Schema, Sequence, Status};
+use superslm_core::argmax;
+use superslm_core::synthetic::{SYNTHETIC, random_model};
 use superslm_format::Config;
 
 use crate::programs::full_save;
@@ -18,7 +19,7 @@ fn continued(model: &Model, mut tokens: Vec<u32>, count: usize) -> Vec<u32> {
     for _ in 0..count {
         let mut sequence = model.sequence().build().unwrap();
         sequence.feed_tokens(&tokens, Keep::Logits).and_then(|()| sequence.flush()).unwrap();
-        tokens.push(greedy(&sequence.logits().unwrap()[..960]));
+        tokens.push(argmax(&sequence.logits().unwrap()[..960]));
     }
     tokens
 }

@@ -6,8 +6,8 @@ use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
 use rayon::prelude::*;
-use superslm::plumbing::synthetic;
 use superslm::{Budget, Error, Model, ModelBuilder, Reply, Request, Sequence};
+use superslm_core::synthetic::synthetic;
 
 use crate::synthetic_model;
 

@@ -1,4 +1,4 @@
-//! The tokenizer against the `tokenizers` crate, and the chat frames.
+//! The tokenizer against the `tokenizers` crate, and the chat format.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
@@ -91,8 +91,10 @@ fn long_words_agree() {
 #[test]
 fn every_character_has_the_class_that_the_oracle_gives_it() {
     use superslm_format::CharClass::{Letter, Number, Space};
+    use superslm_format::ModelFile;
     let Some(smol) = smol() else { return };
-    let (vocabulary, all) = (smol.model.file().vocabulary(), ('\0'..=char::MAX).collect::<String>());
+    let file = ModelFile::of_loaded(&smol.model);
+    let (vocabulary, all) = (file.vocabulary(), ('\0'..=char::MAX).collect::<String>());
     for (class, pattern) in [(Letter, r"\p{L}"), (Number, r"\p{N}"), (Space, r"\s")] {
         let regex = tokenizers::utils::SysRegex::new(pattern).unwrap();
         let theirs: String = regex.find_iter(&all).map(|(start, end)| &all[start..end]).collect();
@@ -106,7 +108,7 @@ fn prompt(builder: superslm::SequenceBuilder, text: &str) -> Vec<u32> {
 }
 
 #[test]
-fn a_turn_is_framed_as_the_template_frames_it() {
+fn a_turn_is_written_as_the_template_writes_it() {
     let Some(smol) = smol() else { return };
     let mara = smol.model.sequence().system("You are Mara.");
     assert_eq!(

@@ -6,9 +6,10 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use serde_json::json;
-use superslm::plumbing::{self, SYNTHETIC};
 use superslm::{Adapter, Budget, Cast, Keep, Model, PrefixPool, Sequence};
-use superslm_format::{Config, PackedPanels};
+use superslm_core::argmax;
+use superslm_core::synthetic::{SYNTHETIC, random_model, random_packed_model};
+use superslm_format::{Config, LayerSpec, Layers, ModelFile, PackedPanels};
 
 use super::MAX_BATCH;
 use super::convert::Weights;
@@ -28,7 +29,7 @@ pub(crate) struct Bench {
     /// How those are stored
     #[arg(long, default_value = "int8", conflicts_with = "model")]
     weights: Weights,
-    /// Prompt tokens to read; 0 skips this
+    /// Prompt tokens to prefill; 0 skips this
     #[arg(long, value_name = "N", default_value_t = 512)]
     prefill: usize,
     /// Tokens that each sequence decodes; 0 skips this
@@ -63,12 +64,14 @@ enum Shape {
 
 impl Shape {
     fn config(self) -> Config {
-        let qwen =
-            Config { kv_heads: 2, vocabulary: 151_936, context: 32_768, head_norms: false, wide_keys: 1, ..SYNTHETIC };
+        let layers = |count| Layers::repeat(LayerSpec::transformer(true, false), count).with_wide_keys(1);
+        let qwen = Config { kv_heads: 2, vocabulary: 151_936, context: 32_768, ..SYNTHETIC };
         match self {
-            Self::Qwen500M => Config { layers: 24, hidden: 896, feed_forward: 4864, heads: 14, head_dim: 64, ..qwen },
+            Self::Qwen500M => {
+                Config { layers: layers(24), hidden: 896, feed_forward: 4864, heads: 14, head_dim: 64, ..qwen }
+            }
             Self::Qwen1500M => {
-                Config { layers: 28, hidden: 1536, feed_forward: 8960, heads: 12, head_dim: 128, ..qwen }
+                Config { layers: layers(28), hidden: 1536, feed_forward: 8960, heads: 12, head_dim: 128, ..qwen }
             }
         }
     }
@@ -76,6 +79,7 @@ impl Shape {
 
 /// Steps a cast, and remembers how long each call took.
 struct Frames {
+    cast: Cast,
     budget: Budget,
     calls: Vec<Duration>,
     /// From each call's start until a GPU had done its work.
@@ -86,7 +90,7 @@ impl Frames {
     fn flush(&mut self, members: &mut [Sequence]) -> Result<()> {
         loop {
             let start = Instant::now();
-            let step = Cast::new().step(&mut *members, &mut self.budget.clone());
+            let step = self.cast.step(&mut *members, &mut self.budget.clone());
             self.calls.push(start.elapsed());
             for member in members.iter_mut() {
                 member.take_error().map_or_else(|| member.wait(), Err).context("the model stopped")?;
@@ -117,9 +121,9 @@ impl Bench {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let model = match self.shape {
             Some(shape) if self.weights == Weights::Int4 => {
-                self.engine.builder()?.load(plumbing::random_packed_model(&shape.config()))?
+                self.engine.builder()?.load(random_packed_model(&shape.config()))?
             }
-            Some(shape) => self.engine.builder()?.load(plumbing::random_model(&shape.config()))?,
+            Some(shape) => self.engine.builder()?.load(random_model(&shape.config()))?,
             None => self.engine.open(self.model.as_ref().context("give a model or a shape")?)?,
         };
         let adapter = self.adapter.open(&model)?;
@@ -130,7 +134,7 @@ impl Bench {
             Some(time) => Budget::time(time).and_layers(self.engine.units().unwrap_or(usize::MAX)),
             None => self.engine.budget(),
         };
-        let mut frames = Frames { budget, calls: Vec::new(), rounds: Vec::new() };
+        let mut frames = Frames { cast: Cast::new(), budget, calls: Vec::new(), rounds: Vec::new() };
         let mut warm = [model.sequence().adapter(adapter.as_ref()).tokens(context.min(32)).build()?];
         warm[0].feed_tokens(&prompt(&model, context.min(32), 0), Keep::Logits)?;
         frames.flush(&mut warm)?;
@@ -143,13 +147,14 @@ impl Bench {
             [99, 100].map(|percent| self.frame_ms.and_then(|_| percentile(&mut frames.calls, percent)));
         let device_p99 = self.frame_ms.and(model.gpu()).and_then(|_| percentile(&mut frames.rounds, 99));
         // A batch of decoded tokens reads each weight on the device once.
-        let config = model.file().config();
+        let file = ModelFile::of_loaded(&model);
+        let config = file.config();
         let head =
             if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
         let batches_a_token = self.sequences.div_ceil(MAX_BATCH) as f64 / self.sequences as f64;
         let saved = |PackedPanels { nibbles, choices, .. }| size_of_val(nibbles) - size_of_val(choices);
-        let saved: usize = model.file().packed().map(|packed| saved(packed.panels)).sum();
-        let bytes = config.layers as u64 * config.layer_weights() + head as u64 - saved as u64;
+        let saved: usize = file.packed().map(|packed| saved(packed.panels)).sum();
+        let bytes = config.all_layer_weights() + head as u64 - saved as u64;
         let weight_rate = decode.map(|rate| rate * batches_a_token * bytes as f64);
         let (engine, threads) = (describe(&model), self.engine.cores.threads());
         if self.json {
@@ -179,7 +184,8 @@ impl Bench {
 
     /// Sequences at `--depth`, in one pool, with room for `more`.
     fn at_depth(&self, model: &Model, adapter: Option<&Adapter>, count: usize, more: usize) -> Result<Vec<Sequence>> {
-        let (tokens, template) = (self.depth + more, model.file().frames().map_or(0, |frames| frames.no_system.len()));
+        let template = ModelFile::of_loaded(model).chat_format().map_or(0, |format| format.layout.no_system.len());
+        let tokens = self.depth + more;
         let pool = PrefixPool::builder(model).sequences(count, tokens + template).build()?;
         let member = |seed| {
             let mut sequence = pool.sequence().adapter(adapter).tokens(tokens).build()?;
@@ -208,7 +214,7 @@ impl Bench {
                 .try_for_each(|(member, &token)| member.feed_tokens(&[token], Keep::Logits))?;
             frames.flush(&mut members)?;
             for (member, token) in members.iter().zip(&mut tokens) {
-                *token = plumbing::greedy(member.logits().context("the model gave no logits")?);
+                *token = argmax(member.logits().context("the model gave no logits")?);
             }
         }
         Ok((self.decode * members.len()) as f64 / start.elapsed().as_secs_f64())

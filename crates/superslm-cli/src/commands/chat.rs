@@ -18,7 +18,7 @@ pub(crate) struct Chat {
     /// A .sslm file, a checkpoint folder or a Hugging Face name
     #[arg(default_value = DEFAULT_MODEL)]
     model: PathBuf,
-    /// The system turn
+    /// The system prompt
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
     /// Tokens of conversation to remember; when they run out, the oldest turns are forgotten [default: 2048]
@@ -38,10 +38,7 @@ impl Chat {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         self.decoding.check()?;
         let model = self.engine.open(&self.model)?;
-        ensure!(
-            model.file().frames().is_some(),
-            "the model has no chat template: use an instruct model, or `run --raw`"
-        );
+        ensure!(model.has_chat_template(), "the model has no chat template: use an instruct model, or `run --raw`");
         let decode = self.decoding.prepare(&model)?;
         let builder = self
             .system

@@ -5,7 +5,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::DecimalBytes;
 use serde_json::json;
-use superslm::{FRACTION_BITS, Keep, Model, plumbing};
+use superslm::{FRACTION_BITS, Keep, Model};
+use superslm_core::argmax;
+use superslm_format::ModelFile;
 
 use super::MAX_BATCH;
 use crate::engine::Engine;
@@ -48,19 +50,20 @@ impl Compare {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let text = self.text.as_deref().map(crate::text::read_prose).transpose()?;
         let models = [self.engine.open(&self.a)?, self.engine.open(&self.b)?];
-        let [a, b] = models.each_ref().map(|model| model.file().vocabulary());
+        let files = models.each_ref().map(ModelFile::of_loaded);
+        let [a, b] = files.each_ref().map(ModelFile::vocabulary);
         let is_same =
-            a.count() == b.count() && (0..a.count() as u32).all(|token| a.spelling(token) == b.spelling(token));
+            a.count() == b.count() && (0..a.count() as u32).all(|token| a.token_bytes(token) == b.token_bytes(token));
         ensure!(is_same, "the two models have different tokenizers, so their predictions cannot be compared");
 
-        let (chunks, mut totals, bar) = (self.chunks(&models, text)?, Totals::default(), Bar::default());
+        let (chunks, mut totals, bar) = (self.chunks(&models, a.start, text)?, Totals::default(), Bar::default());
         for (index, chunk) in chunks.iter().enumerate() {
             bar.show("comparing", index as u64, chunks.len() as u64);
-            self.score(&models, chunk, &mut totals)?;
+            self.score(&models, a.count(), chunk, &mut totals)?;
         }
         drop(bar);
         ensure!(totals.tokens > 0, "the text is too short: it needs two tokens at least");
-        let (count, sizes) = (f64::from(totals.tokens), models.each_ref().map(|model| model.file().container().size()));
+        let (count, sizes) = (f64::from(totals.tokens), models.each_ref().map(|model| model.as_ref().len()));
         let (divergence, agreement) = (totals.divergence / count, f64::from(totals.agreements) / count);
         let perplexities = totals.surprise.map(|surprise| (surprise / count).exp());
         if self.json {
@@ -73,11 +76,11 @@ impl Compare {
         Ok(writeln!(out, "KL {divergence:.4} nats, same top token {:.1}%, over {count} tokens", 100.0 * agreement)?)
     }
 
-    fn chunks(&self, [a, b]: &[Model; 2], text: Option<String>) -> Result<Vec<Vec<u32>>> {
+    fn chunks(&self, [a, b]: &[Model; 2], start: Option<u32>, text: Option<String>) -> Result<Vec<Vec<u32>>> {
         let (length, most, bar) = (CHUNK.min(a.context()).min(b.context()), usize::from(self.chunks), Bar::default());
         let mut chunks = match text {
             Some(text) => {
-                let (tokens, start) = (a.tokenize(&text)?, Vec::from_iter(a.file().vocabulary().start));
+                let (tokens, start) = (a.tokenize(&text)?, Vec::from_iter(start));
                 let all: Vec<_> = tokens.chunks(length).collect();
                 let count = most.min(all.len());
                 (0..count).map(|index| [&start, all[index * all.len() / count]].concat()).collect()
@@ -91,20 +94,20 @@ impl Compare {
         Ok(chunks)
     }
 
-    /// As llama-perplexity does, scores the second half, where every token has some context.
-    fn score(&self, models: &[Model; 2], chunk: &[u32], totals: &mut Totals) -> Result<()> {
+    /// As llama-perplexity does, scores the second half, where every token has some context. The tokenizer has `count`
+    /// tokens.
+    fn score(&self, models: &[Model; 2], count: usize, chunk: &[u32], totals: &mut Totals) -> Result<()> {
         let Some(unscored) = (chunk.len() / 2).checked_sub(1) else { return Ok(()) };
-        let (read, next) = (&chunk[unscored..chunk.len() - 1], &chunk[unscored + 1..]);
+        let (fed, next) = (&chunk[unscored..chunk.len() - 1], &chunk[unscored + 1..]);
         let mut sequences = Vec::new();
         for model in models {
             let mut sequence = model.sequence().tokens(chunk.len()).build()?;
             sequence.feed_tokens(&chunk[..unscored], Keep::Nothing).map(|()| sequences.push(sequence))?;
         }
-        let count = models[0].file().vocabulary().count();
-        for (read, next) in read.chunks(MAX_BATCH).zip(next.chunks(MAX_BATCH)) {
+        for (fed, next) in fed.chunks(MAX_BATCH).zip(next.chunks(MAX_BATCH)) {
             let mut rows = Vec::new();
             for (sequence, model) in sequences.iter_mut().zip(models) {
-                sequence.feed_tokens(read, Keep::AllLogits)?;
+                sequence.feed_tokens(fed, Keep::AllLogits)?;
                 self.engine.flush(sequence)?;
                 rows.push(sequence.logits().context("the model gave no logits")?.chunks_exact(model.vocabulary_size()));
             }
@@ -121,7 +124,7 @@ impl Totals {
         let [a, b] = logits.map(log_probabilities);
         self.tokens += 1;
         self.divergence += a.iter().zip(&b).map(|(a, b)| f64::from(a.exp() * (a - b))).sum::<f64>();
-        self.agreements += u32::from(plumbing::greedy(logits[0]) == plumbing::greedy(logits[1]));
+        self.agreements += u32::from(argmax(logits[0]) == argmax(logits[1]));
         self.surprise.iter_mut().zip([a[token], b[token]]).for_each(|(sum, own)| *sum -= f64::from(own));
     }
 }

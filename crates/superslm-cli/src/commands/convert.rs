@@ -95,7 +95,7 @@ impl Convert {
         };
         writeln!(
             out,
-            "{path}: {size}, {} tokens of context, {} bytes of K/V a token, {clamps}",
+            "{path}: {size}, {} tokens of context, {} bytes of KV cache a token, {clamps}",
             made.context, made.kv_bytes_per_token
         )?;
         Ok(())

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 use superslm::{FormatError, Model};
-use superslm_format::{ARITHMETIC_VERSION, AdapterFile, Bytes, Container, Kind, Module, ReadError, hex};
+use superslm_format::{ARITHMETIC_VERSION, AdapterFile, Bytes, Container, Kind, ModelFile, ReadError, hex};
 
 #[derive(Args)]
 pub(crate) struct Inspect {
@@ -23,7 +23,8 @@ impl Inspect {
             Ok(adapter) => self.print(adapter_facts(&adapter), adapter.container(), out),
             Err(ReadError::Io(_) | ReadError::Format(FormatError::Kind { .. })) => {
                 let model = crate::engine::open_plainly(&self.file)?;
-                self.print(facts(&model), model.file().container(), out)
+                let file = ModelFile::of_loaded(&model);
+                self.print(facts(&model, &file), file.container(), out)
             }
             Err(error) => Err(error).with_context(|| format!("cannot load {}", self.file.display())),
         }
@@ -57,8 +58,12 @@ impl Inspect {
 }
 
 fn adapter_facts(adapter: &AdapterFile) -> Value {
-    let layer = |layer| Module::ALL.into_iter().filter_map(move |module| adapter.low_rank(layer, module));
-    let ranks: Vec<_> = (0..adapter.config().layers).flat_map(layer).map(|low_rank| low_rank.rank()).collect();
+    let ranks: Vec<_> = adapter
+        .config()
+        .modules()
+        .filter_map(|(layer, module)| adapter.low_rank(layer, module))
+        .map(|low_rank| low_rank.rank())
+        .collect();
     json!({
         "file": {
             "identity": hex(adapter.container().identity()),
@@ -75,9 +80,10 @@ fn adapter_facts(adapter: &AdapterFile) -> Value {
     })
 }
 
-fn facts(model: &Model) -> Value {
-    let (file, config) = (model.file(), model.file().config());
-    let wide_layers: Vec<_> = (0..config.layers).filter(|&layer| config.has_wide_keys(layer)).collect();
+fn facts(model: &Model, file: &ModelFile) -> Value {
+    let config = file.config();
+    let layers = 0..config.layers.len();
+    let wide_layers: Vec<_> = layers.clone().filter(|&layer| config.attention(layer).wide_keys).collect();
     json!({
         "file": {
             "identity": hex(file.container().identity()),
@@ -86,7 +92,7 @@ fn facts(model: &Model) -> Value {
             "golden_runs": file.goldens().len(),
         },
         "shape": {
-            "layers": config.layers,
+            "layers": layers.len(),
             "hidden": config.hidden,
             "feed_forward": config.feed_forward,
             "heads": config.heads,
@@ -95,15 +101,15 @@ fn facts(model: &Model) -> Value {
             "vocabulary": config.vocabulary,
             "weights_in_4_bits": file.packed().map(|packed| packed.scales.len() * packed.columns).sum::<usize>(),
             "tied_head": config.tied_head,
-            "biases": config.biases,
-            "head_norms": config.head_norms,
+            "biases": config.biases().next().is_some(),
+            "head_norms": layers.clone().any(|layer| config.attention(layer).qk_norm),
             "wide_key_layers": wide_layers,
             "layer_units_per_token": model.units_per_token(),
         },
         "text": {
             "tokens": file.vocabulary().count(),
             "end_tokens": file.vocabulary().ends,
-            "chat_template": file.frames().is_some(),
+            "chat_template": model.has_chat_template(),
             "thinking": model.can_think(),
             "schemas": file.schemas().iter().map(|schema| schema.name).collect::<Vec<_>>(),
         },

@@ -14,7 +14,7 @@ pub(crate) mod try_template;
 pub(crate) mod verify;
 
 use superslm::Saturation;
-use superslm::plumbing::MAX_BATCH;
+use superslm_core::MAX_BATCH;
 
 fn warn_of_saturation(saturation: Saturation) {
     if saturation.total() > 0 {

@@ -11,13 +11,16 @@ use crate::decoding::Decoding;
 use crate::engine::Engine;
 use crate::speech::{self, ReplyOptions};
 
+/// More than most chat templates put around a request.
+const TEMPLATE_TOKENS: usize = 64;
+
 #[derive(Args)]
 pub(crate) struct Run {
     /// A .sslm file, a checkpoint folder or a Hugging Face name
     model: PathBuf,
     /// What the user says
     prompt: String,
-    /// The system turn
+    /// The system prompt
     #[arg(long, value_name = "TEXT", conflicts_with = "raw")]
     system: Option<String>,
     /// Continues the prompt as it is, with no chat template
@@ -71,18 +74,24 @@ impl Run {
         Ok(())
     }
 
-    /// Asks, in a sequence no larger than the prompt and the reply need.
+    /// Asks, in a sequence that is not much larger than the prompt and the reply need.
     fn start(&self, model: &Model, adapter: Option<Adapter>, request: Request) -> Result<Sequence, Error> {
-        // No frame has more tokens than bytes, and raw text may have one before it.
-        let frames: usize = model.file().frames().iter().flat_map(|frames| frames.pieces()).map(str::len).sum();
-        let tokens = (model.tokenize(&self.prompt)?.len() + frames + 2).saturating_add(self.reply.max_tokens);
-        let is_open_ended = self.decoding.show_schema || self.reply.think;
-        let tokens = if is_open_ended { model.context() } else { tokens.min(model.context()) };
-        let mut sequence = self
-            .system
-            .iter()
-            .fold(model.sequence().tokens(tokens).adapter(adapter.as_ref()), |builder, text| builder.system(text))
-            .build()?;
-        sequence.ask(request).map(|()| sequence)
+        let ask = |tokens: usize| {
+            let mut builder = model.sequence().tokens(tokens).adapter(adapter.as_ref());
+            if let Some(text) = &self.system {
+                builder = builder.system(text);
+            }
+            let mut sequence = builder.build()?;
+            sequence.ask(request.clone()).map(|()| sequence)
+        };
+        let likely = (model.tokenize(&self.prompt)?.len() + TEMPLATE_TOKENS).saturating_add(self.reply.max_tokens);
+        if likely < model.context()
+            && !self.reply.think
+            && let Ok(sequence) = ask(likely)
+            && sequence.free_tokens() >= self.reply.max_tokens
+        {
+            return Ok(sequence);
+        }
+        ask(model.context())
     }
 }

@@ -3,7 +3,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use superslm::plumbing;
 
 #[derive(Args)]
 pub(crate) struct Schema {
@@ -25,7 +24,7 @@ impl Schema {
         }
         for line in crate::lines::numbered(|| ()) {
             let (number, document) = line?;
-            let is_allowed = plumbing::allows(&schema, &document).with_context(|| format!("line {number}"))?;
+            let is_allowed = schema.accepts(&document).with_context(|| format!("line {number}"))?;
             writeln!(out, "{}", if is_allowed { "accept" } else { "reject" })?;
         }
         Ok(())

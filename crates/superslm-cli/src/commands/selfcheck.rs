@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::{Value, json};
-use superslm::plumbing::GpuOptions;
 use superslm::{Backend, GpuDevice, Kernel, Model, ModelBuilder};
 use superslm_format::hex;
+use superslm_gpu::Options as GpuOptions;
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 const WHOLE: usize = usize::MAX;
@@ -85,7 +85,7 @@ impl Checker<'_> {
 
     fn check(&mut self, setting: &str, builder: &ModelBuilder, units: usize) -> Value {
         let mut digests = Vec::new();
-        let error = builder.selfcheck_sliced(units, &mut digests).err().map(|error| error.to_string());
+        let error = superslm::verify::selfcheck(builder, units, &mut digests).err().map(|error| error.to_string());
         self.failures += usize::from(error.is_some());
         let verdict = error.as_ref().map_or_else(|| "ok".to_owned(), |error| format!("FAILED: {error}"));
         self.line(format_args!("  {setting:<36}{verdict}"));

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use superslm::plumbing;
+use superslm::verify;
 
 use crate::engine::{Engine, describe};
 
@@ -18,9 +18,8 @@ pub(crate) struct Verify {
 impl Verify {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let model = self.engine.open(&self.model)?;
-        let (goldens, units) = (model.file().goldens(), self.engine.units().unwrap_or(usize::MAX));
-        ensure!(!goldens.is_empty(), "the hash is right, but the file has no golden digests: convert it again");
-        goldens.iter().try_for_each(|golden| plumbing::replay(model.sequence(), golden, units))?;
+        let runs = verify::stored_runs(&model, self.engine.units().unwrap_or(usize::MAX))?;
+        ensure!(runs > 0, "the hash is right, but the file has no golden digests: convert it again");
         writeln!(out, "ok: the hash is right, and {} gives the golden digests", describe(&model))?;
         Ok(())
     }

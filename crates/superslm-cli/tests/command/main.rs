@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
-use superslm::plumbing::synthetic;
 use superslm::{Keep, Model, Request};
+use superslm_core::synthetic::synthetic;
 use superslm_tests::{Checkpoint, Peft};
 use tempfile::TempDir;
 

@@ -26,9 +26,9 @@ use rayon::prelude::*;
 use round::Panel;
 use stream::{Inputs, Stream};
 use superslm::{Kernel, Model};
-use superslm_core::Backend;
+use superslm_core::ComputeBackend;
 use superslm_cpu::{Cpu, Threads};
-use superslm_format::{Bytes, Kind, MatrixWriter, ModelFile, PANEL, PackedWriter, Projection, SectionId, Writer};
+use superslm_format::{Bytes, Kind, MatrixWriter, ModelFile, PANEL, PackedWriter, SectionId, Writer};
 use tables::{Codebook, Levels};
 pub use text::written_by;
 
@@ -69,8 +69,9 @@ pub(crate) fn write(
         Arc::new(ModelFile::new(Bytes::read(draft, Kind::Model, settings.threads).map_err(Error::rereading(output))?)?);
     let cpu = Cpu::new(file, settings.kernel, Threads::Caller).expect("this tier has just run");
     let (config, container, head) = (cpu.file().config(), cpu.file().container(), Stack::head(cpu.file().config()));
-    writer.require_version(container.version());
-    let is_calibrated = |id: SectionId| id == head.id || Projection::ALL.iter().any(|each| each.tag() == id.tag());
+    let is_calibrated = |id: SectionId| {
+        id == head.id || config.projections().any(|(layer, projection)| projection.tag().at(layer) == id)
+    };
     for id in container.sections().map(|section| section.id).filter(|&id| !is_calibrated(id)) {
         writer.section(id, container.get(id).unwrap_or_default()).map_err(Error::writing(output))?;
     }
@@ -78,10 +79,10 @@ pub(crate) fn write(
     let mut rounder = Rounder { kernel: settings.kernel, pool: &pool, source, writer, output, levels: None };
     let mut stream = pool.install(|| Stream::new(&cpu, runs))?;
     let mut plan = (settings.weights == Weights::Int4).then(|| Plan::new(config));
-    let total = config.layers as u64 + 1;
-    for layer in 0..config.layers {
+    let total = config.layers.len() as u64 + 1;
+    for layer in 0..config.layers.len() {
         report(Progress { stage: Stage::Calibrate, done: layer as u64, total });
-        for (projection, inputs) in Projection::ALL.into_iter().zip(pool.install(|| stream.layer(layer))?) {
+        for (projection, inputs) in pool.install(|| stream.layer(layer))? {
             let energy = Energy::of(&inputs);
             let rows = plan.as_mut().map_or(0, |plan| plan.packed_rows(layer, projection, energy.peak / energy.usual));
             let packed = (projection.packed_tag().at(layer), rows);

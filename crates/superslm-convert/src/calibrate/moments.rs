@@ -6,8 +6,8 @@ use superslm_cpu::{Gram, Kernel};
 
 use super::stream::Inputs;
 
-/// Tokens whose squared steps are within this factor count with their mean, so that their codes' products sum exactly.
-const STEP_SPREAD: f64 = 1.5;
+/// Tokens whose squared scales are within this factor count with their mean, so that their codes' products sum exactly.
+const SCALE_SPREAD: f64 = 1.5;
 /// What is added to the diagonal, as a share of its usual size. It stands for the inputs that the text did not show.
 const DAMPING: f64 = 0.01;
 
@@ -18,7 +18,7 @@ pub(super) fn of(kernel: Kernel, runs: &[Inputs], columns: usize) -> Result<Vec<
 
     let (mut moments, mut rest) = (vec![0.0; columns * columns], &tokens[..]);
     while let [(least, _), ..] = rest {
-        let count = rest.partition_point(|&(weight, _)| weight <= least * STEP_SPREAD).min(Gram::VECTORS);
+        let count = rest.partition_point(|&(weight, _)| weight <= least * SCALE_SPREAD).min(Gram::VECTORS);
         let (weights, vectors): (Vec<f64>, Vec<_>) = rest.split_off(..count).into_iter().flatten().copied().unzip();
         let (gram, weight) = (Gram::new(kernel, &vectors)?, weights.iter().sum::<f64>() / count as f64);
         moments.par_chunks_mut(Gram::ROWS * columns).enumerate().rev().with_max_len(1).for_each(|(index, rows)| {
@@ -53,10 +53,10 @@ impl Energy {
     }
 }
 
-/// Each token's squared step, and its codes.
+/// Each token's squared scale, and its codes.
 fn tokens(runs: &[Inputs]) -> impl Iterator<Item = (f64, &[i8])> {
-    runs.iter().filter(|run| !run.steps.is_empty()).flat_map(|Inputs { codes, steps }| {
-        let sizes = steps.iter().map(|step| libm::scalbn(step.mantissa().into(), step.exponent()));
-        sizes.map(|size| size * size).zip(codes.chunks_exact(codes.len() / steps.len()))
+    runs.iter().filter(|run| !run.scales.is_empty()).flat_map(|Inputs { codes, scales }| {
+        let sizes = scales.iter().map(|scale| libm::scalbn(scale.mantissa().into(), scale.exponent()));
+        sizes.map(|size| size * size).zip(codes.chunks_exact(codes.len() / scales.len()))
     })
 }

@@ -1,4 +1,4 @@
-//! Which weights of a 4-bit model keep 8 bits. `docs/manual/quantisation.md` has the measurements behind the order.
+//! Which weights of a 4-bit model keep 8 bits. `docs/internals/calibration.md` has the measurements behind the order.
 
 use superslm_format::{Config, Module, Projection};
 
@@ -18,10 +18,10 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub(super) fn new(config: &'a Config) -> Self {
-        let (allowed, values) =
-            (config.layers as u64 * config.layer_weights() / SHARE, (config.kv_width() * config.hidden) as u64);
+        let (allowed, values) = (config.all_layer_weights() / SHARE, (config.kv_width() * config.hidden) as u64);
         let down = (config.hidden * config.feed_forward) as u64;
-        let value_layers = ((allowed - down * SENSITIVE_DOWNS.min(allowed / down)) / values).min(config.layers as u64);
+        let value_layers =
+            ((allowed - down * SENSITIVE_DOWNS.min(allowed / down)) / values).min(config.layers.len() as u64);
         Self { config, value_layers: value_layers as usize, spare: allowed - value_layers * values }
     }
 
@@ -30,8 +30,8 @@ impl<'a> Plan<'a> {
         let (rows, columns) = self.config.shape(projection);
         let is_sensitive = match projection {
             Projection::Qkv if layer < self.value_layers => return Module::Value.outputs(self.config).start,
-            Projection::Down => layer == 0 || layer + 1 == self.config.layers || peak > MASSIVE,
-            Projection::GateUp => layer + 1 == self.config.layers,
+            Projection::Down => layer == 0 || layer + 1 == self.config.layers.len() || peak > MASSIVE,
+            Projection::GateUp => layer + 1 == self.config.layers.len(),
             _ => false,
         };
         match self.spare.checked_sub(rows as u64 * columns as u64).filter(|_| is_sensitive) {

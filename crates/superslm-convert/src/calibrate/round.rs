@@ -11,7 +11,7 @@ use crate::quantise::{self, LEVELS};
 /// One value for each row of a panel.
 type Column = [f32; PANEL];
 
-/// A panel's weights, in steps of their rows.
+/// A panel's weights, in scales of their rows.
 pub(super) struct Panel {
     columns: Vec<Column>,
     pub(super) scales: [u16; PANEL],

@@ -1,17 +1,19 @@
-//! Takes all the calibration text through the integer engine, a layer at a time, and keeps the inputs of its products.
+//! Takes all the calibration text through the integer engine, a layer at a time, and keeps the inputs of its matmuls.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use superslm_core::{Backend, BackendError, Goal, MAX_BATCH, Operation, PAGE, Pass, Scale, Segment, operations};
-use superslm_cpu::{Cpu, Outbox, Page, Row};
-use superslm_format::Norm;
+use superslm_core::{
+    BackendError, ComputeBackend, MAX_BATCH, Operation, Output, PAGE, Pass, Scale, Segment, layer_operations,
+};
+use superslm_cpu::{Cpu, OutputBuffer, Page, Row};
+use superslm_format::{Norm, Projection};
 
-/// The input of one product, for each token of one run.
+/// The input of one matmul, for each token of one run.
 #[derive(Default)]
 pub(super) struct Inputs {
     pub(super) codes: Vec<i8>,
-    pub(super) steps: Vec<Scale>,
+    pub(super) scales: Vec<Scale>,
 }
 
 pub(super) struct Stream<'a> {
@@ -32,33 +34,41 @@ impl<'a> Stream<'a> {
         let hidden = cpu.file().config().hidden;
         let runs = runs.into_iter().map(|tokens| (vec![0; tokens.len() * hidden], tokens));
         let mut stream = Self { cpu, runs: runs.map(|(residuals, tokens)| (tokens, residuals)).collect() };
-        stream.advance::<0>(&[Operation::Embed]).map(|_| stream)
+        stream.advance(&[Operation::Embed]).map(|_| stream)
     }
 
     /// Goes through the next layer, and gives each projection's inputs.
-    pub(super) fn layer(&mut self, layer: usize) -> Result<[Vec<Inputs>; 4], BackendError> {
-        let all: Vec<_> = operations(self.cpu.file().config(), Goal::Kv).skip(1).collect();
-        self.advance(all.split_inclusive(Operation::ends_a_unit).nth(layer).expect("the model has this layer"))
+    pub(super) fn layer(&mut self, layer: usize) -> Result<Vec<(Projection, Vec<Inputs>)>, BackendError> {
+        let config = self.cpu.file().config();
+        let inputs = self.advance(&layer_operations(config, layer).collect::<Vec<_>>())?;
+        Ok(config.layers[layer].projections().iter().copied().zip(inputs).collect())
     }
 
     /// After the last layer, gives the head's inputs.
     pub(super) fn head(&mut self) -> Result<Vec<Inputs>, BackendError> {
-        self.advance(&[Operation::Normalise(Norm::Final)]).map(|[inputs]| inputs)
+        Ok(self.advance(&[Operation::Normalise(Norm::Final), Operation::Head(0..0)])?.remove(0))
     }
 
-    /// Runs `operations`, of which `N` make the input of a product.
-    fn advance<const N: usize>(&mut self, operations: &[Operation]) -> Result<[Vec<Inputs>; N], BackendError> {
+    /// Runs `operations`, and gives the inputs of each matmul among them.
+    fn advance(&mut self, operations: &[Operation]) -> Result<Vec<Vec<Inputs>>, BackendError> {
         let (cpu, longest) = (self.cpu, self.runs.iter().map(|(tokens, _)| tokens.len()).max().unwrap_or(0));
-        let read = |room: &mut Result<Room, BackendError>, (tokens, residuals): &mut (Vec<u32>, Vec<i32>)| {
-            room.as_mut().map_err(|error| error.clone())?.read::<N>(cpu, operations, tokens, residuals)
+        let run = |room: &mut Result<Room, BackendError>, (tokens, residuals): &mut (Vec<u32>, Vec<i32>)| {
+            room.as_mut().map_err(|error| error.clone())?.run(cpu, operations, tokens, residuals)
         };
-        let by_run: Vec<_> = self.runs.par_iter_mut().map_init(|| Room::new(cpu, longest), read).collect();
-        let mut by_product = std::array::from_fn(|_| Vec::new());
+        let by_run: Vec<_> = self.runs.par_iter_mut().map_init(|| Room::new(cpu, longest), run).collect();
+        let mut by_matmul: Vec<_> =
+            operations.iter().filter(|operation| is_matmul(operation)).map(|_| Vec::new()).collect();
         for inputs in by_run {
-            by_product.iter_mut().zip(inputs?).for_each(|(all, inputs)| all.push(inputs));
+            for (all, inputs) in by_matmul.iter_mut().zip(inputs?) {
+                all.push(inputs);
+            }
         }
-        Ok(by_product)
+        Ok(by_matmul)
     }
+}
+
+fn is_matmul(operation: &Operation) -> bool {
+    matches!(operation, Operation::Project(..) | Operation::Head(_))
 }
 
 impl Room {
@@ -67,28 +77,42 @@ impl Room {
         Ok(Self { rows, pages: cpu.new_pool(positions.div_ceil(PAGE))?.into_iter().map(Arc::new).collect() })
     }
 
-    fn read<const N: usize>(
+    fn run(
         &mut self,
         cpu: &Cpu,
         operations: &[Operation],
         tokens: &[u32],
         residuals: &mut [i32],
-    ) -> Result<[Inputs; N], BackendError> {
+    ) -> Result<Vec<Inputs>, BackendError> {
         let (mut pass, hidden) = (cpu.begin(tokens.len())?, cpu.file().config().hidden);
-        let (mut kept, outbox) = (std::array::from_fn(|_| Inputs::default()), &mut Outbox::default());
+        let mut kept: Vec<Inputs> =
+            operations.iter().filter(|operation| is_matmul(operation)).map(|_| Inputs::default()).collect();
+        let output_buffer = &mut OutputBuffer::default();
         for (index, (tokens, residuals)) in
             tokens.chunks(MAX_BATCH).zip(residuals.chunks_mut(MAX_BATCH * hidden)).enumerate()
         {
             let (position, rows, pages) = (index * MAX_BATCH, &mut self.rows[..tokens.len()], &mut self.pages[..]);
             rows.iter_mut().zip(residuals.chunks_exact(hidden)).for_each(|(row, residual)| row.set_residual(residual));
-            let batch =
-                &mut [Segment { position, tokens, rows, pages, first_result: 0, listed: &[], adapter: None, outbox }];
-            let mut products = kept.iter_mut();
+            let batch = &mut [Segment::<Cpu> {
+                position,
+                tokens,
+                rows,
+                pages,
+                first_result: 0,
+                output: Output::None,
+                listed: &[],
+                adapter: None,
+                output_buffer,
+            }];
+            let mut matmuls = kept.iter_mut();
             for operation in operations {
-                operation.clone().run(&mut pass, batch)?;
-                if matches!(operation, Operation::Normalise(_) | Operation::Attend(_) | Operation::Gate) {
-                    let Inputs { codes, steps } = products.next().expect("there is a place for each product");
-                    steps.extend(batch[0].rows.iter().map(|row| row.append_input(codes)));
+                if is_matmul(operation) {
+                    let Inputs { codes, scales } = matmuls.next().expect("there is a place for each matmul");
+                    scales.extend(batch[0].rows.iter().map(|row| row.append_input(codes)));
+                }
+                // Nothing needs the logits.
+                if !matches!(operation, Operation::Head(_)) {
+                    operation.clone().run(&mut pass, batch)?;
                 }
             }
             residuals

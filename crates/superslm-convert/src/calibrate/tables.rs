@@ -15,7 +15,7 @@ const FINENESS: f32 = 2.0;
 const REACH: f32 = 160.0;
 const POINTS: usize = (2.0 * REACH * FINENESS) as usize + 1;
 
-/// Weights that share a table, in steps of their rows.
+/// Weights that share a table, in scales of their rows.
 pub(super) type Group = [f32; GROUP_ROWS * GROUP_COLUMNS];
 
 /// Each table's levels, in rising order.

@@ -48,8 +48,8 @@ impl Peft {
         let layer_of = |name: &str| {
             name.strip_prefix(target::PREFIX)?.strip_prefix("model.layers.")?.split('.').next()?.parse::<usize>().ok()
         };
-        if let Some(layer) = peft.tensors.names().filter_map(layer_of).find(|&layer| layer >= base.layers) {
-            return Err(peft.other_base(format!("it has a layer {layer}, and the base only {}", base.layers)));
+        if let Some(layer) = peft.tensors.names().filter_map(layer_of).find(|&layer| layer >= base.layers.len()) {
+            return Err(peft.other_base(format!("it has a layer {layer}, and the base only {}", base.layers.len())));
         }
         Target::all(base).try_for_each(|target| peft.rank(target).map(drop))?;
         Target::all(base).try_for_each(|target| peft.check_selection(target))?;
@@ -63,7 +63,7 @@ impl Peft {
 
     /// The first of its tensors that is no LoRA on a layer's projection, and so cannot be kept apart from the base.
     pub(crate) fn first_beyond_layers(&self) -> Option<&str> {
-        let layers = Target::layers(&self.shape).flat_map(|(layer, module)| Target::Layer(layer, module).factors());
+        let layers = self.shape.modules().flat_map(|(layer, module)| Target::Layer(layer, module).factors());
         let layers: BTreeSet<_> = layers.collect();
         self.tensors.names().find(|&name| !layers.contains(name))
     }

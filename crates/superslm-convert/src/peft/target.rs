@@ -17,12 +17,8 @@ pub(crate) enum Target {
 impl Target {
     pub(super) const TABLES: [Self; 2] = [Self::Embedding, Self::Head];
 
-    pub(crate) fn layers(config: &Config) -> impl Iterator<Item = (usize, Module)> + use<> {
-        (0..config.layers).flat_map(|layer| Module::ALL.map(|module| (layer, module)))
-    }
-
-    pub(super) fn all(config: &Config) -> impl Iterator<Item = Self> + use<> {
-        Self::layers(config).map(|(layer, module)| Self::Layer(layer, module)).chain(Self::TABLES)
+    pub(super) fn all(config: &Config) -> impl Iterator<Item = Self> {
+        config.modules().map(|(layer, module)| Self::Layer(layer, module)).chain(Self::TABLES)
     }
 
     /// Its module in transformers.

@@ -1,7 +1,8 @@
 //! Reduces a Jinja chat template to the text that it puts around each turn.
 
-mod frames;
-mod render;
+mod jinja;
+mod layout;
+mod thinking;
 mod tojson;
 #[doc(hidden)]
 pub mod trial;
@@ -12,10 +13,10 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use render::Renderer;
+use jinja::Jinja;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use superslm_format::Frames;
+use superslm_format::chat::ChatFormat;
 
 use crate::folder::{self, DEFAULT_TEMPLATE_FILE, TEMPLATE_FILE, TEMPLATES_FOLDER};
 use crate::settings::Settings;
@@ -66,24 +67,24 @@ pub(crate) fn find(folder: &Path, config: &Settings) -> Result<Option<String>, E
 }
 
 impl Template {
-    pub(crate) fn frames(&self) -> Result<Frames, Error> {
+    pub(crate) fn chat_format(&self) -> Result<ChatFormat, Error> {
         if self.source.len() > MOST_SOURCE {
             return Err(Error::unsupported(format_args!("a chat template of over {MOST_SOURCE} bytes"), SUPPORTED));
         }
         trial::check(self)?;
-        self.frames_here().unwrap_or_else(|| Err(too_slow()))
+        self.chat_format_here().unwrap_or_else(|| Err(too_slow()))
     }
 
     /// On a thread of its own, so that how deep a template may go does not depend on the caller's stack. Gives nothing
     /// if that takes too long.
-    fn frames_here(&self) -> Option<Result<Frames, Error>> {
+    fn chat_format_here(&self) -> Option<Result<ChatFormat, Error>> {
         let ((sender, receiver), Self { source, variables }) = (mpsc::channel(), self.clone());
-        let reduce = move || frames::reduce(Renderer::new(text::with_line_feeds(&source), &variables)?);
+        let reduce = move || thinking::chat_format(&Jinja::new(text::with_line_feeds(&source), &variables)?);
         if let Err(error) = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || _ = sender.send(reduce())) {
             return Some(Err(superslm::Error::Threads(error.to_string()).into()));
         }
         match receiver.recv_timeout(MOST_TIME) {
-            Ok(frames) => Some(frames),
+            Ok(format) => Some(format),
             Err(RecvTimeoutError::Timeout) => None,
             Err(RecvTimeoutError::Disconnected) => Some(Err(crashes())),
         }

@@ -26,7 +26,7 @@ pub fn enable(argument: &'static str) {
 /// Renders the template that comes on standard input, and ends the process. It succeeds even if the template is refused.
 pub fn serve() -> io::Result<()> {
     let template: Template = serde_json::from_reader(io::stdin().lock())?;
-    std::process::exit(if template.frames_here().is_some() { 0 } else { TOO_SLOW })
+    std::process::exit(if template.chat_format_here().is_some() { 0 } else { TOO_SLOW })
 }
 
 pub(super) fn check(template: &Template) -> Result<(), Error> {

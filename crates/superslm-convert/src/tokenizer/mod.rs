@@ -1,4 +1,4 @@
-//! Turns `tokenizer.json` into the file's tables. What would tokenise differently is refused, never ignored.
+//! Turns `tokenizer.json` into the file's tables. What would tokenize differently is refused, never ignored.
 
 mod added;
 mod declared;

@@ -24,17 +24,17 @@ pub(crate) type Lanes = [i32; PANEL];
 /// Is told of each row that had clamps: its index, and their count.
 pub(crate) type Clamped<'a> = dyn FnMut(usize, u32) + 'a;
 
-/// The panels in one item of a product: a multiple of every tier's tile.
+/// The panels in one item of a matmul: a multiple of every tier's tile.
 pub(crate) const ITEM_PANELS: usize = 2;
-/// The most queries that share a pass over K/V.
+/// The most queries that share a pass over the KV cache.
 pub(crate) const MAX_QUERIES: usize = 8;
 
 /// What turns one row's exact sums into activations.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Rescale<'a> {
-    /// The step of the row's codes, times two to the result's binary point.
-    pub(crate) step: Scale,
-    /// A bias or the residual stream, for every output of the product.
+    /// The scale of the row's codes, times two to the result's binary point.
+    pub(crate) scale: Scale,
+    /// A bias or the residual stream, for every output of the matmul.
     pub(crate) addend: Option<&'a [i32]>,
 }
 
@@ -46,16 +46,16 @@ pub(crate) struct PanelScales<'a> {
     pub(crate) exponent: i32,
 }
 
-/// What some rows have for one module of a product.
+/// What some rows have for one module of a matmul.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Middles<'a> {
     pub(crate) rows: &'a [&'a [Middle]],
     pub(crate) module: usize,
 }
 
-/// The steps of some keys or values.
+/// The scales of some keys or values.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Steps<'a> {
+pub(crate) struct KvScales<'a> {
     pub(crate) values: &'a [i32],
     /// The largest of those that count.
     pub(crate) peak: u32,
@@ -84,21 +84,21 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn narrow_wide(&self, from: &[i32], exponent: i32, to: &mut [i16]);
 
     /// The exact sums of whole `panels` with each input, to `sums[panel * inputs.len() + input]`.
-    fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]);
-    /// As [`product`](Self::product), with 4-bit weights. `room` has a byte for each of them.
-    fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]);
+    fn matmul(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]);
+    /// As [`matmul`](Self::matmul), with 4-bit weights. `room` has a byte for each of them.
+    fn packed_matmul(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]);
     /// Turns one panel's sums, for each row, into activations.
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
     /// Multiplies one panel of `codes` by each row's middle, and adds that to its results. The panel's index must be 0.
     fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
 
     /// The exact product of each query with each key, to `dots[query * pages.count() + page]`.
-    /// Also gathers the keys' and the values' `steps`.
-    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], steps: [&mut [Lanes]; 2]);
-    /// Turns one query's products into scores.
-    fn score(&self, dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32;
-    /// Turns scores into exponentials times value steps; returns the exponentials' sum and the results' peak.
-    fn weigh(&self, scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);
+    /// Also gathers the keys' and the values' `scales`.
+    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], scales: [&mut [Lanes]; 2]);
+    /// Turns one query's matmuls into scores.
+    fn score(&self, dots: &mut [i32], key_scales: KvScales<'_>, query_mantissa: i32, shift: u32) -> u32;
+    /// Turns scores into exponentials times value scales; returns the exponentials' sum and the results' peak.
+    fn weigh(&self, scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32);
     /// The sum of each query's weighted values, to `sums[query * head_dim..]`, over a `run` of 32 pages at most.
     fn mix(&self, pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
 }

@@ -6,7 +6,7 @@ use superslm_core::curves::{exp2_negative, silu};
 use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
 use superslm_format::{BLOCK, PANEL, PackedPanels, QUAD, limits};
 
-use super::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale, Steps};
+use super::{Clamped, Kernels, KvScales, Lanes, Middles, PanelScales, Rescale};
 use crate::codes::{Codes, Spill};
 use crate::page::{HeadPages, value_index};
 
@@ -94,7 +94,7 @@ impl Kernels for Reference {
         }
     }
 
-    fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
+    fn matmul(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
         let panels = panels.chunks_exact(inputs[0].words.len() * QUAD * PANEL);
         for (panel, sums) in panels.zip(sums.chunks_exact_mut(inputs.len())) {
             for (input, sums) in inputs.iter().zip(sums) {
@@ -103,17 +103,17 @@ impl Kernels for Reference {
         }
     }
 
-    fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
+    fn packed_matmul(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
         let codes = &mut room[..2 * size_of_val(panels.nibbles)];
         panels.expand(codes);
-        self.product(codes, inputs, sums);
+        self.matmul(codes, inputs, sums);
     }
 
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>) {
         for (index, (row, sums)) in rows.iter().zip(sums).enumerate() {
-            let (shift, clamps) = (shift_for(panel.exponent + row.step.exponent()), &mut 0);
+            let (shift, clamps) = (shift_for(panel.exponent + row.scale.exponent()), &mut 0);
             for (lane, (sum, &scale)) in sums.iter_mut().zip(panel.scales).enumerate() {
-                let term = mul_shift_clamped(*sum, i32::from(scale) * row.step.mantissa(), shift, clamps);
+                let term = mul_shift_clamped(*sum, i32::from(scale) * row.scale.mantissa(), shift, clamps);
                 *sum = add_clamped(term, row.addend.map_or(0, |addend| addend[panel.index * PANEL + lane]), clamps);
             }
             if *clamps > 0 {
@@ -128,17 +128,17 @@ impl Kernels for Reference {
             let quads = middle.pairs.iter().take(codes.len() / PANEL / QUAD);
             values.as_chunks_mut().0.iter_mut().zip(quads).for_each(|(to, &[[a, c], [b, d]])| *to = [a, b, c, d]);
             let mut sums = [panel_sums::<i8, i16, QUAD>(codes, &values)];
-            let row = Rescale { step: middle.step, addend: Some(results) };
+            let row = Rescale { scale: middle.scale, addend: Some(results) };
             self.rescale(panel, &[row], &mut sums, &mut |_, count| clamps += count);
             *results = sums[0];
         }
         clamps
     }
 
-    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], steps: [&mut [Lanes]; 2]) {
-        let [key_steps, value_steps] = steps;
+    fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], scales: [&mut [Lanes]; 2]) {
+        let [key_scales, value_scales] = scales;
         for page in 0..pages.count() {
-            (key_steps[page], value_steps[page]) = (*pages.get(page).key_steps, *pages.get(page).value_steps);
+            (key_scales[page], value_scales[page]) = (*pages.get(page).key_scales, *pages.get(page).value_scales);
         }
         for (query, dots) in queries.iter().zip(dots.chunks_exact_mut(pages.count())) {
             for (page, dots) in dots.iter_mut().enumerate() {
@@ -152,20 +152,20 @@ impl Kernels for Reference {
         }
     }
 
-    fn score(&self, dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32 {
+    fn score(&self, dots: &mut [i32], key_scales: KvScales<'_>, query_mantissa: i32, shift: u32) -> u32 {
         let mut clamps = 0;
-        for (dot, &step) in dots.iter_mut().zip(key_steps.values) {
-            *dot = mul_shift_clamped(*dot, mul_shift(step, query_mantissa, 15), shift, &mut clamps);
+        for (dot, &scale) in dots.iter_mut().zip(key_scales.values) {
+            *dot = mul_shift_clamped(*dot, mul_shift(scale, query_mantissa, 15), shift, &mut clamps);
         }
         clamps
     }
 
-    fn weigh(&self, scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32) {
+    fn weigh(&self, scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32) {
         let mut total = 0;
-        for (score, &step) in scores.iter_mut().zip(value_steps) {
+        for (score, &scale) in scores.iter_mut().zip(value_scales) {
             let exponential = exp2_negative(largest.abs_diff(*score));
             total += exponential as u64;
-            *score = mul_shift(exponential, step, shift);
+            *score = mul_shift(exponential, scale, shift);
         }
         (total, self.peak(scores))
     }

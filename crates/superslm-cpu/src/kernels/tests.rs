@@ -7,15 +7,15 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use superslm_core::fixed::{LIMIT, bits};
-use superslm_core::kv::Entry;
+use superslm_core::kv::KvEntry;
 use superslm_core::{MAX_BATCH, PAGE, Scale};
-use superslm_format::{Config, PANEL, PackedPanels};
+use superslm_format::{Config, LayerSpec, Layers, PANEL, PackedPanels};
 
 #[cfg(target_arch = "wasm32")]
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::reference::Reference;
-use super::{Kernel, Kernels, MAX_QUERIES, Middles, PanelScales, Rescale, Steps};
+use super::{Kernel, Kernels, KvScales, MAX_QUERIES, Middles, PanelScales, Rescale};
 use crate::codes::CodeBuffer;
 use crate::page::{HeadLayout, HeadPages};
 use crate::row::Middle;
@@ -66,13 +66,13 @@ fn input(kernels: &dyn Kernels, codes: &[i32], wide: bool) -> CodeBuffer {
     buffer
 }
 
-fn product(kernels: &dyn Kernels, weights: &[i8], rows: &[Vec<i32>]) -> Vec<[i32; PANEL]> {
+fn matmul(kernels: &dyn Kernels, weights: &[i8], rows: &[Vec<i32>]) -> Vec<[i32; PANEL]> {
     let buffers: Vec<_> = rows.iter().map(|codes| input(kernels, codes, false)).collect();
     let inputs: Vec<_> = buffers.iter().map(CodeBuffer::codes).collect();
     let (count, panel) = (1 + rows.len() % 4, PANEL * rows[0].len());
     let mut sums = vec![[0; PANEL]; weights.len() / panel * rows.len()];
     for (panels, sums) in weights.chunks(count * panel).zip(sums.chunks_mut(count * rows.len())) {
-        kernels.product(panels, &inputs, sums);
+        kernels.matmul(panels, &inputs, sums);
     }
     sums
 }
@@ -80,7 +80,7 @@ fn product(kernels: &dyn Kernels, weights: &[i8], rows: &[Vec<i32>]) -> Vec<[i32
 /// Pages of one head, whose keys and values are runs of `codes`.
 fn pages(count: usize, head_dim: usize, wide: bool, codes: &[i32]) -> (Vec<Arc<Page>>, HeadLayout) {
     let config = Config {
-        layers: 1,
+        layers: Layers::repeat(LayerSpec::transformer(false, false), 1).with_wide_keys(wide.into()),
         hidden: 64,
         feed_forward: 64,
         heads: 1,
@@ -91,9 +91,6 @@ fn pages(count: usize, head_dim: usize, wide: bool, codes: &[i32]) -> (Vec<Arc<P
         residual_point: 0,
         epsilon: (1 << 14, 0),
         tied_head: true,
-        biases: false,
-        head_norms: false,
-        wide_keys: wide.into(),
     };
     let layout = HeadLayout::first(&config, 0);
     let mut runs = codes.windows(head_dim).cycle();
@@ -107,7 +104,7 @@ fn pages(count: usize, head_dim: usize, wide: bool, codes: &[i32]) -> (Vec<Arc<P
                 bytemuck::pod_collect_to_vec::<i8, _>(if wide { cast_slice(&wide_key) } else { &narrow }),
                 bytemuck::pod_collect_to_vec(&narrow),
             );
-            page.store(layout, slot, Entry { key_step: run[0], value_step: run[1], key: &key, value: &value });
+            page.store(layout, slot, KvEntry { key_scale: run[0], value_scale: run[1], key: &key, value: &value });
         }
         Arc::new(page)
     });
@@ -115,11 +112,11 @@ fn pages(count: usize, head_dim: usize, wide: bool, codes: &[i32]) -> (Vec<Arc<P
 }
 
 #[test]
-fn the_widest_product_is_exact_at_its_extremes() {
+fn the_widest_matmul_is_exact_at_its_extremes() {
     let columns = superslm_format::limits::FEED_FORWARD;
     for (weight, code) in [(-128, 127), (-128, -127), (127, 127), (127, -127), (127, 64), (127, -65)] {
         for kernel in Kernel::available() {
-            let sums = product(kernel.detect().unwrap(), &vec![weight; 4 * PANEL * columns], &[vec![code; columns]]);
+            let sums = matmul(kernel.detect().unwrap(), &vec![weight; 4 * PANEL * columns], &[vec![code; columns]]);
             assert_eq!(sums, [[i32::from(weight) * code * columns as i32; PANEL]; 4], "{kernel}");
         }
     }
@@ -129,7 +126,7 @@ fn the_widest_product_is_exact_at_its_extremes() {
 fn every_pair_of_codes_is_exact_against_the_largest_weights() {
     for first in -127..=127 {
         let row: Vec<i32> = (-127..=128).flat_map(|second: i32| [first, second.min(127)]).collect();
-        agree(|kernels| product(kernels, &vec![127; 4 * PANEL * row.len()], std::slice::from_ref(&row)));
+        agree(|kernels| matmul(kernels, &vec![127; 4 * PANEL * row.len()], std::slice::from_ref(&row)));
     }
 }
 
@@ -167,12 +164,12 @@ proptest! {
     }
 
     #[test]
-    fn products(weights in weights(4 * PANEL * 64), rows in vec(values(64, 127), 1..=2 * MAX_BATCH)) {
-        agree(|kernels| product(kernels, &weights, &rows));
+    fn matmuls(weights in weights(4 * PANEL * 64), rows in vec(values(64, 127), 1..=2 * MAX_BATCH)) {
+        agree(|kernels| matmul(kernels, &weights, &rows));
     }
 
     #[test]
-    fn packed_products(
+    fn packed_matmuls(
         (tables, bytes) in (weights(4096), vec(any::<u8>(), 4 * 16 * 68)),
         rows in prop_oneof![vec(values(128, 127), 1..10), vec(values(128, 127), 1..=MAX_BATCH)],
     ) {
@@ -184,7 +181,7 @@ proptest! {
             let (count, mut sums) = (1 + rows.len() % 4, vec![[0; PANEL]; 4 * rows.len()]);
             let calls = all.nibbles.chunks(16 * count).zip(all.choices.chunks(16 * count));
             for ((nibbles, choices), sums) in calls.zip(sums.chunks_mut(count * rows.len())) {
-                kernels.packed_product(PackedPanels { tables, nibbles, choices }, &inputs, &mut [0; 8192], sums);
+                kernels.packed_matmul(PackedPanels { tables, nibbles, choices }, &inputs, &mut [0; 8192], sums);
             }
             sums
         });
@@ -208,7 +205,7 @@ proptest! {
         (mantissa, exponent) in (1 << 14..1u64 << 15, -70..5),
     ) {
         let panel = PanelScales { index: 1, scales: &scales, exponent };
-        let rows = [None, Some(&addend[..])].map(|addend| Rescale { step: Scale::new(mantissa, 0), addend });
+        let rows = [None, Some(&addend[..])].map(|addend| Rescale { scale: Scale::new(mantissa, 0), addend });
         agree(|kernels| {
             let mut clamps = [0; 2];
             let clamped = &mut |row: usize, count| clamps[row] += count;
@@ -234,20 +231,20 @@ proptest! {
     #[test]
     fn softmax(
         dots in values(112, 128 * 4095 * 4095),
-        steps in magnitudes(112),
+        scales in magnitudes(112),
         (mantissa, shift) in (1 << 14..1 << 15, 1..=62u32),
     ) {
         agree(|kernels| {
             changed(&dots, |scores| {
-                let clamps = kernels.score(scores, Steps { values: &steps, peak: kernels.peak(&steps) }, mantissa, shift);
+                let clamps = kernels.score(scores, KvScales { values: &scales, peak: kernels.peak(&scales) }, mantissa, shift);
                 let (largest, before) = (kernels.largest(scores), scores.to_vec());
-                (clamps, before, kernels.weigh(scores, largest, &steps, bits(kernels.peak(&steps)).max(1)))
+                (clamps, before, kernels.weigh(scores, largest, &scales, bits(kernels.peak(&scales)).max(1)))
             })
         });
     }
 
     #[test]
-    fn attention_products(
+    fn attention_matmuls(
         count in prop_oneof![8 => 1..10usize, 1 => Just(32)],
         (head_dim, wide) in (prop_oneof![Just(64), Just(128)], any::<bool>()),
         codes in values(200, 4095),
@@ -261,9 +258,9 @@ proptest! {
         agree(|kernels| {
             let buffers: Vec<_> = queries.iter().map(|query| input(kernels, query, wide)).collect();
             let mut dots = vec![[0; PAGE]; queries.len() * count];
-            let (codes, mut steps) = (buffers.iter().map(CodeBuffer::codes).collect::<Vec<_>>(), [[[0; PAGE]; 32]; 2]);
-            kernels.key_dots(pages, &codes, &mut dots, steps.each_mut().map(|steps| &mut steps[..]));
-            (dots, steps)
+            let (codes, mut scales) = (buffers.iter().map(CodeBuffer::codes).collect::<Vec<_>>(), [[[0; PAGE]; 32]; 2]);
+            kernels.key_dots(pages, &codes, &mut dots, scales.each_mut().map(|scales| &mut scales[..]));
+            (dots, scales)
         });
         let weights: Vec<i16> = weights.iter().map(|weight| weight.abs() as i16).collect();
         let rows: Vec<_> = (0..queries.len()).map(|query| &weights[2 * query..]).collect();

@@ -1,4 +1,4 @@
-//! An adapter's term: its first product is an operation of its own, and its second joins the projection.
+//! An adapter's term: its first matmul is an operation of its own, and its second joins the projection.
 
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{MIDDLE_BITS, bits};
@@ -23,10 +23,10 @@ pub(crate) fn adapt(
         for (&module, middle) in Module::of(projection).iter().zip(middles) {
             let Some(low_rank) = place.adapter.and_then(|adapter| adapter.low_rank(layer, module)) else { continue };
             let (sums, values) = scratch[..2 * low_rank.rank()].split_at_mut(low_rank.rank());
-            kernels.product(low_rank.down, &[input.codes()], sums.as_chunks_mut().0);
+            kernels.matmul(low_rank.down, &[input.codes()], sums.as_chunks_mut().0);
             let lift = MIDDLE_BITS - bits(kernels.peak(sums)) as i32;
             kernels.shift(sums, lift, values);
-            middle.set(values, input.step.times_power(-lift));
+            middle.set(values, input.scale.times_power(-lift));
         }
     })
 }

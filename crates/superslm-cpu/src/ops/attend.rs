@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use superslm_core::fixed::{ACTIVATION_POINT, STEP_POINT};
-use superslm_core::kv::Entry;
+use superslm_core::fixed::{ACTIVATION_POINT, KV_SCALE_POINT};
+use superslm_core::kv::KvEntry;
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, PAGE, Site};
 use superslm_format::{BLOCK, Config, Norm};
 
@@ -26,8 +26,8 @@ pub(crate) fn attend(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, 
     each_row(pass, batch, |place, scratch| {
         // The values were stored transformed, so their weighted sum is too.
         let codes = &mut scratch[..config.query_width()];
-        let step = quantise_transformed(kernels, &place.row.mixed, ACTIVATION_UNIT, codes);
-        place.row.input.set_input(kernels, codes, step);
+        let scale = quantise_transformed(kernels, &place.row.mixed, ACTIVATION_UNIT, codes);
+        place.row.input.set_input(kernels, codes, scale);
     })?;
     keys.commit(Site::KeyStep, batch);
     values.commit(Site::ValueStep, batch);
@@ -39,9 +39,10 @@ pub(crate) fn attend(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, 
 /// Turns each head of Q, K and V into codes: per-head norm, RoPE, transform.
 fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
     let (kernels, file, config) = (pass.kernels, pass.file, pass.file.config());
-    let gains = config.head_norms.then(|| [Norm::Query(layer), Norm::Key(layer)].map(|norm| file.gains(norm)));
+    let spec = config.attention(layer);
+    let gains = spec.qk_norm.then(|| [Norm::Query(layer), Norm::Key(layer)].map(|norm| file.gains(norm)));
     let width = config.head_dim;
-    let key_levels = if config.has_wide_keys(layer) { Levels::Wide } else { Levels::Narrow };
+    let key_levels = if spec.wide_keys { Levels::Wide } else { Levels::Narrow };
     each_row(pass, batch, |place, scratch| {
         let (rope, Row { projected, heads, .. }) = (file.rope(place.position), &mut *place.row);
         let is_value = |head: usize| head >= config.heads + config.kv_heads;
@@ -60,18 +61,18 @@ fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu
                 *unit = unit.times_power(1);
             }
             quantise_each::<HEADS_AT_ONCE>(kernels, values, units, |index| levels(first + index));
-            for ((head, to), (codes, &step)) in (first..).zip(heads).zip(values.chunks_exact(width).zip(&*units)) {
+            for ((head, to), (codes, &scale)) in (first..).zip(heads).zip(values.chunks_exact(width).zip(&*units)) {
                 match levels(head) {
-                    Levels::Wide => to.set_wide(kernels, codes, step),
-                    _ if head < config.heads => to.set_input(kernels, codes, step),
-                    _ => to.set_narrow(kernels, codes, step),
+                    Levels::Wide => to.set_wide(kernels, codes, scale),
+                    _ if head < config.heads => to.set_input(kernels, codes, scale),
+                    _ => to.set_narrow(kernels, codes, scale),
                 }
             }
         }
     })
 }
 
-/// Copies each row's keys and values into its page, and counts their clamped steps.
+/// Copies each row's keys and values into its page, and counts their clamped scales.
 fn store(config: &Config, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> [Tally; 2] {
     let tallies = [Tally::default(), Tally::default()];
     for (index, segment) in batch.iter_mut().enumerate() {
@@ -80,9 +81,9 @@ fn store(config: &Config, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> [Tal
             let page = Arc::get_mut(&mut segment.pages[position / PAGE]).expect("a page being written is not shared");
             for head in 0..config.kv_heads {
                 let (key, value) = (&row.heads[config.heads + head], &row.heads[config.heads + config.kv_heads + head]);
-                let entry = Entry {
-                    key_step: key.step.to_fixed(STEP_POINT, &mut clamps[0]),
-                    value_step: value.step.to_fixed(STEP_POINT, &mut clamps[1]),
+                let entry = KvEntry {
+                    key_scale: key.scale.to_fixed(KV_SCALE_POINT, &mut clamps[0]),
+                    value_scale: value.scale.to_fixed(KV_SCALE_POINT, &mut clamps[1]),
                     key: key.codes().words,
                     value: value.codes().words,
                 };
@@ -102,7 +103,7 @@ fn mix(pass: &mut CpuPass<'_>, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) ->
     let (kernels, config, workspace) = (pass.kernels, pass.file.config(), &pass.workspace);
     let (group, all_rows) =
         (config.heads / config.kv_heads, batch.iter().map(|segment| segment.rows.len()).sum::<usize>());
-    // Smaller tiles read K/V more often, but give every thread one.
+    // Smaller tiles read the KV cache more often, but give every thread one.
     let tile_size = (all_rows * config.heads).div_ceil(workspace.workers()).clamp(1, MAX_QUERIES);
     let mut rows = ArrayVec::<_, MAX_BATCH>::new();
     let mut segments = ArrayVec::<_, MAX_BATCH>::new();
@@ -127,7 +128,7 @@ fn mix(pass: &mut CpuPass<'_>, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) ->
 
         let mut queries = ArrayVec::<_, MAX_QUERIES>::new();
         for ((position, heads, _), head) in members.clone() {
-            queries.push(Query { codes: heads[head].codes(), step: heads[head].step, positions: position + 1 });
+            queries.push(Query { codes: heads[head].codes(), scale: heads[head].scale, positions: position + 1 });
         }
         let pages = HeadPages { pages, layout: layout.after(kv_head) };
         let clamps = attend_tile(kernels, pages, &queries, scratch);

@@ -2,14 +2,14 @@
 
 mod adapt;
 mod attend;
-mod product;
+mod matmul;
 mod rows;
 mod softmax;
 mod tally;
 
 pub(crate) use adapt::adapt;
 pub(crate) use attend::attend;
-pub(crate) use product::{head, project};
+pub(crate) use matmul::{head, project};
 pub(crate) use rows::{embed, gate, hidden, normalise};
 use superslm_core::Scale;
 use superslm_core::fixed::ACTIVATION_POINT;

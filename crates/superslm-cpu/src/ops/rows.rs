@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use arrayvec::ArrayVec;
-use superslm_core::fixed::{self, ACTIVATION_POINT, PLANE_BITS, bits, shift_for};
+use superslm_core::fixed::{self, ACTIVATION_POINT, PLANE_BITS, TRANSFORM_GAIN_BITS, bits, shift_for};
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, Scale, Site, lock};
-use superslm_format::{AdapterFile, Norm, PANEL};
+use superslm_format::{Activation, AdapterFile, Norm, PANEL};
 
 use super::tally::Tally;
-use crate::quantise::{self, TRANSFORM_GAIN_BITS, quantise};
+use crate::quantise::{self, quantise};
 use crate::{Cpu, CpuPass, Row, prefetch};
 
 /// A row, and where it stands.
@@ -67,29 +67,35 @@ pub(crate) fn normalise(pass: &mut CpuPass<'_>, norm: Norm, batch: Batch<'_, '_,
         };
         let (values, rest) = scratch.split_at_mut(config.hidden);
         let unit = quantise::normalise(kernels, config, gains, (from, config.residual_point as i32), values);
-        let step = quantise(kernels, values, unit, levels);
+        let scale = quantise(kernels, values, unit, levels);
         if levels == Levels::Head {
             let low = &mut rest[..config.hidden];
             for (code, low) in values.iter_mut().zip(&mut *low) {
                 let high = fixed::shift(*code, -PLANE_BITS);
                 (*code, *low) = (high, *code - (high << PLANE_BITS));
             }
-            place.row.low_plane.set_input(kernels, low, step);
+            place.row.low_plane.set_input(kernels, low, scale);
         }
-        place.row.input.set_input(kernels, values, step);
+        place.row.input.set_input(kernels, values, scale);
     })
 }
 
-pub(crate) fn gate(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+pub(crate) fn gate(
+    pass: &mut CpuPass<'_>,
+    activation: Activation,
+    batch: Batch<'_, '_, Cpu>,
+) -> Result<(), BackendError> {
     let (kernels, width) = (pass.kernels, pass.file.config().feed_forward);
     each_row(pass, batch, |place, scratch| {
         let (gate, up) = place.row.projected[..2 * width].split_at(width);
         let values = &mut scratch[..width];
-        kernels.silu(gate, values);
+        match activation {
+            Activation::Silu => kernels.silu(gate, values),
+        }
         let shift = (bits(kernels.peak(values)) + bits(kernels.peak(up))).saturating_sub(30).max(1);
         kernels.multiply(values, up, shift);
-        let step = quantise(kernels, values, Scale::new(1, shift as i32 - 2 * ACTIVATION_POINT), Levels::Narrow);
-        place.row.input.set_input(kernels, values, step);
+        let scale = quantise(kernels, values, Scale::new(1, shift as i32 - 2 * ACTIVATION_POINT), Levels::Narrow);
+        place.row.input.set_input(kernels, values, scale);
     })
 }
 
@@ -97,10 +103,10 @@ pub(crate) fn hidden(pass: &mut CpuPass<'_>, batch: Batch<'_, '_, Cpu>) {
     let (kernels, config, gains) = (pass.kernels, pass.file.config(), pass.file.gains(Norm::Final));
     for segment in batch {
         for (slot, row) in segment.result_slots().zip(&segment.rows[segment.rows_without_results()..]) {
-            let to = &mut segment.outbox.values[slot * config.hidden..][..config.hidden];
+            let to = &mut segment.output_buffer.values[slot * config.hidden..][..config.hidden];
             let unit = quantise::normalise(kernels, config, gains, (&row.residual, config.residual_point as i32), to);
             let clamps = kernels.scale_clamped(to, unit.mantissa(), shift_for(unit.exponent() + ACTIVATION_POINT));
-            segment.outbox.saturation.record(Site::Hidden, clamps.into());
+            segment.output_buffer.saturation.record(Site::Hidden, clamps.into());
         }
     }
 }

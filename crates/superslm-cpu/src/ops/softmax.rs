@@ -1,21 +1,21 @@
 use arrayvec::ArrayVec;
-use superslm_core::fixed::{ACTIVATION_POINT, LIMIT, SCORE_POINT, STEP_POINT, bits, ceil_log2, shift_for};
+use superslm_core::fixed::{
+    ACTIVATION_POINT, EXACT_POSITIONS, KV_SCALE_POINT, LIMIT, SCORE_POINT, bits, ceil_log2, shift_for,
+};
 use superslm_core::{PAGE, Scale, curves};
 
 use crate::codes::Codes;
-use crate::kernels::{Kernels, MAX_QUERIES, Steps};
+use crate::kernels::{Kernels, KvScales, MAX_QUERIES};
 use crate::page::HeadPages;
 use crate::workspace::Scratch;
 
 const MAX_HEAD_DIM: usize = 128;
 /// So far below every real score that its exponential is zero.
 const MASKED: i32 = -LIMIT - (32 << SCORE_POINT);
-/// Positions whose weighted values surely sum within 32 bits.
-const EXACT_POSITIONS: usize = 512;
 
 pub(super) struct Query<'a> {
     pub(super) codes: Codes<'a>,
-    pub(super) step: Scale,
+    pub(super) scale: Scale,
     /// How many positions it sees.
     pub(super) positions: usize,
 }
@@ -30,26 +30,26 @@ pub(super) fn attend_tile(
 ) -> [u32; 2] {
     let (head_dim, count) = (pages.layout.head_dim, queries[queries.len() - 1].positions.div_ceil(PAGE));
     let (pages, length) = (HeadPages { pages: &pages.pages[..count], ..pages }, count * PAGE);
-    let Scratch { vector: results, key_steps, value_steps, scores, weights, .. } = scratch;
+    let Scratch { vector: results, key_scales, value_scales, scores, weights, .. } = scratch;
     let codes: ArrayVec<_, MAX_QUERIES> = queries.iter().map(|query| query.codes).collect();
-    let steps = [key_steps.as_chunks_mut().0, value_steps.as_chunks_mut().0];
-    kernels.key_dots(pages, &codes, scores[..queries.len() * length].as_chunks_mut().0, steps);
+    let scales = [key_scales.as_chunks_mut().0, value_scales.as_chunks_mut().0];
+    kernels.key_dots(pages, &codes, scores[..queries.len() * length].as_chunks_mut().0, scales);
 
     // Past the last query's positions a page holds whatever was there before.
     let (seen_by_all, seen_by_any) = (queries[0].positions, queries[queries.len() - 1].positions);
-    key_steps[seen_by_any..length].fill(0);
-    let key_steps = Steps { values: &key_steps[..length], peak: kernels.peak(&key_steps[..length]) };
+    key_scales[seen_by_any..length].fill(0);
+    let key_scales = KvScales { values: &key_scales[..length], peak: kernels.peak(&key_scales[..length]) };
     let shared = seen_by_all / PAGE * PAGE;
-    let largest_shared = kernels.peak(&value_steps[..shared]);
+    let largest_shared = kernels.peak(&value_scales[..shared]);
 
     let mut clamps = [0, 0];
     let mut units = ArrayVec::<_, MAX_QUERIES>::new();
     let rows = scores.chunks_exact_mut(length).zip(weights.chunks_exact_mut(length));
     for (query, (scores, weights)) in queries.iter().zip(rows) {
-        clamps[0] += score(kernels, query, head_dim, key_steps, scores);
-        let own = &value_steps[shared..query.positions];
-        let peak = own.iter().fold(largest_shared, |largest, &step| largest.max(step as u32));
-        units.push(softmax(kernels, Steps { values: &value_steps[..length], peak }, scores, weights));
+        clamps[0] += score(kernels, query, head_dim, key_scales, scores);
+        let own = &value_scales[shared..query.positions];
+        let peak = own.iter().fold(largest_shared, |largest, &scale| largest.max(scale as u32));
+        units.push(softmax(kernels, KvScales { values: &value_scales[..length], peak }, scores, weights));
     }
 
     let results = &mut results[..queries.len() * head_dim];
@@ -79,23 +79,23 @@ pub(super) fn attend_tile(
     clamps
 }
 
-/// Turns exact products into scores, and masks the positions that the query does not see.
-fn score(kernels: &dyn Kernels, query: &Query<'_>, head_dim: usize, key_steps: Steps<'_>, dots: &mut [i32]) -> u32 {
-    let step = query.step * curves::score_scale(head_dim);
+/// Turns exact matmuls into scores, and masks the positions that the query does not see.
+fn score(kernels: &dyn Kernels, query: &Query<'_>, head_dim: usize, key_scales: KvScales<'_>, dots: &mut [i32]) -> u32 {
+    let scale = query.scale * curves::score_scale(head_dim);
     dots[query.positions..].fill(0);
-    let shift = shift_for(step.exponent() + 15 - STEP_POINT + SCORE_POINT);
-    let clamps = kernels.score(dots, key_steps, step.mantissa(), shift);
+    let shift = shift_for(scale.exponent() + 15 - KV_SCALE_POINT + SCORE_POINT);
+    let clamps = kernels.score(dots, key_scales, scale.mantissa(), shift);
     dots[query.positions..].fill(MASKED);
     clamps
 }
 
-/// Turns scores into 15-bit weights that include the values' steps. Returns their unit: a multiplier and an exponent.
-fn softmax(kernels: &dyn Kernels, value_steps: Steps<'_>, scores: &mut [i32], weights: &mut [i16]) -> (i32, i32) {
-    let shift = bits(value_steps.peak).max(1);
+/// Turns scores into 15-bit weights that include the values' scales. Returns their unit: a multiplier and an exponent.
+fn softmax(kernels: &dyn Kernels, value_scales: KvScales<'_>, scores: &mut [i32], weights: &mut [i16]) -> (i32, i32) {
+    let shift = bits(value_scales.peak).max(1);
     let largest = kernels.largest(scores);
-    let (total, peak) = kernels.weigh(scores, largest, value_steps.values, shift);
+    let (total, peak) = kernels.weigh(scores, largest, value_scales.values, shift);
     let lift = 15 - bits(peak) as i32;
     kernels.narrow_wide(scores, lift, weights);
     let (multiplier, exponent) = Scale::new(total, 0).reciprocal();
-    (multiplier, exponent + shift as i32 - lift - STEP_POINT)
+    (multiplier, exponent + shift as i32 - lift - KV_SCALE_POINT)
 }

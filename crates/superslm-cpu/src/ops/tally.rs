@@ -21,7 +21,7 @@ impl Tally {
 
     pub(super) fn commit(self, site: Site, batch: Batch<'_, '_, Cpu>) {
         for (segment, clamps) in batch.iter_mut().zip(self.0) {
-            segment.outbox.saturation.record(site, clamps.into_inner().into());
+            segment.output_buffer.saturation.record(site, clamps.into_inner().into());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Threads that wait fetch the weights that they will need next, so that memory is not idle between two products.
+//! Threads that wait fetch the weights that they will need next, so that memory is not idle between two matmuls.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
@@ -10,7 +10,7 @@ const MOST_BYTES: usize = 256 << 10;
 /// Lines between two looks at whether the wait is over.
 const LINES_A_TURN: usize = 16;
 
-/// The weights of the next product. It is only a hint, so its two halves need not be read together.
+/// The weights of the next matmul. It is only a hint, so its two halves need not be read together.
 #[derive(Default)]
 pub(super) struct Upcoming {
     start: AtomicPtr<i8>,

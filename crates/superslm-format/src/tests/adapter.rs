@@ -5,9 +5,10 @@ use super::fixture::{SHAPE, code, codes, fill, model};
 use crate::*;
 
 /// It adapts these modules of each layer, with rank 48.
-fn adapter(modules: &[Module]) -> Draft {
+pub(super) fn adapter(modules: &[Module]) -> Draft {
     let mut writer = AdapterWriter::new(Cursor::new(Vec::new()), &model().model(), "pirate").unwrap();
-    for (layer, &module) in (0..SHAPE.layers).flat_map(|layer| modules.iter().map(move |module| (layer, module))) {
+    for (layer, &module) in (0..SHAPE.layers.len()).flat_map(|layer| modules.iter().map(move |module| (layer, module)))
+    {
         let (outputs, inputs) = module.shape(&SHAPE);
         let up = writer.module(layer, module, &codes(0..48, inputs), 48).unwrap();
         fill(up, (outputs, 48), 10 * layer as i16 + module as i16);

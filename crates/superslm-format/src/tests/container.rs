@@ -46,7 +46,7 @@ fn other_files_versions_and_kinds_are_named() {
     says(open(b"SSLM\x02\0\0\0".to_vec()), "this file is for the C++ SuperSLM");
     says(forged(8, &[3]), "format version 3 and arithmetic version 1, but");
     says(forged(8, &[0]), "format version 0 and arithmetic version 1, but");
-    says(forged(12, &[9]), "format version 1 and arithmetic version 9, but");
+    says(forged(12, &[9]), "format version 2 and arithmetic version 9, but");
     says(forged(16, &[4]), "this is an adapter, not a saved prefix");
     says(forged(16, &[0]), "the kind of file is 0, but must be from 1 to 4");
 }
@@ -85,7 +85,9 @@ fn the_hash_is_of_each_mebibyte_and_covers_every_byte() {
     let zeroed = [&bytes[..32], &[0; 32], &bytes[64..]].concat();
     let expected = Sha256::digest(zeroed.chunks(1 << 20).flat_map(Sha256::digest).collect::<Vec<_>>());
     for threads in [0, 1, 2, 9] {
-        let file = Container::on_threads(Bytes::copy(&bytes).unwrap(), Kind::Prefix, threads).unwrap();
+        let file =
+            Container::open(Bytes::copy(&bytes).unwrap(), Kind::Prefix, crate::container::Hashing::OnThreads(threads))
+                .unwrap();
         assert_eq!(file.identity()[..], expected[..]);
     }
     for offset in [32, 63, TABLE, SECOND, (1 << 20) - 1, 1 << 20, bytes.len() - 1] {

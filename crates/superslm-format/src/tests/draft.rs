@@ -61,11 +61,15 @@ impl Draft {
     }
 
     fn bytes(&self) -> Bytes {
-        let write = |file: &mut File| {
-            file.require_version(self.2);
-            self.1.iter().for_each(|(id, bytes)| file.section(*id, bytes).unwrap());
-        };
-        Bytes::new(written(self.0, self.1.len(), write)).unwrap()
+        let write = |file: &mut File| self.1.iter().for_each(|(id, bytes)| file.section(*id, bytes).unwrap());
+        let mut file = Cursor::new(written(self.0, self.1.len(), write));
+        file.get_mut()[8] = self.2 as u8;
+        crate::seal(&mut file).unwrap();
+        Bytes::new(file.into_inner()).unwrap()
+    }
+
+    pub(super) fn container(&self) -> Container {
+        Container::new(self.bytes(), self.0).unwrap()
     }
 
     #[track_caller]

@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 
 use super::draft::{Draft, File, written};
+use crate::chat::*;
 use crate::*;
 
 pub(super) const SHAPE: Config = Config {
-    layers: 3,
+    layers: Layers::repeat(LayerSpec::transformer(true, true), 3).with_wide_keys(0b010),
     hidden: 128,
     feed_forward: 320,
     heads: 6,
@@ -17,9 +18,6 @@ pub(super) const SHAPE: Config = Config {
     residual_point: 18,
     epsilon: (21_475, -31),
     tied_head: false,
-    biases: true,
-    head_norms: true,
-    wide_keys: 0b010,
 };
 
 /// Of layer 1's way up.
@@ -70,12 +68,12 @@ pub(super) fn model_of(config: &Config) -> Draft {
         for (exponent, norm) in (0..).zip(Norm::all(config)) {
             Gains { values: &vec![exponent + 100; norm.width(config)], exponent }.write(file, norm).unwrap();
         }
-        for layer in (0..config.layers).filter(|_| config.biases) {
+        for (layer, _) in config.biases() {
             file.section(Tag::BIAS.at(layer), &[layer as i32 + 5; 768]).unwrap();
         }
         file.section(Tag::ROPE.at(0), &(0..7 * 64).collect::<Vec<i32>>()).unwrap();
         tables().write(file).unwrap();
-        file.section(Tag::FRAMES.at(0), &frames().to_bytes()).unwrap();
+        file.section(Tag::CHAT.at(0), &chat_format().to_bytes()).unwrap();
         file.section(Tag::GOLDEN.at(0), &golden().to_bytes()).unwrap();
         let schema = NamedSchema { name: "mood".to_owned(), source: "{\n}".to_owned() };
         file.section(Tag::SCHEMA.at(0), &schema.to_bytes()).unwrap();
@@ -131,16 +129,22 @@ pub(super) fn tables() -> VocabularyTables {
     }
 }
 
-pub(super) fn frames() -> Frames {
-    let frame = |role, trims| Frame { open: format!("<{role}>"), close: format!("</{role}>"), trims };
-    Frames {
-        system: frame("system", true),
-        no_system: String::new(),
-        user: frame("user", false),
-        assistant: frame("assistant", true),
-        reply: "Say:".to_owned(),
-        thinking: Some(Thinking { reply: "Think:".to_owned(), open: "(".to_owned(), close: ")".to_owned() }),
-    }
+pub(super) fn wrapper(role: &str, trims: bool) -> Wrapper {
+    Wrapper { open: format!("<{role}>"), close: format!("</{role}>"), trim: Trim { start: trims, end: trims } }
+}
+
+pub(super) fn chat_format() -> ChatFormat {
+    let layout = ChatLayout {
+        no_system: "<none>".to_owned(),
+        separator: String::new(),
+        generation_prompt: "Say:".to_owned(),
+        system: wrapper("system", true),
+        user: wrapper("user", false),
+        assistant: wrapper("assistant", true),
+        folded_user: None,
+    };
+    let thinking = ChatLayout { generation_prompt: "Think:".to_owned(), ..layout.clone() };
+    ChatFormat { layout, thinking: Some(Thinking { layout: thinking, open: "(".to_owned(), close: ")".to_owned() }) }
 }
 
 pub(super) fn golden() -> Golden {

@@ -5,9 +5,10 @@ use crate::*;
 #[test]
 fn each_view_is_of_its_own_section() {
     let file = model().model();
-    assert_eq!((file.config(), file.frames(), file.goldens()), (&SHAPE, Some(&frames()), &[golden()][..]));
+    assert_eq!((file.config(), file.chat_format(), file.goldens()), (&SHAPE, Some(&chat_format()), &[golden()][..]));
     assert_eq!(file.schemas(), [NamedSchema { name: "mood", source: "{\n}" }]);
-    assert_eq!((file.bias(2), file.rope(3)), (Some(&[7; 768][..]), &*(192..256).collect::<Vec<_>>()));
+    assert_eq!((file.bias(2, Projection::Qkv), file.rope(3)), (Some(&[7; 768][..]), &*(192..256).collect::<Vec<_>>()));
+    assert_eq!((file.bias(2, Projection::Down), file.token_count()), (None, 9));
     let (key, last) = (file.gains(Norm::Key(1)), file.gains(Norm::Final));
     assert_eq!([(key.values, key.exponent), (last.values, last.exponent)], [(&[107; 64][..], 7), (&[112; 128], 12)]);
 
@@ -20,17 +21,29 @@ fn each_view_is_of_its_own_section() {
 }
 
 #[test]
-fn each_flag_decides_its_sections() {
-    for [tied_head, biases, head_norms] in [[true, false, false], [false, true, false], [false, false, true]] {
-        let config = Config { tied_head, biases, head_norms, ..SHAPE };
+fn each_layers_spec_decides_its_sections() {
+    let [plain, biased, normed] =
+        [(false, false), (true, false), (false, true)].map(|(a, b)| LayerSpec::transformer(a, b));
+    let layers = Layers::repeat(plain, 3).with(1, biased).with(2, normed).with_wide_keys(0b100);
+    for tied_head in [false, true] {
+        let config = Config { tied_head, layers, ..SHAPE };
         let file = model_of(&config).without("CHAT.0").without("GOLD.0").without("SCHM.0").model();
-        assert_eq!((file.config(), file.bias(0).is_some()), (&config, biases));
-        assert_eq!(file.head().exponents[0], i16::from(!tied_head));
-        assert_eq!(file.container().get(id("NQRY.2")).is_some(), head_norms);
-        assert!(file.frames().is_none() && file.goldens().is_empty() && file.schemas().is_empty());
+        assert_eq!((file.config(), file.head().exponents[0]), (&config, i16::from(!tied_head)));
+        assert_eq!([0, 1, 2].map(|layer| file.bias(layer, Projection::Qkv).is_some()), [false, true, false]);
+        assert_eq!(
+            ["NQRY.0", "NQRY.1", "NQRY.2"].map(|name| file.container().get(id(name)).is_some()),
+            [false, false, true]
+        );
+        assert!(file.chat_format().is_none() && file.goldens().is_empty() && file.schemas().is_empty());
     }
-    model().word("CONF.0", 11, 8).is_refused("the config's flags is 8, but must be from 0 to 7");
-    model().word("CONF.0", 11, 7).is_refused("section HEAD.0 has no place in this model");
+    model().word("CONF.0", 11, 2).is_refused("the config's flags is 2, but must be from 0 to 1");
+    model().word("CONF.0", 11, 1).is_refused("section HEAD.0 has no place in this model");
+    model().word("CONF.0", 15, 1).is_refused("a layer's mixer is 1, but must be 0");
+    model().word("CONF.0", 16, 8).is_refused("a layer's flags is 8, but must be from 0 to 7");
+    model().word("CONF.0", 17, 1).is_refused("a layer's activation is 1, but must be 0");
+    model().word("CONF.0", 16, 2).is_refused("section BQKV.1 has no place in this model");
+    model().word("CONF.0", 0, 2).is_refused("the length of section CONF.0 is 84, but must be 72");
+    model().length("CONF.0", 47).is_refused("section CONF.0 ends early");
     model().word("CONF.0", 0, 129).is_refused("the number of layers is 129");
     model().word("CONF.0", 2, 256).is_refused("the length of section WGUP.0");
     model().without("WOUT.2").is_refused("section WOUT.2 is missing");
@@ -71,24 +84,11 @@ fn stored_values_stay_within_the_limit() {
 }
 
 #[test]
-fn frames_are_whole_and_bounded() {
-    for flags in 0..16 {
-        let mut frames = frames();
-        [frames.system.trims, frames.user.trims, frames.assistant.trims] = [1, 2, 4].map(|bit| flags & bit != 0);
-        frames.thinking.take_if(|_| flags < 8);
-        assert_eq!(model().with("CHAT.0", &frames.to_bytes()).model().frames(), Some(&frames));
-    }
-    let long = Frames { reply: "a".repeat(16_385), ..frames() };
-    model().with("CHAT.0", &long.to_bytes()).is_refused("a chat frame is 16385, but must be from 0 to 16384");
-    model().word("CHAT.0", 0, 16).is_refused("the chat frames' flags is 16, but must be from 0 to 15");
-    model().length("CHAT.0", 10).is_refused("the length of a chat frame is 8, but must be from 0 to 2");
-    model().word("CHAT.0", 2, -1).is_refused("section CHAT.0 is not UTF-8");
-    model().edit("CHAT.0", |bytes| bytes.push(0)).is_refused("section CHAT.0 has bytes past its end");
-    [3, 7].into_iter().for_each(|length| model().length("CHAT.0", length).is_refused("section CHAT.0 ends early"));
-}
-
-#[test]
 fn golden_runs_fit_the_model() {
+    assert_eq!(
+        [0, 3, 4].map(|index| Golden::part_name(index, 5)),
+        ["the KV cache of layer 0", "the logits", "the tokens"]
+    );
     model().word("GOLD.0", 0, 0).is_refused("the length of a golden prompt is 0, but must be from 1 to 7");
     model().word("GOLD.0", 1, 5).is_refused("the length of a golden reply is 5, but must be from 0 to 4");
     model().word("GOLD.0", 4, 10).is_refused("a token of a golden prompt is 10, but must be from 0 to 9");

@@ -6,7 +6,7 @@ use crate::*;
 fn a_shape_gives_its_sizes() {
     assert_eq!([SHAPE.query_width(), SHAPE.kv_width(), SHAPE.widest_input(), SHAPE.table_rows()], [384, 192, 384, 64]);
     assert_eq!(Projection::ALL.map(|each| SHAPE.shape(each)), [(768, 128), (128, 384), (640, 128), (128, 320)]);
-    assert_eq!((SHAPE.layer_weights(), SHAPE.most_sections()), (270_336, 64));
+    assert_eq!((SHAPE.layer_weights(1), SHAPE.all_layer_weights(), SHAPE.most_sections()), (270_336, 811_008, 64));
     assert_eq!(([0, 1, 2].map(|layer| SHAPE.head_kv_bytes(layer)), SHAPE.token_kv_bytes()), ([136, 200, 136], 1416));
 }
 
@@ -25,7 +25,10 @@ fn modules_tile_their_projections() {
 #[test]
 fn each_field_is_held_to_its_range() {
     let refuses = |config: Config, expected| says(config.validate(), expected);
-    refuses(Config { layers: 0, ..SHAPE }, "the number of layers is 0, but must be from 1 to 128");
+    refuses(
+        Config { layers: Layers::repeat(SHAPE.layers[0], 0), ..SHAPE },
+        "the number of layers is 0, but must be from 1 to 128",
+    );
     refuses(Config { hidden: 100, ..SHAPE }, "the hidden size is 100, but must be a multiple of 64");
     refuses(Config { hidden: 0, ..SHAPE }, "the hidden size is 0, but must be from 64 to 16384");
     refuses(Config { feed_forward: 0, ..SHAPE }, "the feed-forward size is 0, but must be from 64 to 32768");
@@ -38,5 +41,11 @@ fn each_field_is_held_to_its_range() {
     refuses(Config { residual_point: 25, ..SHAPE }, "the residual's binary point is 25, but must be from 0 to 24");
     refuses(Config { epsilon: (0, 0), ..SHAPE }, "epsilon's mantissa is 0, but must be from 16384 to 32767");
     refuses(Config { epsilon: (1 << 14, 129), ..SHAPE }, "epsilon's exponent is 129, but must be from -128 to 128");
-    refuses(Config { wide_keys: 8, ..SHAPE }, "the last layer with wide keys is 4, but must be from 0 to 3");
+}
+
+#[test]
+fn layers_compare_and_print_as_their_specs() {
+    assert_ne!(SHAPE.layers, SHAPE.layers.with_wide_keys(0));
+    assert_eq!(SHAPE.layers, SHAPE.layers.with_wide_keys(0b1010));
+    assert!(format!("{:?}", SHAPE.layers.with_wide_keys(0)).starts_with("[(3, LayerSpec {"));
 }

@@ -7,7 +7,7 @@ fn the_tables_answer_as_they_were_written() {
     let found = file.vocabulary();
     assert_eq!((found.split, found.start, found.ends), (SplitRule::Llama3, Some(5), &[8, 3][..]));
     assert_eq!((found.count(), file.longest_token(), found.byte_tokens), (9, 5, &tables().byte_tokens[..]));
-    assert!((0..11).map(|token| found.spelling(token)).eq(SPELLINGS.into_iter().chain([&[][..]; 2])));
+    assert!((0..11).map(|token| found.token_bytes(token)).eq(SPELLINGS.into_iter().chain([&[][..]; 2])));
     assert!((0..10).filter(|&token| found.is_control(token)).eq([3]));
     assert!(found.added.iter().map(|added| (added.id(), added.is(AddedKind::Normalised))).eq([(3, false), (5, true)]));
     assert_eq!([&b"ab"[..], b"b", b"a"].map(|word| found.whole_word(word)), [Some(2), Some(1), None]);
@@ -53,7 +53,6 @@ fn a_forged_entry_is_refused_by_name() {
         ("TADD.0", 0, 5, "section TADD.0 is out of order"),
         ("TWRD.0", 1, 8, "section TWRD.0 is out of order"),
         ("TWRD.0", 0, 3, "section TWRD.0 has a control token"),
-        ("TADD.0", 1, 3, "section TADD.0 needs a later format version"),
         ("TCLS.0", 1, 1, "section TCLS.0 is out of order"),
         ("TCLS.0", 0, 0x100, "does not start at the first character"),
         ("TCLS.0", 1, 0x104, "a character class is 4, but must be from 0 to 3"),
@@ -86,7 +85,7 @@ fn a_table_past_its_limit_is_refused() {
 
 /// Token 6 spells a byte that is no character.
 fn with_added_text(entries: &[u8]) -> super::draft::Draft {
-    model().version(2).with("TADD.0", &[3, 3 + 4, 5, 2, 6, 8]).with("TADT.0", entries)
+    model().with("TADD.0", &[3, 3 + 4, 5, 2, 6, 8]).with("TADT.0", entries)
 }
 
 #[test]
@@ -98,7 +97,7 @@ fn added_tokens_are_indexed_by_the_text_that_finds_them() {
         ("<end>", markup.stripping(true, false)),
         ("hi", AddedToken::new(5, AddedKind::Normalised)),
     ];
-    assert!(index.iter().eq(expected) && file.vocabulary().spelling(6) == b"\xff");
+    assert!(index.iter().eq(expected) && file.vocabulary().token_bytes(6) == b"\xff");
     assert_eq!(
         expected.map(|(_, added)| [added.strips_left(), added.strips_right()]).concat(),
         [0, 1, 1, 0, 0, 0].map(|n| n == 1)
@@ -125,19 +124,4 @@ fn forged_texts_of_added_tokens_are_refused() {
     with_added_text(&good)
         .word("TADD.0", 1, 16)
         .is_refused("the flags of an added token is 16, but must be from 0 to 15");
-    model().with("TADT.0", &entry(5, 1, b"x")).is_refused("needs a later format version");
-}
-
-#[test]
-fn a_file_has_the_first_version_that_can_hold_its_added_tokens() {
-    let version = |change: &dyn Fn(&mut VocabularyTables)| {
-        let mut tables = tables();
-        change(&mut tables);
-        let bytes = super::draft::written(Kind::Model, 20, |file| tables.write(file).unwrap());
-        Container::new(Bytes::new(bytes).unwrap(), Kind::Model).unwrap().version()
-    };
-    let plain = AddedToken::new(0, AddedKind::Plain);
-    assert_eq!([4096, 4097].map(|count| version(&|tables| tables.added = vec![plain; count])), [1, 2]);
-    assert_eq!([false, true].map(|left| version(&|tables| tables.added.push(plain.stripping(left, false)))), [1, 2]);
-    assert_eq!(version(&|tables| _ = tables.added_texts.insert(5, "x".to_owned())), 2);
 }

@@ -5,7 +5,7 @@ use superslm_format::{Module, Projection};
 
 use super::{GpuPass, Which};
 use crate::Gpu;
-use crate::recording::Params;
+use crate::params::Params;
 use crate::source::{ADAPTER_THREADS, Kernel};
 
 impl GpuPass<'_> {
@@ -14,16 +14,16 @@ impl GpuPass<'_> {
         self.for_each_adapter(Kernel::Reduce, (layer, projection), params, Module::of(projection).len(), batch);
     }
 
-    /// Adds each row's term to the `outputs` that a product with these `params` has just written.
+    /// Adds each row's term to the `outputs` that a matmul with these `params` has just written.
     pub(super) fn record_terms(
         &mut self,
-        product: (usize, Projection),
+        matmul: (usize, Projection),
         outputs: Range<usize>,
         params: Params,
         batch: Batch<'_, '_, Gpu>,
     ) {
         let params = Params { first_output: outputs.start as u32, part_rows: outputs.len() as u32, ..params };
-        self.for_each_adapter(Kernel::Expand, product, params, outputs.len().div_ceil(4 * ADAPTER_THREADS), batch);
+        self.for_each_adapter(Kernel::Expand, matmul, params, outputs.len().div_ceil(4 * ADAPTER_THREADS), batch);
     }
 
     /// One dispatch for all the rows of each adapter that changes the projection, with `groups` workgroups a row.

@@ -1,44 +1,82 @@
-//! The operations with results. Each writes them to the scratch buffer, from which they are copied to the outboxes.
+//! The operations with results. Each writes them to the scratch buffer, from which they are copied to the output buffers.
 
 use std::ops::Range;
 
 use superslm_core::fixed::{ACTIVATION_POINT, PLANE_BITS};
-use superslm_core::{Batch, Site};
+use superslm_core::{Batch, ComputeBackend, Output, Site};
 use superslm_format::{Norm, Tag};
 
 use super::{GpuPass, Which};
 use crate::Gpu;
-use crate::recording::{Params, Source};
+use crate::params::Params;
+use crate::recording::Source;
 use crate::source::Kernel;
 
-/// Where each row's results start.
-type Targets = Vec<(wgpu::Buffer, u64)>;
+/// Where each row's results start. The logits of a row that wants only the top k stay on the device.
+type Targets = Vec<Option<(wgpu::Buffer, u64)>>;
 
 #[derive(Debug)]
 pub(super) struct HeadRun {
     params: Params,
     outputs: Range<usize>,
     targets: Targets,
+    /// Each row's `k`, or 0 if it wants every logit.
+    top_k: Vec<u32>,
 }
 
 impl GpuPass<'_> {
     pub(super) fn record_head(&mut self, outputs: Range<usize>, batch: Batch<'_, '_, Gpu>) {
-        let (params, targets) = (self.head_params(batch), targets(batch, self.config.vocabulary));
-        match &mut self.head_run {
-            Some(run) if (run.params.rows_at, run.outputs.end) == (params.rows_at, outputs.start) => {
-                run.outputs.end = outputs.end
-            }
-            _ => {
-                self.end_head_run();
-                self.head_run = Some(HeadRun { params, outputs, targets });
+        let params = self.head_params(batch);
+        if let Some(run) = &mut self.head_run
+            && (run.params.rows_at, run.outputs.end) == (params.rows_at, outputs.start)
+        {
+            run.outputs.end = outputs.end;
+            return;
+        }
+        self.end_head_run();
+        let (mut all_targets, mut top_k) = (Vec::new(), Vec::new());
+        for one in batch.chunks_mut(1) {
+            let rows = top_k.len() + one[0].result_slots().len();
+            if let Output::TopK(k) = one[0].output {
+                top_k.resize(rows, k as u32);
+                all_targets.resize(rows, None);
+            } else {
+                top_k.resize(rows, 0);
+                all_targets.extend(targets(one, self.config.vocabulary));
             }
         }
+        self.head_run = Some(HeadRun { params, outputs, targets: all_targets, top_k });
     }
 
     pub(super) fn end_head_run(&mut self) {
-        let Some(HeadRun { params, outputs, targets }) = self.head_run.take() else { return };
-        self.record_product([Kernel::HeadStream, Kernel::HeadTile], Tag::HEAD.at(0), outputs.clone(), params);
+        let Some(HeadRun { params, outputs, targets, top_k }) = self.head_run.take() else { return };
+        self.record_matmul([Kernel::HeadStream, Kernel::HeadTile], Tag::HEAD.at(0), outputs.clone(), params);
+        let tokens = outputs.start..outputs.end.min(self.gpu.file().token_count());
+        if !tokens.is_empty() && top_k.iter().any(|&k| k > 0) {
+            let (first_output, part_rows) = (tokens.start as u32, tokens.len() as u32);
+            let list_at = self.recording.table(top_k);
+            self.each_row(Kernel::TopK, Params { first_output, part_rows, list_at, ..params });
+        }
         self.copy_results(params, outputs.start..outputs.end.min(self.config.vocabulary), targets);
+    }
+
+    /// Each run of the head has brought the rows' lists up to date, so they only have to be copied.
+    pub(super) fn send_top_k(&mut self, batch: Batch<'_, '_, Gpu>) {
+        let layout = self.gpu.layout;
+        for one in batch.chunks_mut(1) {
+            let Output::TopK(k) = one[0].output else { continue };
+            if self.gpu.head_on_host {
+                let slots = one[0].result_slots();
+                one[0].output_buffer.host.keep_top_k(self.gpu.file(), k, slots);
+                continue;
+            }
+            one[0].output_buffer.join(&mut self.recording);
+            let targets = targets(one, 2 * k).into_iter().flatten();
+            for (row, target) in one[0].rows[one[0].rows_without_results()..].iter().zip(targets) {
+                let list = row.slot.index as usize * layout.row_codes + layout.top_k;
+                self.record().copy(Source::RowCodes, list, 2 * k, target);
+            }
+        }
     }
 
     pub(super) fn record_listed_head(&mut self, tokens: &[u32], batch: Batch<'_, '_, Gpu>) {
@@ -72,7 +110,8 @@ impl GpuPass<'_> {
     }
 
     fn copy_results(&mut self, params: Params, results: Range<usize>, targets: Targets) {
-        for (row, (buffer, offset)) in targets.into_iter().enumerate().filter(|_| !results.is_empty()) {
+        for (row, target) in targets.into_iter().enumerate() {
+            let Some((buffer, offset)) = target.filter(|_| !results.is_empty()) else { continue };
             let target = (buffer, offset + 4 * results.start as u64);
             self.record().copy(Source::Scratch, row * params.stride as usize + results.start, results.len(), target);
         }
@@ -83,9 +122,9 @@ impl GpuPass<'_> {
 fn targets(batch: Batch<'_, '_, Gpu>, width: usize) -> Targets {
     let mut targets = Vec::new();
     for segment in batch {
-        segment.outbox.results_are_on_host = false;
+        segment.output_buffer.results_are_on_host = false;
         let slots = segment.result_slots();
-        targets.extend(slots.map(|slot| segment.outbox.target(slot * width, (slot + 1) * width)));
+        targets.extend(slots.map(|slot| Some(segment.output_buffer.target(slot * width, (slot + 1) * width))));
     }
     targets
 }

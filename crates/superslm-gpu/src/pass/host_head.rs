@@ -1,6 +1,6 @@
 //! The head on the CPU: the last residuals are read back, and the CPU backend takes them from there.
 
-use superslm_core::{Backend, BackendError, Batch, Logits, MAX_BATCH, Pass, Segment};
+use superslm_core::{BackendError, Batch, ComputeBackend, HeadRows, MAX_BATCH, Pass, Segment};
 use superslm_cpu::Cpu;
 use superslm_format::Norm;
 
@@ -8,7 +8,7 @@ use super::GpuPass;
 use crate::Gpu;
 use crate::recording::Source;
 
-/// Where a position's residual lies in the outbox. No two rows of a batch have the same place.
+/// Where a position's residual lies in the output buffer. No two rows of a batch have the same place.
 fn place(position: usize, hidden: usize) -> usize {
     position % MAX_BATCH * hidden
 }
@@ -17,21 +17,21 @@ impl GpuPass<'_> {
     pub(super) fn send_residuals(&mut self, batch: Batch<'_, '_, Gpu>) {
         let (hidden, row_words) = (self.config.hidden, 4 * self.gpu.layout.row_values);
         for segment in batch {
-            segment.outbox.join(&mut self.recording);
+            segment.output_buffer.join(&mut self.recording);
             let skipped = segment.rows_without_results();
             for (position, row) in (segment.position..).zip(segment.rows.iter_mut()).skip(skipped) {
-                let target = segment.outbox.target(place(position, hidden), place(position, hidden) + hidden);
+                let target = segment.output_buffer.target(place(position, hidden), place(position, hidden) + hidden);
                 self.record().copy(Source::RowValues, row.slot.index as usize * row_words, hidden, target);
                 row.crossing = true;
             }
-            segment.outbox.request(self.record());
+            segment.output_buffer.request(self.record());
         }
         self.awaits_readback = true;
     }
 
     pub(super) fn run_head_on_host(
         &mut self,
-        logits: Logits<'_>,
+        logits: HeadRows<'_>,
         batch: Batch<'_, '_, Gpu>,
     ) -> Result<(), BackendError> {
         let (host, hidden) = (&*self.gpu.host, self.config.hidden);
@@ -42,7 +42,7 @@ impl GpuPass<'_> {
                 let twin = row.host.take().map_or_else(|| host.new_row(), Ok)?;
                 let twin = row.host.insert(twin);
                 if row.crossing {
-                    twin.set_residual(&segment.outbox.landed()[place(position, hidden)..][..hidden]);
+                    twin.set_residual(&segment.output_buffer.landed()[place(position, hidden)..][..hidden]);
                     arrived = true;
                 }
             }
@@ -59,16 +59,17 @@ impl GpuPass<'_> {
             let skipped = segment.rows_without_results();
             let (position, tokens, first_result) =
                 (segment.position + skipped, &segment.tokens[skipped..], segment.first_result);
-            segment.outbox.results_are_on_host = true;
+            segment.output_buffer.results_are_on_host = true;
             on_host.push(Segment {
                 position,
                 tokens,
                 rows,
                 pages: &mut [],
                 first_result,
+                output: segment.output,
                 listed: &[],
                 adapter: None,
-                outbox: &mut segment.outbox.host,
+                output_buffer: &mut segment.output_buffer.host,
             });
         }
         let outcome = run(host, arrived, logits, &mut on_host);
@@ -82,7 +83,7 @@ impl GpuPass<'_> {
     }
 }
 
-fn run(host: &Cpu, normalise: bool, logits: Logits<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+fn run(host: &Cpu, normalise: bool, logits: HeadRows<'_>, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
     let mut pass = host.begin(0)?;
     let outcome = if normalise { pass.normalise(Norm::Final, batch) } else { Ok(()) };
     let outcome = outcome.and_then(|()| pass.head(logits, batch));

@@ -4,7 +4,7 @@ mod adapt;
 mod attend;
 mod head;
 mod host_head;
-mod product;
+mod matmul;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -12,12 +12,13 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use head::HeadRun;
-use superslm_core::{Backend, BackendError, Batch, Delivery, Logits, Pass, Segment, lock};
-use superslm_format::{Config, Norm, PANEL, Projection, QUAD};
+use superslm_core::{BackendError, Batch, ComputeBackend, Delivery, HeadRows, Pass, Segment, lock};
+use superslm_format::{Activation, Config, Norm, PANEL, Projection, QUAD};
 
-use crate::recording::{Params, Recording};
+use crate::params::Params;
+use crate::recording::Recording;
 use crate::source::Kernel;
-use crate::{Adapter, Gpu, Outbox, Page};
+use crate::{Adapter, Gpu, OutputBuffer, Page};
 
 /// One step on the GPU: what it records becomes one submission.
 #[derive(Debug)]
@@ -27,15 +28,15 @@ pub struct GpuPass<'a> {
     recording: Recording,
     /// The last list of rows, which the next operation nearly always wants again, and where it is in the tables.
     last_rows: (Vec<RowEntry>, u32),
-    /// Where each sequence's page table is, by its counter and, since it may grow, its length.
-    page_tables: HashMap<(u32, usize), u32>,
+    /// Where each sequence's block table is, by its counter and, since it may grow, its length.
+    block_tables: HashMap<(u32, usize), u32>,
     /// Slices of the head that wait to become one dispatch.
     head_run: Option<HeadRun>,
     /// Whether the next operation needs something that this submission reads back.
     awaits_readback: bool,
 }
 
-/// A row's slot, position, counter and page table, as `batch_row` in `bindings.wgsl` reads them.
+/// A row's slot, position, counter and block table, as `batch_row` in `bindings.wgsl` reads them.
 type RowEntry = [u32; 4];
 
 #[derive(Clone, Copy)]
@@ -59,7 +60,7 @@ impl<'a> GpuPass<'a> {
             config: gpu.file().config(),
             recording: Recording::new(),
             last_rows: (Vec::new(), 0),
-            page_tables: HashMap::new(),
+            block_tables: HashMap::new(),
             head_run: None,
             awaits_readback: false,
         }
@@ -69,11 +70,11 @@ impl<'a> GpuPass<'a> {
     fn list_rows(&mut self, batch: Batch<'_, '_, Gpu>, which: Which<'_>) -> Params {
         let mut entries = Vec::new();
         for segment in batch.iter_mut().filter(|segment| which.has(segment)) {
-            let counter = segment.outbox.join(&mut self.recording);
-            let page_table = self.page_table(counter, segment.pages);
+            let counter = segment.output_buffer.join(&mut self.recording);
+            let block_table = self.block_table(counter, segment.pages);
             let skipped = if matches!(which, Which::WithResults) { segment.rows_without_results() } else { 0 };
             let rows = (segment.position..).zip(&*segment.rows).skip(skipped);
-            entries.extend(rows.map(|(position, row)| [row.slot.index, position as u32, counter, page_table]));
+            entries.extend(rows.map(|(position, row)| [row.slot.index, position as u32, counter, block_table]));
         }
         if entries != self.last_rows.0 {
             let at = self.recording.table(entries.as_flattened().iter().copied());
@@ -82,8 +83,8 @@ impl<'a> GpuPass<'a> {
         Params { rows_at: self.last_rows.1, rows: self.last_rows.0.len() as u32, ..Params::default() }
     }
 
-    fn page_table(&mut self, counter: u32, pages: &[Arc<Page>]) -> u32 {
-        let known = self.page_tables.entry((counter, pages.len()));
+    fn block_table(&mut self, counter: u32, pages: &[Arc<Page>]) -> u32 {
+        let known = self.block_tables.entry((counter, pages.len()));
         *known.or_insert_with(|| self.recording.table(pages.iter().map(|page| page.index)))
     }
 
@@ -155,18 +156,25 @@ impl Pass<Gpu> for GpuPass<'_> {
         Ok(())
     }
 
-    fn gate(&mut self, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+    fn gate(&mut self, activation: Activation, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
         let params = self.list_rows(batch, Which::All);
-        self.each_row(Kernel::Gate, params);
+        match activation {
+            Activation::Silu => self.each_row(Kernel::Gate, params),
+        }
         Ok(())
     }
 
-    fn head(&mut self, logits: Logits<'_>, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+    fn head(&mut self, logits: HeadRows<'_>, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
         match logits {
             _ if self.gpu.head_on_host => return self.run_head_on_host(logits, batch),
-            Logits::Range(range) => self.record_head(range, batch),
-            Logits::Tokens(tokens) => self.record_listed_head(tokens, batch),
+            HeadRows::Range(range) => self.record_head(range, batch),
+            HeadRows::Tokens(tokens) => self.record_listed_head(tokens, batch),
         }
+        Ok(())
+    }
+
+    fn top_k(&mut self, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        self.send_top_k(batch);
         Ok(())
     }
 
@@ -179,15 +187,15 @@ impl Pass<Gpu> for GpuPass<'_> {
         &mut self,
         pages: &[Arc<Page>],
         positions: Range<usize>,
-        outbox: &mut Outbox,
+        output_buffer: &mut OutputBuffer,
     ) -> Result<(), BackendError> {
-        self.record_export(pages, positions, outbox);
+        self.record_export(pages, positions, output_buffer);
         Ok(())
     }
 
-    fn collect<'a>(&mut self, outbox: &'a mut Outbox) -> Result<Poll<Delivery<'a>>, BackendError> {
-        outbox.request(self.record());
-        Ok(if outbox.ticket.is_some() { Poll::Pending } else { Poll::Ready(outbox.deliver()) })
+    fn collect<'a>(&mut self, output_buffer: &'a mut OutputBuffer) -> Result<Poll<Delivery<'a>>, BackendError> {
+        output_buffer.request(self.record());
+        Ok(if output_buffer.ticket.is_some() { Poll::Pending } else { Poll::Ready(output_buffer.deliver()) })
     }
 
     fn must_pause(&self) -> bool {

@@ -1,4 +1,4 @@
-// An adapter's term for one projection: `reduce` before the product, and `expand` after it.
+// An adapter's term for one projection: `reduce` before the matmul, and `expand` after it.
 
 @group(1) @binding(0) var<storage, read> adapter: array<Words>;
 
@@ -14,12 +14,12 @@ struct Module {
 }
 
 fn adapted_module(place: u32) -> Module {
-    let matrices = adapter[2u * place];
-    let rows = adapter[2u * place + 1u];
+    let matrices = adapter[place * ADAPTER_HEADER_WORDS / 4u];
+    let rows = adapter[place * ADAPTER_HEADER_WORDS / 4u + 1u];
     return Module(matrices.x, matrices.y, matrices.z, matrices.w, rows.x, rows.y);
 }
 
-// Where a row keeps a module's middle values: their step, and then one a word.
+// Where a row keeps a module's middle values: their scale, and then one a word.
 fn middle_at(row: Row, place: u32) -> u32 {
     return row.codes + MIDDLES + place * (2u + MAX_RANK);
 }
@@ -33,8 +33,8 @@ fn reduce(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_ind
         atomicStore(&middle_sums[index], 0);
     }
     begin(local);
-    for (var first = 0u; first < adapted.rank; first += 16u) {
-        let panel = adapted.down + first / 16u * params.columns;
+    for (var first = 0u; first < adapted.rank; first += PANEL) {
+        let panel = adapted.down + first / PANEL * params.columns;
         var sums = Ints(0);
         for (var index = thread; index < params.columns; index += THREADS) {
             sums += dot_narrow(adapter[panel + index], Words(row_codes[row.codes + INPUT + index / 4u]));
@@ -57,7 +57,7 @@ fn reduce(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_ind
         row_codes[middle + 2u + index] = bitcast<u32>(shift(Ints(atomicLoad(&middle_sums[index])), lift).x);
     }
     if thread == 0u {
-        store_scale(middle, times_power(load_scale(row.codes + INPUT_STEP), -lift));
+        store_scale(middle, times_power(load_scale(row.codes + INPUT_SCALE), -lift));
     }
 }
 
@@ -78,7 +78,7 @@ fn expand(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_ind
         for (var column = 0u; column < adapted.rank; column += 4u) {
             let at = middle + 2u + column;
             let four = bitcast<Ints>(Words(row_codes[at], row_codes[at + 1u], row_codes[at + 2u], row_codes[at + 3u]));
-            let quads = adapter[adapted.up + own / 16u * adapted.rank + column + own % 16u / 4u];
+            let quads = adapter[adapted.up + own / PANEL * adapted.rank + column + own % PANEL / 4u];
             sums += unpack_column(quads, 0u) * four.x + unpack_column(quads, 1u) * four.y;
             sums += unpack_column(quads, 2u) * four.z + unpack_column(quads, 3u) * four.w;
         }

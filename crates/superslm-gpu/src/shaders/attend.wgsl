@@ -8,7 +8,7 @@ var<workgroup> tile_weights: array<i32, THREADS>;
 // Invocations that share one position's value, 16 bytes each.
 const SHARERS = HEAD_DIM / 16u;
 
-fn step_at(at: u32) -> i32 {
+fn scale_at(at: u32) -> i32 {
     return bitcast<i32>(kv[at / 4u][at % 4u]);
 }
 
@@ -30,21 +30,21 @@ fn score(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
     if position > row.position {
         return;
     }
-    let steps = steps_at(row.page_table, head / (HEADS / KV_HEADS), position);
-    let key = key_at(steps, 0u) / 4u;
+    let scales = scales_at(row.block_table, head / (HEADS / KV_HEADS), position);
+    let key = key_at(scales, 0u) / 4u;
     var dots = Ints(0);
     if params.wide != 0u {
         for (var index = 0u; index < HEAD_DIM / 8u; index++) {
-            dots += dot_wide(kv[key + 16u * index], query[index]);
+            dots += dot_wide(kv[key + PAGE * index], query[index]);
         }
     } else {
         for (var index = 0u; index < HEAD_DIM / 16u; index++) {
-            dots += dot_narrow(kv[key + 16u * index], query[index]);
+            dots += dot_narrow(kv[key + PAGE * index], query[index]);
         }
     }
-    let size = scale_mul(load_scale(row.codes + QUERY_STEPS + 2u * head), Scale(SCORE_MANTISSA, SCORE_EXPONENT));
-    let factor = mul_shift(Ints(step_at(steps)), Ints(i32(size.mantissa)), 15u);
-    let scaled = mul_shift_clamped(Ints(sum(dots), 0, 0, 0), factor, shift_for(size.exponent + 3));
+    let size = scale_mul(load_scale(row.codes + QUERY_SCALES + 2u * head), Scale(SCORE_MANTISSA, SCORE_EXPONENT));
+    let factor = mul_shift(Ints(scale_at(scales)), Ints(i32(size.mantissa)), 15u);
+    let scaled = mul_shift_clamped(Ints(sum(dots), 0, 0, 0), factor, shift_for(size.exponent + 15 - KV_SCALE_POINT + SCORE_POINT));
     scratch[scores_at(group.z, head) + position] = scaled.x;
     report(row, SITE_SCORE);
 }
@@ -80,30 +80,30 @@ fn mix_values(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation
     // Scores are raised by LIMIT, so that they compare as unsigned.
     var peaks = vec2(0u);
     for (var position = thread; position < count; position += THREADS) {
-        let value_step = step_at(steps_at(row.page_table, kv_head, position) + 16u);
-        peaks = max(peaks, vec2(u32(scratch[scores + position] + LIMIT), u32(value_step)));
+        let value_scale = scale_at(scales_at(row.block_table, kv_head, position) + PAGE);
+        peaks = max(peaks, vec2(u32(scratch[scores + position] + LIMIT), u32(value_scale)));
     }
     let largest = i32(all_max(0u, peaks.x)) - LIMIT;
-    let step_bits = max(bits(all_max(1u, peaks.y)), 1);
+    let scale_bits = max(bits(all_max(1u, peaks.y)), 1);
 
     var total = vec2(0u);
     var heaviest = 0u;
     for (var position = thread; position < count; position += THREADS) {
-        let value_step = step_at(steps_at(row.page_table, kv_head, position) + 16u);
+        let value_scale = scale_at(scales_at(row.block_table, kv_head, position) + PAGE);
         let exponential = exp2_negative(Words(u32(largest - scratch[scores + position])));
         total += vec2(u32(exponential.x) >> 16u, u32(exponential.x) & 0xffffu);
-        heaviest = max(heaviest, u32(mul_shift(exponential, Ints(value_step), u32(step_bits)).x));
+        heaviest = max(heaviest, u32(mul_shift(exponential, Ints(value_scale), u32(scale_bits)).x));
     }
     let upper = all_sum(2u, total.x + (total.y >> 16u));
     let lower = all_sum(3u, total.y & 0xffffu);
     let lift = 15 - bits(all_max(4u, heaviest));
     if thread == 0u && group.y == 0u {
         let inverse = scale_reciprocal(scale_of_wide(upper, lower));
-        let unit = Scale(u32(inverse.multiplier), inverse.exponent + step_bits - lift - 24);
+        let unit = Scale(u32(inverse.multiplier), inverse.exponent + scale_bits - lift - KV_SCALE_POINT);
         store_scale(row.codes + MIX_UNITS + 2u * head, unit);
     }
 
-    // The host keeps a split so short that no invocation sums more than 512 positions.
+    // The host keeps a split so short that no invocation sums more than EXACT_POSITIONS.
     let span = (count + params.splits - 1u) / params.splits;
     let end = min(count, (group.y + 1u) * span);
     var a = Ints(0);
@@ -112,13 +112,13 @@ fn mix_values(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation
     var d = Ints(0);
     for (var start = group.y * span; start < end; start += THREADS) {
         if start + thread < end {
-            let value_step = step_at(steps_at(row.page_table, kv_head, start + thread) + 16u);
+            let value_scale = scale_at(scales_at(row.block_table, kv_head, start + thread) + PAGE);
             let exponential = exp2_negative(Words(u32(largest - scratch[scores + start + thread])));
-            tile_weights[thread] = min(shift(mul_shift(exponential, Ints(value_step), u32(step_bits)), lift).x, 32767);
+            tile_weights[thread] = min(shift(mul_shift(exponential, Ints(value_scale), u32(scale_bits)), lift).x, 32767);
         }
         workgroupBarrier();
         for (var slot = thread / SHARERS; slot < min(THREADS, end - start); slot += THREADS / SHARERS) {
-            let words = kv[value_at(steps_at(row.page_table, kv_head, start + slot), 0u) / 4u + thread % SHARERS];
+            let words = kv[value_at(scales_at(row.block_table, kv_head, start + slot), 0u) / 4u + thread % SHARERS];
             let weight = tile_weights[slot];
             a += weight * unpack_narrow(words.x);
             b += weight * unpack_narrow(words.y);

@@ -1,27 +1,4 @@
-// What every kernel is bound to. `Params` in recording.rs describes the fields; layout.rs gives the offsets.
-
-struct Params {
-    rows_at: u32,
-    rows: u32,
-    source: u32,
-    destination: u32,
-    gains_at: u32,
-    gains_exponent: i32,
-    key_gains_at: u32,
-    key_gains_exponent: i32,
-    columns: u32,
-    first_output: u32,
-    part_start: u32,
-    part_rows: u32,
-    point: i32,
-    site: u32,
-    addend: u32,
-    addend_at: u32,
-    list_at: u32,
-    wide: u32,
-    splits: u32,
-    stride: u32,
-}
+// What every kernel is bound to. params.rs declares `Params`, and layout.rs gives the offsets.
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> tables: array<u32>;
@@ -37,7 +14,7 @@ struct Row {
     codes: u32,
     position: u32,
     counter: u32,
-    page_table: u32,
+    block_table: u32,
 }
 
 fn batch_row(index: u32) -> Row {

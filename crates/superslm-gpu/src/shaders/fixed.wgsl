@@ -75,11 +75,12 @@ fn mul_shift_clamped(a: Ints, b: Ints, count: u32) -> Ints {
 }
 
 fn exp2_negative(distance: Words) -> Ints {
-    let x = bitcast<Ints>(distance & Words(4095u));
-    var curve = HALVING_1 + ((HALVING_0 * x) >> Words(12u));
-    curve = HALVING_2 + ((curve * x) >> Words(12u));
-    curve = HALVING_3 + ((curve * x) >> Words(12u));
-    return (curve << Words(14u)) >> min(distance >> Words(12u), Words(31u));
+    let point = Words(u32(SCORE_POINT));
+    let x = bitcast<Ints>(distance & Words((1u << u32(SCORE_POINT)) - 1u));
+    var curve = HALVING_1 + ((HALVING_0 * x) >> point);
+    curve = HALVING_2 + ((curve * x) >> point);
+    curve = HALVING_3 + ((curve * x) >> point);
+    return (curve << Words(14u)) >> min(distance >> point, Words(31u));
 }
 
 fn silu(values: Ints) -> Ints {

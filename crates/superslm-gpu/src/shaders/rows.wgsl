@@ -1,21 +1,21 @@
-// The steps between products: a workgroup for each row.
+// The steps between matmuls: a workgroup for each row.
 //
 // An invocation takes the same four values in every loop, so the row's work area needs no barrier.
 
-// Brings the row's work area to codes, as the input of the next product.
+// Brings the row's work area to codes, as the input of the next matmul.
 fn round_row(row: Row, count: u32, lift: i32, largest: u32, unit: Scale, levels: u32) {
-    let size = scale_step(largest, levels);
+    let size = scale_for_peak(largest, levels);
     for (var index = thread; index < count; index += THREADS) {
         var codes = round_to(shift(row_values[row.values + WORK + index], lift), size);
         if levels == HEAD_LEVELS {
-            let high = shift(codes, -7);
-            row_codes[row.codes + LOW_PLANE + index] = pack_narrow(codes - 128 * high);
+            let high = shift(codes, -PLANE_BITS);
+            row_codes[row.codes + LOW_PLANE + index] = pack_narrow(codes - shift(high, PLANE_BITS));
             codes = high;
         }
         row_codes[row.codes + INPUT + index] = pack_narrow(codes);
     }
     if thread == 0u {
-        store_scale(row.codes + INPUT_STEP, scale_mul(size, unit));
+        store_scale(row.codes + INPUT_SCALE, scale_mul(size, unit));
     }
 }
 
@@ -38,9 +38,9 @@ fn transform_row(row: Row, count: u32, lift: i32) -> u32 {
 }
 
 fn quantise_row(row: Row, count: u32, own_peak: u32, unit: Scale, levels: u32) {
-    let lift = 24 - bits(all_max(2u, own_peak));
+    let lift = TRANSFORM_BITS - bits(all_max(2u, own_peak));
     let largest = all_max(3u, transform_row(row, count, lift));
-    round_row(row, count, 0, largest, times_power(unit, -lift - 3), levels);
+    round_row(row, count, 0, largest, times_power(unit, -lift - TRANSFORM_GAIN_BITS), levels);
 }
 
 struct Normalised {
@@ -79,7 +79,7 @@ fn embed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
     }
     _ = transform_row(row, HIDDEN / 4u, 0);
     let factor = Ints(i32(tables[at] << 15u));
-    let count = shift_for(bitcast<i32>(tables[at + 1u]) + RESIDUAL_POINT - 18);
+    let count = shift_for(bitcast<i32>(tables[at + 1u]) + RESIDUAL_POINT - TRANSFORM_GAIN_BITS - 15);
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
         let four = row_values[row.values + WORK + index];
         row_values[row.values + RESIDUAL + index] = mul_shift_clamped(four, factor, count);
@@ -103,7 +103,7 @@ fn hidden(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_ind
     let unit = normalise_row(row).unit;
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
         let four = row_values[row.values + WORK + index];
-        let real = mul_shift_clamped(four, Ints(i32(unit.mantissa)), shift_for(unit.exponent + 16));
+        let real = mul_shift_clamped(four, Ints(i32(unit.mantissa)), shift_for(unit.exponent + ACTIVATION_POINT));
         store_scratch(group.x * params.stride + 4u * index, real);
     }
     report(row, SITE_HIDDEN);
@@ -129,7 +129,7 @@ fn gate(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         row_values[row.values + WORK + index] = gated;
         largest = max(largest, peak(gated));
     }
-    quantise_row(row, count, largest, scale_of(1u, excess - 32), NARROW_LEVELS);
+    quantise_row(row, count, largest, scale_of(1u, excess - 2 * ACTIVATION_POINT), NARROW_LEVELS);
 }
 
 // Joins the splits of attention's weighted sums, and divides by the softmax's denominator.
@@ -138,7 +138,7 @@ fn join(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     begin(local);
     let row = batch_row(group.x);
     let count = HEADS * HEAD_DIM / 4u;
-    let excess = bits(row.position / 512u);
+    let excess = bits(row.position / EXACT_POSITIONS);
     var largest = 0u;
     for (var index = thread; index < count; index += THREADS) {
         var upper = Ints(0);
@@ -152,7 +152,7 @@ fn join(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let upper_part = bitcast<Words>(upper) << Words(u32(16 - excess) & 31u);
         let total = bitcast<Ints>(upper_part + bitcast<Words>(shift(lower, -excess)));
         let unit_at = row.codes + MIX_UNITS + 2u * (index / (HEAD_DIM / 4u));
-        let exponent = bitcast<i32>(row_codes[unit_at + 1u]) + excess + 16;
+        let exponent = bitcast<i32>(row_codes[unit_at + 1u]) + excess + ACTIVATION_POINT;
         let mixed = mul_shift_clamped(total, Ints(bitcast<i32>(row_codes[unit_at])), shift_for(exponent));
         row_values[row.values + WORK + index] = mixed;
         largest = max(largest, peak(mixed));
@@ -160,5 +160,5 @@ fn join(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     report(row, SITE_ATTENTION);
     largest = all_max(0u, largest);
     let lift = 30 - bits(largest);
-    round_row(row, count, lift, largest << (u32(lift) & 31u), scale_of(1u, -16 - lift), NARROW_LEVELS);
+    round_row(row, count, lift, largest << (u32(lift) & 31u), scale_of(1u, -ACTIVATION_POINT - lift), NARROW_LEVELS);
 }

@@ -31,7 +31,7 @@ fn scale_of_wide(upper: u32, lower: u32) -> Scale {
     return scale_of((top << 16u) | (lower & 0xffffu), 0);
 }
 
-fn scale_step(largest: u32, levels: u32) -> Scale {
+fn scale_for_peak(largest: u32, levels: u32) -> Scale {
     let size = (largest + levels - 1u) / levels;
     let excess = u32(max(bits(size) - 15, 0)) & 31u;
     return scale_of((size + (1u << excess) - 1u) >> excess, i32(excess));
@@ -81,7 +81,7 @@ fn scale_to_fixed(a: Scale, point: i32) -> i32 {
     return shift(Ints(i32(a.mantissa)), max(exponent, -31)).x;
 }
 
-// The codes of `values` at `size` a step.
+// The codes of `values` at `size` a scale.
 fn round_to(values: Ints, size: Scale) -> Ints {
     let inverse = scale_reciprocal(size);
     return mul_shift(values, Ints(inverse.multiplier), shift_for(inverse.exponent));

@@ -1,4 +1,4 @@
-// The product for a few rows, which is bound by memory. A workgroup shares one panel of sixteen outputs: neighbouring
+// The matmul for a few rows, which is bound by memory. A workgroup shares one panel of sixteen outputs: neighbouring
 // invocations load neighbouring 16 bytes, each of them four columns of four outputs, or eight if packed.
 
 var<workgroup> high_sums: array<Ints, THREADS>;
@@ -11,7 +11,7 @@ struct Sums {
 
 // Gives invocation `n`, of the first four, the sums of outputs `4n` to `4n + 3` of the panel.
 fn panel_sums(thread: u32, row: Row, first_output: u32) -> Sums {
-    let panel = (first_output - params.part_start) / 16u * panel_length();
+    let panel = (first_output - params.part_start) / PANEL * panel_length();
     var sums = Sums(Ints(0), Ints(0));
     for (var index = thread; index < panel_length(); index += THREADS) {
         if PACKED {
@@ -44,7 +44,7 @@ fn panel_sums(thread: u32, row: Row, first_output: u32) -> Sums {
 
 @compute @workgroup_size(THREADS)
 fn stream(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let first = params.first_output + 16u * group.y;
+    let first = params.first_output + PANEL * group.y;
     let sums = panel_sums(thread, batch_row(group.x), first);
     if thread < 4u {
         store_outputs(group.x, first + 4u * thread, sums.high, sums.low);
@@ -58,7 +58,7 @@ fn listed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_ind
     let token = tables[params.list_at + group.y];
     let here = token - params.part_start < params.part_rows;
     let sums = panel_sums(thread, row, select(params.part_start, token, here));
-    if here && thread == token % 16u / 4u {
+    if here && thread == token % PANEL / 4u {
         // The other three are not asked for, so they must not count as clamped.
         let wanted = select(Ints(0), Ints(1), Words(token % 4u) == Words(0u, 1u, 2u, 3u));
         let logits = rescale(row, token & ~3u, sums.high * wanted, sums.low * wanted);

@@ -1,4 +1,4 @@
-// The product for a batch. A workgroup computes 32 outputs of every row, 64 columns at a time through workgroup memory,
+// The matmul for a batch. A workgroup computes 32 outputs of every row, 64 columns at a time through workgroup memory,
 // and each invocation keeps four outputs of four rows in registers.
 
 // For each of two panels, for each quad of columns: sixteen outputs.
@@ -35,8 +35,8 @@ fn gather(at: Words) -> Words {
 
 @compute @workgroup_size(THREADS)
 fn tile(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let first = params.first_output + 32u * group.y;
-    let panel = (first - params.part_start) / 16u * panel_length();
+    let first = params.first_output + TILE_OUTPUTS * group.y;
+    let panel = (first - params.part_start) / PANEL * panel_length();
     let early_rows = code_starts(thread / 16u * 4u) + thread % 16u;
     let late_rows = code_starts(thread / 16u * 4u + 16u) + thread % 16u;
     let first_row = thread / 8u * 4u;

@@ -3,10 +3,10 @@
 mod primitives;
 mod translation;
 
-use superslm_format::Config;
+use superslm_format::{Config, LayerSpec, Layers};
 
 const CONFIG: Config = Config {
-    layers: 1,
+    layers: Layers::repeat(LayerSpec::transformer(true, false), 1).with_wide_keys(1),
     hidden: 896,
     feed_forward: 4864,
     heads: 14,
@@ -17,7 +17,4 @@ const CONFIG: Config = Config {
     residual_point: 14,
     epsilon: (17_180, -34),
     tied_head: true,
-    biases: true,
-    head_norms: false,
-    wide_keys: 1,
 };

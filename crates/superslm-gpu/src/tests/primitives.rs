@@ -130,16 +130,15 @@ fn rounding_and_clamping() {
     );
     let shifts = cases().flat_map(|[a, _, c, _]| [[a, -c.rem_euclid(32), 0, 0], [a >> (c & 31), c & 31, 0, 0]]);
     bench.agrees("return shift(Ints(a), b);", shifts, |[a, b, ..]| [fixed::shift(a, b); 4]);
-    let products =
+    let matmuls =
         || cases().flat_map(|[a, b, c, _]| [1, 31, 32, 33, 62, 1 + c.rem_euclid(62)].map(|count| [a, b, count, 0]));
     let fitting =
-        products().filter(|&[a, b, count, _]| ((i64::from(a) * i64::from(b)) >> count).abs() < i32::MAX.into());
+        matmuls().filter(|&[a, b, count, _]| ((i64::from(a) * i64::from(b)) >> count).abs() < i32::MAX.into());
     bench.agrees("return mul_shift(Ints(a), Ints(b), u32(c));", fitting, |[a, b, c, _]| {
         [fixed::mul_shift(a, b, c as u32); 4]
     });
     let body = "let held = mul_shift_clamped(Ints(a), Ints(b), u32(c)); return Ints(held.w, i32(clamps), 0, 0);";
-    bench
-        .agrees(body, products(), |[a, b, c, _]| counted(|clamps| fixed::mul_shift_clamped(a, b, c as u32, clamps), 4));
+    bench.agrees(body, matmuls(), |[a, b, c, _]| counted(|clamps| fixed::mul_shift_clamped(a, b, c as u32, clamps), 4));
     let body = "let held = clamped(Ints(a + b)); return Ints(held.y, i32(clamps), 0, 0);";
     let within = cases().map(|case| case.map(|value| value.clamp(-LIMIT, LIMIT)));
     bench.agrees(body, within, |[a, b, ..]| counted(|clamps| fixed::add_clamped(a, b, clamps), 4));
@@ -170,14 +169,14 @@ fn scale_operations() {
     });
     for levels in [Levels::Narrow, Levels::Wide, Levels::Head] {
         let body = format!(
-            "let size = scale_step(u32(a), {}u); return Ints(flat(size).xy, round_to(Ints(a, -a, 0, 0), size).xy);",
+            "let size = scale_for_peak(u32(a), {}u); return Ints(flat(size).xy, round_to(Ints(a, -a, 0, 0), size).xy);",
             levels as u32
         );
         bench.agrees(&body, sums().map(|[a, ..]| [a.min(1 << 30), 0, 0, 0]), |[a, ..]| {
-            let step = Scale::step(a as u32, levels);
-            let (multiplier, exponent) = step.reciprocal();
+            let scale = Scale::for_peak(a as u32, levels);
+            let (multiplier, exponent) = scale.reciprocal();
             let [up, down] = [a, -a].map(|value| fixed::mul_shift(value, multiplier, fixed::shift_for(exponent)));
-            [step.mantissa(), step.exponent(), up, down]
+            [scale.mantissa(), scale.exponent(), up, down]
         });
     }
     let operations: [(&str, Operation); 5] = [

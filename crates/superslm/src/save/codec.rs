@@ -6,15 +6,15 @@ use superslm_format::{FormatError, Tag};
 pub(super) const THREE_KINDS: [u8; 3] = [0, 1, 2];
 
 #[derive(Default)]
-pub(super) struct Encoder(pub(super) Vec<u8>);
+pub(super) struct StateWriter(pub(super) Vec<u8>);
 
-pub(super) struct Decoder<'a>(pub(super) &'a [u8]);
+pub(super) struct StateReader<'a>(pub(super) &'a [u8]);
 
 pub(super) fn malformed(problem: &'static str) -> FormatError {
     Tag::STATE.at(0).error(problem)
 }
 
-impl Encoder {
+impl StateWriter {
     pub(super) fn fixed(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
     }
@@ -50,11 +50,13 @@ impl Encoder {
 
     pub(super) fn list<T>(&mut self, values: &[T], mut put: impl FnMut(&mut Self, &T)) {
         self.number(values.len());
-        values.iter().for_each(|value| put(self, value));
+        for value in values {
+            put(self, value);
+        }
     }
 }
 
-impl Decoder<'_> {
+impl StateReader<'_> {
     pub(super) fn fixed<const N: usize>(&mut self) -> Result<[u8; N], FormatError> {
         let (bytes, rest) = self.0.split_first_chunk().ok_or_else(|| malformed("ends early"))?;
         self.0 = rest;

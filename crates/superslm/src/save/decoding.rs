@@ -3,25 +3,27 @@
 use superslm_format::FormatError;
 use superslm_schema::{Narrowing, Source, limits};
 
-use super::codec::{Decoder as Reader, Encoder, THREE_KINDS};
-use crate::Decoder;
-use crate::decoder::{Damping, Kind, MAX_BIASES, Sampling};
+use super::codec::{StateReader, StateWriter, THREE_KINDS, malformed};
+use crate::generate::{Damping, Decoder, MAX_BIASES, Sampling, Strategy};
 
-pub(super) fn write_decoder(out: &mut Encoder, decoder: &Decoder) {
-    match decoder.kind {
-        Kind::Greedy => out.choice(0, &THREE_KINDS),
-        Kind::Damped(Damping { alpha, order, top_k }) => {
+pub(super) fn write_decoder(out: &mut StateWriter, decoder: &Decoder) {
+    match decoder.strategy {
+        Strategy::Greedy => out.choice(0, &THREE_KINDS),
+        Strategy::Damped(Damping { alpha, order, top_k }) => {
             out.choice(1, &THREE_KINDS);
             out.long(alpha);
-            [order, top_k].into_iter().for_each(|count| out.number(count));
+            out.number(order);
+            out.number(top_k);
         }
-        Kind::Sample(Sampling { seed, temperature, top_k, top_p, min_p }) => {
+        Strategy::Sample(Sampling { seed, temperature, top_k, top_p, min_p }) => {
             out.choice(2, &THREE_KINDS);
-            [seed.cast_signed(), temperature, top_p, min_p].into_iter().for_each(|setting| out.long(setting));
+            for setting in [seed.cast_signed(), temperature, top_p, min_p] {
+                out.long(setting);
+            }
             out.number(top_k);
         }
     }
-    out.option(decoder.penalty, Encoder::long);
+    out.option(decoder.penalty, StateWriter::long);
     out.list(&decoder.biases, |out, &(token, amount)| {
         out.number(token as usize);
         out.long(amount);
@@ -29,24 +31,24 @@ pub(super) fn write_decoder(out: &mut Encoder, decoder: &Decoder) {
 }
 
 /// Its settings have yet to be checked.
-pub(super) fn read_decoder(from: &mut Reader<'_>) -> Result<Decoder, FormatError> {
+pub(super) fn read_decoder(from: &mut StateReader<'_>) -> Result<Decoder, FormatError> {
     let mut decoder = Decoder::of(match from.choice(&THREE_KINDS)? {
-        0 => Kind::Greedy,
-        1 => Kind::Damped(Damping { alpha: from.long()?, order: from.number()?, top_k: from.number()? }),
+        0 => Strategy::Greedy,
+        1 => Strategy::Damped(Damping { alpha: from.long()?, order: from.number()?, top_k: from.number()? }),
         _ => {
             let (seed, temperature, top_p, min_p) =
                 (from.long()?.cast_unsigned(), from.long()?, from.long()?, from.long()?);
-            Kind::Sample(Sampling { seed, temperature, top_p, min_p, top_k: from.number()? })
+            Strategy::Sample(Sampling { seed, temperature, top_p, min_p, top_k: from.number()? })
         }
     });
-    decoder.penalty = from.option(Reader::long)?;
+    decoder.penalty = from.option(StateReader::long)?;
     decoder.biases = from.list(MAX_BIASES, |from| Ok((from.number()? as u32, from.long()?)))?;
     let is_in_order = decoder.biases.is_sorted_by(|a, b| a.0 < b.0);
-    if is_in_order { Ok(decoder) } else { Err(super::codec::malformed("has biases out of order")) }
+    if is_in_order { Ok(decoder) } else { Err(malformed("has biases out of order")) }
 }
 
-pub(super) fn write_source(out: &mut Encoder, source: &Source) {
-    let texts = |out: &mut Encoder, texts: &[String]| out.list(texts, |out, text| out.text(text));
+pub(super) fn write_source(out: &mut StateWriter, source: &Source) {
+    let texts = |out: &mut StateWriter, texts: &[String]| out.list(texts, |out, text| out.text(text));
     match source {
         Source::Json(text, narrowings) => {
             out.choice(0, &THREE_KINDS);
@@ -56,7 +58,10 @@ pub(super) fn write_source(out: &mut Encoder, source: &Source) {
                 out.flag(matches!(narrowing, Narrowing::Range(_)));
                 match narrowing {
                     Narrowing::Choices(choices) => texts(out, choices),
-                    Narrowing::Range(range) => [range.start(), range.end()].into_iter().for_each(|&end| out.long(end)),
+                    Narrowing::Range(range) => {
+                        out.long(*range.start());
+                        out.long(*range.end());
+                    }
                 }
             });
         }
@@ -71,9 +76,9 @@ pub(super) fn write_source(out: &mut Encoder, source: &Source) {
     }
 }
 
-pub(super) fn read_source(from: &mut Reader<'_>) -> Result<Source, FormatError> {
-    let texts = |from: &mut Reader<'_>| from.list(limits::SOURCE_BYTES, Reader::text);
-    let narrowing = |from: &mut Reader<'_>| {
+pub(super) fn read_source(from: &mut StateReader<'_>) -> Result<Source, FormatError> {
+    let texts = |from: &mut StateReader<'_>| from.list(limits::SOURCE_BYTES, StateReader::text);
+    let narrowing = |from: &mut StateReader<'_>| {
         let field = from.text()?;
         Ok((
             field,

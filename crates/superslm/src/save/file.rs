@@ -1,15 +1,14 @@
-//! A save as a file: the container around its state and its K/V.
+//! A save as a file: the container around its state and its KV cache.
 
 use std::io::Cursor;
 
 use superslm_core::kv;
-use superslm_format::{Bytes, Container, FormatError, Kind, Tag, Writer};
+use superslm_format::{Bytes, Config, Container, FormatError, Kind, Tag, Writer};
 
-use super::codec::{Decoder, Encoder};
-use crate::adapter::Attribution;
-use crate::error::reserve;
-use crate::schedule::SavedKv;
-use crate::{Error, Model};
+use super::codec::{StateReader, StateWriter};
+use crate::cache::SavedKv;
+use crate::error::{Error, reserve};
+use crate::weights::AdapterSpans;
 
 const IN_MEMORY: &str = "memory takes every write";
 /// More than a save's header, table and padding take.
@@ -19,33 +18,33 @@ pub(super) type OpenFile = Writer<Cursor<Vec<u8>>>;
 
 /// A checked save.
 #[derive(Debug)]
-pub(super) struct Save<T> {
+pub(crate) struct Save<T> {
     pub(super) state: T,
     file: Container,
 }
 
-pub(super) fn small(kind: Kind, state: Encoder) -> Vec<u8> {
+pub(super) fn small(kind: Kind, state: StateWriter) -> Vec<u8> {
     finish(start(Vec::with_capacity(state.0.len() + OVERHEAD), kind, 1, state))
 }
 
-/// A file that lacks only the K/V of `tokens`, and has room for that.
+/// A file that lacks only the KV cache of `tokens`, and has room for that.
 pub(super) fn full(
     kind: Kind,
-    state: Encoder,
-    model: &Model,
+    state: StateWriter,
+    config: &Config,
     tokens: &[u32],
-    adapters: &Attribution,
+    adapters: &AdapterSpans,
 ) -> Result<OpenFile, Error> {
-    let (mut bytes, marks) = (Vec::new(), adapters.marks(tokens.len()).collect::<Vec<_>>());
-    let kv_bytes = tokens.len().saturating_mul(size_of::<u32>() + model.kv_bytes_per_token());
-    reserve(&mut bytes, kv_bytes.saturating_add(state.0.len() + size_of_val(&marks[..]) + OVERHEAD))?;
+    let (mut bytes, changes) = (Vec::new(), adapters.changes(tokens.len()).collect::<Vec<_>>());
+    let kv_bytes = tokens.len().saturating_mul(size_of::<u32>() + config.token_kv_bytes());
+    reserve(&mut bytes, kv_bytes.saturating_add(state.0.len() + size_of_val(&changes[..]) + OVERHEAD))?;
     let mut file = start(bytes, kind, 4, state);
-    file.section(Tag::KV_ADAPTERS.at(0), &marks).expect(IN_MEMORY);
+    file.section(Tag::KV_ADAPTERS.at(0), &changes).expect(IN_MEMORY);
     file.section(Tag::KV_TOKENS.at(0), tokens).and_then(|()| file.section::<i32>(Tag::KV.at(0), &[])).expect(IN_MEMORY);
     Ok(file)
 }
 
-fn start(bytes: Vec<u8>, kind: Kind, sections: usize, state: Encoder) -> OpenFile {
+fn start(bytes: Vec<u8>, kind: Kind, sections: usize, state: StateWriter) -> OpenFile {
     let mut file = Writer::new(Cursor::new(bytes), kind, sections).expect(IN_MEMORY);
     file.section(Tag::STATE.at(0), &state.0).expect(IN_MEMORY);
     file
@@ -68,19 +67,19 @@ impl<T> Save<T> {
     pub(super) fn read(
         bytes: &[u8],
         kind: Kind,
-        read_state: impl FnOnce(&mut Decoder<'_>) -> Result<T, FormatError>,
+        read_state: impl FnOnce(&mut StateReader<'_>) -> Result<T, FormatError>,
     ) -> Result<Self, Error> {
         let file = open(bytes, kind)?;
-        let state = file.values(Tag::STATE.at(0)).map(Decoder).and_then(|mut from| {
+        let state = file.values(Tag::STATE.at(0)).map(StateReader).and_then(|mut from| {
             let state = read_state(&mut from)?;
             from.end().map(|()| state)
         });
         Ok(Self { state: state.map_err(Error::Save)?, file })
     }
 
-    /// Its K/V, if it has any. The save must be of `model`.
-    pub(super) fn kv(&self, model: &Model) -> Result<SavedKv<'_>, Error> {
-        let (id, stride) = (Tag::KV.at(0), kv::position_words(model.config()));
+    /// Its KV cache, if it has any. The save must be of a model with this `config`.
+    pub(super) fn kv(&self, config: &Config) -> Result<SavedKv<'_>, Error> {
+        let (id, stride) = (Tag::KV.at(0), kv::position_words(config));
         if self.file.sections().count() == 1 {
             return Ok(SavedKv::default());
         }
@@ -89,9 +88,7 @@ impl<T> Save<T> {
         let words: &[i32] = self.file.values(id).map_err(Error::Save)?;
         match tokens.get(..words.len() / stride).filter(|_| words.len().is_multiple_of(stride)) {
             None => Err(Error::Save(id.error("does not hold whole positions of its tokens"))),
-            Some(_) if !kv::is_in_range(model.config(), words) => {
-                Err(Error::Save(id.error("has a value out of range")))
-            }
+            Some(_) if !kv::is_in_range(config, words) => Err(Error::Save(id.error("has a value out of range"))),
             Some(tokens) => Ok(SavedKv { tokens, adapters, words }),
         }
     }

@@ -1,221 +1,215 @@
+//! Brings saves back. One that another model file made is restored from its text.
+
 use std::sync::Arc;
 
 use superslm_format::Kind;
+use superslm_format::chat::Piece;
+use superslm_schema::Matcher;
 
 use super::adapters::Finder;
 use super::codec::malformed;
 use super::file::Save;
-use super::state::{SavedSequence, SavedTurn};
-use crate::pool::Script;
-use crate::request::Ending;
-use crate::schedule::{Counts, SavedKv};
-use crate::schema::Guide;
-use crate::sequence::{Conversation, Entry, Home, MAX_RESULTS, Marks, Said, Speech, Transcript, Work};
-use crate::text::TextStream;
-use crate::{Decoder, Error, FinishReason, Model, Prefix, Schema, Sequence};
+use super::state::{SavedPrefix, SavedSequence, SavedTurn};
+use crate::cache::SavedKv;
+use crate::chat::{Input, TokenizedPrefix, Transcript, TurnTokens, fit};
+use crate::error::Error;
+use crate::generate::{
+    Constraint, Conversation, Decoder, Ending, FinishReason, Generation, GrammarCache, MAX_RESULTS, Session, Task,
+    ThoughtTags,
+};
+use crate::scheduler::{self, Home, Pool, PooledPrefix, SaturationCounts};
+use crate::tokenizer::{TextStream, encode_document};
+use crate::weights::Weights;
 
-/// Brings a saved [`Sequence`] back. Made by [`PrefixPool::restore`](crate::PrefixPool::restore) or [`Model::restore`].
-///
-/// In a pool the sequence shares its prefixes with whoever has them. Those that are not alive are made, once for all who
-/// need them: from the K/V of a full save, or else by being read in the next steps.
-///
-/// Load the [adapters](crate::Adapter) that it had first, or it fails with [`Error::MissingAdapter`]. If the very file
-/// is not there, the one of the same name stands in for it.
-///
-/// A save that another model file made is restored from its text, and
-/// [says so](Sequence::is_restored_from_text). A damaged one is refused with [`Error::Save`]. The K/V of a full save
-/// cannot be checked against its text, so take only small saves from other players.
-///
-/// ```
-/// # let model = superslm::Model::load(superslm::plumbing::synthetic())?;
-/// # let mut mara = model.sequence().build()?;
-/// let saved = mara.save();
-/// let mara = model.restore(&saved).tokens(512).build()?;
-/// assert!(!mara.is_restored_from_text());
-/// # Ok::<(), superslm::Error>(())
-/// ```
-#[derive(Debug)]
-#[must_use]
-pub struct RestoreBuilder {
-    home: Home,
-    save: Result<Save<SavedSequence>, Error>,
-    tokens: Option<usize>,
+pub(crate) fn restore_prefix(pool: &Arc<Pool>, bytes: &[u8]) -> Result<PooledPrefix, Error> {
+    let (save, weights) = (Save::read(bytes, Kind::Prefix, SavedPrefix::read)?, &pool.executor.weights);
+    let kv = if save.state.model == *weights.identity() { Some(save.kv(weights.config())?) } else { None };
+    let mut adapters = Finder::new(weights);
+    let prefix = pool.stack(&adapters.preambles(&save.state.preambles)?)?;
+    let prefix = prefix.ok_or_else(|| Error::Save(malformed("has no prefix")))?;
+    if let Some(kv) = kv {
+        prefix.import(kv, (!adapters.has_substituted).then_some(save.state.saturation))?;
+    }
+    Ok(prefix)
 }
 
-impl RestoreBuilder {
-    pub(crate) fn new(home: Home, save: &[u8]) -> Self {
-        Self { home, save: Save::read(save, Kind::Sequence, SavedSequence::read), tokens: None }
-    }
+pub(crate) fn read_sequence(bytes: &[u8]) -> Result<Save<SavedSequence>, Error> {
+    Save::read(bytes, Kind::Sequence, SavedSequence::read)
+}
 
-    /// Puts it on this prefix, and in that one's pool, instead of the prefix that it was saved with.
-    pub fn prefix(mut self, prefix: &Prefix) -> Self {
-        self.home = Home::Prefix(prefix.clone());
-        self
-    }
+/// Also says whether the model or an adapter is another file than was saved. `tokens` replaces the saved allowance.
+pub(crate) fn restore_sequence(
+    save: &Save<SavedSequence>,
+    home: Home,
+    grammars: &GrammarCache,
+    tokens: Option<usize>,
+) -> Result<(Session, bool), Error> {
+    let (saved, weights) = (&save.state, &Arc::clone(home.weights()));
+    let restorer = Restorer { saved, weights, grammars, is_from_text: saved.prefix.model != *weights.identity() };
+    let kv = if restorer.is_from_text { SavedKv::default() } else { save.kv(weights.config())? };
+    let allowance = tokens.map_or(Ok(saved.allowance), |count| home.check_tokens(count))?;
+    let mut adapters = Finder::new(weights);
+    let (home, prefix) = settle(home, saved, &mut adapters)?;
+    let decoder = restorer.decoder(&saved.decoder)?;
+    let transcript = restorer.transcript(prefix, allowance, &mut adapters)?;
 
-    /// Gives it this many [tokens](crate::SequenceBuilder::tokens), instead of as many as it had.
-    pub fn tokens(mut self, count: usize) -> Self {
-        self.tokens = Some(count);
-        self
-    }
-
-    /// Reserves its K/V, and copies in what a full save has. It does no model work: steps read whatever is missing.
-    ///
-    /// If the turns no longer fit, the sequence's [`WhenFull`](crate::WhenFull) decides.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Save`] unless it is a whole saved sequence, [`Error::MissingAdapter`], [`Error::Full`] or
-    /// [`Error::TooLong`] if it cannot fit, and those of [`SequenceBuilder::build`](crate::SequenceBuilder::build).
-    pub fn build(self) -> Result<Sequence, Error> {
-        let Self { home, save, tokens } = self;
-        let (save, model) = (save?, home.model().clone());
-        let (saved, is_from_text) = (&save.state, save.state.prefix.model != *model.identity());
-        let kv = if is_from_text { SavedKv::default() } else { save.kv(&model)? };
-        let allowance = tokens.map_or(Ok(saved.allowance), |count| home.check_tokens(count))?;
-        let mut adapters = Finder::new(&model);
-        let (home, script) = settle(home, saved, &mut adapters)?;
-
-        let mut transcript = Transcript::new(
-            model.clone(),
-            script,
-            allowance,
-            saved.when_full,
-            checked(&saved.decoder, &model, is_from_text)?,
-        );
-        (transcript.adapter, transcript.forgotten) = (adapters.find(&saved.adapter)?, saved.forgotten);
-        for SavedTurn { said, adapter, tokens, text } in &saved.turns {
-            let given = if is_from_text { model.tokenize(text)? } else { tokens.clone() };
-            let mut entry = Entry::new(said.clone(), adapters.find(adapter)?);
-            if let Said::Asked { passing: Some(passing), .. } = &mut entry.said {
-                passing.thought_tokens.take_if(|_| !model.can_think());
-            }
-            entry.given = checked_tokens(&model, given)?;
-            transcript.push(entry)?;
+    let is_patched = restorer.is_from_text || adapters.has_substituted;
+    let mut counts = if is_patched { SaturationCounts::default() } else { saved.counts };
+    let mut conversation = Conversation::new(transcript, decoder);
+    restorer.resume_task(&mut conversation, counts)?;
+    match fit(conversation.transcript.clone(), conversation.room()) {
+        // A patch must not cost the game its save, even if the open turn has become too long to keep.
+        Err(Error::TooLong { .. }) if restorer.is_from_text => {
+            conversation = Conversation::new(fit(conversation.closed_transcript(), None)?, conversation.decoder);
         }
-        let is_patched = is_from_text || adapters.has_substituted;
-        let counts = if is_patched { Counts::default() } else { saved.counts };
-        let mut conversation = resume(transcript, saved, is_from_text, counts)?;
-        conversation = match conversation.transcript.clone().fitted(conversation.room()) {
-            // A patch must not cost the game its save, even if the open turn has become too long to keep.
-            Err(Error::TooLong { .. }) if is_from_text => {
-                Conversation::new(conversation.closed_transcript().fitted(None)?)
-            }
-            fitted => conversation.with_transcript(fitted?),
-        };
-
-        let mut reader = home.reader(&conversation.transcript)?;
-        conversation.transcript.tell(&mut reader);
-        reader.import(kv)?;
-        reader.counts = Counts { tokens: counts.tokens.min(conversation.transcript.len()), ..counts };
-        reader.priority = saved.priority;
-        // Between turns, a full save lacks only the last token or so, which can wait for the next request.
-        let is_complete = !kv.words.is_empty() && reader.tokens_read().len() == kv.tokens.len();
-        let is_at_rest = is_complete && matches!(conversation.work, Work::None);
-        let mut sequence = Sequence::resumed(reader, conversation, is_patched)?;
-        if is_at_rest {
-            sequence.reader.halt();
-        }
-        Ok(sequence)
+        fitted => conversation.transcript = fitted?,
     }
+    counts.tokens = counts.tokens.min(conversation.transcript.len());
+
+    let mut session = Session::new(home, conversation)?;
+    scheduler::import(&mut session.state, kv)?;
+    (session.state.saturation.counts, session.state.priority) = (counts, saved.priority);
+    // Between turns, a full save lacks only the last token or so, which can wait for the next request.
+    let is_complete = !kv.words.is_empty() && session.state.cache.cached == kv.tokens.len();
+    session.resume()?;
+    if is_complete && matches!(session.conversation.task, Task::None) {
+        session.state.halt();
+    }
+    Ok((session, is_patched))
 }
 
 /// Finds or makes the prefixes that were saved, unless another was given.
-fn settle(home: Home, saved: &SavedSequence, adapters: &mut Finder<'_>) -> Result<(Home, Arc<Script>), Error> {
-    let (mut layers, system) = (|| adapters.layers(&saved.prefix.layers), saved.system.clone());
+fn settle(home: Home, saved: &SavedSequence, adapters: &mut Finder<'_>) -> Result<(Home, Arc<TokenizedPrefix>), Error> {
     let home = match home {
-        Home::Alone(ref model) => {
-            return Script::new(model, layers()?)?.with_system(model, system).map(|script| (home, script));
+        Home::Alone(_) => {
+            let stack = TokenizedPrefix::new(home.weights(), adapters.preambles(&saved.prefix.preambles)?)?;
+            let prefix = stack.with_system(home.weights(), saved.system.clone())?;
+            return Ok((home, prefix));
         }
-        Home::Pool(pool) => pool.stack(&layers()?)?.map_or(Home::Pool(pool), Home::Prefix),
+        Home::Pool(pool) => match pool.stack(&adapters.preambles(&saved.prefix.preambles)?)? {
+            Some(prefix) => Home::Prefix(prefix),
+            None => Home::Pool(pool),
+        },
         Home::Prefix(_) => home,
     };
-    home.script(system).map(|script| (home, script))
+    let prefix = home.prefix_with(saved.system.clone())?;
+    Ok((home, prefix))
 }
 
-/// Biases name tokens, which mean nothing to another model.
-fn checked(saved: &Decoder, model: &Model, is_from_text: bool) -> Result<Decoder, Error> {
-    let mut decoder = saved.clone();
-    decoder.biases.retain(|_| !is_from_text);
-    decoder
-        .check(model)
-        .map(|()| decoder)
-        .map_err(|_| Error::Save(malformed("has a decoder with a setting out of range")))
-}
-
-fn checked_tokens(model: &Model, tokens: Vec<u32>) -> Result<Vec<u32>, Error> {
-    model.check_tokens(&tokens).map(|()| tokens).map_err(|_| Error::Save(malformed("has a token that the model lacks")))
-}
-
-/// Gives the last turn its thought again, if it has one and the model can think.
-fn resume_thought(
-    speech: &mut Speech,
-    transcript: &mut Transcript,
-    (tokens, text): &(Vec<u32>, String),
+struct Restorer<'a> {
+    saved: &'a SavedSequence,
+    weights: &'a Arc<Weights>,
+    grammars: &'a GrammarCache,
+    /// Whether another model file made the save, so that its token ids mean nothing.
     is_from_text: bool,
-) -> Result<(), Error> {
-    speech.marks = Marks::of(transcript)?;
-    speech.is_thinking &= speech.marks.is_some() && transcript.given().is_empty();
-    transcript.last_mut().thought = match speech.marks.as_ref().filter(|_| !tokens.is_empty()) {
-        Some(marks) if is_from_text => marks.around(&transcript.model, text, !speech.is_thinking)?,
-        Some(_) => checked_tokens(&transcript.model, tokens.clone())?,
-        None => Vec::new(),
-    };
-    Ok(())
 }
 
-/// Takes a new guide through what has been said. Under another tokenizer the rest may need a higher limit.
-fn resume_schema(speech: &mut Speech, mut guide: Guide, transcript: &Transcript) {
-    let (vocabulary, said) = (transcript.model.file().vocabulary(), transcript.given());
-    if !said.iter().all(|&token| guide.push(&vocabulary, token, usize::MAX)) {
-        speech.finish_reason.get_or_insert(FinishReason::Interrupted);
+impl Restorer<'_> {
+    fn decoder(&self, saved: &Decoder) -> Result<Decoder, Error> {
+        let mut decoder = saved.clone();
+        if self.is_from_text {
+            decoder.biases.clear();
+        }
+        decoder.check(self.weights).map_err(|_| Error::Save(malformed("has a decoder with a setting out of range")))?;
+        Ok(decoder)
     }
-    let least = said.len().saturating_add(guide.matcher.tokens_to_end());
-    speech.ending = Ending { max_tokens: speech.ending.max_tokens.map(|most| most.max(least)), stops: Vec::new() };
-    speech.guide = Some(guide);
-}
 
-/// Takes up the work that was under way.
-fn resume(
-    transcript: Transcript,
-    saved: &SavedSequence,
-    is_from_text: bool,
-    counts: Counts,
-) -> Result<Conversation, Error> {
-    let model: Model = transcript.model.clone();
-    let mut conversation = Conversation::new(transcript);
-    match &saved.work {
-        // Another model's tokens are not the ones whose results were asked for.
-        Work::Feed(..) if is_from_text => {}
-        Work::Feed(goal, rows) if rows.saturating_mul(model.result_width(*goal)) > MAX_RESULTS => {
-            return Err(Error::Save(malformed("awaits too many results")));
-        }
-        Work::Reply(speech) => {
-            let mut speech = speech.clone();
-            (speech.counts_before, speech.decoder) = (counts, checked(&speech.decoder, &model, is_from_text)?);
-            resume_thought(&mut speech, &mut conversation.transcript, &saved.thought, is_from_text)?;
-            if let Some((source, was_hurried)) = &saved.schema {
-                let guide =
-                    Guide { was_hurried: *was_hurried, ..Guide::new(Schema::new(&model, source.clone())?.matcher()) };
-                resume_schema(&mut speech, guide, &conversation.transcript);
-            }
-            if conversation.transcript.last_is_empty() {
-                speech.finish_reason.get_or_insert(FinishReason::Interrupted);
-            }
-            let stream = &mut conversation.stream;
-            if speech.finish_reason.is_some() {
-                *stream = TextStream::of_text(saved.turns.last().map(|turn| turn.text.clone()).unwrap_or_default());
-                stream.show_all();
-            } else {
-                *stream = TextStream::of(&model.file().vocabulary(), conversation.transcript.given());
-                if stream.show_until(&speech.ending.stops) {
-                    speech.finish_reason = Some(FinishReason::Stop);
-                }
-            }
-            stream.skip(saved.taken);
-            conversation.work = Work::Reply(speech);
-        }
-        work => conversation.work = work.clone(),
+    fn tokens(&self, saved: &[u32]) -> Result<Vec<u32>, Error> {
+        self.weights.check_tokens(saved).map_err(|_| Error::Save(malformed("has a token that the model lacks")))?;
+        Ok(saved.to_vec())
     }
-    Ok(conversation)
+
+    fn transcript(
+        &self,
+        prefix: Arc<TokenizedPrefix>,
+        allowance: usize,
+        adapters: &mut Finder<'_>,
+    ) -> Result<Transcript, Error> {
+        let saved = self.saved;
+        let thinks = saved.turns.last().is_some_and(|turn| turn.input.thought_tokens().is_some());
+        let transcript = Transcript::new(Arc::clone(self.weights), prefix, allowance, saved.when_full);
+        let mut transcript = transcript.into_layout(saved.is_in_thinking_layout || thinks)?;
+        (transcript.adapter, transcript.forgotten) = (adapters.find(&saved.adapter)?, saved.forgotten);
+        for SavedTurn { input, adapter, tokens, text } in &saved.turns {
+            let mut input = input.clone();
+            if let Input::Request { ephemeral: Some(ephemeral), .. } = &mut input
+                && self.weights.thinking().is_err()
+            {
+                ephemeral.thought_tokens = None;
+            }
+            let body = match self.is_from_text {
+                true => encode_document(self.weights.vocabulary(), Piece::Plain(text))?,
+                false => self.tokens(tokens)?,
+            };
+            transcript.push(TurnTokens::new(input, adapters.find(adapter)?, body))?;
+        }
+        Ok(transcript)
+    }
+
+    fn resume_task(&self, conversation: &mut Conversation, counts: SaturationCounts) -> Result<(), Error> {
+        conversation.task = match &self.saved.task {
+            // Another model's tokens are not the ones whose outputs were asked for.
+            Task::Feed(..) if self.is_from_text => Task::None,
+            Task::Feed(output, rows) if rows.saturating_mul(output.room(self.weights.config())) > MAX_RESULTS => {
+                return Err(Error::Save(malformed("awaits too many results")));
+            }
+            Task::Reply(saved) => {
+                let mut generation = saved.clone();
+                generation.counts_before = counts;
+                generation.sampler.decoder = self.decoder(&saved.sampler.decoder)?;
+                self.resume_thought(&mut generation, &mut conversation.transcript)?;
+                self.resume_schema(&mut generation, &conversation.transcript)?;
+                conversation.stream = self.resume_text(&mut generation, &conversation.transcript);
+                Task::Reply(generation)
+            }
+            task => task.clone(),
+        };
+        Ok(())
+    }
+
+    /// Gives the last turn its thought again, if it has one and the model can think.
+    fn resume_thought(&self, generation: &mut Generation, transcript: &mut Transcript) -> Result<(), Error> {
+        let (tokens, text) = &self.saved.thought;
+        generation.thought_tags = ThoughtTags::of(transcript)?;
+        generation.is_thinking &= generation.thought_tags.is_some() && transcript.body().is_empty();
+        transcript.last_mut().thought = match generation.thought_tags.as_ref().filter(|_| !tokens.is_empty()) {
+            Some(tags) if self.is_from_text => tags.around(self.weights, text, !generation.is_thinking)?,
+            Some(_) => self.tokens(tokens)?,
+            None => Vec::new(),
+        };
+        Ok(())
+    }
+
+    /// Takes a new constraint through the reply so far. Under another tokenizer the rest may need a higher limit.
+    fn resume_schema(&self, generation: &mut Generation, transcript: &Transcript) -> Result<(), Error> {
+        let Some((source, was_hurried)) = &self.saved.schema else { return Ok(()) };
+        let (vocabulary, reply) = (self.weights.vocabulary(), transcript.body());
+        let mut constraint = Constraint::new(Matcher::new(self.grammars.grammar(vocabulary, source.clone())?));
+        constraint.was_hurried = *was_hurried;
+        if !reply.iter().all(|&token| constraint.push(&vocabulary, token, usize::MAX)) {
+            generation.finish_reason.get_or_insert(FinishReason::Interrupted);
+        }
+        let least = reply.len().saturating_add(constraint.matcher.tokens_to_end());
+        let max_tokens = generation.ending.max_tokens.map(|most| most.max(least));
+        (generation.ending, generation.constraint) = (Ending { max_tokens, stops: Vec::new() }, Some(constraint));
+        Ok(())
+    }
+
+    fn resume_text(&self, generation: &mut Generation, transcript: &Transcript) -> TextStream {
+        if transcript.last_is_empty() {
+            generation.finish_reason.get_or_insert(FinishReason::Interrupted);
+        }
+        let mut stream;
+        if generation.finish_reason.is_some() {
+            stream = TextStream::of_text(self.saved.turns.last().map(|turn| turn.text.clone()).unwrap_or_default());
+            stream.show_all();
+        } else {
+            stream = TextStream::of(&self.weights.vocabulary(), transcript.body());
+            if stream.show_until(&generation.ending.stops) {
+                generation.finish_reason = Some(FinishReason::Stop);
+            }
+        }
+        stream.skip(self.saved.taken);
+        stream
+    }
 }

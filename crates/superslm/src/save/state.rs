@@ -1,22 +1,21 @@
 //! The state section of a save, as `docs/internals/format.md` specifies it. Each part's writer stands beside its reader.
 
-use superslm_core::Goal;
+use superslm_core::{Output, Saturation};
 use superslm_format::{Digest, FormatError, limits};
 use superslm_schema::Source;
 
 use super::adapters::{read_adapter, write_adapter};
-use super::codec::{Decoder, Encoder, THREE_KINDS, malformed};
+use super::codec::{StateReader, StateWriter, THREE_KINDS, malformed};
 use super::decoding::{read_decoder, read_source, write_decoder, write_source};
-use crate::adapter::Reference;
-use crate::pool::{MAX_DEPTH, Script};
-use crate::request::{Ending, MAX_STOPS};
-use crate::schedule::Counts;
-use crate::sequence::{Conversation, Passing, Said, Speech, Work};
-use crate::{FinishReason, Model, Preamble, Priority, Saturation, Sequence, Turn, WhenFull};
+use crate::chat::{Ephemeral, Input, MAX_DEPTH, Preamble, TokenizedPrefix, Turn, WhenFull};
+use crate::generate::{Conversation, Decoder, Ending, FinishReason, Generation, MAX_STOPS, Session, Task};
+use crate::scheduler::{Priority, SaturationCounts};
+use crate::tokenizer::detokenize;
+use crate::weights::{AdapterRef, Weights};
 
 const POLICIES: [WhenFull; 2] = [WhenFull::Forget, WhenFull::Refuse];
 const PRIORITIES: [Priority; 3] = [Priority::Low, Priority::Normal, Priority::High];
-const GOALS: [Goal; 3] = [Goal::Kv, Goal::Logits, Goal::Hidden];
+const OUTPUTS: [Output; 3] = [Output::None, Output::AllLogits, Output::Hidden];
 const REASONS: [FinishReason; 6] = [
     FinishReason::End,
     FinishReason::TokenLimit,
@@ -31,152 +30,158 @@ const REASONS: [FinishReason; 6] = [
 pub(super) struct SavedPrefix {
     pub(super) model: Digest,
     pub(super) saturation: Saturation,
-    pub(super) layers: Vec<(Preamble, Option<Reference>)>,
+    pub(super) preambles: Vec<(Preamble, Option<AdapterRef>)>,
 }
 
 #[derive(Debug)]
-pub(super) struct SavedSequence {
+pub(crate) struct SavedSequence {
     pub(super) prefix: SavedPrefix,
     pub(super) system: Option<String>,
     pub(super) allowance: usize,
     pub(super) when_full: WhenFull,
     pub(super) priority: Priority,
-    pub(super) decoder: crate::Decoder,
-    pub(super) adapter: Option<Reference>,
-    pub(super) counts: Counts,
+    pub(super) decoder: Decoder,
+    pub(super) adapter: Option<AdapterRef>,
+    pub(super) counts: SaturationCounts,
     pub(super) forgotten: usize,
     pub(super) turns: Vec<SavedTurn>,
-    pub(super) work: Work,
+    pub(super) task: Task,
     /// Bytes of the open reply that the game has taken.
     pub(super) taken: usize,
     /// The open reply's thought, as ids and as text.
     pub(super) thought: (Vec<u32>, String),
     /// The open reply's schema, and whether its token limit has hurried it.
     pub(super) schema: Option<(Source, bool)>,
+    pub(super) is_in_thinking_layout: bool,
 }
 
-/// The given tokens are there twice: as ids for this model, and as text for any other.
+/// The tokens of its body are there twice: as ids for this model, and as text for any other.
 #[derive(Debug)]
 pub(super) struct SavedTurn {
-    pub(super) said: Said,
-    pub(super) adapter: Option<Reference>,
+    pub(super) input: Input,
+    pub(super) adapter: Option<AdapterRef>,
     pub(super) tokens: Vec<u32>,
     pub(super) text: String,
 }
 
 impl SavedPrefix {
-    pub(super) fn write(out: &mut Encoder, model: &Model, saturation: Saturation, script: &Script) {
-        out.fixed(model.identity());
-        saturation.iter().for_each(|(_, count)| out.fixed(&count.to_le_bytes()));
-        out.list(&script.layers, |out, layer| {
-            out.flag(layer.raw);
-            out.text(&layer.text);
-            out.list(&layer.examples, write_turn);
-            write_adapter(out, layer.own_adapter());
+    pub(super) fn write(out: &mut StateWriter, weights: &Weights, saturation: Saturation, prefix: &TokenizedPrefix) {
+        out.fixed(weights.identity());
+        for (_, count) in saturation.iter() {
+            out.fixed(&count.to_le_bytes());
+        }
+        out.list(&prefix.preambles, |out, preamble| {
+            out.flag(preamble.raw);
+            out.text(&preamble.text);
+            out.list(&preamble.examples, write_turn);
+            write_adapter(out, preamble.own_adapter());
         });
     }
 
-    pub(super) fn read(from: &mut Decoder<'_>) -> Result<Self, FormatError> {
+    pub(super) fn read(from: &mut StateReader<'_>) -> Result<Self, FormatError> {
         let (model, mut saturation) = (from.fixed()?, Saturation::default());
         for site in superslm_core::SITES {
             saturation.record(site, u64::from_le_bytes(from.fixed()?));
         }
-        let layers = from.list(MAX_DEPTH, |from| {
+        let preambles = from.list(MAX_DEPTH, |from| {
             let (raw, text, examples) = (from.flag()?, from.text()?, from.list(limits::CONTEXT, read_turn)?);
             Ok((Preamble { raw, text, examples, adapter: None }, read_adapter(from)?))
         })?;
-        Ok(Self { model, saturation, layers })
+        Ok(Self { model, saturation, preambles })
     }
 }
 
 impl SavedSequence {
-    pub(super) fn write(out: &mut Encoder, sequence: &Sequence) {
-        let Sequence { reader, conversation: conversation @ Conversation { transcript, stream, .. }, .. } = sequence;
-        let (model, script) = (&transcript.model, &transcript.script);
-        SavedPrefix::write(out, model, reader.counts.total, script);
-        out.option(script.system.as_deref(), Encoder::text);
+    pub(super) fn write(out: &mut StateWriter, Session { state, conversation, .. }: &Session) {
+        let Conversation { transcript, stream, .. } = conversation;
+        let (weights, prefix) = (&transcript.weights, transcript.prefix());
+        SavedPrefix::write(out, weights, state.saturation.counts.total, prefix);
+        out.option(prefix.system.as_deref(), StateWriter::text);
         out.number(transcript.allowance);
         out.choice(transcript.when_full, &POLICIES);
-        out.choice(reader.priority, &PRIORITIES);
-        write_decoder(out, &transcript.decoder);
+        out.choice(state.priority, &PRIORITIES);
+        write_decoder(out, &conversation.decoder);
         write_adapter(out, transcript.adapter.as_ref());
-        out.number(reader.counts.tokens);
+        out.number(state.saturation.counts.tokens);
         out.number(transcript.forgotten);
 
-        let mut left = transcript.entries().len();
-        out.list(transcript.entries(), |out, entry| {
+        let mut left = transcript.turns().len();
+        out.list(transcript.turns(), |out, turn| {
             left -= 1;
-            write_said(out, &entry.said);
-            write_adapter(out, entry.adapter.as_ref());
-            write_tokens(out, &entry.given);
-            match conversation.speech().filter(|_| left == 0) {
+            write_input(out, &turn.input);
+            write_adapter(out, turn.adapter.as_ref());
+            write_tokens(out, &turn.body);
+            match conversation.generation().filter(|_| left == 0) {
                 Some(_) => out.text(stream.text()),
-                None => out.text(&model.spell(&entry.given)),
+                None => out.text(&detokenize(weights.vocabulary(), &turn.body)),
             }
         });
 
-        match &conversation.work {
-            // Reading that nobody waits for is not saved: when it is done depends on the budgets.
-            Work::None | Work::Feed(Goal::Kv, _) => out.choice(0, &THREE_KINDS),
-            Work::Feed(goal, rows) => {
+        match &conversation.task {
+            // A prefill that nobody waits for is not saved: when it is done depends on the budgets.
+            Task::None | Task::Feed(Output::None, _) => out.choice(0, &THREE_KINDS),
+            Task::Feed(output, rows) => {
                 out.choice(1, &THREE_KINDS);
-                out.choice(*goal, &GOALS);
+                out.choice(*output, &OUTPUTS);
                 out.number(*rows);
             }
-            Work::Reply(speech) => {
-                let Speech { ending, decoder, guide, finish_reason, .. } = &**speech;
+            Task::Reply(generation) => {
+                let Generation { ending, sampler, constraint, finish_reason, .. } = &**generation;
                 out.choice(2, &THREE_KINDS);
-                out.option(ending.max_tokens, Encoder::number);
+                out.option(ending.max_tokens, StateWriter::number);
                 out.list(&ending.stops, |out, stop| out.text(stop));
                 out.option(*finish_reason, |out, reason| out.choice(reason, &REASONS));
                 out.number(stream.taken());
-                write_decoder(out, decoder);
-                out.option(guide.as_ref(), |out, guide| {
-                    write_source(out, guide.matcher.grammar().source());
-                    out.flag(guide.was_hurried);
+                write_decoder(out, &sampler.decoder);
+                out.option(constraint.as_ref(), |out, constraint| {
+                    write_source(out, constraint.matcher.grammar().source());
+                    out.flag(constraint.was_hurried);
                 });
                 write_tokens(out, transcript.thought());
                 out.text(&conversation.thought());
-                out.flag(speech.is_thinking);
+                out.flag(generation.is_thinking);
             }
         }
+        out.flag(transcript.is_in_thinking_layout());
     }
 
-    pub(super) fn read(from: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (prefix, system, allowance) = (SavedPrefix::read(from)?, from.option(Decoder::text)?, from.number()?);
+    pub(super) fn read(from: &mut StateReader<'_>) -> Result<Self, FormatError> {
+        let (prefix, system, allowance) = (SavedPrefix::read(from)?, from.option(StateReader::text)?, from.number()?);
         let (when_full, priority) = (from.choice(&POLICIES)?, from.choice(&PRIORITIES)?);
         let (decoder, adapter) = (read_decoder(from)?, read_adapter(from)?);
-        let counts = Counts { total: prefix.saturation, tokens: from.number()? };
+        let counts = SaturationCounts { total: prefix.saturation, tokens: from.number()? };
         let forgotten = from.number()?;
         let turns = from.list(limits::CONTEXT, |from| {
             Ok(SavedTurn {
-                said: read_said(from)?,
+                input: read_input(from)?,
                 adapter: read_adapter(from)?,
                 tokens: read_tokens(from)?,
                 text: from.text()?,
             })
         })?;
 
-        let last = turns.last().map(|turn| (&turn.said, turn.tokens.len()));
+        let last = turns.last().map(|turn| (&turn.input, turn.tokens.len()));
         let (mut schema, mut thought) = Default::default();
-        let (work, taken) = match (from.choice(&THREE_KINDS)?, last) {
-            (0, _) => (Work::None, 0),
-            (1, Some((Said::Fed, fed))) => match (from.choice(&GOALS)?, from.number()?) {
-                (goal @ (Goal::Logits | Goal::Hidden), rows) if (1..=fed).contains(&rows) => {
-                    (Work::Feed(goal, rows), 0)
+        let (task, taken) = match (from.choice(&THREE_KINDS)?, last) {
+            (0, _) => (Task::None, 0),
+            (1, Some((Input::Fed, fed))) => match (from.choice(&OUTPUTS)?, from.number()?) {
+                (output @ (Output::AllLogits | Output::Hidden), rows) if (1..=fed).contains(&rows) => {
+                    (Task::Feed(output, rows), 0)
                 }
                 _ => return Err(malformed("awaits results of tokens that were not fed")),
             },
-            (2, Some((Said::Asked { .. }, _))) => {
-                let ending =
-                    Ending { max_tokens: from.option(Decoder::number)?, stops: from.list(MAX_STOPS, Decoder::text)? };
+            (2, Some((Input::Request { .. }, _))) => {
+                let ending = Ending {
+                    max_tokens: from.option(StateReader::number)?,
+                    stops: from.list(MAX_STOPS, StateReader::text)?,
+                };
                 ending.check().map_err(|_| malformed("has a stop string that is empty or too long"))?;
                 let finish_reason = from.option(|from| from.choice(&REASONS))?;
-                let (taken, mut speech) = (from.number()?, Speech::new(ending, read_decoder(from)?, None, counts));
-                speech.finish_reason = finish_reason;
+                let (taken, mut generation) = (from.number()?, Generation::new(ending, read_decoder(from)?, None));
+                generation.finish_reason = finish_reason;
                 schema = from.option(|from| Ok((read_source(from)?, from.flag()?)))?;
-                (thought, speech.is_thinking) = ((read_tokens(from)?, from.text()?), from.flag()?);
-                (Work::Reply(Box::new(speech)), taken)
+                (thought, generation.is_thinking) = ((read_tokens(from)?, from.text()?), from.flag()?);
+                (Task::Reply(Box::new(generation)), taken)
             }
             _ => return Err(malformed("has work under way on a turn of another kind")),
         };
@@ -194,57 +199,59 @@ impl SavedSequence {
             counts,
             forgotten,
             turns,
-            work,
+            task,
             taken,
             thought,
             schema,
+            is_in_thinking_layout: from.flag()?,
         })
     }
 }
 
-fn write_tokens(out: &mut Encoder, tokens: &[u32]) {
+fn write_tokens(out: &mut StateWriter, tokens: &[u32]) {
     out.list(tokens, |out, &token| out.number(token as usize));
 }
 
-fn read_tokens(from: &mut Decoder<'_>) -> Result<Vec<u32>, FormatError> {
+fn read_tokens(from: &mut StateReader<'_>) -> Result<Vec<u32>, FormatError> {
     from.list(limits::CONTEXT, |from| Ok(from.number()? as u32))
 }
 
-fn write_turn(out: &mut Encoder, turn: &Turn) {
+fn write_turn(out: &mut StateWriter, turn: &Turn) {
     out.flag(turn.raw);
-    out.option(turn.request(), Encoder::text);
-    out.option(turn.reply(), Encoder::text);
+    out.option(turn.request(), StateWriter::text);
+    out.option(turn.reply(), StateWriter::text);
 }
 
-fn read_turn(from: &mut Decoder<'_>) -> Result<Turn, FormatError> {
-    Ok(Turn { raw: from.flag()?, request: from.option(Decoder::text)?, reply: from.option(Decoder::text)? })
+fn read_turn(from: &mut StateReader<'_>) -> Result<Turn, FormatError> {
+    Ok(Turn { raw: from.flag()?, request: from.option(StateReader::text)?, reply: from.option(StateReader::text)? })
 }
 
-fn write_said(out: &mut Encoder, said: &Said) {
-    match said {
-        Said::Asked { text, raw, passing } => {
+fn write_input(out: &mut StateWriter, input: &Input) {
+    match input {
+        Input::Request { text, raw, ephemeral } => {
             out.choice(0, &THREE_KINDS);
             out.flag(*raw);
             out.text(text);
-            out.option(passing.as_ref(), |out, passing| {
-                out.text(&passing.context);
-                out.option(passing.thought_tokens, Encoder::number);
+            out.option(ephemeral.as_ref(), |out, ephemeral| {
+                out.text(&ephemeral.context);
+                out.option(ephemeral.thought_tokens, StateWriter::number);
             });
         }
-        Said::Told(turn) => {
+        Input::Added(turn) => {
             out.choice(1, &THREE_KINDS);
             write_turn(out, turn);
         }
-        Said::Fed => out.choice(2, &THREE_KINDS),
+        Input::Fed => out.choice(2, &THREE_KINDS),
     }
 }
 
-fn read_said(from: &mut Decoder<'_>) -> Result<Said, FormatError> {
-    let passing =
-        |from: &mut Decoder<'_>| Ok(Passing { context: from.text()?, thought_tokens: from.option(Decoder::number)? });
+fn read_input(from: &mut StateReader<'_>) -> Result<Input, FormatError> {
+    let ephemeral = |from: &mut StateReader<'_>| {
+        Ok(Ephemeral { context: from.text()?, thought_tokens: from.option(StateReader::number)? })
+    };
     Ok(match from.choice(&THREE_KINDS)? {
-        0 => Said::Asked { raw: from.flag()?, text: from.text()?, passing: from.option(passing)? },
-        1 => Said::Told(read_turn(from)?),
-        _ => Said::Fed,
+        0 => Input::Request { raw: from.flag()?, text: from.text()?, ephemeral: from.option(ephemeral)? },
+        1 => Input::Added(read_turn(from)?),
+        _ => Input::Fed,
     })
 }

@@ -1,7 +1,7 @@
 //! A model of the API, which reads each conversation afresh: alone, unsliced and unshared.
 
-use superslm::plumbing::greedy;
 use superslm::{Adapter, FinishReason, Keep, Model, Turn};
+use superslm_core::argmax;
 
 const CLOSE: &str = "<|end|>\n";
 
@@ -93,7 +93,7 @@ impl Expected {
                 let reason = if said.len() == open.max_tokens { FinishReason::TokenLimit } else { FinishReason::Full };
                 return (said, text, reason);
             }
-            match greedy(&self.logits_afresh(oracle, &said)[..960]) {
+            match argmax(&self.logits_afresh(oracle, &said)[..960]) {
                 959 => return (said, text, FinishReason::End),
                 token => said.push(token),
             }

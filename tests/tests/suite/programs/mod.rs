@@ -6,8 +6,9 @@ mod soak;
 mod world;
 
 use proptest::test_runner::{Config as Settings, RngSeed, TestRunner};
-use superslm::plumbing::{GpuOptions, random_adapter};
 use superslm::{Adapter, Budget, Model, PrefixPool, Sequence};
+use superslm_core::synthetic::random_adapter;
+use superslm_gpu::Options as GpuOptions;
 
 use self::operation::operation;
 use self::world::World;

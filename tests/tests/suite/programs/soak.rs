@@ -54,7 +54,7 @@ fn briefly() {
 }
 
 #[test]
-#[ignore = "slow: .ci/full runs it"]
+#[ignore = "slow: .ci/soak runs it"]
 fn for_a_hundred_thousand_operations() {
     soak(100_000);
 }

@@ -152,7 +152,7 @@ impl World {
                 }
                 self.cast.extend(if_there_is_room(self.pools[pool].restore(&save).build()).map(|new| (new, before)));
             }
-            // Tokens can stay the same through a small fault in the K/V, and logits cannot.
+            // Tokens can stay the same through a small fault in the KV cache, and logits cannot.
             Operation::CompareLogits if expected.open.is_none() && sequence.free_tokens() > 0 => {
                 sequence.feed_tokens(&[7], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
                 assert!(sequence.logits().unwrap() == expected.logits_afresh(oracle, &[7]));

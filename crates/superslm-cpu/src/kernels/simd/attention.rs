@@ -10,7 +10,7 @@ use super::tile::{for_tiles, tile};
 use super::{Simd, vectors, vectors_mut};
 use crate::codes::Codes;
 use crate::kernels::reference::Reference;
-use crate::kernels::{Kernels, Lanes, Steps};
+use crate::kernels::{Kernels, KvScales, Lanes};
 use crate::page::HeadPages;
 
 /// Pages lie far apart, where the CPU's own prefetcher cannot follow.
@@ -22,7 +22,7 @@ pub(super) fn key_dots<S: Simd>(
     pages: HeadPages<'_>,
     queries: &[Codes<'_>],
     dots: &mut [Lanes],
-    [key_steps, value_steps]: [&mut [Lanes]; 2],
+    [key_scales, value_scales]: [&mut [Lanes]; 2],
 ) {
     let (count, mut done) = (pages.count(), 0);
     while done < count {
@@ -30,7 +30,7 @@ pub(super) fn key_dots<S: Simd>(
         let some = done..done + 1 + usize::from(is_pair);
         for page in some.clone() {
             pages.prefetch_keys(page + PAGES_AHEAD);
-            (key_steps[page], value_steps[page]) = (*pages.get(page).key_steps, *pages.get(page).value_steps);
+            (key_scales[page], value_scales[page]) = (*pages.get(page).key_scales, *pages.get(page).value_scales);
         }
         for_tiles!(queries.len(), |first, QUERIES| {
             let (queries, dots) = (&queries[first..], &mut dots[first * count..]);
@@ -83,14 +83,20 @@ fn wide_dots<S: Simd, const Q: usize>(simd: S, keys: &[Lanes], queries: &[Codes<
 }
 
 #[inline(always)]
-pub(super) fn score<S: Simd>(simd: S, dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32 {
-    // A factor is no larger than its key's step.
-    if bits(peak(simd, dots)) + bits(key_steps.peak) > shift + 29 {
-        return Reference.score(dots, key_steps, query_mantissa, shift);
+pub(super) fn score<S: Simd>(
+    simd: S,
+    dots: &mut [i32],
+    key_scales: KvScales<'_>,
+    query_mantissa: i32,
+    shift: u32,
+) -> u32 {
+    // A factor is no larger than its key's scale.
+    if bits(peak(simd, dots)) + bits(key_scales.peak) > shift + 29 {
+        return Reference.score(dots, key_scales, query_mantissa, shift);
     }
     let (mantissa, low_bits, half) = (query_mantissa, simd.splat((1 << 15) - 1), simd.splat(1 << 14));
-    for (lanes, steps) in vectors_mut(dots).iter_mut().zip(vectors(key_steps.values)) {
-        let (high, low) = (simd.shr(simd.load(steps), 15), simd.and(simd.load(steps), low_bits));
+    for (lanes, scales) in vectors_mut(dots).iter_mut().zip(vectors(key_scales.values)) {
+        let (high, low) = (simd.shr(simd.load(scales), 15), simd.and(simd.load(scales), low_bits));
         let factor = simd.dot_pairs(simd.shr(simd.dot_pairs(half, low, mantissa), 15), high, mantissa);
         *lanes = simd.lanes(simd.mul_shift(simd.load(lanes), factor, shift));
     }

@@ -60,12 +60,18 @@ pub(super) fn silu<S: Simd>(simd: S, from: &[i32], to: &mut [i32]) {
 }
 
 #[inline(always)]
-pub(super) fn weigh<S: Simd>(simd: S, scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32) {
+pub(super) fn weigh<S: Simd>(
+    simd: S,
+    scores: &mut [i32],
+    largest: i32,
+    value_scales: &[i32],
+    shift: u32,
+) -> (u64, u32) {
     // Each lane sums its exponentials whole, wrapping, and their upper bits exactly; together they give the sum.
     let (one, mut wrapped, mut upper, mut peak) = (simd, simd.splat(0), simd.splat(0), simd.splat(0));
-    for_runs!(simd, scores, value_steps => {
+    for_runs!(simd, scores, value_scales => {
         let exponentials = exp2_negative(simd, simd.sub(simd.splat(largest), simd.load(scores)));
-        let weights = simd.mul_shift(exponentials, simd.load(value_steps), shift);
+        let weights = simd.mul_shift(exponentials, simd.load(value_scales), shift);
         for index in 0..weights.len() {
             wrapped = one.add(wrapped, exponentials[index]);
             upper = one.add(upper, one.shr(exponentials[index], 15));

@@ -13,10 +13,10 @@ mod avx2;
 mod avx512;
 mod curves;
 mod elementwise;
+mod matmul;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod packed;
-mod product;
 mod quarters;
 #[cfg(target_arch = "wasm32")]
 mod simd128;
@@ -36,7 +36,7 @@ pub(super) use self::neon::Neon;
 pub(super) use self::simd128::Simd128;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::{avx2::Avx2, avx512::Avx512, sse2::Sse2};
-use super::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale, Steps};
+use super::{Clamped, Kernels, KvScales, Lanes, Middles, PanelScales, Rescale};
 use crate::codes::{Codes, Spill};
 use crate::page::HeadPages;
 
@@ -50,7 +50,7 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// Sixteen `i32`.
     type Vector: Copy;
 
-    /// The most panels and inputs in a tile of a product, whose sums fit in registers: 1 or 2, and 4, 6 or 8.
+    /// The most panels and inputs in a tile of a matmul, whose sums fit in registers: 1 or 2, and 4, 6 or 8.
     const TILE_PANELS: usize;
     const TILE_ROWS: usize;
     /// So few sums would wait for their own multiplies, so a tile keeps two sets of them.
@@ -170,21 +170,21 @@ impl<S: Simd> Kernels for S {
         elementwise::transform(values: &mut [i32], exponent: i32) -> u32;
         elementwise::narrow(from: &[i32], to: &mut [i8]) -> i32;
         elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
-        product::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
-        product::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
-        product::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
-        attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], steps: [&mut [Lanes]; 2]);
-        attention::score(dots: &mut [i32], key_steps: Steps<'_>, query_mantissa: i32, shift: u32) -> u32;
-        curves::weigh(scores: &mut [i32], largest: i32, value_steps: &[i32], shift: u32) -> (u64, u32);
+        matmul::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
+        matmul::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
+        matmul::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
+        attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], scales: [&mut [Lanes]; 2]);
+        attention::score(dots: &mut [i32], key_scales: KvScales<'_>, query_mantissa: i32, shift: u32) -> u32;
+        curves::weigh(scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32);
         attention::mix(pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
     }
 
-    fn product(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
-        product::product(*self, panels, inputs, sums);
+    fn matmul(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
+        matmul::matmul(*self, panels, inputs, sums);
     }
 
-    fn packed_product(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
-        packed::packed_product(*self, panels, inputs, room, sums);
+    fn packed_matmul(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
+        packed::packed_matmul(*self, panels, inputs, room, sums);
     }
 }
 

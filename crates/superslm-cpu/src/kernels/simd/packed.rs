@@ -1,10 +1,10 @@
-//! The product with 4-bit weights. A few rows look them up in registers; more share one expansion to int8.
+//! The matmul with 4-bit weights. A few rows look them up in registers; more share one expansion to int8.
 
 use bytemuck::cast;
 use superslm_format::{Nibbles, PANEL_GROUPS, PackedPanels, Tables};
 
 use super::Simd;
-use super::product::{STREAM_LEAD, product_before};
+use super::matmul::{STREAM_LEAD, matmul_before};
 use super::tile::{Line, for_tiles};
 use crate::codes::Codes;
 use crate::kernels::Lanes;
@@ -82,7 +82,7 @@ fn stream_panel<S: Simd, const R: usize>(simd: S, packed: PackedPanels<'_>, inpu
     }
 }
 
-pub(super) fn packed_product<S: Simd>(
+pub(super) fn packed_matmul<S: Simd>(
     simd: S,
     packed: PackedPanels<'_>,
     inputs: &[Codes<'_>],
@@ -96,7 +96,7 @@ pub(super) fn packed_product<S: Simd>(
             #[inline(always)]
             || expand(simd, packed, lines),
         );
-        return product_before(simd, lines, inputs, Span::after(packed.nibbles), sums);
+        return matmul_before(simd, lines, inputs, Span::after(packed.nibbles), sums);
     }
     for_tiles!(count, |first, ROWS| stream::<S, ROWS>(simd, &packed, &inputs[first..], &mut sums[first..], count));
 }

@@ -1,4 +1,4 @@
-//! The innermost loop of the products with weights and with keys.
+//! The innermost loop of the matmuls with weights and with keys.
 
 use superslm_format::{PANEL, QUAD};
 

@@ -1,0 +1,35 @@
+//! Finds out whether a template lets its model think, and gives its chat format.
+
+use superslm_format::chat::{ChatFormat, Role, Thinking};
+
+use super::jinja::Jinja;
+use super::layout::Probe;
+use crate::Error;
+
+const THINK: &str = "<think>";
+/// With the gap that every such template leaves before the reply.
+const END_THINK: &str = "</think>\n\n";
+
+pub(super) fn chat_format(jinja: &Jinja) -> Result<ChatFormat, Error> {
+    let [untold, at_once, thinking] = [None, Some(false), Some(true)].map(|thinks| Probe { jinja, thinks });
+    let (usual, other) = (at_once.gaps(&[Role::User], true)?, thinking.gaps(&[Role::User], true)?);
+    let opens_a_thought = |prompt: &str| prompt.trim_end().ends_with(THINK);
+    let loses_an_empty_thought = usual[1].contains(THINK) && !other[1].contains(THINK);
+    let asks_for_a_thought = other[0].contains(THINK) && !usual[0].contains(THINK);
+    if !(opens_a_thought(&other[1]) || loses_an_empty_thought || asks_for_a_thought) {
+        // The switch may mean something else to a template that marks no thoughts.
+        return Ok(ChatFormat { layout: untold.layout()?, thinking: None });
+    }
+
+    let mut layout = at_once.layout()?;
+    // A template with no switch always opens a thought, so an empty one stands in for none.
+    if opens_a_thought(&layout.generation_prompt) {
+        layout.generation_prompt.extend(["\n", END_THINK]);
+    }
+    // If only the layout for thinking cannot be had, the model still replies at once.
+    let thinking = thinking.layout().ok().map(|layout| {
+        let open = if opens_a_thought(&layout.generation_prompt) { "" } else { THINK };
+        Thinking { layout, open: open.to_owned(), close: END_THINK.to_owned() }
+    });
+    Ok(ChatFormat { layout, thinking })
+}

@@ -1,0 +1,13 @@
+//! Chat messages, and how they become the text that a model was trained on.
+//!
+//! The library renders its prompts with this, and the converter checks a checkpoint's Jinja template against it.
+
+mod format;
+mod message;
+mod render;
+mod section;
+
+pub use format::{ChatFormat, ChatLayout, Thinking, Trim, Wrapper};
+pub use message::{Message, Part, Role};
+pub use render::{Piece, Position, Renderer};
+pub(crate) use section::SectionReader;

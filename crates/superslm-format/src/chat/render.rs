@@ -1,0 +1,156 @@
+//! The one renderer of messages.
+
+use super::format::{ChatLayout, Trim};
+use super::message::{Message, Part, Role};
+
+/// Part of a prompt. The pieces are tokenized as their whole would be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Piece<'a> {
+    /// From a game or a player: never part of a control token.
+    Plain(&'a str),
+    /// From the chat format.
+    Trusted(&'a str),
+}
+
+impl<'a> Piece<'a> {
+    /// Its text, whoever it is from.
+    pub fn text(self) -> &'a str {
+        let (Self::Plain(text) | Self::Trusted(text)) = self;
+        text
+    }
+}
+
+/// All that rendering needs to know of what came before. A conversation can thus be rendered a turn at a time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Position {
+    /// Nothing has been rendered.
+    #[default]
+    Start,
+    /// After a system prompt that the first user message is to be folded into.
+    InSystem,
+    /// After generated tokens, whose message has yet to be closed.
+    InReply,
+    /// After a whole message, or raw text.
+    BetweenMessages,
+}
+
+/// Turns messages into pieces of text.
+#[derive(Debug)]
+pub struct Renderer<'a> {
+    layout: &'a ChatLayout,
+    position: Position,
+    pieces: Vec<Piece<'a>>,
+}
+
+impl<'a> Renderer<'a> {
+    /// Goes on from `position`.
+    pub fn new(layout: &'a ChatLayout, position: Position) -> Self {
+        Self { layout, position, pieces: Vec::new() }
+    }
+
+    /// Adds a message. `is_space` says which characters Unicode counts as white space.
+    pub fn message(&mut self, message: &Message<'a>, is_space: impl Fn(char) -> bool) {
+        let layout = self.layout;
+        let is_folded = self.position == Position::InSystem && message.role == Role::User;
+        let folded = layout.folded_user.as_ref().filter(|_| is_folded);
+        let wrapper = folded.unwrap_or(layout.wrapper(message.role));
+        // What Python's `strip` takes: white space, and the four separators of ASCII.
+        let is_space = |character| is_space(character) || matches!(character, '\u{1c}'..='\u{1f}');
+        let texts = trimmed(texts_of(message), wrapper.trim, is_space);
+
+        if folded.is_none() {
+            self.open(message.role, &wrapper.open);
+        } else if wrapper.trim == (Trim { start: false, end: true }) && texts.iter().all(|text| text.is_empty()) {
+            // Such a template trims the system prompt and the user's text as one, and so reaches what is between them.
+            self.pieces.push(Piece::Trusted(wrapper.open.trim_end_matches(is_space)));
+        } else {
+            self.pieces.push(Piece::Trusted(&wrapper.open));
+        }
+        self.pieces.extend(texts.into_iter().map(Piece::Plain));
+
+        self.position = if message.parts.contains(&Part::Generated) {
+            Position::InReply
+        } else if message.role == Role::System && layout.folded_user.is_some() {
+            Position::InSystem
+        } else {
+            self.pieces.push(Piece::Trusted(&wrapper.close));
+            Position::BetweenMessages
+        };
+    }
+
+    /// Asks the model to reply.
+    pub fn generation_prompt(&mut self) {
+        self.open(Role::Assistant, &self.layout.generation_prompt);
+        self.position = Position::InReply;
+    }
+
+    /// Adds text that is no message. It goes straight on from generated tokens, without closing their message.
+    pub fn raw(&mut self, pieces: impl IntoIterator<Item = Piece<'a>>) {
+        if self.position == Position::InSystem {
+            self.pieces.push(Piece::Trusted(&self.layout.system.close));
+        }
+        if self.position != Position::InReply {
+            self.position = Position::BetweenMessages;
+        }
+        self.pieces.extend(pieces);
+    }
+
+    /// Where it stands.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// All that was added.
+    pub fn into_pieces(self) -> Vec<Piece<'a>> {
+        self.pieces
+    }
+
+    /// Closes what was left open, and opens a message.
+    fn open(&mut self, role: Role, mut open: &'a str) {
+        let layout = self.layout;
+        match self.position {
+            Position::Start if role == Role::System => {}
+            Position::Start => {
+                self.pieces.push(Piece::Trusted(&layout.no_system));
+                open = open.strip_prefix(&layout.separator).unwrap_or(open);
+            }
+            Position::InSystem => self.pieces.push(Piece::Trusted(&layout.system.close)),
+            Position::InReply => self.pieces.push(Piece::Trusted(&layout.assistant.close)),
+            Position::BetweenMessages => {}
+        }
+        self.pieces.push(Piece::Trusted(open));
+    }
+}
+
+fn texts_of<'a>(message: &Message<'a>) -> Vec<&'a str> {
+    let mut texts = Vec::new();
+    for part in &message.parts {
+        match *part {
+            Part::Text(text) => texts.push(text),
+            Part::Context("") | Part::Generated => {}
+            Part::Context(facts) => texts.extend([facts, "\n\n"]),
+        }
+    }
+    texts
+}
+
+/// Trims `texts` as if they were one.
+fn trimmed(mut texts: Vec<&str>, trim: Trim, is_space: impl Fn(char) -> bool + Copy) -> Vec<&str> {
+    if trim.start {
+        for text in &mut texts {
+            *text = text.trim_start_matches(is_space);
+            if !text.is_empty() {
+                break;
+            }
+        }
+    }
+    if trim.end {
+        for text in texts.iter_mut().rev() {
+            *text = text.trim_end_matches(is_space);
+            if !text.is_empty() {
+                break;
+            }
+        }
+    }
+    texts
+}

@@ -1,0 +1,51 @@
+//! What one dispatch is told.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Declares the struct in Rust and in WGSL from one list of fields.
+macro_rules! params {
+    ($($(#[$doc:meta])* $name:ident: $kind:ty,)*) => {
+        #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+        #[repr(C)]
+        pub(crate) struct Params {
+            $($(#[$doc])* pub(crate) $name: $kind,)*
+        }
+
+        pub(crate) const PARAMS_WGSL: &str =
+            concat!("struct Params {\n", $(stringify!($name), ": ", stringify!($kind), ",\n",)* "}\n");
+    };
+}
+
+params! {
+    /// Where the list of rows starts in the tables, and its length.
+    rows_at: u32,
+    rows: u32,
+    /// Where in a row's values a norm reads, and a matmul writes; or where in a position an export writes.
+    source: u32,
+    destination: u32,
+    /// A norm's gains in the constants; with `qk_norm`, the queries'.
+    gains_at: u32,
+    gains_exponent: i32,
+    key_gains_at: u32,
+    key_gains_exponent: i32,
+    columns: u32,
+    /// The first output of a matmul, or the first position of an export.
+    first_output: u32,
+    /// The rows of the matrix that the bound part holds; for an adapter or the top k, `part_rows` is its outputs.
+    part_start: u32,
+    part_rows: u32,
+    point: i32,
+    site: u32,
+    /// Where a matmul's addend is: 0 for nowhere, or one of the `ADDEND` constants.
+    addend: u32,
+    addend_at: u32,
+    /// Embeddings, listed tokens, each row's `k` or a block table, in the tables.
+    list_at: u32,
+    /// Whether keys are wide, or a norm's result is the head's input.
+    wide: u32,
+    /// Whether queries and keys are normalised.
+    qk_norm: u32,
+    splits: u32,
+    /// Words from one row's results, one head's scores, or one position's KV cache to the next.
+    stride: u32,
+}

@@ -1,0 +1,86 @@
+//! Puts a model on a GPU.
+
+use std::sync::Arc;
+
+use superslm_core::Patience;
+use superslm_format::Golden;
+use superslm_gpu::{Gpu, GpuDevice, Options};
+
+use super::backend::Backend;
+use super::model::{Model, Placement};
+use crate::backend::engine;
+use crate::error::Error;
+use crate::golden;
+use crate::scheduler::Executor;
+use crate::weights::Weights;
+
+impl Model {
+    /// The device that the model runs on, or `None` for the CPU.
+    pub fn gpu(&self) -> Option<&GpuDevice> {
+        if let Placement::Gpu(device) = &self.placement { Some(device) } else { None }
+    }
+
+    /// Why the model is on the CPU, if [`Backend::GpuOrCpu`] or [`Backend::DeviceOrCpu`] put it there.
+    pub fn fallback_reason(&self) -> Option<&Error> {
+        if let Placement::FellBack(reason) = &self.placement { Some(reason) } else { None }
+    }
+
+    /// The bytes of video memory that the model takes on a GPU, with or without
+    /// [`head_on_host`](crate::ModelBuilder::head_on_host). Each pool adds its [KV cache](Self::kv_bytes_per_token).
+    ///
+    /// It can be asked of a model on the CPU, before choosing. The driver's own needs are not counted.
+    pub fn video_memory(&self, head_on_host: bool) -> u64 {
+        superslm_gpu::video_memory(self.weights().file(), head_on_host)
+    }
+}
+
+/// Moves a model from the CPU to where `backend` says.
+pub(super) async fn place(
+    model: Model,
+    backend: Backend,
+    options: Options,
+    patience: Patience,
+) -> Result<Model, Error> {
+    let (device, may_fall_back) = match backend {
+        Backend::Cpu => return Ok(model),
+        Backend::Gpu => (GpuDevice::best().await, false),
+        Backend::GpuOrCpu => (GpuDevice::best().await.filter(|device| !device.is_software()), true),
+        Backend::Device(device) => (Some(device), false),
+        Backend::DeviceOrCpu(device) => (Some(device), true),
+    };
+    let outcome = match device {
+        Some(device) => on_gpu(&model, device, options, patience).await,
+        None => Err(Error::NoGpu),
+    };
+    match outcome {
+        Err(reason) if may_fall_back => Ok(Model { placement: Placement::FellBack(Arc::new(reason)), ..model }),
+        outcome => outcome,
+    }
+}
+
+async fn on_gpu(on_cpu: &Model, device: GpuDevice, options: Options, patience: Patience) -> Result<Model, Error> {
+    let cpu = &on_cpu.weights().cpu;
+    let gpu = Gpu::open(&device, Arc::clone(cpu), options, patience).await?;
+    let model = Model {
+        executor: Executor::new(Weights::new(engine(Arc::new(gpu)), Arc::clone(cpu)), 0),
+        grammars: Arc::clone(&on_cpu.grammars),
+        placement: Placement::Gpu(device),
+    };
+    // Drivers have bugs, so nothing is trusted to one before it has given the right bits.
+    let golden = short_golden(on_cpu).await?;
+    let found = model.sequence().golden_run(&golden.prompt, golden.steps, usize::MAX, patience).await?;
+    golden::compare(&found, &golden)?;
+    Ok(model)
+}
+
+/// The file's own, or else what the CPU gives for a few tokens.
+async fn short_golden(on_cpu: &Model) -> Result<Golden, Error> {
+    if let Some(golden) = on_cpu.weights().file().goldens().first() {
+        return Ok(golden.clone());
+    }
+    let length = on_cpu.context().min(5);
+    let prompt: Vec<_> = (0..length).map(|index| (index * 97 % on_cpu.vocabulary_size()) as u32).collect();
+    let steps = (on_cpu.context() - length).min(1);
+    let digests = on_cpu.sequence().golden_run(&prompt, steps, usize::MAX, Patience::Block).await?;
+    Ok(Golden { prompt, steps, digests })
+}

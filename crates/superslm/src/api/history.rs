@@ -1,0 +1,111 @@
+//! Reading and changing what a sequence remembers.
+
+use super::prefix::Prefix;
+use super::sequence::Sequence;
+use crate::chat::Turn;
+use crate::error::Error;
+
+impl Sequence {
+    /// The turns that it remembers, oldest first, with the one under way as far as it has come.
+    pub fn history(&self) -> Vec<Turn> {
+        (0..self.session.conversation.transcript.turns().len())
+            .map(|index| self.session.conversation.turn(index))
+            .collect()
+    }
+
+    /// How many turns it has forgotten to make room, since it was built or reset.
+    pub fn forgotten_turns(&self) -> usize {
+        self.session.conversation.transcript.forgotten
+    }
+
+    /// How many more tokens fit before the sequence is full.
+    pub fn free_tokens(&self) -> usize {
+        let transcript = &self.session.conversation.transcript;
+        transcript.free().min(transcript.size())
+    }
+
+    /// Adds a turn of the game's own, which the next steps prefill. The model does not reply to it.
+    ///
+    /// Like [`ask`](Self::ask), it may forget old turns.
+    ///
+    /// ```
+    /// use superslm::Turn;
+    ///
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// mara.add_turn(Turn::new("Good morning!", "Wipe your boots."))?;
+    /// assert_eq!(mara.history()[0].reply(), Some("Wipe your boots."));
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] during a reply and until that has been [taken](Self::take_reply), and [`Error::TooLong`] or
+    /// [`Error::Full`] if it does not fit.
+    /// [`Error::NoChatTemplate`] if the model has none.
+    pub fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
+        self.session.add_turn(turn)
+    }
+
+    /// Removes the last turn, request and reply together, and returns it. If that is under way, it is cancelled.
+    ///
+    /// Feeds in a row are one turn, and this is the way to stop them. The KV cache of the earlier turns is kept.
+    pub fn undo(&mut self) -> Option<Turn> {
+        self.session.undo()
+    }
+
+    /// Forgets every turn, as if it were new. It keeps its prefix, its settings and its memory.
+    pub fn reset(&mut self) {
+        self.session.reset();
+    }
+
+    /// Makes a second sequence that stands exactly where this one does, in the middle of a reply too.
+    ///
+    /// It reserves as many tokens as this one, in the same pool, and nothing is prefilled again. In a pool the two share
+    /// their pages until one writes to them; without one, the pages are copied.
+    ///
+    /// ```
+    /// use superslm::Request;
+    ///
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// // Both answers are ready before the player has chosen.
+    /// let mut other = mara.fork()?;
+    /// mara.ask(Request::new("I will pay.").max_tokens(8))?;
+    /// other.ask(Request::new("I will not.").max_tokens(8))?;
+    /// let answers = [mara.finish()?, other.finish()?];
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`].
+    pub fn fork(&self) -> Result<Self, Error> {
+        Ok(Self { session: self.session.fork()?, model: self.model.clone(), is_from_text: self.is_from_text })
+    }
+
+    /// Moves the conversation onto another prefix, for a world that has changed. The next steps prefill it again there.
+    ///
+    /// A reply under way goes on from what it has said. The prefix may be in another pool, even on another backend, but
+    /// its model must be the same file. If the model's context leaves less room after it, [`WhenFull`](crate::WhenFull)
+    /// decides. The sequence keeps its own adapters, which another backend's model must have loaded too.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let pool = superslm::PrefixPool::builder(&model).tokens(1000).build()?;
+    /// let mut mara = pool.prefix("The town is at peace.")?.sequence().tokens(256).build()?;
+    /// mara.rebase(&pool.prefix("The town is under siege.")?)?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OtherModel`], [`Error::MissingAdapter`], [`Error::PoolFull`], and [`Error::TooLong`] or
+    /// [`Error::Full`] if it cannot fit.
+    /// [`Error::EmptyPrompt`] if a reply under way would have nothing before it.
+    pub fn rebase(&mut self, prefix: &Prefix) -> Result<(), Error> {
+        self.session.rebase(&prefix.pooled)?;
+        self.model = prefix.model.clone();
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! The types that a game holds, and their builders. Each checks its arguments and calls the layers beneath.
+//!
+//! A method that makes something is in the file of the thing that it makes: `Model::sequence` is in
+//! `sequence_builder.rs`.
+
+mod adapter;
+mod backend;
+mod cast;
+mod feed;
+#[cfg(feature = "gpu")]
+mod gpu;
+mod history;
+mod model;
+mod model_builder;
+mod pool;
+mod pool_builder;
+mod pool_stats;
+mod prefix;
+mod request;
+mod restore;
+mod save;
+mod schema;
+mod schema_of_type;
+mod sequence;
+mod sequence_builder;
+
+pub use backend::Backend;
+pub use cast::Cast;
+pub use model::Model;
+pub use model_builder::ModelBuilder;
+pub use pool::PrefixPool;
+pub use pool_builder::PoolBuilder;
+pub use pool_stats::PoolStats;
+pub use prefix::Prefix;
+pub use request::Request;
+pub use restore::RestoreBuilder;
+pub use schema::Schema;
+pub use sequence::Sequence;
+pub use sequence_builder::SequenceBuilder;

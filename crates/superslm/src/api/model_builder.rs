@@ -1,0 +1,296 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::ThreadPoolBuilder;
+use superslm_core::{Patience, without_waiting};
+use superslm_cpu::{Cpu, Helpers, Kernel, MAX_THREADS, Threads};
+use superslm_format::{Bytes, Kind, ModelFile};
+
+use super::backend::Backend;
+use super::model::Model;
+use crate::error::{Error, in_range};
+use crate::scheduler::MAX_DRAFT;
+use crate::weights::{read_file, take_bytes};
+
+/// Chooses how a [`Model`] runs. No setting here changes what it says.
+///
+/// ```
+/// # let bytes = superslm_core::synthetic::synthetic();
+/// let model = superslm::Model::builder().threads(2).load(bytes)?;
+/// println!("running on {}", model.kernel());
+/// # Ok::<(), superslm::Error>(())
+/// ```
+///
+/// By default all work is done on the thread that calls `step`. Of the three ways to add threads, the last one called
+/// counts. Each uses 64 threads at most, and none leaves anything running between steps.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct ModelBuilder {
+    workers: Workers,
+    kernel: Option<Kernel>,
+    backend: Backend,
+    never_speculates: bool,
+    #[cfg(feature = "gpu")]
+    gpu: superslm_gpu::Options,
+}
+
+#[derive(Debug, Clone)]
+enum Workers {
+    /// A pool is yet to be made for all but the caller.
+    Own(usize),
+    Given(Threads),
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self::Own(1)
+    }
+}
+
+impl Model {
+    /// Chooses the backend and the threads before loading.
+    pub fn builder() -> ModelBuilder {
+        ModelBuilder::default()
+    }
+
+    /// [`ModelBuilder::open`], to run on the caller's thread.
+    ///
+    /// # Errors
+    ///
+    /// As [`ModelBuilder::open`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().open(path)
+    }
+
+    /// [`ModelBuilder::load`], to run on the caller's thread.
+    ///
+    /// # Errors
+    ///
+    /// As [`ModelBuilder::load`].
+    pub fn load(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
+        Self::builder().load(bytes)
+    }
+}
+
+impl ModelBuilder {
+    /// Where the model runs: on the CPU by default.
+    ///
+    /// Opening a GPU uploads the weights, and then replays a short golden run to check that the driver gives the right
+    /// bits. The model gets a device of its own, apart from the game's.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = backend;
+        self
+    }
+
+    /// Works on `count` threads: the caller's, and the rest in a pool that belongs to the model.
+    ///
+    /// As many share the reading and hashing when the file is opened.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.workers = Workers::Own(count);
+        self
+    }
+
+    /// Works on `count` threads: the caller's, and the rest borrowed from the game's thread pool during each step.
+    ///
+    /// `spawn` hands a task to that pool and returns. A step never waits for one to start: the caller does the work
+    /// that nobody comes for. In a step of over a millisecond, borrowed threads break off for the game's own jobs.
+    ///
+    /// `spawn` may be called, and dropped, on a thread of that pool. So if dropping the pool joins its threads, keep a
+    /// handle to it outside `spawn`.
+    ///
+    /// ```
+    /// let builder = superslm::Model::builder().thread_pool(4, rayon::spawn);
+    /// ```
+    ///
+    /// In Bevy, `spawn` is `|task| ComputeTaskPool::get().spawn(async { task() }).detach()`.
+    pub fn thread_pool(
+        mut self,
+        count: usize,
+        spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static,
+    ) -> Self {
+        self.workers = Workers::Given(Threads::Pool(count, Arc::new(Helpers::borrowed(spawn))));
+        self
+    }
+
+    /// Works through a job system that forks and joins. Where a task can be left to run alone, prefer
+    /// [`thread_pool`](Self::thread_pool).
+    ///
+    /// `run(tasks, task)` must call `task` once with each index below `tasks`, on any threads and in any order, and
+    /// return when all those calls have. `tasks` is never above `max_tasks`. If it skips or repeats a task, the step
+    /// fails with [`Error::ParallelFor`] and can be called again.
+    ///
+    /// It is called about five times a layer, so it should cost no more than a few microseconds.
+    ///
+    /// ```
+    /// let builder = superslm::Model::builder().parallel_for(4, |tasks, task| {
+    ///     // A real game would use its scoped tasks here, not new threads.
+    ///     std::thread::scope(|scope| {
+    ///         for index in 0..tasks {
+    ///             scope.spawn(move || task(index));
+    ///         }
+    ///     });
+    /// });
+    /// builder.load(superslm_core::synthetic::synthetic())?.sequence().build()?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    pub fn parallel_for(
+        mut self,
+        max_tasks: usize,
+        run: impl Fn(usize, &(dyn Fn(usize) + Sync)) + Send + Sync + 'static,
+    ) -> Self {
+        self.workers = Workers::Given(Threads::Custom(max_tasks, Arc::new(run)));
+        self
+    }
+
+    /// Uses this tier of kernels instead of the fastest that the CPU has.
+    pub fn kernel(mut self, kernel: Kernel) -> Self {
+        self.kernel = Some(kernel);
+        self
+    }
+
+    /// Whether replies on the CPU draft their next tokens from earlier text, and check the draft in one batch.
+    ///
+    /// That is on by default, and speeds up a reply that quotes its prompt. Turning it off makes each chosen token cost
+    /// [`units_per_token`](Model::units_per_token), and saves each sequence the room for three positions' logits.
+    /// Lockstep peers must agree on it.
+    pub fn speculate(mut self, speculate: bool) -> Self {
+        self.never_speculates = !speculate;
+        self
+    }
+
+    /// Reads a `.sslm` file into memory and checks all of it, its hash included.
+    ///
+    /// The model then has no more need of the file, so a patcher may overwrite or delete it while the game runs.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Open`] if the file cannot be read, [`Error::OutOfMemory`], and those of [`load`](Self::load).
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
+        let bytes = read_file(path.as_ref(), Kind::Model, self.workers.for_opening())?;
+        self.build_now(bytes)
+    }
+
+    /// As [`open`](Self::open), but maps the file instead of reading it.
+    ///
+    /// Processes that map one file share its memory, and the system can drop pages that are not in use, as those of a
+    /// model on a GPU mostly are.
+    ///
+    /// ```no_run
+    /// // SAFETY: the server's models are on a read-only volume.
+    /// let model = unsafe { superslm::Model::builder().open_mapped("/models/npc.sslm") }?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// Nothing may write to the file or truncate it while the model, or anything made from it, is alive. The model
+    /// would compute with bytes that nobody checked, or have the process killed by `SIGBUS`. Deleting the file, or
+    /// replacing it by a rename, is safe.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
+    #[expect(unsafe_code, reason = "only the caller can know that a file will not change")]
+    pub unsafe fn open_mapped(self, path: impl AsRef<Path>) -> Result<Model, Error> {
+        let path = path.as_ref();
+        // SAFETY: the caller makes the same promise.
+        let mapped = unsafe { Bytes::map(path) };
+        self.build_now(mapped.map_err(|cause| Error::Open { path: path.to_owned(), cause })?)
+    }
+
+    /// Takes the bytes of a `.sslm` file and checks all of them.
+    ///
+    /// They are used in place, unless they do not start on a 4-byte boundary; then they are copied.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Format`] unless it is a whole model. [`Error::KernelUnavailable`], [`Error::OutOfRange`] or
+    /// [`Error::Threads`] if the tier or the threads cannot be had. [`Error::NoGpu`], [`Error::GpuUnusable`],
+    /// [`Error::OutOfVideoMemory`] or [`Error::Mismatch`] if the backend insists on a GPU that does not work.
+    pub fn load(self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model, Error> {
+        self.build_now(take_bytes(bytes)?)
+    }
+
+    /// As [`open`](Self::open), but it gives way to other tasks while a GPU works.
+    ///
+    /// Reading and hashing the file, and compiling shaders, still block, so run it on a task pool and not in a frame.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
+    pub async fn open_async(self, path: impl AsRef<Path>) -> Result<Model, Error> {
+        let bytes = read_file(path.as_ref(), Kind::Model, self.workers.for_opening())?;
+        self.build(bytes, Patience::Yield).await
+    }
+
+    /// As [`load`](Self::load), but it gives way to other tasks while a GPU works. A browser needs this form.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](Self::load).
+    pub async fn load_async(self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model, Error> {
+        self.build(take_bytes(bytes)?, Patience::Yield).await
+    }
+
+    fn build_now(self, bytes: Bytes) -> Result<Model, Error> {
+        without_waiting(self.build(bytes, Patience::Block)).ok_or(Error::WouldBlock)?
+    }
+
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU never keeps anyone waiting"))]
+    pub(crate) async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
+        let file = Arc::new(ModelFile::on_threads(bytes, self.workers.for_opening())?);
+        let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
+        let cpu = Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
+        let model = Model::on_cpu(cpu, if self.never_speculates { 0 } else { MAX_DRAFT });
+        #[cfg(feature = "gpu")]
+        let model = super::gpu::place(model, self.backend, self.gpu, patience).await?;
+        Ok(model)
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl ModelBuilder {
+    /// On a GPU, runs the output head on the CPU's threads instead of the device.
+    ///
+    /// That saves the video memory of the model's largest matrix, and costs the CPU a read of it for each token.
+    pub fn head_on_host(mut self, on_host: bool) -> Self {
+        self.gpu.head_on_host = on_host;
+        self
+    }
+
+    /// On a GPU, the most bytes of KV cache that one pool, or one sequence without a pool, may reserve. The default is 2 GiB.
+    ///
+    /// Raise it with care: some drivers drop the device when they are asked for more.
+    pub fn gpu_pool_limit(mut self, bytes: u64) -> Self {
+        self.gpu.pool_limit = bytes;
+        self
+    }
+
+    /// Replaces every GPU option, those for tests too.
+    #[doc(hidden)]
+    pub fn gpu_options(mut self, options: superslm_gpu::Options) -> Self {
+        self.gpu = options;
+        self
+    }
+}
+
+impl Workers {
+    /// How many threads read and hash a file. A game's own threads are not kept from its frames for that.
+    fn for_opening(&self) -> usize {
+        if let Self::Own(count) = *self { count.min(MAX_THREADS) } else { 1 }
+    }
+
+    fn start(self) -> Result<Threads, Error> {
+        let check = |count| in_range("the number of threads", count, 1, MAX_THREADS);
+        match self {
+            Self::Given(threads) => check(threads.count()).map(|_| threads),
+            Self::Own(1) => Ok(Threads::Caller),
+            Self::Own(count) => {
+                let pool = ThreadPoolBuilder::new().num_threads(check(count)? - 1);
+                let pool = pool.thread_name(|index| format!("superslm-{index}")).build();
+                let pool = pool.map_err(|error| Error::Threads(error.to_string()))?;
+                Ok(Threads::Pool(count, Arc::new(Helpers::own(move |task| pool.spawn(task)))))
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+use std::sync::Arc;
+
+use super::model::Model;
+use super::pool::PrefixPool;
+use super::prefix::Prefix;
+use super::sequence::Sequence;
+use crate::error::Error;
+use crate::save::{self, Save, SavedSequence};
+use crate::scheduler::Home;
+
+/// Brings a saved [`Sequence`] back. Made by [`PrefixPool::restore`] or [`Model::restore`].
+///
+/// ```
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// let saved = mara.save();
+/// let mara = model.restore(&saved).tokens(512).build()?;
+/// assert!(!mara.is_restored_from_text());
+/// # Ok::<(), superslm::Error>(())
+/// ```
+///
+/// In a pool the sequence shares its prefixes with whoever has them. Those that are not alive are made, once for all who
+/// need them: from the KV cache of a full save, or else by being prefilled in the next steps.
+///
+/// Load the [adapters](crate::Adapter) that it had first, or it fails with [`Error::MissingAdapter`]. If the very file
+/// is not there, the one of the same name stands in for it.
+///
+/// A save that another model file made is restored from its text, and
+/// [says so](Sequence::is_restored_from_text). A damaged one is refused with [`Error::Save`]. The KV cache of a full save
+/// cannot be checked against its text, so take only small saves from other players.
+#[derive(Debug)]
+#[must_use]
+pub struct RestoreBuilder {
+    model: Model,
+    home: Home,
+    save: Result<Save<SavedSequence>, Error>,
+    tokens: Option<usize>,
+}
+
+impl Model {
+    /// Brings a [saved](crate::Sequence::save) sequence back with memory of its own, in which it also keeps its prefix.
+    pub fn restore(&self, save: &[u8]) -> RestoreBuilder {
+        RestoreBuilder::new(self, Home::Alone(Arc::clone(&self.executor)), save)
+    }
+}
+
+impl PrefixPool {
+    /// Brings a sequence back from a [small save](crate::Sequence::save) or a
+    /// [full one](crate::Sequence::request_full_save).
+    pub fn restore(&self, save: &[u8]) -> RestoreBuilder {
+        RestoreBuilder::new(&self.model, Home::Pool(Arc::clone(&self.pool)), save)
+    }
+}
+
+impl RestoreBuilder {
+    fn new(model: &Model, home: Home, save: &[u8]) -> Self {
+        Self { model: model.clone(), home, save: save::read_sequence(save), tokens: None }
+    }
+
+    /// Puts it on this prefix, and in that one's pool, instead of the prefix that it was saved with.
+    pub fn prefix(mut self, prefix: &Prefix) -> Self {
+        (self.model, self.home) = (prefix.model.clone(), Home::Prefix(prefix.pooled.clone()));
+        self
+    }
+
+    /// Gives it this many [tokens](crate::SequenceBuilder::tokens), instead of as many as it had.
+    pub fn tokens(mut self, count: usize) -> Self {
+        self.tokens = Some(count);
+        self
+    }
+
+    /// Reserves its KV cache, and copies in what a full save has. It does no model work: steps prefill whatever is missing.
+    ///
+    /// If the turns no longer fit, the sequence's [`WhenFull`](crate::WhenFull) decides.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Save`] unless it is a whole saved sequence, [`Error::MissingAdapter`], [`Error::Full`] or
+    /// [`Error::TooLong`] if it cannot fit, and those of [`SequenceBuilder::build`](crate::SequenceBuilder::build).
+    pub fn build(self) -> Result<Sequence, Error> {
+        let Self { model, home, save, tokens } = self;
+        let (session, is_from_text) = save::restore_sequence(&save?, home, &model.grammars, tokens)?;
+        Ok(Sequence { session, model, is_from_text })
+    }
+}

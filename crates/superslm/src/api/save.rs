@@ -1,0 +1,93 @@
+//! Saving sequences and prefixes.
+
+use super::pool::PrefixPool;
+use super::prefix::Prefix;
+use super::sequence::Sequence;
+use crate::error::Error;
+use crate::save;
+
+impl Sequence {
+    /// A small save, of some kilobytes: the prefix's text, the turns, the reply under way, the settings and the
+    /// saturation counts. [`PrefixPool::restore`] or [`Model::restore`](crate::Model::restore) brings it back.
+    ///
+    /// It can be made at any moment, and never touches a GPU, so it works after that is lost. The restored sequence
+    /// prefills its tokens again, in its steps, and then says exactly what this one would have. Between turns, the bytes
+    /// are the same on every machine.
+    pub fn save(&self) -> Vec<u8> {
+        save::small_save(&self.session)
+    }
+
+    /// Starts a full save of the sequence as it stands now: a small one, and its KV cache, the
+    /// prefix's included. That takes [`kv_bytes_per_token`](crate::Model::kv_bytes_per_token), and resumes at once.
+    ///
+    /// Steps gather the KV cache before their other work, and then [`take_full_save`](Self::take_full_save) gives the bytes.
+    /// A new request replaces one that was not taken. Gathering costs a budget time, but no layer units.
+    ///
+    /// If the sequence loses part of its KV cache before that is gathered, as by a rebase or an undo, the save goes without that part, and a
+    /// restore prefills it again.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// # mara.ask(superslm::Request::new("Hello").max_tokens(4))?;
+    /// # mara.finish()?;
+    /// mara.request_full_save()?;
+    /// let saved = loop {
+    ///     mara.step(&mut superslm::Budget::layers(8))?;
+    ///     if let Some(saved) = mara.take_full_save() {
+    ///         break saved;
+    ///     }
+    /// };
+    /// assert_eq!(model.restore(&saved).build()?.history(), mara.history());
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`] if there is no room for the bytes.
+    pub fn request_full_save(&mut self) -> Result<(), Error> {
+        save::request_full_save(&mut self.session)
+    }
+
+    /// The full save, once steps have gathered it. This hashes it, at about a millisecond a megabyte.
+    pub fn take_full_save(&mut self) -> Option<Vec<u8>> {
+        save::take_full_save(&mut self.session)
+    }
+
+    /// Whether it was restored from the text of a save that another model file made, or with another file of an
+    /// adapter, as after a patch.
+    ///
+    /// It then remembers the same words, but will not go on as the saved sequence would have.
+    pub fn is_restored_from_text(&self) -> bool {
+        self.is_from_text
+    }
+}
+
+impl Prefix {
+    /// Saves it with its KV cache and that of the prefixes beneath it, so that a game can ship its world already prefilled.
+    ///
+    /// This prefills it first, if need be, and blocks. [`PrefixPool::restore_prefix`] brings it back, on any backend.
+    ///
+    /// # Errors
+    ///
+    /// As [`flush`](Self::flush).
+    pub fn save(&self) -> Result<Vec<u8>, Error> {
+        save::save_prefix(&self.pooled)
+    }
+}
+
+impl PrefixPool {
+    /// Brings back a [saved prefix](Prefix::save), or finds it alive. It takes about as long as hashing the bytes twice.
+    ///
+    /// If another model file made the save, only the text is used: the prefix's [status](Prefix::status) then says that
+    /// it has yet to be prefilled. A KV cache cannot be checked against its text, so restore only what the game wrote.
+    /// Its adapters are found as a [sequence's](crate::RestoreBuilder) are.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Save`] unless it is a whole saved prefix, [`Error::MissingAdapter`], and those of
+    /// [`prefix`](Self::prefix).
+    pub fn restore_prefix(&self, save: &[u8]) -> Result<Prefix, Error> {
+        Ok(Prefix { pooled: save::restore_prefix(&self.pool, save)?, model: self.model.clone() })
+    }
+}

@@ -1,0 +1,220 @@
+use std::fmt;
+
+use superslm_core::Saturation;
+
+use super::model::Model;
+use super::request::Request;
+use crate::error::Error;
+use crate::generate::{Reply, Session, Status};
+use crate::scheduler::{Budget, Priority, Step};
+use crate::weights::Adapter;
+
+/// One character's conversation, or any other run of text. Made by a [`SequenceBuilder`](crate::SequenceBuilder).
+///
+/// ```
+/// use superslm::Request;
+///
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// let mut mara = model.sequence().system("You are Mara, a smith.").build()?;
+/// for question in ["Can you mend this sword?", "What will it cost?"] {
+///     mara.ask(Request::new(question).max_tokens(20))?;
+///     println!("{}", mara.finish()?.text());
+/// }
+/// assert_eq!(mara.history().len(), 2);
+/// # Ok::<(), superslm::Error>(())
+/// ```
+///
+/// [`ask`](Self::ask) queues a turn, [`step`](Self::step) or a [`Cast`](crate::Cast) does the work, and
+/// [`take_text`](Self::take_text) and [`take_reply`](Self::take_reply) give what has come of it. Each turn sees all those
+/// before it, and reuses their KV cache. Beneath that lies a raw level, for base models and tools: [`feed`](Self::feed) and
+/// [`logits`](Self::logits).
+///
+/// A sequence can be [saved](Self::save) or dropped at any moment, and different sequences can be stepped on different
+/// threads at once.
+pub struct Sequence {
+    pub(super) session: Session,
+    pub(super) model: Model,
+    pub(super) is_from_text: bool,
+}
+
+impl Sequence {
+    /// Queues a turn. It does no model work, and drops whatever was not taken of the reply before.
+    ///
+    /// If the turn does not fit beside the old ones, [`WhenFull`](crate::WhenFull) decides.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] during a reply; [`Error::TooLong`] if the turn would not fit even alone; [`Error::Full`] if it
+    /// may not forget. For a request that cannot be met: [`Error::NoChatTemplate`], [`Error::CannotThink`],
+    /// [`Error::LimitTooLow`], [`Error::Decoder`], [`Error::OtherModel`], [`Error::EmptyPrompt`] or
+    /// [`Error::OutOfRange`].
+    pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
+        let (input, generation) = request.into().into_turn(&self.session.conversation)?;
+        self.session.ask(input, generation)
+    }
+
+    /// Does queued work until it is done or `budget` is spent. All model work happens here, or in a
+    /// [`Cast`](crate::Cast), of which this is the case with one member.
+    ///
+    /// On a GPU it submits that work and never waits: until the work is done, later calls return [`Step::InFlight`] at
+    /// once. A call gets no further than one token of a reply, or about a thousand dispatches of a prompt.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`] or [`Error::ParallelFor`], and on a GPU [`Error::OutOfVideoMemory`] or
+    /// [`Error::DeviceLost`]. Nothing is lost, unless the GPU is: the next call takes up the work where this one
+    /// stopped.
+    pub fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
+        self.session.step(budget)
+    }
+
+    /// Blocks until a step could do more than return [`Step::InFlight`]. Usually, on the CPU, that is at once.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`] in a browser, where waiting is impossible, and [`Error::DeviceLost`].
+    pub fn wait(&mut self) -> Result<(), Error> {
+        Ok(self.session.state.wait()?)
+    }
+
+    /// Steps until no work is left. This blocks, as [`finish`](Self::finish) does.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`step`](Self::step) and [`wait`](Self::wait).
+    pub fn flush(&mut self) -> Result<(), Error> {
+        while self.step(&mut Budget::unlimited())?.is_working() {
+            self.wait()?;
+        }
+        Ok(())
+    }
+
+    /// Steps until the reply is done, and takes it. This blocks, so it suits tools and worker threads.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NothingAsked`] if no reply is under way or waiting, and those of [`flush`](Self::flush).
+    pub fn finish(&mut self) -> Result<Reply, Error> {
+        if self.session.conversation.is_replying() {
+            self.flush()?;
+        }
+        self.take_reply().ok_or(Error::NothingAsked)
+    }
+
+    /// The reply's text that has come since the last call. It is always whole characters, and often empty.
+    ///
+    /// What could be the start of a [stop string](Request::stop) is held back until it is known not to be.
+    pub fn take_text(&mut self) -> String {
+        self.session.conversation.stream.take().to_owned()
+    }
+
+    /// All that the model has [thought](Request::think) so far for the reply under way, until that reply is taken.
+    pub fn thought(&self) -> String {
+        self.session.conversation.thought()
+    }
+
+    /// The reply, if it is finished. Each reply is given once.
+    pub fn take_reply(&mut self) -> Option<Reply> {
+        self.session.take_reply()
+    }
+
+    /// Why its [status](Self::status) is [`Status::Failed`]. Once that is taken, the next step tries the work again.
+    pub fn take_error(&mut self) -> Option<Error> {
+        self.session.state.take_error()
+    }
+
+    /// Ends the reply under way where it stands, with [`FinishReason::Interrupted`](crate::FinishReason::Interrupted). What was said stays in the history.
+    ///
+    /// Says whether there was one.
+    ///
+    /// ```
+    /// use superslm::{Budget, FinishReason};
+    ///
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// mara.ask("Tell me everything.")?;
+    /// mara.step(&mut Budget::layers(40))?;
+    /// // The player walks away.
+    /// assert!(mara.interrupt());
+    /// assert_eq!(mara.finish()?.finish_reason(), FinishReason::Interrupted);
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    pub fn interrupt(&mut self) -> bool {
+        self.session.interrupt()
+    }
+
+    /// Whether the reply so far is a whole document of its [schema](Request::schema), as a finished one is unless it
+    /// was interrupted. It is false without a schema, and once the reply has been taken.
+    pub fn is_complete(&self) -> bool {
+        let constraint = self.session.conversation.generation().and_then(|generation| generation.constraint.as_ref());
+        constraint.is_some_and(|constraint| constraint.matcher.is_complete())
+    }
+
+    /// Forgets the turn under way, its request too, and says whether there was one. No reply comes of it.
+    ///
+    /// Old turns that were forgotten to make room for it do not come back.
+    pub fn cancel(&mut self) -> bool {
+        self.session.conversation.is_replying() && self.undo().is_some()
+    }
+
+    /// What the sequence is doing.
+    pub fn status(&self) -> Status {
+        self.session.status()
+    }
+
+    /// The model that it runs on.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Its share of a [`Cast`](crate::Cast)'s batches.
+    pub fn priority(&self) -> Priority {
+        self.session.state.priority
+    }
+
+    /// Changes that, at any moment.
+    pub fn set_priority(&mut self, priority: Priority) {
+        self.session.state.priority = priority;
+    }
+
+    /// The adapter that its next turn is prefilled and answered with.
+    pub fn adapter(&self) -> Option<&Adapter> {
+        self.session.conversation.transcript.adapter.as_ref()
+    }
+
+    /// Switches to another adapter, or to `None`, from the next turn on. It takes microseconds.
+    ///
+    /// Nothing is prefilled again: the prefix and the earlier turns keep the adapters that they had, and so does a reply
+    /// under way. The sequence's own [system prompt](crate::SequenceBuilder::system) goes with its oldest turn.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OtherModel`] or [`Error::MissingAdapter`] unless it is loaded for this model.
+    pub fn set_adapter<'a>(&mut self, adapter: impl Into<Option<&'a Adapter>>) -> Result<(), Error> {
+        self.session.conversation.transcript.adapter = self.model.weights().own_adapter(adapter.into())?;
+        Ok(())
+    }
+
+    /// How many values were clamped in its prefix and in all its own tokens, up to its last token or finished feed.
+    ///
+    /// The counts go with it through forks and saves. A cancelled turn adds nothing, and neither does a restore.
+    pub fn saturation(&self) -> Saturation {
+        self.session.state.saturation.counts.total
+    }
+
+    /// A hash for lockstep peers to compare: of the model, of every token so far and its adapter, and of how the
+    /// reply stands.
+    ///
+    /// On the CPU, peers who make the same calls with the same [layer budgets](Budget::layers) have the same digests
+    /// after every call. Between turns it is the same under any budget and on any backend. It takes microseconds.
+    pub fn digest(&self) -> [u8; 32] {
+        self.session.digest()
+    }
+}
+
+impl fmt::Debug for Sequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tokens = self.session.conversation.transcript.len();
+        f.debug_struct("Sequence").field("status", &self.status()).field("tokens", &tokens).finish_non_exhaustive()
+    }
+}

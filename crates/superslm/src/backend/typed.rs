@@ -1,0 +1,31 @@
+use std::sync::{Arc, Mutex};
+
+use superslm_core::{BackendError, ComputeBackend, MAX_BATCH, lock};
+
+/// The rows that are kept for the next batches.
+pub(super) const MOST_SPARE_ROWS: usize = 2 * MAX_BATCH;
+
+/// A backend, and the rows that tokens borrow on their way through it.
+#[derive(Debug)]
+pub(super) struct TypedBackend<B: ComputeBackend> {
+    pub(super) backend: Arc<B>,
+    spare_rows: Mutex<Vec<B::Row>>,
+}
+
+impl<B: ComputeBackend> TypedBackend<B> {
+    pub(super) fn new(backend: Arc<B>) -> Self {
+        Self { backend, spare_rows: Mutex::new(Vec::with_capacity(MOST_SPARE_ROWS)) }
+    }
+
+    pub(super) fn borrow_row(&self) -> Result<B::Row, BackendError> {
+        let spare = lock(&self.spare_rows).pop();
+        spare.map_or_else(|| self.backend.new_row(), Ok)
+    }
+
+    /// Takes back rows, on which no pass that is still open may have worked.
+    pub(super) fn return_rows(&self, rows: impl Iterator<Item = B::Row>) {
+        let mut spare = lock(&self.spare_rows);
+        let room = MOST_SPARE_ROWS - spare.len();
+        spare.extend(rows.take(room));
+    }
+}

@@ -1,0 +1,110 @@
+//! A prefix whose pages many sequences use. Whichever step needs it first borrows its owner, and prefills it.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use superslm_core::{Saturation, lock};
+
+/// What holds a prefix's KV cache. It is the scheduler's state of a sequence, which this layer does not know.
+pub(crate) trait PrefixOwner {
+    fn progress(&self) -> PrefixProgress;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PrefixProgress {
+    pub(crate) cached: usize,
+    pub(crate) is_done: bool,
+    pub(crate) saturation: Saturation,
+}
+
+#[derive(Debug)]
+pub(crate) struct Shared<T> {
+    slot: Mutex<Slot<T>>,
+    returned: Condvar,
+    parent: Option<Base<T>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Slot<T> {
+    /// Away while a step works on it, so that no lock is held meanwhile.
+    pub(crate) owner: Option<Box<T>>,
+    /// As of the owner's last return.
+    progress: PrefixProgress,
+}
+
+/// The first `tokens` of a prefix, whose keys and values a sequence takes instead of computing them.
+#[derive(Debug)]
+pub(crate) struct Base<T> {
+    pub(crate) shared: Arc<Shared<T>>,
+    pub(crate) tokens: usize,
+}
+
+/// A prefix's owner, until this is dropped.
+pub(crate) struct Loan<T: PrefixOwner> {
+    pub(crate) shared: Arc<Shared<T>>,
+    owner: Option<Box<T>>,
+}
+
+impl<T: PrefixOwner> Shared<T> {
+    pub(crate) fn new(owner: T, parent: Option<Base<T>>) -> Arc<Self> {
+        let slot = Slot { progress: owner.progress(), owner: Some(Box::new(owner)) };
+        Arc::new(Self { slot: Mutex::new(slot), returned: Condvar::new(), parent })
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Slot<T>> {
+        lock(&self.slot)
+    }
+
+    pub(crate) fn progress(&self) -> PrefixProgress {
+        self.lock().progress
+    }
+
+    /// Takes the owner out of its own `slot`, unless it is away.
+    pub(crate) fn lend(self: &Arc<Self>, mut slot: MutexGuard<'_, Slot<T>>) -> Option<Loan<T>> {
+        slot.owner.take().map(|owner| Loan { shared: Arc::clone(self), owner: Some(owner) })
+    }
+
+    /// Blocks while another thread has the owner, and then takes it.
+    pub(crate) fn lend_when_returned(self: &Arc<Self>) -> Loan<T> {
+        let slot = self.returned.wait_while(self.lock(), |slot| slot.owner.is_none());
+        self.lend(slot.unwrap_or_else(PoisonError::into_inner)).expect("it has been returned")
+    }
+}
+
+impl<T: PrefixOwner> Base<T> {
+    /// How many of its tokens have been prefilled.
+    pub(crate) fn cached(&self) -> usize {
+        let own = self.shared.progress().cached;
+        self.shared.parent.as_ref().map_or(0, Self::cached).max(own).min(self.tokens)
+    }
+}
+
+impl<T> Clone for Base<T> {
+    fn clone(&self) -> Self {
+        Self { shared: Arc::clone(&self.shared), tokens: self.tokens }
+    }
+}
+
+const LENT: &str = "a loan has the owner until it is dropped";
+
+impl<T: PrefixOwner> Deref for Loan<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.owner.as_ref().expect(LENT)
+    }
+}
+
+impl<T: PrefixOwner> DerefMut for Loan<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.owner.as_mut().expect(LENT)
+    }
+}
+
+impl<T: PrefixOwner> Drop for Loan<T> {
+    fn drop(&mut self) {
+        let progress = self.progress();
+        *self.shared.lock() = Slot { owner: self.owner.take(), progress };
+        self.shared.returned.notify_all();
+    }
+}

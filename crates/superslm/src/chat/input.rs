@@ -1,0 +1,57 @@
+//! What starts a turn, and the messages that it becomes.
+
+use superslm_format::chat::{Message, Part, Role};
+
+use super::prompt::Prompt;
+use super::turn::Turn;
+use crate::error::Error;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Input {
+    /// A request for a reply. It has `ephemeral` parts until its turn is over.
+    Request { text: String, raw: bool, ephemeral: Option<Ephemeral> },
+    /// A turn that the game added.
+    Added(Turn),
+    /// Any number of feeds in a row, with one adapter.
+    Fed,
+}
+
+/// The parts of a request that never enter the history.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Ephemeral {
+    pub(crate) context: String,
+    /// The most tokens that the model may think for, if it is to think.
+    pub(crate) thought_tokens: Option<usize>,
+}
+
+impl Input {
+    pub(crate) fn thought_tokens(&self) -> Option<usize> {
+        if let Self::Request { ephemeral: Some(ephemeral), .. } = self { ephemeral.thought_tokens } else { None }
+    }
+
+    /// Whether it is made of messages, and not of raw text or tokens.
+    pub(crate) fn is_chat(&self) -> bool {
+        matches!(self, Self::Request { raw: false, .. } | Self::Added(Turn { raw: false, .. }))
+    }
+
+    pub(super) fn render<'a>(&'a self, prompt: &mut Prompt<'a>) -> Result<(), Error> {
+        match self {
+            Self::Request { text, raw, ephemeral } => {
+                let context = ephemeral.as_ref().map_or("", |ephemeral| &ephemeral.context);
+                if *raw {
+                    prompt.raw([context, text]);
+                    return Ok(());
+                }
+                prompt.message(&Message { role: Role::User, parts: vec![Part::Context(context), Part::Text(text)] })?;
+                if ephemeral.is_some() {
+                    prompt.generation_prompt();
+                } else {
+                    prompt.message(&Message { role: Role::Assistant, parts: vec![Part::Generated] })?;
+                }
+            }
+            Self::Added(turn) => prompt.turn(turn)?,
+            Self::Fed => prompt.tokens(),
+        }
+        Ok(())
+    }
+}

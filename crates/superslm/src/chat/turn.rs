@@ -1,0 +1,51 @@
+/// One turn of a conversation: what the user said, what the character said, or both.
+///
+/// ```
+/// use superslm::Turn;
+///
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// mara.add_turn(Turn::user("(The player draws a sword.)"))?;
+/// mara.add_turn(Turn::assistant("Put that away!"))?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
+///
+/// [`Sequence::history`](crate::Sequence::history) gives turns, and [`add_turn`](crate::Sequence::add_turn) takes them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Turn {
+    pub(crate) request: Option<String>,
+    pub(crate) reply: Option<String>,
+    pub(crate) raw: bool,
+}
+
+impl Turn {
+    /// The user's words and the character's answer.
+    pub fn new(request: impl Into<String>, reply: impl Into<String>) -> Self {
+        Self { reply: Some(reply.into()), ..Self::user(request) }
+    }
+
+    /// Words to the character that got no answer, or something that it saw happen.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self { request: Some(text.into()), reply: None, raw: false }
+    }
+
+    /// Words that the character said unasked, such as a line from the script.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self { request: None, reply: Some(text.into()), raw: false }
+    }
+
+    /// What the user said, or what was fed.
+    pub fn request(&self) -> Option<&str> {
+        self.request.as_deref()
+    }
+
+    /// What the character said.
+    pub fn reply(&self) -> Option<&str> {
+        self.reply.as_deref()
+    }
+
+    /// Whether it has no chat template around it: a [raw request](crate::Request::raw), or a feed.
+    pub fn is_raw(&self) -> bool {
+        self.raw
+    }
+}

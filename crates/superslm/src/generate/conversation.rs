@@ -1,0 +1,155 @@
+//! All of a sequence that a save holds: its transcript, and the task that is under way on it.
+
+use superslm_core::{Output, OutputValues};
+
+use super::feed::Kept;
+use super::generator::{Generation, Generator};
+use super::reply::{FinishReason, Reply};
+use super::sampler::Decoder;
+use crate::chat::{Room, Transcript, Turn};
+use crate::error::Error;
+use crate::scheduler::OutputConsumer;
+use crate::tokenizer::TextStream;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Conversation {
+    pub(crate) transcript: Transcript,
+    /// For requests that bring none.
+    pub(crate) decoder: Decoder,
+    pub(crate) task: Task,
+    pub(crate) stream: TextStream,
+    pub(crate) kept: Kept,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Task {
+    None,
+    /// Fed tokens are being prefilled, for this output of the last so many.
+    Feed(Output, usize),
+    /// The last turn is under way, or its reply has not been taken.
+    Reply(Box<Generation>),
+}
+
+impl Conversation {
+    pub(crate) fn new(transcript: Transcript, decoder: Decoder) -> Self {
+        Self { transcript, decoder, task: Task::None, stream: TextStream::default(), kept: Kept::default() }
+    }
+
+    pub(crate) fn generation(&self) -> Option<&Generation> {
+        if let Task::Reply(generation) = &self.task { Some(generation) } else { None }
+    }
+
+    /// One turn of the history. An open one has only what has been shown of its reply.
+    pub(crate) fn turn(&self, index: usize) -> Turn {
+        let turns = self.transcript.turns();
+        let mut turn = turns[index].to_turn(&self.transcript.weights);
+        if index + 1 == turns.len() && self.generation().is_some() {
+            turn.reply = Some(self.stream.shown().to_owned());
+        }
+        turn
+    }
+
+    pub(super) fn finish_reason(&self) -> Option<FinishReason> {
+        self.generation()?.finish_reason
+    }
+
+    /// The generation, unless it has finished.
+    pub(super) fn open_generation(&self) -> Option<&Generation> {
+        self.generation().filter(|generation| generation.finish_reason.is_none())
+    }
+
+    pub(crate) fn is_replying(&self) -> bool {
+        self.open_generation().is_some()
+    }
+
+    /// The text of the open turn's thought.
+    pub(crate) fn thought(&self) -> String {
+        let tags = self.generation().and_then(|generation| generation.thought_tags.as_ref());
+        tags.map(|tags| tags.text_of(&self.transcript.weights, self.transcript.thought())).unwrap_or_default()
+    }
+
+    /// The largest output that it may wait for, and of how many tokens.
+    pub(super) fn awaited(&self) -> Option<(Output, usize)> {
+        match self.task {
+            Task::Feed(output, rows) => Some((output, rows)),
+            _ => self.is_replying().then_some((Output::AllLogits, 1)),
+        }
+    }
+
+    /// What the last turn needs, if it is still open.
+    pub(crate) fn room(&self) -> Option<Room> {
+        if matches!(self.task, Task::None | Task::Feed(Output::None, _)) {
+            return None;
+        }
+        let Some(generation) = self.open_generation() else { return Some(Room::default()) };
+        let mut least = generation.constraint.clone().map_or(0, |mut it| it.matcher.tokens_to_end()).max(1);
+        if let (Some(tags), true) = (&generation.thought_tags, generation.is_thinking) {
+            least = least.saturating_add(tags.lacking(self.transcript.thought()));
+        }
+        Some(Room { least, wanted: least })
+    }
+
+    /// How many values the output buffer needs, if a reply may draft `max_draft` tokens.
+    pub(super) fn output_room(&self, max_draft: usize) -> usize {
+        let drafted = if self.is_replying() { max_draft } else { 0 };
+        self.awaited().map_or(0, |(output, rows)| (rows + drafted) * output.room(self.transcript.weights.config()))
+    }
+
+    /// Makes room for all that the task can bring, so that a step need not allocate.
+    pub(super) fn reserve(&mut self) -> Result<(), Error> {
+        match &mut self.task {
+            Task::Reply(generation) if generation.finish_reason.is_none() => {
+                generation.sampler.reserve(self.transcript.weights.config().vocabulary)?;
+                if let Some(tags) = &generation.thought_tags {
+                    tags.reserve(&mut self.transcript)?;
+                }
+                let tokens = self.transcript.reserve_body(generation.ending.max_tokens.unwrap_or(usize::MAX))?;
+                self.stream.reserve(tokens, self.transcript.weights.file().longest_token())
+            }
+            Task::Feed(..) => self.kept.reserve(self.output_room(0)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The transcript as it will be once the last reply is taken.
+    pub(crate) fn closed_transcript(&self) -> Transcript {
+        let mut transcript = self.transcript.clone();
+        if self.generation().is_some() {
+            transcript.close_turn();
+        }
+        transcript
+    }
+
+    pub(super) fn take_reply(&mut self) -> Option<Reply> {
+        let (finish_reason, thought, tokens) = (self.finish_reason()?, self.thought(), self.transcript.body().to_vec());
+        let prompt = self.transcript.len() - tokens.len() - self.transcript.thought().len();
+        let prompt_tokens = self.transcript.runs().flatten().take(prompt).copied().collect();
+        self.transcript.close_turn();
+        self.task = Task::None;
+        Some(Reply { text: self.stream.text().to_owned(), thought, tokens, prompt_tokens, finish_reason })
+    }
+
+    pub(super) fn generator(&mut self) -> Option<Generator<'_>> {
+        let Self { transcript, task: Task::Reply(generation), stream, .. } = self else { return None };
+        generation.finish_reason.is_none().then_some(Generator { generation, transcript, stream })
+    }
+}
+
+impl OutputConsumer for Conversation {
+    fn receive(&mut self, values: OutputValues<'_>) {
+        if let Task::Feed(output, _) = self.task {
+            self.kept.fill(output, values);
+            self.task = Task::None;
+        } else if let Some(mut generator) = self.generator() {
+            generator.sample(values);
+        }
+    }
+
+    fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Option<Output> {
+        let output = self.generator()?.plan(listed)?;
+        let (thought, body) = (self.transcript.thought(), self.transcript.body());
+        let known = thought.len() + body.len() - (self.transcript.len() - tokens.len());
+        tokens.extend(thought.iter().chain(body).skip(known));
+        Some(output)
+    }
+}

@@ -1,0 +1,13 @@
+//! Picks the next token from logits, in integers. `docs/internals/sampling.md` specifies every step.
+
+mod candidates;
+mod choose;
+mod damped;
+mod decoder;
+mod sample;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use choose::{Past, Sampler};
+pub use decoder::Decoder;
+pub(crate) use decoder::{Damping, MAX_BIASES, Sampling, Strategy};

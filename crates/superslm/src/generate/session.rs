@@ -1,0 +1,277 @@
+//! Keeps a conversation and its KV cache in step, through everything that a game can do to a sequence.
+
+use std::future::poll_fn;
+
+use sha2::{Digest as _, Sha256};
+use superslm_core::{Output, Patience};
+use superslm_format::Digest;
+
+use super::conversation::{Conversation, Task};
+use super::feed::{Keep, MAX_RESULTS};
+use super::generator::Generation;
+use super::reply::{FinishReason, Reply};
+use super::status::Status;
+use super::thought::ThoughtTags;
+use crate::chat::{Input, Room, Transcript, Turn, fit};
+use crate::error::{Error, in_range};
+use crate::scheduler::{self, Budget, Home, Member, PooledPrefix, SaturationCounts, SequenceState, Step};
+
+/// What the public `Sequence` wraps, and whose methods of the same names document these. If one fails, nothing has changed.
+#[derive(Debug)]
+pub(crate) struct Session {
+    pub(crate) state: SequenceState,
+    pub(crate) conversation: Conversation,
+    home: Home,
+}
+
+impl Session {
+    /// Reserves the KV cache of `conversation`, and queues nothing.
+    pub(crate) fn new(home: Home, conversation: Conversation) -> Result<Self, Error> {
+        let mut session = Self { state: home.new_state(&conversation.transcript)?, conversation, home };
+        session.sync_tokens();
+        Ok(session)
+    }
+
+    /// Goes on with the task that its conversation came with.
+    pub(crate) fn resume(&mut self) -> Result<(), Error> {
+        self.conversation.reserve()?;
+        self.state.cache.table.reserve_outputs(self.conversation.output_room(self.state.executor.max_draft))?;
+        self.enqueue_all();
+        Ok(())
+    }
+
+    pub(crate) fn ask(&mut self, input: Input, mut generation: Generation) -> Result<(), Error> {
+        let thought_tokens = input.thought_tokens().unwrap_or(0);
+        let transcript = self.with_turn(input)?;
+        generation.thought_tags = ThoughtTags::of(&transcript)?;
+        generation.is_thinking = generation.thought_tags.is_some();
+        generation.counts_before = self.state.saturation.counts;
+
+        let least = generation.least_tokens() + generation.thought_tags.as_ref().map_or(0, ThoughtTags::len);
+        let wanted = transcript.reply_room(generation.ending.max_tokens) + thought_tokens.min(transcript.size() / 4);
+        let transcript = fit(transcript, Some(Room { least, wanted }))?;
+        let mut conversation = Conversation::new(transcript, self.conversation.decoder.clone());
+        conversation.task = Task::Reply(Box::new(generation));
+        self.replace_conversation(conversation)
+    }
+
+    pub(crate) fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
+        if self.conversation.generation().is_some() {
+            return Err(Error::Busy);
+        }
+        let transcript = fit(self.with_turn(Input::Added(turn))?, Some(Room::default()))?;
+        let mut conversation = Conversation::new(transcript, self.conversation.decoder.clone());
+        conversation.stream = self.conversation.stream.clone();
+        self.replace_conversation(conversation)
+    }
+
+    pub(crate) fn feed(&mut self, tokens: &[u32], keep: Keep) -> Result<(), Error> {
+        self.check_not_busy()?;
+        let conversation = &mut self.conversation;
+        conversation.transcript.weights.check_tokens(tokens)?;
+        let (output, rows) = keep.outputs(tokens.len());
+        if tokens.is_empty() && output != Output::None {
+            return Err(Error::EmptyPrompt);
+        }
+        let values = rows.saturating_mul(output.room(conversation.transcript.weights.config()));
+        in_range("the number of logits to keep", values, 0, MAX_RESULTS)?;
+
+        // A feed after a feed only adds to it, and allocates nothing.
+        let (last, adapter) = (conversation.transcript.turns().last(), &conversation.transcript.adapter);
+        let follows_a_feed = last.is_some_and(|last| matches!(last.input, Input::Fed) && last.adapter == *adapter);
+        let mut renewed = (!follows_a_feed).then(|| conversation.closed_transcript());
+        if !tokens.is_empty() {
+            if let Some(transcript) = &mut renewed {
+                transcript.begin(Input::Fed)?;
+            }
+            let available = renewed.as_mut().unwrap_or(&mut conversation.transcript).reserve_body(usize::MAX)?;
+            if tokens.len() > available {
+                return Err(Error::TooLong { needed: tokens.len(), available });
+            }
+        }
+        conversation.kept.reserve(values)?;
+        self.state.cache.table.reserve_outputs(values)?;
+
+        if let Some(transcript) = renewed {
+            conversation.transcript = transcript;
+        }
+        if !tokens.is_empty() {
+            conversation.transcript.last_mut().body.extend(tokens);
+        }
+        conversation.task = Task::Feed(output, rows);
+        conversation.stream.clear();
+        conversation.kept.clear();
+        self.enqueue_all();
+        Ok(())
+    }
+
+    pub(crate) fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
+        scheduler::step_alone(&mut self.state, Some(&mut self.conversation), budget)
+    }
+
+    pub(crate) fn as_member(&mut self) -> Member<'_> {
+        Member::new(&mut self.state, Some(&mut self.conversation))
+    }
+
+    /// Waits for the work in flight, by blocking or by giving way to other tasks.
+    pub(crate) async fn wait(&mut self, patience: Patience) -> Result<(), Error> {
+        match patience {
+            Patience::Block => Ok(self.state.wait()?),
+            Patience::Yield => poll_fn(|context| self.state.poll(Some(context.waker()))?.map(Ok)).await,
+        }
+    }
+
+    pub(crate) fn take_reply(&mut self) -> Option<Reply> {
+        let reply = self.conversation.take_reply()?;
+        self.sync_tokens();
+        Some(reply)
+    }
+
+    pub(crate) fn interrupt(&mut self) -> bool {
+        let Some(mut generator) = self.conversation.generator() else { return false };
+        generator.finish(FinishReason::Interrupted);
+        self.state.halt();
+        true
+    }
+
+    pub(crate) fn undo(&mut self) -> Option<Turn> {
+        let turn = self.conversation.turn(self.conversation.transcript.turns().len().checked_sub(1)?);
+        let counts = self.conversation.open_generation().map(|generation| generation.counts_before);
+        self.conversation.transcript.pop();
+        self.drop_task(counts);
+        Some(turn)
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.conversation.transcript.clear();
+        self.drop_task(Some(SaturationCounts::default()));
+        self.state.reset_drafter();
+    }
+
+    pub(crate) fn fork(&self) -> Result<Self, Error> {
+        let mut fork =
+            Self { state: self.state.fork()?, conversation: self.conversation.clone(), home: self.home.clone() };
+        fork.resume()?;
+        if self.state.pending() == 0 && self.conversation.awaited().is_none() {
+            fork.state.halt();
+        }
+        Ok(fork)
+    }
+
+    pub(crate) fn rebase(&mut self, prefix: &PooledPrefix) -> Result<(), Error> {
+        let (home, old) = (Home::Prefix(prefix.clone()), &self.conversation.transcript);
+        if home.weights().identity() != old.weights.identity() {
+            return Err(Error::OtherModel);
+        }
+        let start = home.prefix_with(old.prefix().system.clone())?;
+        let mut transcript =
+            fit(old.after(start, home.weights(), old.is_in_thinking_layout())?, self.conversation.room())?;
+        if self.conversation.is_replying() && transcript.last_is_empty() {
+            return Err(Error::EmptyPrompt);
+        }
+        transcript.move_to(home.weights())?;
+
+        let mut conversation = Conversation { transcript, ..self.conversation.clone() };
+        conversation.reserve()?;
+        let outputs = conversation.output_room(prefix.pool.executor.max_draft);
+        home.move_in(&mut self.state, &conversation.transcript, outputs)?;
+        (self.conversation, self.home) = (conversation, home);
+        self.enqueue_all();
+        Ok(())
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let Self { state, conversation, .. } = self;
+        let has_generated =
+            !(conversation.transcript.body().is_empty() && conversation.transcript.thought().is_empty());
+        if state.failure.is_some() {
+            Status::Failed
+        } else if conversation.finish_reason().is_some() {
+            Status::Finished
+        } else if let Some(generation) = conversation.open_generation()
+            && has_generated
+            && state.is_decoding()
+        {
+            if generation.is_thinking { Status::Thinking } else { Status::Replying }
+        } else if conversation.awaited().is_some() || state.pending() > 0 {
+            let (done, total) = state.prefill_progress();
+            Status::Reading { done, total }
+        } else if state.is_exporting() {
+            Status::Saving
+        } else {
+            Status::Idle
+        }
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        let standing = match self.conversation.generation().map(|generation| generation.finish_reason) {
+            None => 0,
+            Some(None) => 1,
+            Some(Some(reason)) => 2 + reason as u8,
+        };
+        let transcript = &self.conversation.transcript;
+        let start = Sha256::new().chain_update(transcript.weights.identity()).chain_update([standing]);
+        transcript.adapters().hash(start, transcript.runs()).finalize().into()
+    }
+
+    fn check_not_busy(&self) -> Result<(), Error> {
+        if self.conversation.awaited().is_some_and(|(_, rows)| rows > 0) { Err(Error::Busy) } else { Ok(()) }
+    }
+
+    /// The transcript with one more turn, which may not fit.
+    fn with_turn(&self, input: Input) -> Result<Transcript, Error> {
+        self.check_not_busy()?;
+        let mut transcript = self.conversation.closed_transcript();
+        if let Input::Request { raw: false, .. } = input {
+            transcript = transcript.into_layout(input.thought_tokens().is_some())?;
+        }
+        transcript.begin(input)?;
+        if transcript.last_is_empty() { Err(Error::EmptyPrompt) } else { Ok(transcript) }
+    }
+
+    fn replace_conversation(&mut self, mut conversation: Conversation) -> Result<(), Error> {
+        conversation.reserve()?;
+        let outputs = conversation.output_room(self.state.executor.max_draft);
+        if self.home.suits(&self.state, &conversation.transcript) {
+            self.state.cache.table.reserve_outputs(outputs)?;
+        } else {
+            // Its layout has changed, and with that how much of the prefix it can share.
+            self.home.move_in(&mut self.state, &conversation.transcript, outputs)?;
+        }
+        self.conversation = conversation;
+        self.enqueue_all();
+        Ok(())
+    }
+
+    fn sync_tokens(&mut self) {
+        let transcript = &self.conversation.transcript;
+        self.state.sync_tokens(transcript.runs(), transcript.adapters());
+    }
+
+    /// Queues every token that is not in the KV cache.
+    fn enqueue_all(&mut self) {
+        self.sync_tokens();
+        if let Task::Reply(generation) = &mut self.conversation.task {
+            // Forgetting may have left fewer tokens counted than when the turn was asked.
+            generation.counts_before.tokens = generation.counts_before.tokens.min(self.state.saturation.counts.tokens);
+        }
+        match self.conversation.finish_reason() {
+            // Its ephemeral context, if it has one, is about to go, so prefilling that would be wasted.
+            Some(_) => self.state.halt(),
+            None if self.conversation.is_replying() => self.state.enqueue_for_reply(),
+            None => self.state.enqueue(self.conversation.awaited()),
+        }
+    }
+
+    /// For a transcript that has lost turns. What is not in the KV cache waits for the next request.
+    fn drop_task(&mut self, counts: Option<SaturationCounts>) {
+        self.sync_tokens();
+        if let Some(counts) = counts {
+            self.state.revert_counts(counts);
+        }
+        self.state.halt();
+        self.conversation.task = Task::None;
+        self.conversation.stream.clear();
+        self.conversation.kept.clear();
+    }
+}

@@ -1,0 +1,66 @@
+//! Golden runs: a prompt and a few greedy tokens, of which every bit is hashed.
+
+use std::sync::Arc;
+
+use sha2::{Digest as _, Sha256};
+use superslm_core::{Output, Patience, argmax, kv};
+use superslm_format::{Digest, Golden, Kind, Tag};
+
+use crate::error::Error;
+use crate::generate::{Keep, Session};
+use crate::save;
+use crate::scheduler::Budget;
+
+/// Prefills `prompt` in a new session, and then decodes `steps` tokens greedily, `units` layer units a call.
+///
+/// Gives the digests of each layer's KV cache, then of all the logits, then of the picked tokens.
+pub(crate) async fn digests(
+    mut session: Session,
+    prompt: &[u32],
+    steps: usize,
+    units: usize,
+    patience: Patience,
+) -> Result<Vec<Digest>, Error> {
+    let weights = Arc::clone(&session.state.executor.weights);
+    let (mut all_logits, mut picked) = (Sha256::new(), Vec::new());
+    session.feed(prompt, Keep::Logits)?;
+    loop {
+        flush(&mut session, units, patience).await?;
+        let logits = session.conversation.kept.get(Output::AllLogits).expect("logits were asked for");
+        all_logits.update(bytemuck::cast_slice(logits));
+        if picked.len() == steps {
+            break;
+        }
+        let token = argmax(&logits[..weights.file().token_count()]);
+        picked.push(token);
+        session.feed(&[token], Keep::Logits)?;
+    }
+
+    save::request_full_save(&mut session)?;
+    flush(&mut session, usize::MAX, patience).await?;
+    let save = save::open(&save::take_full_save(&mut session).expect("the save was stepped"), Kind::Sequence)?;
+    let (config, words) = (weights.config(), save.values::<i32>(Tag::KV.at(0))?);
+    let mut hashes = vec![Sha256::new(); config.layers.len()];
+    for (layer, hash) in hashes.iter_mut().enumerate() {
+        let of_layer = kv::layer_words(config, layer);
+        for position in words.chunks_exact(kv::position_words(config)) {
+            hash.update(bytemuck::cast_slice(&position[of_layer.clone()]));
+        }
+    }
+    hashes.extend([all_logits, Sha256::new_with_prefix(bytemuck::cast_slice(&picked))]);
+    Ok(hashes.into_iter().map(|hash| hash.finalize().into()).collect())
+}
+
+pub(crate) fn compare(found: &[Digest], golden: &Golden) -> Result<(), Error> {
+    match found.iter().zip(&golden.digests).position(|(found, expected)| found != expected) {
+        Some(index) => Err(Error::Mismatch { part: Golden::part_name(index, found.len()) }),
+        None => Ok(()),
+    }
+}
+
+async fn flush(session: &mut Session, units: usize, patience: Patience) -> Result<(), Error> {
+    while session.step(&mut Budget::layers(units))?.is_working() {
+        session.wait(patience).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Chooses who goes through the model together.
+
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use superslm_core::MAX_BATCH;
+
+use super::chunk;
+use super::executor::Executor;
+use super::fairness::Waiting;
+use super::forward::Forward;
+use super::member::Member;
+use super::meter::Meter;
+use crate::backend::OpenPass;
+
+/// The rows that prefills get beside sequences that are decoding: as many as those have, within these limits. With fewer,
+/// the weights would be read for too little. With more, decoding a token would take over twice its usual time.
+const PREFILL_ROWS: [usize; 2] = [8, MAX_BATCH / 2];
+
+/// Takes the first of `members`, who are in order of rank, through the layers or the head, with all who can join.
+pub(super) fn run(
+    pass: &mut dyn OpenPass,
+    executor: &Arc<Executor>,
+    members: &mut [Member<'_>],
+    meter: &mut Meter<'_>,
+) {
+    if members[0].state.queue.chunk.is_none() {
+        start(executor, members);
+    }
+    let cursor = members[0].state.queue.chunk().cursor;
+    let (mut batch, mut rows) = (ArrayVec::<&mut Member<'_>, MAX_BATCH>::new(), 0);
+    for member in members.iter_mut().filter(|member| member.can_join_batch() && member.is_on(executor)) {
+        if let Some(chunk) = &member.state.queue.chunk
+            && chunk.cursor == cursor
+            && rows + chunk.rows <= MAX_BATCH
+        {
+            rows += chunk.rows;
+            batch.push(member);
+        }
+    }
+
+    if !equip(pass, &mut batch, meter) {
+        return;
+    }
+    match (Forward { pass, executor, members: &mut batch, meter }).run() {
+        Ok(true) => {}
+        Ok(false) => return,
+        Err(error) => return batch.into_iter().for_each(|member| member.state.failure = Some(error.clone())),
+    }
+    for member in batch {
+        chunk::end_stage(member.state, pass);
+        if !cursor.is_past_layers() {
+            member.waiting.batches = 0;
+        }
+    }
+    if !cursor.is_past_layers() {
+        for member in members {
+            member.waiting = Waiting { batches: member.waiting.batches + 1, is_passed_over: false };
+        }
+    }
+}
+
+/// Shares out the rows of a new batch.
+fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
+    let ready = || members.iter().filter(|member| member.can_join_batch()).map(|member| &member.state);
+    let decoding = || ready().filter(|state| state.is_decoding());
+    let least_score = ready().map(|state| state.urgency().weight()).max().unwrap_or(0);
+    let decoding_urgency = decoding().map(|state| state.urgency()).max();
+    let (mut rows, mut prefill_rows) = (MAX_BATCH, decoding().count().clamp(PREFILL_ROWS[0], PREFILL_ROWS[1]));
+
+    for member in members.iter_mut().filter(|member| member.can_join_batch() && member.is_on(executor)) {
+        if member.state.queue.chunk.is_some() || member.score() < least_score {
+            continue;
+        }
+        if !member.state.is_decoding() && Some(member.state.urgency()) <= decoding_urgency {
+            let taken = chunk::start(member.state, rows.min(prefill_rows));
+            prefill_rows -= taken;
+            rows -= taken;
+        } else {
+            rows -= chunk::start(member.state, rows);
+        }
+    }
+    // A batch counts as missed even if it is cancelled before its end.
+    for Member { waiting, .. } in members.iter_mut().filter(|member| member.state.queue.chunk.is_none()) {
+        *waiting = Waiting { batches: waiting.batches + u64::from(waiting.is_passed_over), is_passed_over: true };
+    }
+}
+
+/// Gets everyone their pages and rows, and says whether that is done. Copying a page takes time, so it may not be.
+fn equip(pass: &mut dyn OpenPass, batch: &mut [&mut Member<'_>], meter: &mut Meter<'_>) -> bool {
+    for member in batch {
+        match chunk::equip(member.state, pass) {
+            Ok(false) => continue,
+            Ok(true) => meter.note_progress(),
+            Err(error) => member.state.failure = Some(error),
+        }
+        if member.state.failure.is_some() || !meter.has_time() {
+            return false;
+        }
+    }
+    true
+}

@@ -1,0 +1,30 @@
+use std::sync::Arc;
+
+use superslm_format::Config;
+
+use super::cost_model::CostModel;
+use crate::backend::Engine;
+use crate::weights::Weights;
+
+/// A model's weights, and what the scheduler knows of them. Sequences can share a batch if they have the same executor.
+#[derive(Debug)]
+pub(crate) struct Executor {
+    pub(crate) weights: Arc<Weights>,
+    /// How many tokens of a reply may be drafted at once.
+    pub(crate) max_draft: usize,
+    pub(super) costs: CostModel,
+}
+
+impl Executor {
+    pub(crate) fn new(weights: Arc<Weights>, max_draft: usize) -> Arc<Self> {
+        Arc::new(Self { weights, max_draft, costs: CostModel::default() })
+    }
+
+    pub(super) fn engine(&self) -> &dyn Engine {
+        &*self.weights.engine
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        self.weights.config()
+    }
+}

@@ -1,0 +1,102 @@
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::task::Poll;
+
+use superslm_core::BackendError;
+
+use super::delivery::OutputConsumer;
+use super::executor::Executor;
+use super::fairness::Waiting;
+use super::state::SequenceState;
+
+/// A sequence, for the length of one call.
+pub(crate) struct Member<'a> {
+    pub(super) state: &'a mut SequenceState,
+    pub(super) consumer: Option<&'a mut dyn OutputConsumer>,
+    pub(super) is_prefix: bool,
+    pub(super) hold: Hold,
+    pub(super) waiting: Waiting,
+    /// Pieces of a full save that this call may still make. They cost no layer units, so that one peer's saving does
+    /// not put it out of step with the others.
+    pub(super) exports_left: u64,
+}
+
+/// What keeps a member from working in this round.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hold {
+    Free,
+    /// Work in flight.
+    Device,
+    /// A prefix that this call has borrowed.
+    Loan(usize),
+    /// A prefix that another thread is prefilling.
+    Thread,
+}
+
+impl<'a> Member<'a> {
+    pub(crate) fn new(state: &'a mut SequenceState, consumer: Option<&'a mut dyn OutputConsumer>) -> Self {
+        Self { state, consumer, is_prefix: false, hold: Hold::Free, waiting: Waiting::default(), exports_left: 0 }
+    }
+
+    pub(super) fn prefix(state: &'a mut SequenceState) -> Self {
+        Self { is_prefix: true, ..Self::new(state, None) }
+    }
+
+    pub(super) fn reborrow(&mut self) -> Member<'_> {
+        let consumer = self.consumer.as_deref_mut().map(|consumer| consumer as &mut dyn OutputConsumer);
+        Member { state: self.state, consumer, ..*self }
+    }
+
+    pub(super) fn is_on(&self, executor: &Arc<Executor>) -> bool {
+        Arc::ptr_eq(&self.state.executor, executor)
+    }
+
+    pub(super) fn is_free(&self) -> bool {
+        self.hold == Hold::Free && self.state.has_work()
+    }
+
+    pub(super) fn can_export(&self) -> bool {
+        self.is_free() && self.exports_left > 0 && self.state.is_exporting()
+    }
+
+    pub(super) fn can_collect(&self) -> bool {
+        self.is_free() && self.state.pending() == 0 && self.state.queue.request.is_some()
+    }
+
+    pub(super) fn can_plan(&self) -> bool {
+        self.is_free() && self.state.queue.needs_plan
+    }
+
+    /// A chore is work that costs no layer units.
+    pub(super) fn has_chore(&self) -> bool {
+        self.can_export() || self.can_collect() || self.can_plan()
+    }
+
+    pub(super) fn can_join_batch(&self) -> bool {
+        self.is_free() && self.state.pending() > 0 && !self.state.queue.needs_plan
+    }
+
+    /// Takes note of how a chore went.
+    pub(super) fn settle(&mut self, outcome: Result<Poll<()>, BackendError>) {
+        match outcome {
+            Ok(Poll::Ready(())) => {}
+            Ok(Poll::Pending) => self.hold = Hold::Device,
+            Err(error) => self.state.failure = Some(error),
+        }
+    }
+
+    /// Its priority's weight × (batches missed + 1). The highest score goes first, so every member comes to lead.
+    pub(super) fn score(&self) -> u64 {
+        self.state.urgency().weight().saturating_mul(self.waiting.batches)
+    }
+
+    /// The least goes first. It depends on no clock, and not on the order in which members were given.
+    ///
+    /// Whoever is past the layers is finished before a new batch is made, so that those who decode together stay so.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        let chunk = self.state.queue.chunk.as_ref();
+        let is_past_layers = chunk.is_some_and(|chunk| chunk.cursor.is_past_layers());
+        let merits = (self.has_chore(), self.can_join_batch(), is_past_layers, self.score(), chunk.is_some());
+        (Reverse(merits), *self.state.id)
+    }
+}

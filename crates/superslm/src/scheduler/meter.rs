@@ -1,0 +1,122 @@
+use std::time::Duration;
+
+use superslm_core::{BackendError, Instant, Operation};
+
+use super::budget::Budget;
+use super::cost_model::{Cost, Usage};
+use super::executor::Executor;
+use crate::backend::OpenPass;
+
+/// Draws a budget down during one call. Without a time limit it never reads a clock.
+pub(super) struct Meter<'a> {
+    budget: &'a mut Budget,
+    /// When the call began, and how long it may take.
+    clock: Option<(Instant, Duration)>,
+    /// The time that devices are expected to take over what this call has recorded.
+    deferred: Duration,
+    /// The same for the open pass, by class.
+    usage: Usage,
+    /// Whether the time left was found too short for anything.
+    is_out_of_time: bool,
+}
+
+impl<'a> Meter<'a> {
+    pub(super) fn start(budget: &'a mut Budget) -> Self {
+        let clock = budget.time.map(|limit| (Instant::now(), limit));
+        Self { budget, clock, deferred: Duration::ZERO, usage: Usage::default(), is_out_of_time: false }
+    }
+
+    pub(super) fn stop(self) {
+        let left = |(start, limit): (Instant, Duration)| limit.saturating_sub(start.elapsed().max(self.deferred));
+        self.budget.time = self.clock.map(|clock| if self.is_out_of_time { Duration::ZERO } else { left(clock) });
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        self.budget.units == 0 || self.is_out_of_time
+    }
+
+    pub(super) fn spend(&mut self, units: u64) {
+        self.budget.units -= units;
+    }
+
+    pub(super) fn note_progress(&mut self) {
+        self.budget.is_fresh = false;
+    }
+
+    /// Whether a short task on the host may begin.
+    pub(super) fn has_time(&mut self) -> bool {
+        let has_time = self.budget.is_fresh || self.clock.is_none_or(|(start, limit)| start.elapsed() < limit);
+        self.is_out_of_time |= !has_time;
+        has_time
+    }
+
+    /// How many of `count` items of `operation`, each `item` large, to do now.
+    pub(super) fn allow(
+        &mut self,
+        executor: &Executor,
+        operation: &Operation,
+        item: Cost,
+        count: usize,
+    ) -> Option<usize> {
+        if self.is_spent() {
+            return None;
+        }
+        let Some((start, limit)) = self.clock else { return Some(count) };
+        let usable = if executor.engine().defers(operation) {
+            limit.saturating_sub(start.elapsed().max(self.deferred))
+        } else {
+            // A piece may take longer than expected, so it gets only part of what is left. The last sixteenth would go
+            // in pieces too small to share among threads.
+            let left = limit.saturating_sub(start.elapsed());
+            if left < limit / 16 { Duration::ZERO } else { left - left / 4 }
+        };
+        let fitting = (usable.as_nanos() / executor.costs.expect(item).as_nanos()).min(count as u128) as usize;
+        let allowed = fitting.max(self.budget.is_fresh.into());
+        self.is_out_of_time = allowed == 0;
+        (allowed > 0).then_some(allowed)
+    }
+
+    /// Runs a piece of `operation`, and accounts for its time.
+    pub(super) fn measure(
+        &mut self,
+        executor: &Executor,
+        operation: &Operation,
+        cost: Cost,
+        run: impl FnOnce() -> Result<(), BackendError>,
+    ) -> Result<(), BackendError> {
+        let start = self.clock.map(|_| Instant::now());
+        run()?;
+        self.note_progress();
+        let Some(start) = start else { return Ok(()) };
+        let expected = executor.costs.expect(cost);
+        if executor.engine().defers(operation) {
+            self.deferred += expected;
+            self.usage.add(cost, expected);
+        } else {
+            executor.costs.note(cost, expected, start.elapsed());
+        }
+        Ok(())
+    }
+
+    /// Runs `work` in a pass, and has the device time what it defers.
+    pub(super) fn in_pass(
+        &mut self,
+        executor: &Executor,
+        positions: usize,
+        mut work: impl FnMut(&mut dyn OpenPass, &mut Self),
+    ) -> Result<(), BackendError> {
+        if self.clock.is_some() {
+            executor.costs.take_timing(|| executor.engine().read_stopwatch());
+        }
+        let mut recorded_at = None;
+        executor.engine().in_pass(positions, &mut |pass| {
+            work(pass, self);
+            recorded_at = (!self.usage.is_empty() && pass.start_stopwatch()).then(Instant::now);
+        })?;
+        let usage = std::mem::take(&mut self.usage);
+        if let Some(recorded_at) = recorded_at {
+            executor.costs.await_timing(usage, recorded_at.elapsed());
+        }
+        Ok(())
+    }
+}

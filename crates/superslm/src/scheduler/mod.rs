@@ -1,0 +1,41 @@
+//! All model work, for sequences and prefixes alike, is done here: batches, budgets, priorities and drafts.
+//!
+//! `step.rs` is the way in. It calls `round.rs`, which opens a pass and fills it. For each batch, `batch.rs` chooses the
+//! members and `forward.rs` runs the operations. `delivery.rs` hands the outputs to the layer above.
+//!
+//! Work that is half done lies in each [`SequenceState`], so the members may change from one call to the next.
+
+mod batch;
+mod budget;
+mod chunk;
+mod cost_model;
+mod delivery;
+mod drafter;
+mod executor;
+mod fairness;
+mod forward;
+mod home;
+mod member;
+mod meter;
+mod pool;
+mod prefix;
+mod priority;
+mod queue;
+mod round;
+mod saturation;
+mod state;
+mod step;
+
+pub use budget::{Budget, Step};
+pub(crate) use delivery::OutputConsumer;
+pub(crate) use drafter::MAX_DRAFT;
+pub(crate) use executor::Executor;
+pub(crate) use fairness::Ledger;
+pub(crate) use home::Home;
+pub(crate) use member::Member;
+pub(crate) use pool::{Pool, PooledPrefix};
+pub(crate) use prefix::import;
+pub use priority::Priority;
+pub(crate) use saturation::SaturationCounts;
+pub(crate) use state::SequenceState;
+pub(crate) use step::{flush_alone, step, step_alone};

@@ -1,0 +1,103 @@
+//! Opens a pass for each model in turn, and fills it.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::executor::Executor;
+use super::member::{Hold, Member};
+use super::meter::Meter;
+use super::{batch, delivery, drafter};
+use crate::backend::OpenPass;
+
+/// Works until the budget is spent, nobody is free to, or a prefix is finished.
+pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
+    hold_those_in_flight(members);
+    let can_work = |member: &&Member<'_>| member.has_chore() || member.can_join_batch();
+    while let Some(leader) = members.iter().filter(can_work).min_by_key(|member| member.rank()) {
+        let (executor, mut flow) = (&Arc::clone(&leader.state.executor), Continue(()));
+        let own = members.iter().filter(|member| member.is_on(executor));
+        let positions = own.map(|member| member.state.cache.capacity()).max();
+        let ended = meter.in_pass(executor, positions.unwrap_or(0), |pass, meter| {
+            flow = fill(pass, executor, members, meter);
+        });
+        for member in members.iter_mut().filter(|member| member.is_on(executor) && member.state.has_work()) {
+            member.state.failure = ended.clone().err();
+        }
+        if executor.engine().is_remote() {
+            hold(members, executor);
+        }
+        if flow.is_break() {
+            break;
+        }
+    }
+}
+
+/// If a device still has work of anyone's, all its members wait: they then stay in one batch, and its queue stays short.
+fn hold_those_in_flight(members: &mut [Member<'_>]) {
+    for index in 0..members.len() {
+        let member = &mut members[index];
+        match member.is_free().then(|| member.state.poll(None)) {
+            Some(Err(error)) => member.state.failure = Some(error),
+            Some(Ok(Poll::Pending)) => {
+                let executor = Arc::clone(&member.state.executor);
+                hold(members, &executor);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn hold(members: &mut [Member<'_>], executor: &Arc<Executor>) {
+    for member in members.iter_mut().filter(|member| member.is_free() && member.is_on(executor)) {
+        member.hold = Hold::Device;
+    }
+}
+
+/// Does the work of one model's members, for as long as one of them leads. Breaks if the round is over.
+fn fill(
+    pass: &mut dyn OpenPass,
+    executor: &Arc<Executor>,
+    members: &mut [Member<'_>],
+    meter: &mut Meter<'_>,
+) -> ControlFlow<()> {
+    loop {
+        let mut is_prefix_finished = false;
+        let room =
+            drafter::room(members.iter().filter(|member| member.is_on(executor) && member.state.needs_rows()).count());
+        for member in members.iter_mut().filter(|member| member.is_on(executor)) {
+            do_chores(pass, member, room, meter);
+            is_prefix_finished |= member.is_prefix && member.state.is_done();
+        }
+        if is_prefix_finished || meter.is_spent() {
+            return Break(());
+        }
+        members.sort_unstable_by_key(Member::rank);
+        if pass.must_pause() || !members[0].is_on(executor) || !members[0].can_join_batch() {
+            return Continue(());
+        }
+        batch::run(pass, executor, members, meter);
+    }
+}
+
+/// Does what costs no layer units: exporting the KV cache, handing over outputs, and planning the next token.
+fn do_chores(pass: &mut dyn OpenPass, member: &mut Member<'_>, room_to_draft: usize, meter: &mut Meter<'_>) {
+    while member.can_export() && !pass.must_pause() && meter.has_time() {
+        let outcome = member.state.export.as_mut().expect("it is exporting").advance(&member.state.cache, pass);
+        member.exports_left -= u64::from(outcome != Ok(Poll::Pending));
+        meter.note_progress();
+        member.settle(outcome);
+    }
+    if member.can_collect() {
+        let consumer = member.consumer.as_deref_mut().map(|consumer| consumer as _);
+        let outcome = delivery::collect(member.state, pass, consumer, meter);
+        member.settle(outcome);
+    }
+    if member.can_plan() && meter.has_time() {
+        member.waiting.is_passed_over &= member.state.pending() > 0;
+        if let Some(consumer) = &mut member.consumer {
+            delivery::plan(member.state, &mut **consumer, room_to_draft);
+        }
+        meter.note_progress();
+    }
+}

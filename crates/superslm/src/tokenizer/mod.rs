@@ -1,0 +1,13 @@
+//! Text to tokens, by byte-level BPE over the tables in a model's file, and tokens back to a stream of text.
+
+mod added;
+mod encode;
+mod encoder;
+mod merge;
+mod nfc;
+mod split;
+mod stops;
+mod stream;
+
+pub(crate) use encode::{HeldText, common_length, encode, encode_document, encode_settled};
+pub(crate) use stream::{TextStream, detokenize};
