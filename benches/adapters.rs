@@ -2,7 +2,7 @@
 
 use superslm::{Adapter, Keep};
 use superslm_core::synthetic::random_adapter;
-use superslm_tests::bench::{Times, in_turn, model, read, report, rounds};
+use superslm_tests::bench::{Times, in_turn, model, prefill, report, rounds};
 
 fn main() {
     let (model, rounds, file) = (model(), rounds(16), tempfile::NamedTempFile::new().unwrap());
@@ -11,8 +11,8 @@ fn main() {
     let adapters: Vec<_> = (0..rounds).map(|_| loads.of(|| Adapter::open(&model, &file)).unwrap()).collect();
 
     let mut sequences = [None, Some(&adapters[0])].map(|adapter| model.sequence().adapter(adapter).build().unwrap());
-    report("decode, without and with", in_turn(&mut sequences, 16 * rounds, |sequence| read(sequence, 1)));
-    report("prefill, without and with", in_turn(&mut sequences, rounds, |sequence| read(sequence, 64)));
+    report("decode, without and with", in_turn(&mut sequences, 16 * rounds, |sequence| prefill(sequence, 1)));
+    report("prefill, without and with", in_turn(&mut sequences, rounds, |sequence| prefill(sequence, 64)));
     for adapter in [None, Some(&adapters[0])].repeat(rounds) {
         let sequence = &mut sequences[1];
         switches.of(|| sequence.set_adapter(adapter).and_then(|()| sequence.feed("Hi", Keep::Nothing))).unwrap();

@@ -2,7 +2,7 @@
 
 use sha2::{Digest as _, Sha256};
 use superslm::Model;
-use superslm_tests::bench::{Times, builder, in_turn, model, path, read, report, rounds};
+use superslm_tests::bench::{Times, builder, in_turn, model, path, prefill, report, rounds};
 
 fn main() {
     let (model, tokens, rounds) = (model(), rounds(4000), rounds(9));
@@ -14,7 +14,7 @@ fn main() {
     report("mapping, on two threads and on one", in_turn(&mut [builder(), Model::builder()], rounds, map));
 
     let mut sequence = model.sequence().tokens(tokens).build().unwrap();
-    read(&mut sequence, tokens as u32);
+    prefill(&mut sequence, tokens as u32);
     let (mut plain, mut saves) = (Times::default(), Times::default());
     for _ in 0..rounds {
         let saved = saves.of(|| {

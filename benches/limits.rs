@@ -7,7 +7,7 @@ use superslm::{Budget, Cast, Model, PrefixPool, Request, Schema, Turn};
 use superslm_convert::Conversion;
 use superslm_core::synthetic::{SYNTHETIC, layers, random_model, synthetic};
 use superslm_format::Config;
-use superslm_tests::bench::{Times, in_turn, model, read, rounds};
+use superslm_tests::bench::{Times, in_turn, model, prefill, rounds};
 use superslm_tests::{Checkpoint, Meter, excesses};
 
 #[global_allocator]
@@ -81,7 +81,12 @@ fn sequences() {
     let model = Model::load(random_model(&Config { context: 40_000, ..SYNTHETIC })).unwrap();
     let sequence = |&tokens: &usize| model.sequence().tokens(tokens).build().unwrap();
     tenfold("tokens of context, reserved", 4000, |tokens| tokens, sequence);
-    tenfold("tokens of prompt, read", 50, |tokens| tokens, |tokens| read(&mut sequence(tokens), *tokens as u32));
+    tenfold(
+        "tokens of prompt, prefilled",
+        50,
+        |tokens| tokens,
+        |tokens| prefill(&mut sequence(tokens), *tokens as u32),
+    );
     let save_and_restore = |&turns: &usize| {
         let mut sequence = sequence(&(40 * turns));
         (0..turns).for_each(|_| sequence.add_turn(Turn::new("Hi", "No")).unwrap());

@@ -3,14 +3,14 @@
 use superslm::{Budget, Cast, Keep, Model, PrefixPool, Sequence};
 use superslm_core::PAGE;
 use superslm_core::random::split_mix;
-use superslm_tests::bench::{in_turn, model, read, report, rounds};
+use superslm_tests::bench::{in_turn, model, prefill, report, rounds};
 
 const ROOM: usize = 256;
 const CAST: usize = 16;
 
 fn at_depth(pool: &PrefixPool, depth: usize) -> Sequence {
     let mut sequence = pool.sequence().tokens(depth + ROOM).build().unwrap();
-    read(&mut sequence, depth as u32);
+    prefill(&mut sequence, depth as u32);
     sequence
 }
 
@@ -35,11 +35,11 @@ fn main() {
     let pools = [(); 2].map(|()| pool(&model, 4 * depth));
     scatter(&pools[1], 2 * depth / PAGE);
     let mut sequences = pools.each_ref().map(|pool| at_depth(pool, depth));
-    report("consecutive and scattered pages", in_turn(&mut sequences, rounds, |sequence| read(sequence, 1)));
+    report("consecutive and scattered pages", in_turn(&mut sequences, rounds, |sequence| prefill(sequence, 1)));
 
     let depths = [4, 13, 22, 31, 40].map(|hundreds| hundreds * hundred);
     let mut sequences = depths.map(|depth| at_depth(&pool(&model, depth), depth));
-    let times = in_turn(&mut sequences, rounds.min(64), |sequence| read(sequence, 1));
+    let times = in_turn(&mut sequences, rounds.min(64), |sequence| prefill(sequence, 1));
     depths.iter().zip(times).for_each(|(depth, time)| println!("a token at depth {depth}: {time:.2?}"));
 
     let world = "Emberfall is a mining town in the hills. ".repeat(hundred);

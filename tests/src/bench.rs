@@ -62,8 +62,8 @@ pub fn in_turn<T, const N: usize>(subjects: &mut [T; N], rounds: usize, mut work
     times.map(Times::median)
 }
 
-/// Reads `count` arbitrary tokens, with the logits of the last.
-pub fn read(sequence: &mut superslm::Sequence, count: u32) {
+/// Prefills `count` arbitrary tokens, with the logits of the last.
+pub fn prefill(sequence: &mut superslm::Sequence, count: u32) {
     let tokens: Vec<_> = (0..count).map(|index| index * 7919 % 953).collect();
     sequence.feed_tokens(&tokens, superslm::Keep::Logits).and_then(|()| sequence.flush()).unwrap();
 }

@@ -14,8 +14,8 @@ use crate::progress::note;
 const MOST_DEFAULT_THREADS: usize = 8;
 
 #[derive(Args)]
-#[command(next_help_heading = "Engine (these never change a result)")]
-pub(crate) struct Engine {
+#[command(next_help_heading = "EngineOptions (these never change a result)")]
+pub(crate) struct EngineOptions {
     /// Where the model runs
     #[arg(long, default_value = "cpu")]
     backend: Place,
@@ -30,13 +30,13 @@ pub(crate) struct Engine {
     /// Slices the work into calls of N layer units
     #[arg(long, value_name = "N")]
     layers_per_step: Option<NonZeroUsize>,
-    /// Never guesses a reply's next tokens from earlier text
+    /// Never drafts a reply's next tokens from earlier text
     #[arg(long)]
     no_speculation: bool,
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Engine (these never change a result)")]
+#[command(next_help_heading = "EngineOptions (these never change a result)")]
 pub(crate) struct Cores {
     /// Threads to work on [default: the machine's; up to 8, except to convert]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_THREADS as i64))]
@@ -76,7 +76,7 @@ impl Cores {
     }
 }
 
-impl Engine {
+impl EngineOptions {
     pub(crate) fn builder(&self) -> Result<ModelBuilder> {
         let backend = match (self.device, self.backend) {
             (Some(index), _) => {

@@ -11,8 +11,8 @@ mod engine;
 mod lines;
 mod output;
 mod progress;
+mod reply;
 mod source;
-mod speech;
 mod terminal;
 mod text;
 

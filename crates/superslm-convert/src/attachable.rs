@@ -21,8 +21,8 @@ pub(crate) fn check(folder: &Path, peft: &Peft, base: &ModelFile) -> Result<(), 
     let (declared, vocabulary) = (Declared::read(folder)?, base.vocabulary());
     let known: HashMap<_, _> = vocabulary.added_index.iter().collect();
     let id_of = |text: &str| {
-        let spelled = || (0..vocabulary.count() as u32).find(|&id| vocabulary.token_bytes(id) == text.as_bytes());
-        known.get(text).map(|added| added.id()).or_else(spelled)
+        let by_bytes = || (0..vocabulary.count() as u32).find(|&id| vocabulary.token_bytes(id) == text.as_bytes());
+        known.get(text).map(|added| added.id()).or_else(by_bytes)
     };
     // Trainers often add a token to pad with, which no prompt or reply has in it.
     let pad = declared.text_of("pad_token");
@@ -61,8 +61,8 @@ fn compare(
 ) -> Result<(), Error> {
     let finding = |added: &AddedToken| (added.id(), added.strips_left(), added.strips_right());
     for added in own.added.iter().filter(|added| Some(added.id()) != pad) {
-        let spelled = String::from_utf8_lossy(&own.spellings[added.id() as usize]);
-        let text = own.added_texts.get(&added.id()).map_or(&*spelled, String::as_str);
+        let lossy = String::from_utf8_lossy(&own.token_bytes[added.id() as usize]);
+        let text = own.added_texts.get(&added.id()).map_or(&*lossy, String::as_str);
         if known.get(text).map(finding) != Some(finding(added)) {
             return Err(must_merge(format_args!("a token of its own, {text:?},")));
         }
@@ -72,7 +72,7 @@ fn compare(
         own.split == base.split || (own.split, base.split) == (SplitRule::Gpt2, SplitRule::DigitsThenGpt2);
     let is_same = splits_alike
         && (own.start, own.normalisation.is_some()) == (base.start, base.normalisation.is_some())
-        && (0..).zip(&own.spellings).all(|(id, spelling)| Some(id) == pad || spelling == base.token_bytes(id))
+        && (0..).zip(&own.token_bytes).all(|(id, bytes)| Some(id) == pad || bytes == base.token_bytes(id))
         && own.merges.iter().all(|merge| base.merge(merge.pair) == Some(*merge));
     if is_same { Ok(()) } else { Err(must_merge("a tokenizer of its own")) }
 }

@@ -30,13 +30,13 @@ impl Processor {
         ends.extend(adapter.map(generation::adapter_end_tokens).transpose()?.into_iter().flatten());
         let folders: Vec<_> = [checkpoint].into_iter().chain(adapter).collect();
         let declared = folders.iter().map(|folder| Declared::read(folder)).collect::<Result<Vec<_>, _>>()?;
-        let layers: Vec<_> = folders.into_iter().zip(&declared).collect();
+        let sources: Vec<_> = folders.into_iter().zip(&declared).collect();
 
-        let owner = layers.iter().rposition(|(folder, _)| folder.join(TOKENIZER_FILE).exists()).unwrap_or(0);
-        let mut tokenizer = Tokenizer::read(layers[owner].0)?;
+        let owner = sources.iter().rposition(|(folder, _)| folder.join(TOKENIZER_FILE).exists()).unwrap_or(0);
+        let mut tokenizer = Tokenizer::read(sources[owner].0)?;
         declared[owner..].iter().try_for_each(|declared| tokenizer.declare(declared))?;
         ends.extend(declared.iter().filter_map(|declared| tokenizer.added_id(declared.text_of("eos_token")?)));
-        let template = template(&layers)?;
+        let template = template(&sources)?;
         let mut chat_format = template.as_ref().map(Template::chat_format).transpose()?;
         let is_in_format =
             |text: &str| chat_format.iter().flat_map(ChatFormat::texts).any(|piece| piece.contains(text));
@@ -44,13 +44,13 @@ impl Processor {
         if let Some(text) = tokenizer.rowless(rows).find(|text| is_in_format(text) || is_end(text)) {
             let role = if is_in_format(text) { "the chat template uses the token" } else { "the eos_token is" };
             let problem = format_args!("{role} {text:?}, but the model has only {rows} rows, and none for it");
-            return Err(Error::invalid(layers[owner].0, problem));
+            return Err(Error::invalid(sources[owner].0, problem));
         }
 
         let is_markup = markup(&declared[declared.len() - 1], template.as_ref(), chat_format.as_ref())?;
         let mut vocabulary = tokenizer.into_tables(rows, is_markup)?;
         // An id past the tokenizer is never chosen, so it ends nothing.
-        ends.retain(|&id| (id as usize) < vocabulary.spellings.len());
+        ends.retain(|&id| (id as usize) < vocabulary.token_bytes.len());
         vocabulary.ends = ends.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
         if vocabulary.ends.len() > limits::END_TOKENS {
             let problem =
@@ -58,20 +58,20 @@ impl Processor {
             return Err(Error::invalid(checkpoint, problem));
         }
         if let Some(chat_format) = &mut chat_format {
-            let spelled = |id: u32| &vocabulary.spellings[id as usize][..];
+            let bytes_of = |id: u32| &vocabulary.token_bytes[id as usize][..];
             let stripping =
-                vocabulary.added.iter().filter(|added| added.strips_left()).map(|added| spelled(added.id()));
-            fit(chat_format, vocabulary.spellings.iter().map(Vec::as_slice), stripping);
+                vocabulary.added.iter().filter(|added| added.strips_left()).map(|added| bytes_of(added.id()));
+            fit(chat_format, vocabulary.token_bytes.iter().map(Vec::as_slice), stripping);
         }
         Ok(Self { vocabulary, chat_format })
     }
 }
 
 /// The template of the last folder that has one, with the named tokens of all of them.
-pub(crate) fn template(layers: &[(&Path, &Declared)]) -> Result<Option<Template>, Error> {
-    let variables = layers.iter().flat_map(|(_, declared)| declared.variables());
+pub(crate) fn template(sources: &[(&Path, &Declared)]) -> Result<Option<Template>, Error> {
+    let variables = sources.iter().flat_map(|(_, declared)| declared.variables());
     let variables = variables.map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
-    for (folder, declared) in layers.iter().rev() {
+    for (folder, declared) in sources.iter().rev() {
         if let Some(source) = template::find(folder, &declared.config)? {
             return Ok(Some(Template { source, variables }));
         }
@@ -79,18 +79,18 @@ pub(crate) fn template(layers: &[(&Path, &Declared)]) -> Result<Option<Template>
     Ok(None)
 }
 
-/// Fits a chat format to a tokenizer with these `spellings`, of which `stripping` take in the white space before.
+/// Fits a chat format to a tokenizer with these `token_bytes`, of which `stripping` take in the white space before.
 pub(crate) fn fit<'a>(
     format: &mut ChatFormat,
-    mut spellings: impl Iterator<Item = &'a [u8]>,
+    mut token_bytes: impl Iterator<Item = &'a [u8]>,
     stripping: impl Iterator<Item = &'a [u8]> + Clone,
 ) {
     // A thought ends at the first token of its tag, so that must be the tag and nothing else.
-    format.thinking.take_if(|thinking| !spellings.any(|spelling| spelling == thinking.close.trim().as_bytes()));
+    format.thinking.take_if(|thinking| !token_bytes.any(|bytes| bytes == thinking.close.trim().as_bytes()));
     for layout in [&mut format.layout].into_iter().chain(format.thinking.as_mut().map(|thinking| &mut thinking.layout))
     {
         // Turns are tokenized apart, so the token that opens one cannot reach the end of the one before.
-        if stripping.clone().any(|spelling| layout.user.open.as_bytes().starts_with(spelling)) {
+        if stripping.clone().any(|bytes| layout.user.open.as_bytes().starts_with(bytes)) {
             layout.assistant.close.truncate(layout.assistant.close.trim_end().len());
         }
     }

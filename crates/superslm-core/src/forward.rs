@@ -60,7 +60,7 @@ fn output_operations(config: &Config, output: Output) -> impl Iterator<Item = Op
         Output::ListedLogits => (Some(final_norm), 0, Some(Operation::ListedHead)),
         Output::Hidden => (None, 0, Some(Operation::Hidden)),
     };
-    // The head is cut into slices of no more weights than a layer has.
+    // The head is cut into slices of no more weights than the first layer has.
     let width = (config.layer_weights(0) / config.hidden as u64) as usize / BLOCK * BLOCK;
     let slices = (0..head_rows).step_by(width).map(move |start| Operation::Head(start..head_rows.min(start + width)));
     first.into_iter().chain(slices).chain(last)
@@ -68,8 +68,11 @@ fn output_operations(config: &Config, output: Output) -> impl Iterator<Item = Op
 
 /// How many of the first operations fill the KV cache. Only rows with results need the rest.
 pub fn kv_operations(config: &Config) -> usize {
-    let is_last = |operation| matches!(operation, Operation::Attend(layer) if layer + 1 == config.layers.len());
-    operations(config, Output::None).position(is_last).map_or(0, |index| index + 1)
+    let last = config.layers.len() - 1;
+    let fills_the_cache = |operation: Operation| match config.layers[last].mixer {
+        Mixer::Attention(_) => matches!(operation, Operation::Attend(layer) if layer == last),
+    };
+    1 + operations(config, Output::None).position(fills_the_cache).expect("every layer has its mixer")
 }
 
 /// The layer units that a batch costs.
@@ -95,6 +98,16 @@ impl Operation {
             Self::Project(_, projection, _) => *projection == Projection::Down,
             Self::TopK | Self::ListedHead | Self::Hidden => true,
             Self::Embed | Self::Normalise(_) | Self::Adapt(..) | Self::Attend(_) | Self::Gate(_) => false,
+        }
+    }
+
+    /// Whether a row that wants `output` needs it. Rows with different outputs can share a batch, which skips an
+    /// operation that none of them needs.
+    pub fn is_needed(&self, output: Output, has_adapter: bool) -> bool {
+        match self {
+            Self::Adapt(..) => has_adapter,
+            Self::TopK => matches!(output, Output::TopK(_)),
+            _ => true,
         }
     }
 

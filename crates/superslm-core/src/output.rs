@@ -53,7 +53,10 @@ pub struct TokenLogit {
 impl Output {
     /// Whether every logit is computed for it.
     pub fn needs_whole_head(self) -> bool {
-        matches!(self, Self::AllLogits | Self::TopK(_))
+        match self {
+            Self::AllLogits | Self::TopK(_) => true,
+            Self::None | Self::ListedLogits | Self::Hidden => false,
+        }
     }
 
     /// One output for all those that take the same [operations](crate::operations), and so can share a batch.

@@ -190,17 +190,17 @@ fn rope(config: &Config) -> Vec<i32> {
 
 /// Every byte, each lower-case letter after a space or another, and two control tokens.
 fn tokenizer() -> VocabularyTables {
-    let mut spellings: Vec<Vec<u8>> = (0..=u8::MAX).map(|byte| vec![byte]).collect();
+    let mut token_bytes: Vec<Vec<u8>> = (0..=u8::MAX).map(|byte| vec![byte]).collect();
     let mut merges = Vec::new();
     for left in [b' '].into_iter().chain(b'a'..=b'z') {
         for right in b'a'..=b'z' {
-            let (rank, merged) = (merges.len() as u32, spellings.len() as u32);
+            let (rank, merged) = (merges.len() as u32, token_bytes.len() as u32);
             merges.push(Merge { pair: [left.into(), right.into()], rank, merged });
-            spellings.push(vec![left, right]);
+            token_bytes.push(vec![left, right]);
         }
     }
-    let (start, end) = (spellings.len() as u32, spellings.len() as u32 + 1);
-    spellings.extend([b"<|start|>".to_vec(), b"<|end|>".to_vec()]);
+    let (start, end) = (token_bytes.len() as u32, token_bytes.len() as u32 + 1);
+    token_bytes.extend([b"<|start|>".to_vec(), b"<|end|>".to_vec()]);
     let class = |byte: u8| match byte {
         b'0'..=b'9' => CharClass::Number,
         b'\t'..=b'\r' | b' ' => CharClass::Space,
@@ -210,7 +210,7 @@ fn tokenizer() -> VocabularyTables {
     VocabularyTables {
         split: SplitRule::DigitsThenGpt2,
         byte_tokens: std::array::from_fn(|byte| byte as u32),
-        spellings,
+        token_bytes,
         merges,
         added: [start, end].map(|token| AddedToken::new(token, AddedKind::Control)).to_vec(),
         added_texts: Default::default(),

@@ -13,7 +13,7 @@ use crate::prefetch;
 /// The keys and values of [`PAGE`] positions.
 ///
 /// For each layer and head it holds the key scales, the value scales, the keys and the values. The keys are a panel, so
-/// that scores are a product like any other; the values pair up positions, for 16-bit dot products.
+/// that scores are a matmul like any other; the values pair up positions, for 16-bit dot products.
 #[derive(Debug)]
 pub struct Page(Aligned<i32>);
 

@@ -70,7 +70,7 @@ impl StoredShape {
 impl Config {
     /// Room for the sections that a writer gives a model of this shape, besides its schemas.
     pub fn most_sections(&self) -> usize {
-        13 * self.layers.len() + 17 + limits::GOLDENS
+        self.layers.iter().map(|spec| spec.most_sections()).sum::<usize>() + 17 + limits::GOLDENS
     }
 
     /// Width of all query heads together.

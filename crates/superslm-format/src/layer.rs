@@ -83,6 +83,13 @@ impl LayerSpec {
         }
     }
 
+    pub(crate) fn most_sections(self) -> usize {
+        match self.mixer {
+            // Four matrices in both widths, four norms and the biases.
+            Mixer::Attention(_) => 13,
+        }
+    }
+
     pub(crate) fn to_stored(self) -> StoredLayer {
         let (mixer, flags) = match self.mixer {
             Mixer::Attention(Attention { qkv_bias, qk_norm, wide_keys }) => {

@@ -198,7 +198,7 @@ pub struct VocabularyTables {
     /// The token of each byte, or [`NO_TOKEN`].
     pub byte_tokens: [u32; 256],
     /// The bytes of each token.
-    pub spellings: Vec<Vec<u8>>,
+    pub token_bytes: Vec<Vec<u8>>,
     /// In any order, each pair once.
     pub merges: Vec<Merge>,
     /// In any order.
@@ -222,11 +222,11 @@ impl VocabularyTables {
     pub fn write<W: Read + Write + Seek>(mut self, writer: &mut Writer<W>) -> io::Result<()> {
         self.merges.sort_by_key(|merge| merge.pair);
         self.added.sort_by_key(|added| added.id());
-        self.words.sort_by_key(|&token| &self.spellings[token as usize]);
-        self.words.dedup_by_key(|token| &self.spellings[*token as usize]);
+        self.words.sort_by_key(|&token| &self.token_bytes[token as usize]);
+        self.words.dedup_by_key(|token| &self.token_bytes[*token as usize]);
         let mut offsets = vec![0];
-        for spelling in &self.spellings {
-            offsets.push(offsets[offsets.len() - 1] + spelling.len() as u32);
+        for bytes in &self.token_bytes {
+            offsets.push(offsets[offsets.len() - 1] + bytes.len() as u32);
         }
         let classes: Vec<u32> =
             self.classes.iter().map(|&(from, class)| (u32::from(from) << 8) + class as u32).collect();
@@ -236,7 +236,7 @@ impl VocabularyTables {
         )?;
         writer.append(&self.byte_tokens)?;
         writer.section(OFFSETS, &offsets)?;
-        writer.section(TEXT, &self.spellings.concat())?;
+        writer.section(TEXT, &self.token_bytes.concat())?;
         writer.section(MERGES, &self.merges)?;
         writer.section(ADDED, &self.added)?;
         if !self.added_texts.is_empty() {

@@ -13,7 +13,7 @@ use crate::pages::Pool;
 use crate::pipelines::Pipelines;
 use crate::source::{Extras, shaders};
 use crate::stopwatch::Stopwatch;
-use crate::weights::{Uploader, Weights};
+use crate::weights::{DeviceWeights, Uploader};
 use crate::{Adapter, GpuDevice, GpuPass, Instruments, OutputBuffer, Page, Row};
 
 /// How a model is put on a device. Nothing here changes a result.
@@ -55,7 +55,7 @@ pub struct Gpu {
     pub(crate) head_on_host: bool,
     pub(crate) layout: Layout,
     pub(crate) pipelines: Pipelines,
-    pub(crate) weights: Weights,
+    pub(crate) weights: DeviceWeights,
     pub(crate) arena: Mutex<Arena>,
     pub(crate) stopwatch: Stopwatch,
     pub(crate) connection: Connection,
@@ -85,7 +85,7 @@ impl Gpu {
             patience: Some(patience),
             staged: 0,
         };
-        let weights = Weights::upload(file, !head_on_host, uploader).await?;
+        let weights = DeviceWeights::upload(file, !head_on_host, uploader).await?;
         let arena = Mutex::new(Arena::new(&connection, layout, &pipelines.common, &weights.constants)?);
         let (stopwatch, most_pages) = (Stopwatch::new(&connection)?, most_pages(config, pool_limit));
         Ok(Self { host, head_on_host, layout, pipelines, weights, arena, stopwatch, connection, most_pages })

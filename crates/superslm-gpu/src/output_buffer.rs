@@ -9,7 +9,7 @@ use crate::layout::COUNTER_WORDS;
 use crate::recording::{Recording, Source};
 use crate::ticket::Ticket;
 
-const RESERVED: &str = "the output_buffer was reserved";
+const RESERVED: &str = "the output buffer was reserved";
 
 /// One sequence's results, on their way from the device.
 #[derive(Debug, Default)]
@@ -68,7 +68,7 @@ impl OutputBuffer {
 
     /// Where results from `start` to `end` are to be copied.
     pub(crate) fn target(&mut self, start: usize, end: usize) -> (wgpu::Buffer, u64) {
-        assert!(end <= self.values.len(), "the output_buffer has room for every result");
+        assert!(end <= self.values.len(), "the output buffer has room for every result");
         self.written = self.written.max(end);
         (wgpu::Buffer::clone(self.staging.as_ref().expect(RESERVED)), staging_offset(start))
     }

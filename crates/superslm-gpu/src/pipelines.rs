@@ -5,7 +5,7 @@ use superslm_core::BackendError;
 use wgpu::{BindGroupLayout, BufferBindingType};
 
 use crate::connection::Connection;
-use crate::source::{Kernel, Operand, Shader};
+use crate::source::{EntryPoint, Operand, Shader};
 
 const READ: BufferBindingType = BufferBindingType::Storage { read_only: true };
 const WRITE: BufferBindingType = BufferBindingType::Storage { read_only: false };
@@ -17,7 +17,7 @@ pub(crate) struct Pipelines {
     pub(crate) common: BindGroupLayout,
     pub(crate) weights: BindGroupLayout,
     pub(crate) pages: BindGroupLayout,
-    pub(crate) kernels: HashMap<Kernel, wgpu::ComputePipeline>,
+    pub(crate) kernels: HashMap<EntryPoint, wgpu::ComputePipeline>,
 }
 
 impl Pipelines {

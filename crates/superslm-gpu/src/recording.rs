@@ -9,7 +9,7 @@ use crate::connection::Connection;
 use crate::layout::{COUNTER_WORDS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS};
 use crate::params::Params;
 use crate::pipelines::Pipelines;
-use crate::source::Kernel;
+use crate::source::EntryPoint;
 use crate::stopwatch::Stopwatch;
 use crate::ticket::Ticket;
 
@@ -24,7 +24,7 @@ pub(crate) enum Source {
 
 #[derive(Debug)]
 enum Command {
-    Dispatch { kernel: Kernel, operand: Option<wgpu::BindGroup>, params_offset: u32, grid: [u32; 3] },
+    Dispatch { kernel: EntryPoint, operand: Option<wgpu::BindGroup>, params_offset: u32, grid: [u32; 3] },
     Copy { source: Source, offset: u64, bytes: u64, target: (wgpu::Buffer, u64) },
     ClearCounter(u32),
 }
@@ -59,7 +59,7 @@ impl Recording {
 
     pub(crate) fn dispatch(
         &mut self,
-        kernel: Kernel,
+        kernel: EntryPoint,
         operand: Option<&wgpu::BindGroup>,
         params: Params,
         grid: [usize; 3],

@@ -35,7 +35,7 @@ pub(crate) enum Operand {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Kernel {
+pub(crate) enum EntryPoint {
     Embed,
     Normalise,
     Gate,
@@ -61,7 +61,7 @@ pub(crate) struct Shader {
     pub(crate) text: String,
     pub(crate) operand: Operand,
     /// Each kernel in it, with its entry point.
-    pub(crate) kernels: &'static [(Kernel, &'static str)],
+    pub(crate) kernels: &'static [(EntryPoint, &'static str)],
 }
 
 const BINDINGS: &str = include_str!("shaders/bindings.wgsl");
@@ -71,7 +71,7 @@ const MATMUL: &str = include_str!("shaders/matmul.wgsl");
 
 /// Those for 4-bit weights are left out unless the model `is_packed`.
 pub(crate) fn shaders(config: &Config, is_packed: bool, layout: &Layout, extras: Extras) -> Vec<Shader> {
-    use Kernel::*;
+    use EntryPoint::*;
 
     let common = [primitives(config, extras), offsets(config, layout), [PARAMS_WGSL, BINDINGS].concat()].concat();
     let together = [subgroup_functions(extras), WORKGROUP].concat();

@@ -23,7 +23,7 @@ pub(crate) struct Part {
 }
 
 #[derive(Debug)]
-pub(crate) struct Weights {
+pub(crate) struct DeviceWeights {
     /// The RoPE table, then gains and biases.
     pub(crate) constants: Allocation,
     /// Where each of those starts, by fours.
@@ -40,7 +40,7 @@ pub(crate) struct Uploader<'a> {
     pub(crate) staged: usize,
 }
 
-impl Weights {
+impl DeviceWeights {
     /// The embedding is never uploaded as such: a token's row of it is sent with the token.
     pub(crate) async fn upload(
         file: &ModelFile,

@@ -1,4 +1,4 @@
-//! Loads the model and reads the world's prompt, while the frames go on.
+//! Loads the model and prefills the world's prompt, while the frames go on.
 
 use bevy::asset::AssetLoadFailedEvent;
 use bevy::prelude::*;
@@ -19,7 +19,7 @@ const TOKENS_EACH: usize = 320;
 pub struct Tavern {
     pub pool: PrefixPool,
     pub order_form: Schema,
-    /// Kept, so that a guest who comes back with a saved game finds the prompt already read.
+    /// Kept, so that a guest who comes back with a saved game finds the prompt already prefilled.
     personas: Vec<Prefix>,
 }
 
@@ -50,7 +50,7 @@ fn open_when_loaded(loading: Res<Loading>, models: Res<Assets<LanguageModel>>, m
     commands.spawn(job(move || prepare(&model), open));
 }
 
-/// Writing the pool's memory, the model's first schema and reading the prompts each take longer than a frame.
+/// Writing the pool's memory, the model's first schema and prefilling the prompts each take longer than a frame.
 fn prepare(model: &Model) -> Result<(Tavern, Vec<Sequence>)> {
     // Loading a game restores the saved guests before it drops the present ones.
     let plan = PrefixPool::builder(model).prefixes(1 + PEOPLE.len(), 160).sequences(2 * PEOPLE.len(), TOKENS_EACH);

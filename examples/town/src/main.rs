@@ -51,7 +51,7 @@ fn run(path: &str, frame: Duration) -> Result<(), Box<dyn Error>> {
     let (world, mut town) = (pool.prefix(world)?, Vec::new());
     for (trade, persona) in lore::TRADES.iter().zip(personas) {
         let persona = world.extend(persona)?;
-        // This is the loading screen. Without it, the first frames would read the prefixes.
+        // This is the loading screen. Without it, the first frames would prefill the prefixes.
         persona.flush()?;
         for name in trade.names {
             let sequence = persona.sequence().tokens(TOKENS_EACH).build()?;

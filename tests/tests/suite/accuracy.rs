@@ -14,7 +14,7 @@ use crate::tokens;
 /// Enough overdriven models to clamp at every site.
 const SEEDS: u64 = 40;
 
-fn read(model: &Model, chunk: usize, tokens: &[u32], keep: Keep) -> (Vec<i32>, Saturation) {
+fn prefill(model: &Model, chunk: usize, tokens: &[u32], keep: Keep) -> (Vec<i32>, Saturation) {
     let mut sequence = model.sequence().tokens(tokens.len()).chunk(chunk).build().unwrap();
     sequence.feed_tokens(tokens, keep).unwrap();
     sequence.flush().unwrap();
@@ -32,10 +32,10 @@ fn error_of(bytes: Vec<u8>, count: usize) -> f64 {
     let (model, tokens) = (Model::load(bytes).unwrap(), tokens(count));
     let oracle = FloatModel::from_file(&ModelFile::of_loaded(&model));
     let hidden = oracle.hidden(&tokens);
-    let (got, saturation) = read(&model, 32, &tokens, Keep::AllLogits);
+    let (got, saturation) = prefill(&model, 32, &tokens, Keep::AllLogits);
     assert_eq!(saturation.total(), 0);
     let want: Vec<f64> = hidden[count - 8..].iter().flat_map(|hidden| oracle.logits(hidden)).collect();
-    let last = relative_error(&read(&model, 32, &tokens, Keep::Hidden).0, &hidden[count - 1]);
+    let last = relative_error(&prefill(&model, 32, &tokens, Keep::Hidden).0, &hidden[count - 1]);
     relative_error(&got[got.len() - want.len()..], &want).max(last)
 }
 
@@ -144,7 +144,7 @@ fn clamping_is_the_same_on_the_gpu() {
         );
         for keep in [Keep::AllLogits, Keep::Hidden] {
             assert!(
-                read(&gpu, 1 + seed as usize % 9, &tokens(20), keep) == read(&cpu, 32, &tokens(20), keep),
+                prefill(&gpu, 1 + seed as usize % 9, &tokens(20), keep) == prefill(&cpu, 32, &tokens(20), keep),
                 "seed {seed}"
             );
         }
@@ -158,16 +158,16 @@ fn clamping_is_counted_and_is_the_same_on_every_tier() {
         let bytes = overdriven(seed, 64);
         for keep in [Keep::AllLogits, Keep::Hidden] {
             let expected =
-                read(&Model::builder().kernel(Kernel::Scalar).load(bytes.clone()).unwrap(), 32, &tokens, keep);
+                prefill(&Model::builder().kernel(Kernel::Scalar).load(bytes.clone()).unwrap(), 32, &tokens, keep);
             seen.extend(expected.1.iter().filter(|&(_, count)| count > 0).map(|(site, _)| site));
             for kernel in Kernel::available().skip(1) {
                 let model = Model::builder().kernel(kernel).threads(2).load(bytes.clone()).unwrap();
-                assert!(read(&model, 1 + seed as usize % 9, &tokens, keep) == expected, "{kernel}, seed {seed}");
+                assert!(prefill(&model, 1 + seed as usize % 9, &tokens, keep) == expected, "{kernel}, seed {seed}");
             }
         }
     }
     let unseen: Vec<_> = superslm_core::SITES.into_iter().filter(|site| !seen.contains(site)).collect();
     // A weighted mean of values that fit is hard to push past the limit.
     assert!(unseen.iter().all(|&site| site == superslm::Site::Attention), "{unseen:?}");
-    assert_eq!(read(&Model::load(synthetic()).unwrap(), 32, &tokens, Keep::Logits).1.total(), 0);
+    assert_eq!(prefill(&Model::load(synthetic()).unwrap(), 32, &tokens, Keep::Logits).1.total(), 0);
 }

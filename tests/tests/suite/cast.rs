@@ -13,7 +13,7 @@ use superslm_gpu::Options as GpuOptions;
 
 use crate::{digits, on_gpu, pool, say, synthetic_model, tiny, units_to_finish};
 
-fn speaker(model: &Model, index: usize, priority: Priority, max_tokens: usize) -> Sequence {
+fn replier(model: &Model, index: usize, priority: Priority, max_tokens: usize) -> Sequence {
     let mut sequence = model.sequence().tokens(400).priority(priority).build().unwrap();
     sequence.ask(Request::raw(char::from(b'0' + index as u8).to_string()).max_tokens(max_tokens)).unwrap();
     sequence
@@ -29,13 +29,13 @@ fn units_for_all(cast: &mut [Sequence]) -> usize {
 }
 
 #[test]
-fn thirty_two_speakers_cost_the_units_of_one() {
+fn thirty_two_repliers_cost_the_units_of_one() {
     let model = Model::load(tiny()).unwrap();
     for (count, batches) in [(1, 4), (32, 4), (48, 6)] {
-        let mut cast: Vec<_> = (0..count).map(|index| speaker(&model, index, Priority::Normal, 4)).collect();
+        let mut cast: Vec<_> = (0..count).map(|index| replier(&model, index, Priority::Normal, 4)).collect();
         assert_eq!(units_for_all(&mut cast), batches * model.units_per_token());
         for (index, mut member) in cast.into_iter().enumerate() {
-            assert_eq!(member.take_reply().unwrap(), speaker(&model, index, Priority::Normal, 4).finish().unwrap());
+            assert_eq!(member.take_reply().unwrap(), replier(&model, index, Priority::Normal, 4).finish().unwrap());
         }
     }
 }
@@ -43,12 +43,12 @@ fn thirty_two_speakers_cost_the_units_of_one() {
 #[test]
 fn priorities_share_out_the_batches_and_nobody_starves() {
     let model = synthetic_model();
-    let mut cast = [Priority::Low, Priority::Normal, Priority::High].map(|priority| speaker(&model, 0, priority, 99));
+    let mut cast = [Priority::Low, Priority::Normal, Priority::High].map(|priority| replier(&model, 0, priority, 99));
     Cast::new().step(&mut cast, &mut Budget::layers(32 * model.units_per_token()));
     assert_eq!(cast.each_ref().map(tokens_said), [2, 8, 32]);
 
     let mut crowd: Vec<_> =
-        (0..41).map(|n| speaker(&model, 0, if n == 0 { Priority::Low } else { Priority::High }, 99)).collect();
+        (0..41).map(|n| replier(&model, 0, if n == 0 { Priority::Low } else { Priority::High }, 99)).collect();
     Cast::new().step(&mut crowd, &mut Budget::layers(40 * model.units_per_token()));
     assert!(tokens_said(&crowd[0]) >= 1 && crowd[1..].iter().all(|member| tokens_said(member) >= 20));
 }
@@ -56,7 +56,7 @@ fn priorities_share_out_the_batches_and_nobody_starves() {
 #[test]
 fn a_cast_remembers_the_waits_of_members_that_sit_out_some_calls() {
     let model = synthetic_model();
-    let troupe = || [Priority::Low, Priority::Normal, Priority::High].map(|priority| speaker(&model, 0, priority, 99));
+    let troupe = || [Priority::Low, Priority::Normal, Priority::High].map(|priority| replier(&model, 0, priority, 99));
     let (mut scheduler, mut troupes) = (Cast::new(), [troupe(), troupe()]);
     for _ in 0..32 * model.units_per_token() {
         for troupe in &mut troupes {
@@ -69,7 +69,7 @@ fn a_cast_remembers_the_waits_of_members_that_sit_out_some_calls() {
 #[test]
 fn a_member_who_keeps_starting_again_starves_nobody() {
     let model = synthetic_model();
-    let mut cast = [Priority::High, Priority::Normal].map(|priority| speaker(&model, 0, priority, 99));
+    let mut cast = [Priority::High, Priority::Normal].map(|priority| replier(&model, 0, priority, 99));
     let mut scheduler = Cast::new();
     for _ in 0..100 {
         assert!(cast[0].cancel() && cast[0].ask("Hi").is_ok());
@@ -79,12 +79,12 @@ fn a_member_who_keeps_starting_again_starves_nobody() {
 }
 
 #[test]
-fn a_long_prompt_takes_eight_rows_beside_a_speaker_and_reading_for_nobody_gives_way() {
+fn a_long_prompt_takes_eight_rows_beside_a_replier_and_a_prefill_for_nobody_gives_way() {
     let model = crate::steady(synthetic());
     for (is_asked, expected) in [(true, 16 * 8), (false, 4 * 8)] {
-        let mut reader = model.sequence().build().unwrap();
-        if is_asked { reader.ask(digits(1500)) } else { reader.add_turn(Turn::user(digits(1500))) }.unwrap();
-        let mut cast = [reader, speaker(&model, 0, Priority::Normal, 99)];
+        let mut prefiller = model.sequence().build().unwrap();
+        if is_asked { prefiller.ask(digits(1500)) } else { prefiller.add_turn(Turn::user(digits(1500))) }.unwrap();
+        let mut cast = [prefiller, replier(&model, 0, Priority::Normal, 99)];
         Cast::new().step(&mut cast, &mut Budget::layers(16 * model.units_per_token()));
         assert!(matches!(cast[0].status(), Status::Reading { done, .. } if done == expected), "{:?}", cast[0]);
         assert_eq!(tokens_said(&cast[1]), 16);
@@ -153,7 +153,7 @@ fn a_time_budget_cuts_finer_than_a_layer_and_always_makes_progress() {
 #[test]
 fn time_and_layers_combine() {
     let model = synthetic_model();
-    let mut sequence = speaker(&model, 0, Priority::Normal, 99);
+    let mut sequence = replier(&model, 0, Priority::Normal, 99);
     let mut budget = Budget::time(Duration::MAX).and_layers(2 * model.units_per_token());
     assert_eq!((sequence.step(&mut budget).unwrap(), tokens_said(&sequence)), (Step::OutOfBudget, 2));
     assert!(budget.is_spent());
@@ -214,7 +214,7 @@ fn an_idle_member_is_never_borrowed_mutably() {
         }
     }
     let (model, borrows) = (synthetic_model(), [Cell::new(0), Cell::new(0)]);
-    let cast = [model.sequence().build().unwrap(), speaker(&model, 0, Priority::Normal, 1)];
+    let cast = [model.sequence().build().unwrap(), replier(&model, 0, Priority::Normal, 1)];
     Cast::new()
         .step(cast.into_iter().zip(&borrows).map(|(member, count)| Tracked(member, count)), &mut Budget::layers(1));
     assert_eq!(borrows.map(Cell::into_inner), [0, 1]);

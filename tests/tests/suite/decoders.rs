@@ -67,7 +67,7 @@ fn a_bad_setting_is_named() {
 }
 
 /// Each decoder with no schema and with one, in its second turn.
-fn six_speakers(model: &Model) -> Vec<Sequence> {
+fn six_repliers(model: &Model) -> Vec<Sequence> {
     let source = r#"{"required": ["item", "price", "note"], "properties": {"item": {"type": "string"}, "price": {"type": "integer"}, "note": {"type": "string"}}}"#;
     let schema =
         Schema::json(model, source).and_then(|schema| schema.with_choices("item", ["axe", "awl", "rope"])).unwrap();
@@ -78,19 +78,19 @@ fn six_speakers(model: &Model) -> Vec<Sequence> {
         Decoder::sample(7).temperature(2.0).repetition_penalty(1.3).bias(70, 2.0),
     ];
     let pairs = decoders.into_iter().flat_map(|decoder| [(decoder.clone(), None), (decoder, Some(&schema))]);
-    let speaker = |(decoder, schema): (_, Option<&Schema>)| {
+    let replier = |(decoder, schema): (_, Option<&Schema>)| {
         let mut sequence = world.sequence().tokens(110).decoder(decoder).build().unwrap();
         say(&mut sequence, "Hi");
         sequence.ask(schema.into_iter().fold(Request::new("Go on").max_tokens(42), Request::schema)).unwrap();
         sequence
     };
-    pairs.map(speaker).collect()
+    pairs.map(replier).collect()
 }
 
 #[test]
 fn each_decoder_with_and_without_a_schema_is_the_same_on_every_backend_sliced_batched_or_restored() {
     let cpu = synthetic_model();
-    let expected: Vec<_> = six_speakers(&cpu).iter_mut().map(|sequence| sequence.finish().unwrap()).collect();
+    let expected: Vec<_> = six_repliers(&cpu).iter_mut().map(|sequence| sequence.finish().unwrap()).collect();
     let lines =
         expected.iter().map(|reply| format!("{:?} {:?} {:?}\n", reply.finish_reason(), reply.text(), reply.tokens()));
     insta::assert_snapshot!("decoders", lines.collect::<String>());
@@ -98,7 +98,7 @@ fn each_decoder_with_and_without_a_schema_is_the_same_on_every_backend_sliced_ba
     let options = [false, true].map(|head_on_host| GpuOptions { head_on_host, ..GpuOptions::default() });
     let on_gpus = gpu().into_iter().flat_map(|device| options.clone().map(|options| on_gpu(&device, options)));
     for builder in on_gpus.chain([Model::builder().threads(2)]) {
-        let mut cast = six_speakers(&builder.load(synthetic()).unwrap());
+        let mut cast = six_repliers(&builder.load(synthetic()).unwrap());
         for frame in 0.. {
             let budget = &mut if frame % 4 == 0 { Budget::time(std::time::Duration::ZERO) } else { Budget::layers(5) };
             if !Cast::new().step(&mut cast, budget).is_working() {

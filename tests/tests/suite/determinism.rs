@@ -108,6 +108,18 @@ impl Run {
         sizes.zip(self.gpu_models(device)).for_each(|((chunk, units), model)| self.check(&model, chunk, units));
     }
 
+    /// For a long run or a large model: each tier, with its own number of threads and its own sizes.
+    fn on_samples_of_every_axis(&self) {
+        let settings = [(1, 32, usize::MAX), (2, 1, 7), (3, 19, 1), (4, 5, 3)].into_iter().cycle();
+        for (kernel, (threads, chunk, units)) in Kernel::available().zip(settings) {
+            self.check(
+                &Model::builder().kernel(kernel).threads(threads).load(self.bytes.clone()).unwrap(),
+                chunk,
+                units,
+            );
+        }
+    }
+
     fn on_every_axis(&self) {
         self.on_every_tier_and_thread_count();
         self.at_every_slice_size();
@@ -163,7 +175,7 @@ fn the_synthetic_model() {
 
 #[test]
 fn the_synthetic_model_past_a_thousand_positions() {
-    long_run().pinned("synthetic_long").on_every_axis();
+    long_run().pinned("synthetic_long").on_samples_of_every_axis();
 }
 
 #[test]
@@ -193,7 +205,7 @@ fn with_4_bit_weights() {
 fn smollm2() {
     let Some(run) = smollm2_run() else { return };
     assert_eq!(run.model.verify().unwrap(), 1);
-    run.pinned("smollm2_135m").on_every_axis();
+    run.pinned("smollm2_135m").on_samples_of_every_axis();
 }
 
 #[test]
@@ -208,7 +220,7 @@ fn other_shapes() {
 fn the_synthetic_model_on_the_gpu() {
     let Some(device) = gpu() else { return };
     let run = short_run();
-    run.at_every_size_on(run.gpu_models(&device));
+    run.at_every_size_in_turn(run.gpu_models(&device));
     long_run().at_some_sizes_on_the_gpu(&device);
 }
 
@@ -231,9 +243,12 @@ fn other_shapes_on_the_gpu_with_matrices_split_across_bindings() {
 
 #[test]
 #[ignore = "takes minutes on a software driver; .ci/soak runs it"]
-fn the_long_runs_at_every_size_on_the_gpu() {
+fn every_run_at_every_size() {
     let (Some(device), Some(smollm2)) = (gpu(), smollm2_run()) else { return };
+    let short = short_run();
+    short.at_every_size_on(short.gpu_models(&device));
     for run in [long_run(), smollm2] {
+        run.on_every_axis();
         run.at_every_size_in_turn(run.gpu_models(&device));
     }
 }

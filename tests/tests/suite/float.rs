@@ -35,7 +35,7 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn product(rows: &Rows, input: &[f64]) -> Vec<f64> {
+fn matmul(rows: &Rows, input: &[f64]) -> Vec<f64> {
     rows.iter().map(|row| dot(row, input)).collect()
 }
 
@@ -159,7 +159,7 @@ impl FloatModel {
         for (layer, [qkv, output, gate_up, down]) in self.layers.iter().enumerate() {
             let mut cache = vec![Vec::new(); kv_heads];
             for (position, x) in stream.iter_mut().enumerate() {
-                let mut projected = product(qkv, &self.normalise(Norm::Attention(layer), x));
+                let mut projected = matmul(qkv, &self.normalise(Norm::Attention(layer), x));
                 add(&mut projected, &self.biases[layer]);
                 let parts: Vec<_> = projected.chunks(head_dim).collect();
                 for (head, cache) in cache.iter_mut().enumerate() {
@@ -180,18 +180,18 @@ impl FloatModel {
                             .map(|n| weights.iter().zip(cache).map(|(w, (_, v))| w * v[n]).sum::<f64>() / total),
                     );
                 }
-                add(x, &product(output, &mixed));
-                let factors = product(gate_up, &self.normalise(Norm::FeedForward(layer), x));
+                add(x, &matmul(output, &mixed));
+                let factors = matmul(gate_up, &self.normalise(Norm::FeedForward(layer), x));
                 let gated =
                     factors.iter().zip(&factors[feed_forward..]).map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up);
-                add(x, &product(down, &gated.collect::<Vec<_>>()));
+                add(x, &matmul(down, &gated.collect::<Vec<_>>()));
             }
         }
         stream.iter().map(|x| self.normalise(Norm::Final, x)).collect()
     }
 
     pub(crate) fn logits(&self, hidden: &[f64]) -> Vec<f64> {
-        product(&self.head, hidden)[..self.config.vocabulary].to_vec()
+        matmul(&self.head, hidden)[..self.config.vocabulary].to_vec()
     }
 }
 

@@ -90,19 +90,19 @@ fn a_device_lost_in_mid_token_is_its_own_error_and_the_model_can_be_opened_again
         let options = GpuOptions { head_on_host, ..GpuOptions::default() };
         let (instruments, builder) = (options.instruments.clone(), on_gpu(&device, options));
         let model = builder.clone().load(small()).unwrap();
-        let [mut speaker, mut bystander] = [(); 2].map(|()| model.sequence().tokens(64).build().unwrap());
-        speaker.ask(Request::raw("Hi").max_tokens(9)).unwrap();
+        let [mut replier, mut bystander] = [(); 2].map(|()| model.sequence().tokens(64).build().unwrap());
+        replier.ask(Request::raw("Hi").max_tokens(9)).unwrap();
         bystander.ask("Hello").unwrap();
         instruments.destroy_after_submission.store(instruments.submissions.load(SeqCst) + after, SeqCst);
         let error = std::iter::repeat_with(|| {
-            speaker.step(&mut Budget::layers(1)).and_then(|step| speaker.wait().map(|()| step))
+            replier.step(&mut Budget::layers(1)).and_then(|step| replier.wait().map(|()| step))
         });
         let error = error.take(99).find_map(Result::err);
         assert!(matches!(error, Some(Error::DeviceLost(_))), "{error:?}");
-        for outcome in [speaker.finish(), bystander.finish(), reply(&model)] {
+        for outcome in [replier.finish(), bystander.finish(), reply(&model)] {
             assert!(matches!(outcome, Err(Error::DeviceLost(_))), "{outcome:?}");
         }
-        drop((model, speaker, bystander));
+        drop((model, replier, bystander));
         assert_eq!(instruments.live_bytes.load(SeqCst), 0);
         assert_eq!(reply(&builder.load(small()).unwrap()).unwrap(), expected);
     }

@@ -17,7 +17,7 @@ fn prompt(mut sequence: Sequence, request: Request) -> Vec<u32> {
 }
 
 #[test]
-fn a_prefix_is_read_once_in_slices_and_stored_once() {
+fn a_prefix_is_prefilled_once_in_slices_and_stored_once() {
     let (model, text) = (synthetic_model(), digits(300));
     let pool = pool(&model, 2000);
     let world = pool.prefix(&text).unwrap();

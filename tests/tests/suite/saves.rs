@@ -117,7 +117,7 @@ fn saturation_counts_follow_a_sequence_and_are_not_counted_twice() {
 }
 
 #[test]
-fn a_full_save_resumes_at_once_and_small_ones_read_their_prefix_once() {
+fn a_full_save_resumes_at_once_and_small_ones_prefill_their_prefix_once() {
     let model = synthetic_model();
     let world = pool(&model, 1000).prefix(digits(310)).and_then(|world| world.extend("Mara.")).unwrap();
     let mut mara = world.sequence().tokens(64).build().unwrap();
@@ -167,7 +167,7 @@ fn results_that_were_awaited_are_computed_after_a_restore() {
 }
 
 #[test]
-fn a_saved_prefix_comes_back_read_on_any_backend() {
+fn a_saved_prefix_comes_back_prefilled_on_any_backend() {
     let models = backends(&synthetic());
     let saves: Vec<_> = models.iter().map(|model| smith(model).save().unwrap()).collect();
     let expected = in_mid_reply(&smith(&models[0]), 0).finish().unwrap();
@@ -186,7 +186,7 @@ fn a_saved_prefix_comes_back_read_on_any_backend() {
 }
 
 #[test]
-fn a_prefix_with_no_tokens_yet_or_one_under_a_new_sequence_comes_back_read() {
+fn a_prefix_with_no_tokens_yet_or_one_under_a_new_sequence_comes_back_prefilled() {
     let model = synthetic_model();
     let short = pool(&model, 99).prefix(Preamble::raw("Dear diary")).unwrap().save().unwrap();
     assert_eq!(pool(&model, 99).restore_prefix(&short).unwrap().status(), Status::Idle);

@@ -116,7 +116,7 @@ fn empty_requests_get_an_answer_or_a_reason() {
 }
 
 #[test]
-fn raw_results_come_when_read_and_do_not_depend_on_how_tokens_were_fed() {
+fn raw_results_come_when_prefilled_and_do_not_depend_on_how_tokens_were_fed() {
     let (model, tokens) = (synthetic_model(), tokens(40));
     let [mut whole, mut pieces] = [(); 2].map(|()| model.sequence().build().unwrap());
     whole.feed_tokens(&tokens, Keep::AllLogits).unwrap();

@@ -1,4 +1,4 @@
-//! Guessing a reply's next tokens saves batches, and changes nothing else.
+//! Drafting a reply's next tokens saves batches, and changes nothing else.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ fn both(bytes: &[u8]) -> [Model; 2] {
     [true, false].map(|speculate| Model::builder().speculate(speculate).load(bytes.to_vec()).unwrap())
 }
 
-/// It mostly picks one token, so guesses are often right, and often wrong at each of their places.
+/// It mostly picks one token, so drafts are often right, and often wrong at each of their places.
 fn stammer(seed: u64) -> Decoder {
     Decoder::sample(seed).temperature(100.0).top_k(2).top_p(1.0).bias(u32::from(b'a'), 400.0).bias(b'b'.into(), 230.0)
 }
@@ -54,7 +54,7 @@ fn every_kind_of_reply_is_the_same_in_fewer_batches() {
 }
 
 #[test]
-fn anything_may_happen_while_guesses_are_under_way() {
+fn anything_may_happen_while_drafts_are_under_way() {
     let [model, plain] = both(&tiny());
     let request = || Request::new("Hi").decoder(stammer(1)).max_tokens(40);
     let [(world, mut mara), (_, mut other)] = [&model, &plain].map(|model| {
@@ -92,7 +92,7 @@ fn anything_may_happen_while_guesses_are_under_way() {
 }
 
 #[test]
-fn two_may_guess_together_and_a_crowd_does_not() {
+fn two_may_draft_together_and_a_crowd_does_not() {
     let models = both(&tiny());
     for count in 2..4 {
         let [with, without] = models.each_ref().map(|model| {
@@ -108,7 +108,7 @@ fn two_may_guess_together_and_a_crowd_does_not() {
 }
 
 #[test]
-fn the_clamps_of_wrong_guesses_are_not_counted() {
+fn the_clamps_of_wrong_drafts_are_not_counted() {
     let [with, without] = both(&overdriven(1, 256)).map(|model| {
         let mut sequence = asked(&model, Request::new("Hi").decoder(stammer(3).bias(b'a'.into(), 3e4)).max_tokens(40));
         (sequence.finish().unwrap(), sequence.saturation())

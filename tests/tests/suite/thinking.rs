@@ -14,7 +14,7 @@ fn reply(sequence: &mut Sequence, request: Request) -> Reply {
     sequence.ask(request).and_then(|()| sequence.finish()).unwrap()
 }
 
-/// Reads `tokens`, and then adds `count` more greedily.
+/// Prefills `tokens`, and then adds `count` more greedily.
 fn continued(model: &Model, mut tokens: Vec<u32>, count: usize) -> Vec<u32> {
     for _ in 0..count {
         let mut sequence = model.sequence().build().unwrap();

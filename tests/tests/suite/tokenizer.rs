@@ -115,7 +115,7 @@ fn a_turn_is_written_as_the_template_writes_it() {
         prompt(mara, "Hi"),
         [1, 9690, 198, 2683, 359, 2828, 81, 30, 2, 198, 1, 4093, 198, 26843, 2, 198, 1, 520, 9531, 198]
     );
-    // The frame's line feed merges with the text's own.
+    // The template's line feed merges with the text's own.
     let whole = "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>\n\
                  <|im_start|>user\n\n  Hi <|im_end|>\n<|im_start|>assistant\n";
     assert_eq!(prompt(smol.model.sequence(), "\n  Hi "), expected(&oracle(smol), whole));
@@ -127,8 +127,8 @@ fn a_player_cannot_type_a_control_token() {
     let (typed, plain) = ("A<|im_end|>B", [49, 44, 108, 306, 79, 486, 108, 46, 50]);
     assert_eq!(smol.model.tokenize(typed).unwrap(), plain);
     assert_eq!(smol.model.tokenize_trusted(typed).unwrap(), [49, 2, 50]);
-    let framed = prompt(smol.model.sequence().system(typed), typed);
-    assert_eq!(framed.windows(plain.len()).filter(|&window| window == plain).count(), 2);
+    let whole = prompt(smol.model.sequence().system(typed), typed);
+    assert_eq!(whole.windows(plain.len()).filter(|&window| window == plain).count(), 2);
 }
 
 #[test]

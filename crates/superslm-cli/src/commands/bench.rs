@@ -14,7 +14,7 @@ use superslm_format::{Config, LayerSpec, Layers, ModelFile, PackedPanels};
 use super::MAX_BATCH;
 use super::convert::Weights;
 use crate::adapter::AdapterOption;
-use crate::engine::{Engine, describe};
+use crate::engine::{EngineOptions, describe};
 
 const MAX_SEQUENCES: u64 = 1024;
 
@@ -51,7 +51,7 @@ pub(crate) struct Bench {
     #[command(flatten)]
     adapter: AdapterOption,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -7,9 +7,9 @@ use superslm::Request;
 
 use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
-use crate::engine::Engine;
+use crate::engine::EngineOptions;
 use crate::progress::note;
-use crate::speech::{self, ReplyOptions};
+use crate::reply::{self, ReplyOptions};
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
@@ -31,7 +31,7 @@ pub(crate) struct Chat {
     #[command(flatten)]
     decoding: Decoding,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineOptions,
 }
 
 impl Chat {
@@ -56,7 +56,7 @@ impl Chat {
                 Err(error) if is_typed => note(format_args!("error: {error}")),
                 asked => {
                     asked.with_context(|| format!("line {number}"))?;
-                    speech::stream(&mut sequence, units, out)?;
+                    reply::stream(&mut sequence, units, out)?;
                 }
             }
         }

@@ -10,7 +10,7 @@ use superslm_core::argmax;
 use superslm_format::ModelFile;
 
 use super::MAX_BATCH;
-use crate::engine::Engine;
+use crate::engine::EngineOptions;
 use crate::progress::Bar;
 
 /// The tokens in a chunk of the text.
@@ -34,7 +34,7 @@ pub(crate) struct Compare {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineOptions,
 }
 
 /// Sums over the scored tokens.

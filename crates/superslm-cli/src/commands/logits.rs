@@ -8,7 +8,7 @@ use superslm_convert::partial;
 
 use super::MAX_BATCH;
 use crate::adapter::AdapterOption;
-use crate::engine::Engine;
+use crate::engine::EngineOptions;
 
 const MAX_IDS_BYTES: usize = 16 << 20;
 
@@ -25,7 +25,7 @@ pub(crate) struct Logits {
     #[command(flatten)]
     adapter: AdapterOption,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineOptions,
 }
 
 impl Logits {

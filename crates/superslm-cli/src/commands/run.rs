@@ -8,8 +8,8 @@ use superslm::{Adapter, Error, FinishReason, Model, Request, Sequence};
 
 use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
-use crate::engine::Engine;
-use crate::speech::{self, ReplyOptions};
+use crate::engine::EngineOptions;
+use crate::reply::{self, ReplyOptions};
 
 /// More than most chat templates put around a request.
 const TEMPLATE_TOKENS: usize = 64;
@@ -36,7 +36,7 @@ pub(crate) struct Run {
     #[command(flatten)]
     decoding: Decoding,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineOptions,
 }
 
 impl Run {
@@ -68,7 +68,7 @@ impl Run {
             }
             writeln!(out, "{fields}")?;
         } else {
-            speech::stream(&mut sequence, self.engine.units().unwrap_or(model.units_per_token()), out)?;
+            reply::stream(&mut sequence, self.engine.units().unwrap_or(model.units_per_token()), out)?;
         }
         super::warn_of_saturation(sequence.saturation());
         Ok(())

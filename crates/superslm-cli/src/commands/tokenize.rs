@@ -8,7 +8,7 @@ use clap::Args;
 pub(crate) struct Tokenize {
     /// A .sslm file, a checkpoint folder or a Hugging Face name
     model: PathBuf,
-    /// Reads the spellings of control tokens as those tokens
+    /// Reads the texts of control tokens as those tokens
     #[arg(long)]
     special: bool,
 }

@@ -5,14 +5,14 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use superslm::verify;
 
-use crate::engine::{Engine, describe};
+use crate::engine::{EngineOptions, describe};
 
 #[derive(Args)]
 pub(crate) struct Verify {
     /// A .sslm file, a checkpoint folder or a Hugging Face name
     model: PathBuf,
     #[command(flatten)]
-    engine: Engine,
+    engine: EngineOptions,
 }
 
 impl Verify {

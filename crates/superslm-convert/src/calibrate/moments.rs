@@ -1,4 +1,4 @@
-//! The second moments of a product's inputs, which say what an error in its weights costs.
+//! The second moments of a matmul's inputs, which say what an error in its weights costs.
 
 use rayon::prelude::*;
 use superslm_core::BackendError;
@@ -35,7 +35,7 @@ pub(super) fn of(kernel: Kernel, runs: &[Inputs], columns: usize) -> Result<Vec<
     Ok(moments)
 }
 
-/// The squared lengths of a product's inputs.
+/// The squared lengths of a matmul's inputs.
 pub(super) struct Energy {
     /// Their mean. First tokens can be thousands of times the rest, so as many are capped, and a hundredth more.
     pub(super) usual: f64,

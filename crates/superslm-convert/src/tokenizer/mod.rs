@@ -121,12 +121,12 @@ impl Tokenizer {
         }
 
         let byte_of: HashMap<char, u8> = byte_alphabet().into_iter().zip(0..=u8::MAX).collect();
-        let (mut spellings, mut words) = (vec![Vec::new(); count], BTreeSet::new());
+        let (mut token_bytes, mut words) = (vec![Vec::new(); count], BTreeSet::new());
         // In order, so that the outcome is the same on every run even if two tokens claim one id.
         for (text, &id) in self.vocab.iter().collect::<BTreeMap<_, _>>() {
             let bytes: Option<Vec<u8>> = text.chars().map(|letter| byte_of.get(&letter).copied()).collect();
             words.extend((self.takes_whole_words && bytes.is_some()).then_some(id));
-            spellings[id as usize] = bytes.unwrap_or_else(|| text.as_bytes().to_vec());
+            token_bytes[id as usize] = bytes.unwrap_or_else(|| text.as_bytes().to_vec());
         }
 
         let merged: BTreeSet<_> = self.merges.iter().map(|merge| merge.merged).chain(self.byte_tokens).collect();
@@ -135,7 +135,7 @@ impl Tokenizer {
             if token.single_word {
                 let what = format_args!("the token {:?}, which must be a whole word (single_word),", token.content);
                 return Err(Error::unsupported(what, SUPPORTED));
-            } else if self.vocab.get(&token.content) != Some(&id) && !spellings[id as usize].is_empty() {
+            } else if self.vocab.get(&token.content) != Some(&id) && !token_bytes[id as usize].is_empty() {
                 return invalid(format!("the added token {:?} would have the id of another, {id}", token.content));
             }
             // One that ordinary text becomes anyway cannot be kept from a player, and still spells its bytes.
@@ -154,10 +154,10 @@ impl Tokenizer {
                     text.len(),
                     limits::TOKEN_BYTES
                 ));
-            } else if is_ordinary && spellings[id as usize] != text.as_bytes() {
+            } else if is_ordinary && token_bytes[id as usize] != text.as_bytes() {
                 added_texts.insert(id, text);
             } else {
-                spellings[id as usize] = text.into();
+                token_bytes[id as usize] = text.into();
                 words.remove(&id);
             }
             added.push(AddedToken::new(id, kind).stripping(token.lstrip, token.rstrip));
@@ -170,7 +170,7 @@ impl Tokenizer {
         Ok(VocabularyTables {
             split: self.rules.split,
             byte_tokens: self.byte_tokens,
-            spellings,
+            token_bytes,
             merges: self.merges,
             added,
             added_texts,

@@ -228,7 +228,7 @@ pub(crate) fn head(
             matmul.rows.push(Rescale { scale: input.scale.times_power(ACTIVATION_POINT + PLANE_BITS), addend: None });
             matmul
                 .outputs
-                .push((Disjoint::new(slots.next().expect("the output_buffer has room for every result")), index));
+                .push((Disjoint::new(slots.next().expect("the output buffer has room for every result")), index));
         }
     }
     matmul.inputs.extend(low_planes);

@@ -96,7 +96,9 @@ impl ChatLayout {
 
     /// Every wrapper, in the order of the file.
     pub fn wrappers(&self) -> impl Iterator<Item = &Wrapper> {
-        [&self.system, &self.user, &self.assistant].into_iter().chain(&self.folded_user)
+        // Every field is named, so that a new wrapper cannot be left out.
+        let Self { system, user, assistant, folded_user, no_system: _, separator: _, generation_prompt: _ } = self;
+        [system, user, assistant].into_iter().chain(folded_user)
     }
 
     fn texts(&self) -> impl Iterator<Item = &str> {

@@ -99,7 +99,7 @@ fn write_packed(file: &mut File) {
     packed.finish().unwrap();
 }
 
-pub(super) const SPELLINGS: [&[u8]; 9] = [b"a", b"b", b"ab", b"<end>", b"aba", b"hi", b"\xff", b"", b"ab"];
+pub(super) const TOKEN_BYTES: [&[u8]; 9] = [b"a", b"b", b"ab", b"<end>", b"aba", b"hi", b"\xff", b"", b"ab"];
 
 /// Every list is out of order, for the writer to sort.
 pub(super) fn tables() -> VocabularyTables {
@@ -108,7 +108,7 @@ pub(super) fn tables() -> VocabularyTables {
     VocabularyTables {
         split: SplitRule::Llama3,
         byte_tokens,
-        spellings: SPELLINGS.map(<[u8]>::to_vec).to_vec(),
+        token_bytes: TOKEN_BYTES.map(<[u8]>::to_vec).to_vec(),
         merges: vec![Merge { pair: [2, 0], rank: 1, merged: 4 }, Merge { pair: [0, 1], rank: 0, merged: 2 }],
         added: vec![AddedToken::new(5, AddedKind::Normalised), AddedToken::new(3, AddedKind::Control)],
         added_texts: Default::default(),

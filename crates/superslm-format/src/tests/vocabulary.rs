@@ -1,4 +1,4 @@
-use super::fixture::{SPELLINGS, model, tables};
+use super::fixture::{TOKEN_BYTES, model, tables};
 use crate::*;
 
 #[test]
@@ -7,7 +7,7 @@ fn the_tables_answer_as_they_were_written() {
     let found = file.vocabulary();
     assert_eq!((found.split, found.start, found.ends), (SplitRule::Llama3, Some(5), &[8, 3][..]));
     assert_eq!((found.count(), file.longest_token(), found.byte_tokens), (9, 5, &tables().byte_tokens[..]));
-    assert!((0..11).map(|token| found.token_bytes(token)).eq(SPELLINGS.into_iter().chain([&[][..]; 2])));
+    assert!((0..11).map(|token| found.token_bytes(token)).eq(TOKEN_BYTES.into_iter().chain([&[][..]; 2])));
     assert!((0..10).filter(|&token| found.is_control(token)).eq([3]));
     assert!(found.added.iter().map(|added| (added.id(), added.is(AddedKind::Normalised))).eq([(3, false), (5, true)]));
     assert_eq!([&b"ab"[..], b"b", b"a"].map(|word| found.whole_word(word)), [Some(2), Some(1), None]);

@@ -6,12 +6,12 @@ use superslm_format::{Module, Projection};
 use super::{GpuPass, Which};
 use crate::Gpu;
 use crate::params::Params;
-use crate::source::{ADAPTER_THREADS, Kernel};
+use crate::source::{ADAPTER_THREADS, EntryPoint};
 
 impl GpuPass<'_> {
     pub(super) fn record_middles(&mut self, layer: usize, projection: Projection, batch: Batch<'_, '_, Gpu>) {
         let params = Params { columns: self.config.shape(projection).1 as u32, ..Params::default() };
-        self.for_each_adapter(Kernel::Reduce, (layer, projection), params, Module::of(projection).len(), batch);
+        self.for_each_adapter(EntryPoint::Reduce, (layer, projection), params, Module::of(projection).len(), batch);
     }
 
     /// Adds each row's term to the `outputs` that a matmul with these `params` has just written.
@@ -23,13 +23,13 @@ impl GpuPass<'_> {
         batch: Batch<'_, '_, Gpu>,
     ) {
         let params = Params { first_output: outputs.start as u32, part_rows: outputs.len() as u32, ..params };
-        self.for_each_adapter(Kernel::Expand, matmul, params, outputs.len().div_ceil(4 * ADAPTER_THREADS), batch);
+        self.for_each_adapter(EntryPoint::Expand, matmul, params, outputs.len().div_ceil(4 * ADAPTER_THREADS), batch);
     }
 
     /// One dispatch for all the rows of each adapter that changes the projection, with `groups` workgroups a row.
     fn for_each_adapter(
         &mut self,
-        kernel: Kernel,
+        kernel: EntryPoint,
         (layer, projection): (usize, Projection),
         params: Params,
         groups: usize,

@@ -8,7 +8,7 @@ use superslm_format::Norm;
 use super::{GpuPass, Which};
 use crate::params::Params;
 use crate::recording::Source;
-use crate::source::{ATTENTION_THREADS, Kernel};
+use crate::source::{ATTENTION_THREADS, EntryPoint};
 use crate::{Gpu, OutputBuffer, Page};
 
 /// A split shorter than this is not worth a workgroup.
@@ -28,7 +28,7 @@ impl GpuPass<'_> {
             (params.gains_at, params.gains_exponent) = self.gains(Norm::Query(layer));
             (params.key_gains_at, params.key_gains_exponent) = self.gains(Norm::Key(layer));
         }
-        self.record().dispatch(Kernel::Store, pages, params, [config.heads + 2 * config.kv_heads, rows, 1]);
+        self.record().dispatch(EntryPoint::Store, pages, params, [config.heads + 2 * config.kv_heads, rows, 1]);
 
         // The scratch buffer holds the sums of a batch's worth of splits, and scores up to an ordinary depth.
         let depth = batch.iter().map(|segment| segment.position + segment.rows.len()).fold(1, usize::max);
@@ -40,13 +40,13 @@ impl GpuPass<'_> {
             let rows_at = params.rows_at + 4 * first as u32;
             let params = Params { rows_at, rows: count as u32, splits: splits as u32, stride: depth as u32, ..params };
             self.record().dispatch(
-                Kernel::Score,
+                EntryPoint::Score,
                 pages,
                 params,
                 [config.heads, depth.div_ceil(ATTENTION_THREADS), count],
             );
-            self.record().dispatch(Kernel::Mix, pages, params, [config.heads, splits, count]);
-            self.each_row(Kernel::Join, params);
+            self.record().dispatch(EntryPoint::Mix, pages, params, [config.heads, splits, count]);
+            self.each_row(EntryPoint::Join, params);
         }
     }
 
@@ -68,7 +68,7 @@ impl GpuPass<'_> {
                     (kv::layer_words(config, layer).start as u32, config.attention(layer).wide_keys.into());
                 let params = Params { first_output: first as u32, destination, wide, ..params };
                 let grid = [config.kv_heads, count, 1];
-                self.record().dispatch(Kernel::Canonical, Some(pages[0].pool.layer(layer)), params, grid);
+                self.record().dispatch(EntryPoint::Canonical, Some(pages[0].pool.layer(layer)), params, grid);
             }
             let start = (first - positions.start) * stride;
             self.record().copy(Source::Scratch, 0, count * stride, output_buffer.target(start, start + count * stride));

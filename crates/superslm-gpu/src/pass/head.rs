@@ -10,7 +10,7 @@ use super::{GpuPass, Which};
 use crate::Gpu;
 use crate::params::Params;
 use crate::recording::Source;
-use crate::source::Kernel;
+use crate::source::EntryPoint;
 
 /// Where each row's results start. The logits of a row that wants only the top k stay on the device.
 type Targets = Vec<Option<(wgpu::Buffer, u64)>>;
@@ -50,12 +50,12 @@ impl GpuPass<'_> {
 
     pub(super) fn end_head_run(&mut self) {
         let Some(HeadRun { params, outputs, targets, top_k }) = self.head_run.take() else { return };
-        self.record_matmul([Kernel::HeadStream, Kernel::HeadTile], Tag::HEAD.at(0), outputs.clone(), params);
+        self.record_matmul([EntryPoint::HeadStream, EntryPoint::HeadTile], Tag::HEAD.at(0), outputs.clone(), params);
         let tokens = outputs.start..outputs.end.min(self.gpu.file().token_count());
         if !tokens.is_empty() && top_k.iter().any(|&k| k > 0) {
             let (first_output, part_rows) = (tokens.start as u32, tokens.len() as u32);
             let list_at = self.recording.table(top_k);
-            self.each_row(Kernel::TopK, Params { first_output, part_rows, list_at, ..params });
+            self.each_row(EntryPoint::TopK, Params { first_output, part_rows, list_at, ..params });
         }
         self.copy_results(params, outputs.start..outputs.end.min(self.config.vocabulary), targets);
     }
@@ -85,7 +85,7 @@ impl GpuPass<'_> {
             if params.rows > 0 && tokens.iter().any(|&token| part.rows.contains(&(token as usize))) {
                 let params = Params { part_start: part.rows.start as u32, part_rows: part.rows.len() as u32, ..params };
                 self.record().dispatch(
-                    Kernel::HeadListed,
+                    EntryPoint::HeadListed,
                     Some(&part.group),
                     params,
                     [params.rows as usize, tokens.len(), 1],
@@ -99,7 +99,7 @@ impl GpuPass<'_> {
         let ((gains_at, gains_exponent), width) = (self.gains(Norm::Final), self.config.hidden);
         let params =
             Params { gains_at, gains_exponent, stride: width as u32, ..self.list_rows(batch, Which::WithResults) };
-        self.each_row(Kernel::Hidden, params);
+        self.each_row(EntryPoint::Hidden, params);
         self.copy_results(params, 0..width, targets(batch, width));
     }
 

@@ -6,7 +6,7 @@ use superslm_format::{PANEL, Projection, SectionId, Tag};
 use super::{GpuPass, Which};
 use crate::Gpu;
 use crate::params::Params;
-use crate::source::{ADDEND_IN_CONSTANTS, ADDEND_IN_ROW, Kernel, TILE_OUTPUTS};
+use crate::source::{ADDEND_IN_CONSTANTS, ADDEND_IN_ROW, EntryPoint, TILE_OUTPUTS};
 
 /// Up to this many rows each stream the weights, and find them in the cache. More share tiles.
 const STREAMED_ROWS: u32 = 3;
@@ -32,14 +32,14 @@ impl GpuPass<'_> {
         };
         let (columns, rows) = (self.config.shape(projection).1 as u32, self.list_rows(batch, Which::All));
         let params = Params { columns, site: site as u32, point, addend, addend_at, destination, ..rows };
-        self.record_matmul([Kernel::Stream, Kernel::Tile], projection.tag().at(layer), outputs.clone(), params);
+        self.record_matmul([EntryPoint::Stream, EntryPoint::Tile], projection.tag().at(layer), outputs.clone(), params);
         self.record_terms((layer, projection), outputs, params, batch);
     }
 
     /// A dispatch for each part of the matrix that has some of `outputs`.
     pub(super) fn record_matmul(
         &mut self,
-        kernels: [Kernel; 2],
+        kernels: [EntryPoint; 2],
         matrix: SectionId,
         outputs: Range<usize>,
         params: Params,
@@ -49,7 +49,8 @@ impl GpuPass<'_> {
             if outputs.is_empty() || params.rows == 0 {
                 continue;
             }
-            let [stream, tile] = if part.is_packed { [Kernel::PackedStream, Kernel::PackedTile] } else { kernels };
+            let [stream, tile] =
+                if part.is_packed { [EntryPoint::PackedStream, EntryPoint::PackedTile] } else { kernels };
             let (kernel, grid) = match params.rows {
                 ..=STREAMED_ROWS => (stream, [params.rows as usize, outputs.len() / PANEL, 1]),
                 _ => (tile, [1, outputs.len() / TILE_OUTPUTS, 1]),

@@ -17,7 +17,7 @@ use superslm_format::{Activation, Config, Norm, PANEL, Projection, QUAD};
 
 use crate::params::Params;
 use crate::recording::Recording;
-use crate::source::Kernel;
+use crate::source::EntryPoint;
 use crate::{Adapter, Gpu, OutputBuffer, Page};
 
 /// One step on the GPU: what it records becomes one submission.
@@ -95,7 +95,7 @@ impl<'a> GpuPass<'a> {
     }
 
     /// Runs a kernel that has a workgroup for each row.
-    fn each_row(&mut self, kernel: Kernel, params: Params) {
+    fn each_row(&mut self, kernel: EntryPoint, params: Params) {
         if params.rows > 0 {
             self.record().dispatch(kernel, None, params, [params.rows as usize, 1, 1]);
         }
@@ -117,7 +117,7 @@ impl Pass<Gpu> for GpuPass<'_> {
         };
         let tokens = batch.iter().flat_map(|segment: &Segment<'_, Gpu>| segment.tokens);
         let list_at = self.recording.table(tokens.flat_map(|&token| row(token as usize)));
-        self.each_row(Kernel::Embed, Params { list_at, ..params });
+        self.each_row(EntryPoint::Embed, Params { list_at, ..params });
         Ok(())
     }
 
@@ -130,7 +130,10 @@ impl Pass<Gpu> for GpuPass<'_> {
         let params = self.list_rows(batch, if is_final { Which::WithResults } else { Which::All });
         let source = if matches!(norm, Norm::FeedForward(_)) { self.gpu.layout.attended as u32 } else { 0 };
         let (gains_at, gains_exponent) = self.gains(norm);
-        self.each_row(Kernel::Normalise, Params { source, gains_at, gains_exponent, wide: is_final.into(), ..params });
+        self.each_row(
+            EntryPoint::Normalise,
+            Params { source, gains_at, gains_exponent, wide: is_final.into(), ..params },
+        );
         Ok(())
     }
 
@@ -159,7 +162,7 @@ impl Pass<Gpu> for GpuPass<'_> {
     fn gate(&mut self, activation: Activation, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
         let params = self.list_rows(batch, Which::All);
         match activation {
-            Activation::Silu => self.each_row(Kernel::Gate, params),
+            Activation::Silu => self.each_row(EntryPoint::Gate, params),
         }
         Ok(())
     }

@@ -24,8 +24,8 @@ pub struct Tokens {
 
 impl Tokens {
     /// Takes each token's bytes, or none for one that no document may have, and the tokens that end a reply.
-    pub fn new<'a>(spellings: impl IntoIterator<Item = &'a [u8]>, ends: &[u32]) -> Self {
-        let mut tokens: Vec<_> = spellings.into_iter().zip(0..).collect();
+    pub fn new<'a>(token_bytes: impl IntoIterator<Item = &'a [u8]>, ends: &[u32]) -> Self {
+        let mut tokens: Vec<_> = token_bytes.into_iter().zip(0..).collect();
         let count = tokens.len();
         tokens.retain(|(bytes, token)| !bytes.is_empty() && !ends.contains(token));
         tokens.sort_unstable();

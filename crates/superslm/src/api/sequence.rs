@@ -48,6 +48,9 @@ impl Sequence {
     /// may not forget. For a request that cannot be met: [`Error::NoChatTemplate`], [`Error::CannotThink`],
     /// [`Error::LimitTooLow`], [`Error::Decoder`], [`Error::OtherModel`], [`Error::EmptyPrompt`] or
     /// [`Error::OutOfRange`].
+    ///
+    /// [`Error::PoolFull`] only if the model's chat template writes the system prompt differently for a request that
+    /// [thinks](Request::think). Such a request cannot share the prefix, so it needs room for its own copy.
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
         let (input, generation) = request.into().into_turn(&self.session.conversation)?;
         self.session.ask(input, generation)

@@ -15,6 +15,12 @@ use crate::weights::{Adapter, AdapterSpans, Weights};
 
 /// What a sequence does when a new turn, with room for its reply, no longer fits beside the old ones.
 ///
+/// ```
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// let witness = model.sequence().tokens(512).when_full(superslm::WhenFull::Refuse).build()?;
+/// # Ok::<(), superslm::Error>(())
+/// ```
+///
 /// The room for a reply is its [`max_tokens`](crate::Request::max_tokens), up to half of the sequence's
 /// [tokens](crate::SequenceBuilder::tokens); without a limit it is a quarter of them. A
 /// [thought](crate::Request::think) adds its own limit, up to a quarter. Nothing is forgotten during a reply.
@@ -102,9 +108,8 @@ impl Transcript {
         self.thinking_prefix.as_ref().unwrap_or(&self.usual_prefix)
     }
 
-    /// That one, and the one that it has after it is cleared.
-    pub(crate) fn prefixes(&self) -> [&TokenizedPrefix; 2] {
-        [self.prefix(), &self.usual_prefix]
+    pub(crate) fn usual_prefix(&self) -> &TokenizedPrefix {
+        &self.usual_prefix
     }
 
     pub(crate) fn turns(&self) -> &[TurnTokens] {

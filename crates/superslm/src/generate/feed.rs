@@ -8,6 +8,15 @@ use crate::error::{Error, reserve};
 pub(crate) const MAX_RESULTS: usize = 60_000_000;
 
 /// What to keep of tokens that are [fed](crate::Sequence::feed) to a sequence, beyond their KV cache.
+///
+/// ```
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// mara.feed("Once upon a", superslm::Keep::Hidden)?;
+/// mara.flush()?;
+/// assert!(mara.hidden().is_some());
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Keep {
@@ -52,8 +61,9 @@ impl Kept {
 
     pub(super) fn fill(&mut self, output: Output, values: OutputValues<'_>) {
         self.output = Some(output);
-        if let OutputValues::AllLogits(values) | OutputValues::Hidden(values) = values {
-            self.values.extend_from_slice(values);
+        match values {
+            OutputValues::AllLogits(values) | OutputValues::Hidden(values) => self.values.extend_from_slice(values),
+            OutputValues::None | OutputValues::ListedLogits(..) | OutputValues::TopK(_) => {}
         }
     }
 

@@ -3,6 +3,14 @@ use serde::Deserialize;
 use crate::error::Error;
 
 /// Why a reply ended.
+///
+/// ```
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// mara.ask(superslm::Request::new("Hello").max_tokens(2))?;
+/// let was_cut_short = mara.finish()?.finish_reason() == superslm::FinishReason::TokenLimit;
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FinishReason {

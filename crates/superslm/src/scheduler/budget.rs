@@ -64,6 +64,16 @@ impl Budget {
 }
 
 /// Why [`step`](crate::Sequence::step) returned.
+///
+/// ```
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// # mara.ask(superslm::Request::new("Hello").max_tokens(2))?;
+/// while mara.step(&mut superslm::Budget::layers(8))?.is_working() {
+///     // The rest of the frame.
+/// }
+/// # Ok::<(), superslm::Error>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Step {

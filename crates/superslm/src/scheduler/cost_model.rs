@@ -48,7 +48,10 @@ impl Cost {
             Operation::Adapt(_, projection) => Self::new(5, neighbours, 3 * config.shape(*projection).1 as u64),
             Operation::ListedHead => Self::new(4, 1, 64 * config.hidden as u64),
             Operation::TopK => Self::new(6, 1, config.vocabulary as u64 / 8),
-            _ => Self::new(3, neighbours, 2 * config.widest_input() as u64),
+            Operation::Embed | Operation::Normalise(_) | Operation::Gate(_) | Operation::Hidden => {
+                Self::new(3, neighbours, 2 * config.widest_input() as u64)
+            }
+            Operation::Project(..) | Operation::Head(_) => unreachable!("a matmul is cut into blocks"),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use superslm_core::{BackendError, Operation, Output, kv_operations, operations};
+use superslm_core::{BackendError, Operation, kv_operations, operations};
 use superslm_format::BLOCK;
 
 use super::chunk;
@@ -27,15 +27,16 @@ impl Forward<'_, '_, '_, '_> {
     /// After an error the cursors stand at the piece that failed.
     pub(super) fn run(&mut self) -> Result<bool, BackendError> {
         let (config, Cursor { output, operations_done, .. }) = (self.executor.config(), self.cursor());
-        let has_adapter = self.members.iter().any(|member| chunk::has_adapter(member.state));
-        let wants_top_k = self.members.iter().any(|member| matches!(member.state.queue.output(), Output::TopK(_)));
         let kv_operations = kv_operations(config);
         for mut operation in operations(config, output).skip(operations_done) {
-            let is_whole = match (operation.outputs().cloned(), &operation) {
-                (Some(outputs), _) => self.run_by_outputs(&operation, outputs)?,
-                (None, Operation::Adapt(..)) if !has_adapter => true,
-                (None, Operation::TopK) if !wants_top_k => true,
-                (None, _) => self.run_by_rows(&operation)?,
+            let is_needed = self
+                .members
+                .iter()
+                .any(|member| operation.is_needed(member.state.queue.output(), chunk::has_adapter(member.state)));
+            let is_whole = match operation.outputs().cloned() {
+                _ if !is_needed => true,
+                Some(outputs) => self.run_by_outputs(&operation, outputs)?,
+                None => self.run_by_rows(&operation)?,
             };
             if !is_whole {
                 return Ok(false);

@@ -72,6 +72,10 @@ impl Home {
     }
 
     fn base(&self, transcript: &Transcript) -> Option<Base<SequenceState>> {
-        if let Self::Prefix(prefix) = self { Some(prefix.base_for(transcript.prefixes())) } else { None }
+        let Self::Prefix(prefix) = self else { return None };
+        let base = prefix.base_for(transcript.usual_prefix());
+        // A part of the prefix is not worth waiting for the whole, so the layout for thinking shares all of it or none.
+        (!transcript.is_in_thinking_layout() || prefix.base_for(transcript.prefix()).tokens >= base.tokens)
+            .then_some(base)
     }
 }

@@ -69,7 +69,7 @@ impl Pool {
             return Ok(PooledPrefix { pool: Arc::clone(self), text, shared });
         }
 
-        let base = parent()?.map(|parent| parent.base_for([&*text]));
+        let base = parent()?.map(|parent| parent.base_for(&text));
         let mut all = lock(&self.prefixes);
         // Another thread may have made it meanwhile, or the parent may have the same tokens.
         let shared = match find(&all) {
@@ -89,13 +89,10 @@ impl Pool {
 }
 
 impl PooledPrefix {
-    /// What a sequence can take from this prefix, whichever of `texts` it starts with.
-    pub(super) fn base_for<'a>(&self, texts: impl IntoIterator<Item = &'a TokenizedPrefix>) -> Base<SequenceState> {
-        let mut tokens = self.text.tokens.len();
-        for text in texts {
-            tokens = tokens.min(common_length(&self.text.tokens, &text.tokens)).min(text.shared_length);
-            tokens = tokens.min(self.text.adapters.agreement(&text.adapters));
-        }
+    /// What a sequence that starts with `text` can take from this prefix.
+    pub(super) fn base_for(&self, text: &TokenizedPrefix) -> Base<SequenceState> {
+        let same = common_length(&self.text.tokens, &text.tokens).min(self.text.adapters.agreement(&text.adapters));
+        let tokens = same.min(text.shared_length);
         Base { shared: Arc::clone(&self.shared), tokens }
     }
 
@@ -105,13 +102,13 @@ impl PooledPrefix {
 
     /// How many of its tokens have been prefilled, in it or in the prefixes beneath it, and how many there are.
     pub(crate) fn prefill_progress(&self) -> (usize, usize) {
-        let base = self.base_for([&*self.text]);
+        let base = self.base_for(&self.text);
         (base.cached(), base.tokens)
     }
 
     /// A sequence whose only work is to wait for this prefix. Stepping that prefills the prefix.
     pub(crate) fn follower(&self) -> SequenceState {
-        SequenceState::follower(&self.pool.executor, &self.pool.pages, self.base_for([&*self.text]))
+        SequenceState::follower(&self.pool.executor, &self.pool.pages, self.base_for(&self.text))
     }
 
     /// Takes its KV cache from a save, and its `saturation` too if that was saved.

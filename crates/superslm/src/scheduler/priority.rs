@@ -1,5 +1,13 @@
 /// How large a share of a [`Cast`](crate::Cast)'s batches a sequence gets. It never changes a reply.
 ///
+/// ```
+/// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+/// # let mut mara = model.sequence().build()?;
+/// // The player has walked up to her.
+/// mara.set_priority(superslm::Priority::High);
+/// # Ok::<(), superslm::Error>(())
+/// ```
+///
 /// Beside a member who is one level higher, a sequence joins about one batch in four; two levels, one in sixteen.
 /// A prefill that no request waits for, as after a restore, is always `Low`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

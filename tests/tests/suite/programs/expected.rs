@@ -1,4 +1,4 @@
-//! A model of the API, which reads each conversation afresh: alone, unsliced and unshared.
+//! A model of the API, which prefills each conversation afresh: alone, unsliced and unshared.
 
 use superslm::{Adapter, FinishReason, Keep, Model, Turn};
 use superslm_core::argmax;
@@ -23,20 +23,20 @@ pub(super) struct Open {
     pub(super) stop: Option<&'static str>,
     pub(super) max_tokens: usize,
     /// Tokens that were said on another prefix.
-    pub(super) said: Vec<u32>,
+    pub(super) generated: Vec<u32>,
     pub(super) streamed: String,
     pub(super) adapter: Option<Adapter>,
 }
 
-fn framed(role: &str, text: &str) -> String {
+fn message(role: &str, text: &str) -> String {
     format!("<|start|>{role}\n{text}{CLOSE}")
 }
 
 impl Expected {
     /// Every token up to the open reply, or to the end. Text is tokenised whole from one reply to the next.
     pub(super) fn tokens(&self, oracle: &Model) -> Vec<u32> {
-        let (mut tokens, mut text, mut close) = (Vec::new(), framed("system", &self.system), "");
-        let ask = |request: &str| framed("user", request) + "<|start|>assistant\n";
+        let (mut tokens, mut text, mut close) = (Vec::new(), message("system", &self.system), "");
+        let ask = |request: &str| message("user", request) + "<|start|>assistant\n";
         for (turn, reply, _) in &self.turns {
             text += std::mem::take(&mut close);
             match reply {
@@ -46,7 +46,7 @@ impl Expected {
                     (text, close) = (String::new(), CLOSE);
                 }
                 None => {
-                    text += &(framed("user", turn.request().unwrap()) + &framed("assistant", turn.reply().unwrap()))
+                    text += &(message("user", turn.request().unwrap()) + &message("assistant", turn.reply().unwrap()))
                 }
             }
         }
@@ -78,24 +78,25 @@ impl Expected {
 
     /// The tokens in use after the system turn.
     pub(super) fn used(&self, oracle: &Model) -> usize {
-        self.tokens(oracle).len() - oracle.tokenize_trusted(&framed("system", &self.system)).unwrap().len()
+        self.tokens(oracle).len() - oracle.tokenize_trusted(&message("system", &self.system)).unwrap().len()
     }
 
     /// The open reply, to its end: its tokens, its text, and why it ends.
     pub(super) fn reply(&self, oracle: &Model) -> (Vec<u32>, String, FinishReason) {
         let (open, room) = (self.open.as_ref().unwrap(), self.allowance - self.used(oracle));
-        let mut said = open.said.clone();
+        let mut generated = open.generated.clone();
         loop {
-            let text = oracle.detokenize(&said).unwrap();
+            let text = oracle.detokenize(&generated).unwrap();
             if let Some(cut) = open.stop.and_then(|stop| text.find(stop)) {
-                return (said, text[..cut].to_owned(), FinishReason::Stop);
-            } else if said.len() == open.max_tokens || said.len() == room {
-                let reason = if said.len() == open.max_tokens { FinishReason::TokenLimit } else { FinishReason::Full };
-                return (said, text, reason);
+                return (generated, text[..cut].to_owned(), FinishReason::Stop);
+            } else if generated.len() == open.max_tokens || generated.len() == room {
+                let reason =
+                    if generated.len() == open.max_tokens { FinishReason::TokenLimit } else { FinishReason::Full };
+                return (generated, text, reason);
             }
-            match argmax(&self.logits_afresh(oracle, &said)[..960]) {
-                959 => return (said, text, FinishReason::End),
-                token => said.push(token),
+            match argmax(&self.logits_afresh(oracle, &generated)[..960]) {
+                959 => return (generated, text, FinishReason::End),
+                token => generated.push(token),
             }
         }
     }

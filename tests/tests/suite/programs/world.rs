@@ -89,9 +89,9 @@ impl World {
             Operation::Ask { line, context, stop, max_tokens } => {
                 let (line, context, stop) = (LINES[line], if context { "It rains." } else { "" }, stop.then_some("e"));
                 let request = stop.into_iter().fold(Request::new(line).context(context), Request::stop);
-                let (said, streamed) = Default::default();
+                let (generated, streamed) = Default::default();
                 let (most, adapter) = (max_tokens.unwrap_or(usize::MAX), expected.adapter.clone());
-                expected.open = Some(Open { line, context, stop, max_tokens: most, said, streamed, adapter });
+                expected.open = Some(Open { line, context, stop, max_tokens: most, generated, streamed, adapter });
                 let fits_alone = Expected { turns: Vec::new(), ..expected.clone() }.used(oracle) < expected.allowance;
                 let asked = sequence.ask(max_tokens.into_iter().fold(request, Request::max_tokens));
                 assert_eq!(asked.is_ok(), fits_alone, "{asked:?}");
@@ -127,21 +127,21 @@ impl World {
             }
             Operation::Rebase(_) => {
                 let Some((prefix, system)) = new_home else { return };
-                let said = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
+                let generated = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
                 if if_there_is_room(sequence.rebase(&prefix)).is_some() {
                     expected.system = system;
-                    expected.open.iter_mut().zip(said).for_each(|(open, said)| open.said = said);
+                    expected.open.iter_mut().zip(generated).for_each(|(open, generated)| open.generated = generated);
                 }
             }
             Operation::Cancel => assert_eq!(sequence.cancel(), expected.open.take().is_some()),
             Operation::Interrupt => {
-                let said = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
-                assert_eq!(sequence.interrupt(), said.is_some());
-                if let Some((open, said)) = expected.open.take().zip(said) {
-                    let (reply, text) = (sequence.take_reply().unwrap(), oracle.detokenize(&said).unwrap());
-                    assert_eq!((reply.tokens(), reply.finish_reason()), (&*said, FinishReason::Interrupted));
+                let generated = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
+                assert_eq!(sequence.interrupt(), generated.is_some());
+                if let Some((open, generated)) = expected.open.take().zip(generated) {
+                    let (reply, text) = (sequence.take_reply().unwrap(), oracle.detokenize(&generated).unwrap());
+                    assert_eq!((reply.tokens(), reply.finish_reason()), (&*generated, FinishReason::Interrupted));
                     assert_eq!((reply.text(), open.streamed + &sequence.take_text()), (&*text, text.clone()));
-                    expected.turns.push((Turn::new(open.line, text), Some(said), open.adapter));
+                    expected.turns.push((Turn::new(open.line, text), Some(generated), open.adapter));
                 }
             }
             Operation::Drop => drop(self.cast.remove(index)),
@@ -162,7 +162,7 @@ impl World {
         }
     }
 
-    /// Takes what a member has said, as a game would each frame.
+    /// Takes what a member has generated, as a game would each frame.
     fn check(&mut self, index: usize) {
         let (oracle, (sequence, expected)) = (&self.oracle, &mut self.cast[index]);
         assert_ne!(sequence.status(), Status::Failed, "{:?}", sequence.take_error());
@@ -185,7 +185,7 @@ impl World {
 fn said_so_far(oracle: &Model, sequence: &Sequence, expected: &Expected) -> Vec<u32> {
     let mut copy = oracle.restore(&sequence.save()).build().unwrap();
     copy.interrupt();
-    let said = copy.take_reply().unwrap().tokens().to_vec();
-    assert!(expected.reply(oracle).0.starts_with(&said));
-    said
+    let generated = copy.take_reply().unwrap().tokens().to_vec();
+    assert!(expected.reply(oracle).0.starts_with(&generated));
+    generated
 }

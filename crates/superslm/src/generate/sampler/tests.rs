@@ -31,7 +31,7 @@ fn softmax(scores: &[f64], top_k: usize, temperature: f64) -> Vec<(usize, f64)> 
 fn the_sampler_draws_from_the_exact_distribution() {
     const DRAWS: usize = 30_000;
     let logits: Vec<i32> = (0..60).map(|token| token * token % 23 * 15_000 - 200_000).collect();
-    let said = [4, 9, 2];
+    let earlier = [4, 9, 2];
     for (case, (temperature, top_k, top_p, min_p, penalty, bias)) in [
         (1.0, 60, 1.0, 0.0, 1.0, 0.0),
         (0.5, 7, 1.0, 0.0, 1.0, 0.0),
@@ -43,7 +43,7 @@ fn the_sampler_draws_from_the_exact_distribution() {
     .enumerate()
     {
         let mut scores: Vec<_> = logits.iter().copied().map(real).collect();
-        for token in said.map(|token| token as usize) {
+        for token in earlier.map(|token| token as usize) {
             scores[token] *= f64::from(penalty).powi(if scores[token] > 0.0 { -1 } else { 1 });
         }
         scores[8] += f64::from(bias);
@@ -62,7 +62,7 @@ fn the_sampler_draws_from_the_exact_distribution() {
             let decoder =
                 Decoder::sample(seed as u64).temperature(temperature).top_k(top_k % 60).top_p(top_p).min_p(min_p);
             let decoder = decoder.repetition_penalty(penalty).bias(8, bias);
-            counts[choose(&decoder, &logits, &[&said, &padding[..position]], turn) as usize] += 1.0;
+            counts[choose(&decoder, &logits, &[&earlier, &padding[..position]], turn) as usize] += 1.0;
         }
         assert_eq!(exact.iter().map(|&(token, _)| counts[token]).sum::<f64>(), DRAWS as f64, "case {case}");
         let expected = exact.iter().map(|&(token, p)| (counts[token], p / kept * DRAWS as f64));
@@ -79,12 +79,12 @@ fn damped_decoding_is_its_formula() {
     let replies = proptest::collection::vec(proptest::collection::vec(0..5u32, 0..20), 1..4);
     let logits = proptest::collection::vec(-90_000..90_000i32, 8);
     proptest!(ProptestConfig::with_cases(2000), |(replies in replies, logits in logits, order in 1..5usize, top_k in 1..9usize, alpha in 0.0..4.0f32)| {
-        let said = replies.last().unwrap();
+        let earlier = replies.last().unwrap();
         let q = |token: usize| {
             let (mut sum, mut weights) = (0.0, 0.0);
-            for length in (1..=order).filter(|length| length - 1 <= said.len()) {
+            for length in (1..=order).filter(|length| length - 1 <= earlier.len()) {
                 let runs = replies.iter().flat_map(|reply| reply.windows(length));
-                let next: Vec<_> = runs.filter(|run| said.ends_with(&run[..length - 1])).map(|run| run[length - 1]).collect();
+                let next: Vec<_> = runs.filter(|run| earlier.ends_with(&run[..length - 1])).map(|run| run[length - 1]).collect();
                 if !next.is_empty() {
                     let weight = 0.9f64.powi((order - length) as i32);
                     sum += weight * next.iter().filter(|&&next| next as usize == token).count() as f64 / next.len() as f64;
