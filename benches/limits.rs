@@ -92,6 +92,13 @@ fn sequences() {
         (0..turns).for_each(|_| sequence.add_turn(Turn::new("Hi", "No")).unwrap());
         model.restore(&sequence.save()).build().unwrap()
     };
+    let add = |(turns, sequence): &(usize, std::cell::RefCell<superslm::Sequence>)| {
+        let mut sequence = sequence.borrow_mut();
+        sequence.reset();
+        (0..*turns).for_each(|_| sequence.add_turn(Turn::user("Hi")).unwrap());
+        assert_eq!(sequence.forgotten_turns(), 0);
+    };
+    tenfold("turns, added", 200, |turns| (turns, sequence(&(20 * turns)).into()), add);
     tenfold("turns, added, saved and restored", 50, |turns| turns, save_and_restore);
 
     let model = Model::load(synthetic()).unwrap();

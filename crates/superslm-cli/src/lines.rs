@@ -1,11 +1,22 @@
 //! Reads standard input a line at a time.
 
+use std::fmt;
 use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, Result, ensure};
 
 /// Room for the most text that the library takes, with every character escaped.
 const MAX_LINE_BYTES: u64 = 128 << 20;
+
+/// The error for a line that is not text. The lines after it can still be read.
+#[derive(Debug)]
+pub(crate) struct NotText(u64);
+
+impl fmt::Display for NotText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot read line {}", self.0)
+    }
+}
 
 /// Each line that is not blank, trimmed, with its number. `prompt` is called before each line is read.
 pub(crate) fn numbered(prompt: impl Fn()) -> impl Iterator<Item = Result<(u64, String)>> {
@@ -14,7 +25,7 @@ pub(crate) fn numbered(prompt: impl Fn()) -> impl Iterator<Item = Result<(u64, S
         let (mut line, failed) = (Vec::new(), || format!("cannot read line {number}"));
         let length = io::stdin().lock().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).with_context(failed)?;
         ensure!((length as u64) < MAX_LINE_BYTES, "line {number} is past the limit of {MAX_LINE_BYTES} bytes");
-        let line = superslm_convert::text::decode(&line).with_context(failed)?;
+        let line = superslm_convert::text::decode(&line).context(NotText(number))?;
         Ok((length > 0).then(|| (number, line.trim().to_owned())))
     };
     (1..)

@@ -10,9 +10,9 @@ use crate::progress::note;
 
 #[derive(Args)]
 pub(crate) struct ReplyOptions {
-    /// The most tokens in a reply
-    #[arg(long, value_name = "N", default_value_t = 512)]
-    pub(crate) max_tokens: usize,
+    /// The most tokens in a reply [default: 512 for `run`; a quarter of --tokens for `chat`]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_tokens: Option<usize>,
     /// Ends a reply where it would say this; may be given several times
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     stop: Vec<String>,
@@ -27,7 +27,8 @@ pub(crate) struct ReplyOptions {
 impl ReplyOptions {
     pub(crate) fn apply(&self, request: Request) -> Request {
         let request = if self.think { request.think(self.thought_tokens) } else { request };
-        self.stop.iter().fold(request.max_tokens(self.max_tokens), Request::stop)
+        let request = if let Some(count) = self.max_tokens { request.max_tokens(count) } else { request };
+        self.stop.iter().fold(request, Request::stop)
     }
 }
 

@@ -116,6 +116,11 @@ impl ModelFile {
         Vocabulary::read(&self.container, &self.added_index).expect(CHECKED)
     }
 
+    /// A hash of each token's bytes. Token ids mean the same in two models that agree on it.
+    pub fn tokens_digest(&self) -> crate::Digest {
+        crate::vocabulary::tokens_digest(&self.container)
+    }
+
     /// How many tokens the tokenizer has. The head may have more rows, which are never sampled.
     pub fn token_count(&self) -> usize {
         self.token_count

@@ -2,12 +2,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, Write};
 
 use bytemuck::{Pod, Zeroable};
+use sha2::{Digest as _, Sha256};
 
 use crate::added::{self, ADDED};
 use crate::error::within;
 use crate::{
-    AddedIndex, AddedKind, AddedToken, Config, Container, FormatError, Normalisation, NormalisationTables, SectionId,
-    Tag, Writer, limits,
+    AddedIndex, AddedKind, AddedToken, Config, Container, Digest, FormatError, Normalisation, NormalisationTables,
+    SectionId, Tag, Writer, limits,
 };
 
 /// Stands in the byte table for a byte that the vocabulary lacks.
@@ -247,4 +248,9 @@ impl VocabularyTables {
         self.normalisation.iter().try_for_each(|tables| tables.write(writer))?;
         writer.section(ENDS, &self.ends)
     }
+}
+
+pub(crate) fn tokens_digest(file: &Container) -> Digest {
+    let sections = [OFFSETS, TEXT].map(|id| Sha256::digest(file.get(id).unwrap_or_default()));
+    Sha256::digest(sections.concat()).into()
 }

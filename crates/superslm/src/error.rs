@@ -178,14 +178,24 @@ pub enum Error {
         /// Tokens that the sequence could give it.
         available: usize,
     },
-    /// The sequence would have to forget turns, and is set to [refuse](crate::WhenFull::Refuse). Nothing has changed.
-    #[error("the conversation is full: it needs {needed} tokens, and has {available}; undo or reset it")]
+    /// The sequence would have to forget turns, and is set to [refuse](crate::WhenFull::Refuse), or those turns are
+    /// [pinned](crate::Sequence::set_pinned). Nothing has changed.
+    #[error("the conversation is full: it needs {needed} tokens, and has {available}; undo, unpin or reset its turns")]
     #[non_exhaustive]
     Full {
         /// Tokens of the history, the new turn and the room for its reply.
         needed: usize,
         /// Tokens that the sequence holds.
         available: usize,
+    },
+    /// An index is past the end of a sequence's [history](crate::Sequence::history).
+    #[error("there is no turn number {index}: the history has {turns}, counted from 0")]
+    #[non_exhaustive]
+    NoSuchTurn {
+        /// The index.
+        index: usize,
+        /// The turns in the history.
+        turns: usize,
     },
     /// There is no token to continue from, or to give results for.
     #[error("the prompt is empty: the model needs at least one token to go on from")]

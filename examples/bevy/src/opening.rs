@@ -12,15 +12,14 @@ use crate::talk::LanguageModel;
 use crate::trade::Order;
 
 const MODEL: &str = "npc.sslm";
-const TOKENS_EACH: usize = 320;
+pub const TOKENS_EACH: usize = 320;
 
 /// It exists once the guests can talk.
 #[derive(Resource)]
 pub struct Tavern {
-    pub pool: PrefixPool,
     pub order_form: Schema,
     /// Kept, so that a guest who comes back with a saved game finds the prompt already prefilled.
-    personas: Vec<Prefix>,
+    pub personas: Vec<Prefix>,
 }
 
 #[derive(Resource)]
@@ -52,11 +51,11 @@ fn open_when_loaded(loading: Res<Loading>, models: Res<Assets<LanguageModel>>, m
 
 /// Writing the pool's memory, the model's first schema and prefilling the prompts each take longer than a frame.
 fn prepare(model: &Model) -> Result<(Tavern, Vec<Sequence>)> {
-    // Loading a game restores the saved guests before it drops the present ones.
+    // Loading a game builds new guests before it drops the present ones, so that a damaged save changes nothing.
     let plan = PrefixPool::builder(model).prefixes(1 + PEOPLE.len(), 160).sequences(2 * PEOPLE.len(), TOKENS_EACH);
     let pool = plan.build()?;
     let world = pool.prefix(WORLD)?;
-    let (mut tavern, mut guests) = (Tavern { pool, order_form: Order::form(model)?, personas: vec![] }, vec![]);
+    let (mut tavern, mut guests) = (Tavern { order_form: Order::form(model)?, personas: vec![] }, vec![]);
     for (seat, person) in PEOPLE.iter().enumerate() {
         let persona = world.extend(person.preamble())?;
         persona.flush()?;

@@ -6,12 +6,12 @@ use std::io::Write;
 use bevy::input::common_conditions::input_just_pressed;
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
-use superslm::{PrefixPool, Sequence};
+use superslm::{Prefix, Sequence};
 
 use crate::background::job;
 use crate::guests::{Guest, guest};
 use crate::lore::PEOPLE;
-use crate::opening::Tavern;
+use crate::opening::{TOKENS_EACH, Tavern};
 use crate::room::notify;
 use crate::talk::{TalkSystems, Talker};
 use crate::trade::Inventory;
@@ -54,8 +54,9 @@ fn write(game: &SavedGame) -> Result {
 }
 
 fn load(tavern: Res<Tavern>, mut commands: Commands) {
-    let pool = tavern.pool.clone();
-    commands.spawn(job(move || read(&pool).map_err(|error| format!("Cannot load {FILE}: {error}").into()), replace));
+    let personas = tavern.personas.clone();
+    commands
+        .spawn(job(move || read(&personas).map_err(|error| format!("Cannot load {FILE}: {error}").into()), replace));
 }
 
 struct LoadedGame {
@@ -64,12 +65,15 @@ struct LoadedGame {
     guests: Vec<(usize, Sequence, String)>,
 }
 
-fn read(pool: &PrefixPool) -> Result<LoadedGame> {
+fn read(personas: &[Prefix]) -> Result<LoadedGame> {
     let SavedGame { inventory, seats } = serde_json::from_slice(&fs::read(FILE)?)?;
     let mut guests = Vec::new();
     for (seat, saved) in seats.into_iter().enumerate() {
         if let Some(SavedGuest { words, sequence }) = saved {
-            guests.push((seat, pool.restore(&sequence).build()?, words));
+            // On today's persona, whatever its text was when the game was saved.
+            let mut loaded = personas[seat].sequence().tokens(TOKENS_EACH).build()?;
+            loaded.load(&sequence)?;
+            guests.push((seat, loaded, words));
         }
     }
     Ok(LoadedGame { inventory, guests })

@@ -115,6 +115,8 @@ fn talk(
             commands.trigger(Said { entity, text });
         }
         if let Some(reply) = talker.take_reply() {
+            // This game keeps no diary, and they would otherwise stay in its saves.
+            talker.take_forgotten();
             commands.trigger(Replied { entity, reply });
         }
     }

@@ -87,6 +87,8 @@ impl Plugin for Gatekeeper {
         let text = guard.take_text();
         if let Some(reply) = guard.take_reply() {
             Log::info(format!("Brand said: {}", reply.text()));
+            // This game has no use for old turns, which would otherwise pile up.
+            guard.take_forgotten();
         }
         if !text.is_empty() {
             self.say(format!("{}{text}", self.words), &context);

@@ -36,7 +36,15 @@ fn a_reply_allocates_nothing_from_its_first_token_to_its_end() {
 }
 
 #[test]
-fn nor_does_the_raw_level() {
+fn a_turn_allocates_no_more_after_a_long_history() {
+    let mut mara = synthetic_model().sequence().build().unwrap();
+    let mut turn = || allocations(|| mara.add_turn(superslm::Turn::user("Hi")).unwrap());
+    let counts: Vec<_> = (0..100).map(|_| turn()).collect();
+    assert!(counts[99] <= counts[2], "{counts:?}");
+}
+
+#[test]
+fn a_feed_after_a_feed_allocates_nothing() {
     let mut sequence = synthetic_model().sequence().build().unwrap();
     let mut read = |token| sequence.feed_tokens(&[token], Keep::Logits).and_then(|()| sequence.flush()).unwrap();
     read(0);

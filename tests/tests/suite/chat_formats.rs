@@ -85,7 +85,7 @@ fn the_turn_that_becomes_the_first_takes_the_system_prompt() {
         "2".repeat(30).into(),
         &format!("<s>user\nMara.\n\n{}</s>\n<s>assistant\n", "2".repeat(30)),
     );
-    assert_eq!(mara.forgotten_turns(), 1);
+    assert_eq!(mara.take_forgotten().len(), 1);
 }
 
 #[test]

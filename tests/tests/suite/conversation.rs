@@ -134,8 +134,10 @@ fn a_turn_may_grow_or_come_to_nothing_without_its_context_or_its_prefix() {
     let Some(smol) = smol() else { return };
     let nothing = pool(&smol.model, 16).prefix(Preamble::raw("")).unwrap();
     let mut tight = nothing.sequence().tokens(16).build().unwrap();
-    tight.ask(Request::raw(format!("esponsibilities{}", " a".repeat(14))).context(" r")).unwrap();
-    assert!(tight.interrupt() && tight.take_reply().is_some());
+    let request = |words| Request::raw(format!("esponsibilities{}", " a".repeat(words))).context(" r").max_tokens(16);
+    assert!(matches!(tight.ask(request(14)), Err(Error::TooLong { .. })));
+    let reply = tight.ask(request(9)).and_then(|()| tight.finish()).unwrap();
+    assert_eq!((tight.history()[0].reply(), tight.free_tokens()), (Some(reply.text()), 0));
     tight.feed("", Keep::Nothing).and_then(|()| tight.flush()).unwrap();
 
     let mut mara = synthetic_model().sequence().build().unwrap();

@@ -19,6 +19,7 @@ mod float;
 mod goldens;
 mod gpu;
 mod gpu_faults;
+mod history;
 mod loader;
 mod masks;
 mod peft;

@@ -100,7 +100,7 @@ fn the_context_is_a_hard_limit() {
     }
     assert!(matches!(model.sequence().system("1".repeat(3000)).build(), Err(Error::TooLong { .. })));
     let mut sequence = model.sequence().system("1".repeat(2000)).build().unwrap();
-    let reply = sequence.ask("Hi").and_then(|()| sequence.finish()).unwrap();
+    let reply = sequence.ask(Request::new("Hi").max_tokens(usize::MAX)).and_then(|()| sequence.finish()).unwrap();
     assert_eq!(reply.prompt_tokens().len() + reply.tokens().len(), model.context());
     assert!(matches!(model.tokenize(&"a".repeat((16 << 20) + 1)), Err(Error::OutOfRange { .. })));
 }

@@ -8,6 +8,7 @@ use superslm::Request;
 use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
 use crate::engine::EngineOptions;
+use crate::lines::NotText;
 use crate::progress::note;
 use crate::reply::{self, ReplyOptions};
 
@@ -50,13 +51,20 @@ impl Chat {
             note("Type a line to say it. End the input (Ctrl-D, or Ctrl-Z on Windows) to leave.");
         }
         for line in crate::lines::numbered(|| _ = is_typed.then(|| write!(io::stderr(), "> "))) {
-            let (number, text) = line?;
+            // Someone at a keyboard can try again after an error, and should not lose the conversation.
+            let (number, text) = match line {
+                Err(error) if is_typed && error.is::<NotText>() => {
+                    note(format_args!("error: {error:#}"));
+                    continue;
+                }
+                line => line?,
+            };
             match sequence.ask(self.reply.apply(decode(Request::new(text)))) {
-                // Someone at a keyboard can try again, and should not lose the conversation.
                 Err(error) if is_typed => note(format_args!("error: {error}")),
                 asked => {
                     asked.with_context(|| format!("line {number}"))?;
                     reply::stream(&mut sequence, units, out)?;
+                    sequence.take_forgotten();
                 }
             }
         }

@@ -11,6 +11,7 @@ use crate::decoding::Decoding;
 use crate::engine::EngineOptions;
 use crate::reply::{self, ReplyOptions};
 
+const DEFAULT_MAX_TOKENS: usize = 512;
 /// More than most chat templates put around a request.
 const TEMPLATE_TOKENS: usize = 64;
 
@@ -76,6 +77,8 @@ impl Run {
 
     /// Asks, in a sequence that is not much larger than the prompt and the reply need.
     fn start(&self, model: &Model, adapter: Option<Adapter>, request: Request) -> Result<Sequence, Error> {
+        let max_tokens = self.reply.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
+        let request = request.max_tokens(max_tokens);
         let ask = |tokens: usize| {
             let mut builder = model.sequence().tokens(tokens).adapter(adapter.as_ref());
             if let Some(text) = &self.system {
@@ -84,11 +87,11 @@ impl Run {
             let mut sequence = builder.build()?;
             sequence.ask(request.clone()).map(|()| sequence)
         };
-        let likely = (model.tokenize(&self.prompt)?.len() + TEMPLATE_TOKENS).saturating_add(self.reply.max_tokens);
+        let likely = (model.tokenize(&self.prompt)?.len() + TEMPLATE_TOKENS).saturating_add(max_tokens);
         if likely < model.context()
             && !self.reply.think
             && let Ok(sequence) = ask(likely)
-            && sequence.free_tokens() >= self.reply.max_tokens
+            && sequence.free_tokens() >= max_tokens
         {
             return Ok(sequence);
         }

@@ -454,3 +454,21 @@ fn a_closed_pipe_ends_the_command_quietly() {
     }
     assert_eq!(desk.command(&["inspect", "nowhere"]).stderr(closed()).status().unwrap().code(), Some(1));
 }
+
+/// `script` gives the command a terminal.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_typed_line_that_is_not_text_is_refused_and_the_chat_goes_on() {
+    let desk = Desk::new();
+    fs::write(desk.path("typed"), b"Hi\ncaf\xe9\nBye\n").unwrap();
+    let chat = format!("'{}' chat m.sslm --max-tokens 1", env!("CARGO_BIN_EXE_superslm"));
+    let mut terminal = Command::new("script");
+    terminal
+        .args(["-qec", &chat, "/dev/null"])
+        .current_dir(desk.path(""))
+        .stdin(fs::File::open(desk.path("typed")).unwrap());
+    let output = terminal.output().unwrap();
+    let shown = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && shown.contains("error: cannot read line 2"), "{shown}");
+    assert_eq!(shown.matches("the reply stopped at --max-tokens").count(), 2, "{shown}");
+}

@@ -81,7 +81,7 @@ impl Writer {
     /// Says whether there was room.
     fn ask(&mut self, request: Request) -> Result<bool, Error> {
         self.turns += 1;
-        match self.sequence.ask(request) {
+        match self.sequence.ask(request.max_tokens(usize::MAX)) {
             Err(Error::TooLong { .. } | Error::Full { .. } | Error::EmptyPrompt) => Ok(false),
             asked => asked.map(|()| true),
         }

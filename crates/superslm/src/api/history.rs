@@ -4,18 +4,69 @@ use super::prefix::Prefix;
 use super::sequence::Sequence;
 use crate::chat::Turn;
 use crate::error::Error;
+use crate::scheduler::Home;
 
 impl Sequence {
     /// The turns that it remembers, oldest first, with the one under way as far as it has come.
+    ///
+    /// Turns that make room for a request stay here until its reply is taken, because cancelling it would bring them back.
     pub fn history(&self) -> Vec<Turn> {
-        (0..self.session.conversation.transcript.turns().len())
-            .map(|index| self.session.conversation.turn(index))
-            .collect()
+        self.session.conversation.history()
     }
 
-    /// How many turns it has forgotten to make room, since it was built or reset.
+    /// How many turns it has forgotten to make room, since it was built or reset. Taking them does not lower this.
     pub fn forgotten_turns(&self) -> usize {
-        self.session.conversation.transcript.forgotten
+        self.session.conversation.transcript.forgotten.count
+    }
+
+    /// The turns that it has forgotten since the last call, in the order that they went, to log or to summarise.
+    ///
+    /// ```
+    /// use superslm::Turn;
+    ///
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// let mut mara = model.sequence().tokens(100).build()?;
+    /// for day in 1..=20 {
+    ///     mara.add_turn(Turn::user(format!("It is day {day}.")))?;
+    /// }
+    /// let diary = mara.take_forgotten();
+    /// assert_eq!(diary[0].request(), Some("It is day 1."));
+    /// assert_eq!(diary.len() + mara.history().len(), 20);
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// Until they are taken, their text stays in the sequence and in its saves. A game that has no use for them should
+    /// take them now and then, to keep its saves small.
+    pub fn take_forgotten(&mut self) -> Vec<Turn> {
+        self.session.conversation.transcript.forgotten.take()
+    }
+
+    /// Says whether the turn at `index` of its [history](Self::history) is pinned. A pinned turn is never forgotten to make
+    /// room, but [`undo`](Self::undo) and [`reset`](Self::reset) still remove it.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// mara.ask(superslm::Request::new("My name is Wren.").max_tokens(8))?;
+    /// mara.finish()?;
+    /// mara.set_pinned(mara.history().len() - 1, true)?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// Pinned turns keep their tokens, so fewer are left for the rest. When they leave no room for a new turn, that turn
+    /// fails with [`Error::Full`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchTurn`], and [`Error::Busy`] during a reply and until that has been [taken](Self::take_reply).
+    pub fn set_pinned(&mut self, index: usize, is_pinned: bool) -> Result<(), Error> {
+        self.session.set_pinned(index, is_pinned)
+    }
+
+    /// The prefix that it is on, if it is on one.
+    pub fn prefix(&self) -> Option<Prefix> {
+        let Home::Prefix(pooled) = &self.session.home else { return None };
+        Some(Prefix { pooled: pooled.clone(), model: self.model.clone() })
     }
 
     /// How many more tokens fit before the sequence is full.
@@ -47,14 +98,15 @@ impl Sequence {
         self.session.add_turn(turn)
     }
 
-    /// Removes the last turn, request and reply together, and returns it. If that is under way, it is cancelled.
+    /// Removes the last turn, request and reply together, and returns it. If that is under way, it is
+    /// [cancelled](Self::cancel).
     ///
     /// Feeds in a row are one turn, and this is the way to stop them. The KV cache of the earlier turns is kept.
     pub fn undo(&mut self) -> Option<Turn> {
         self.session.undo()
     }
 
-    /// Forgets every turn, as if it were new. It keeps its prefix, its settings and its memory.
+    /// Drops every turn, the forgotten ones too, as if it were new. It keeps its prefix, its settings and its memory.
     pub fn reset(&mut self) {
         self.session.reset();
     }

@@ -83,6 +83,15 @@ impl Prefix {
     }
 }
 
+/// Prefixes are equal if they are in one pool, and were made of the same texts with the same adapters.
+impl PartialEq for Prefix {
+    fn eq(&self, other: &Self) -> bool {
+        self.pooled.is(&other.pooled)
+    }
+}
+
+impl Eq for Prefix {}
+
 impl fmt::Debug for Prefix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Prefix").field("status", &self.status()).field("tokens", &self.tokens()).finish_non_exhaustive()

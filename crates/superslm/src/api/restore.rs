@@ -19,6 +19,8 @@ use crate::scheduler::Home;
 /// # Ok::<(), superslm::Error>(())
 /// ```
 ///
+/// It comes back on the prefix text that it was saved with. To put it on the game's present one, use [`Sequence::load`].
+///
 /// In a pool the sequence shares its prefixes with whoever has them. Those that are not alive are made, once for all who
 /// need them: from the KV cache of a full save, or else by being prefilled in the next steps.
 ///
@@ -71,7 +73,8 @@ impl RestoreBuilder {
 
     /// Reserves its KV cache, and copies in what a full save has. It does no model work: steps prefill whatever is missing.
     ///
-    /// If the turns no longer fit, the sequence's [`WhenFull`](crate::WhenFull) decides.
+    /// If the turns no longer fit, the newest that do are kept, unless the sequence
+    /// [refuses](crate::WhenFull::Refuse) to forget.
     ///
     /// # Errors
     ///

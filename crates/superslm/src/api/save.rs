@@ -8,7 +8,8 @@ use crate::save;
 
 impl Sequence {
     /// A small save, of some kilobytes: the prefix's text, the turns, the reply under way, the settings and the
-    /// saturation counts. [`PrefixPool::restore`] or [`Model::restore`](crate::Model::restore) brings it back.
+    /// saturation counts. [`load`](Self::load), [`PrefixPool::restore`] or
+    /// [`Model::restore`](crate::Model::restore) brings it back.
     ///
     /// It can be made at any moment, and never touches a GPU, so it works after that is lost. The restored sequence
     /// prefills its tokens again, in its steps, and then says exactly what this one would have. Between turns, the bytes
@@ -52,6 +53,32 @@ impl Sequence {
     /// The full save, once steps have gathered it. This hashes it, at about a millisecond a megabyte.
     pub fn take_full_save(&mut self) -> Option<Vec<u8>> {
         save::take_full_save(&mut self.session)
+    }
+
+    /// Replaces its conversation with a saved one, small or full. This is how a game loads: the character stays on the
+    /// game's present world and persona, even if a patch has changed their text since the save.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let pool = superslm::PrefixPool::builder(&model).tokens(1000).build()?;
+    /// # let saved = pool.prefix("Emberfal")?.sequence().tokens(64).build()?.save();
+    /// let world = pool.prefix("Emberfall is a mining town.")?;
+    /// let mut mara = world.sequence().system(" You are Mara.").tokens(256).build()?;
+    /// mara.load(&saved)?;
+    /// assert_eq!(mara.prefix(), Some(world));
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// The sequence keeps what only its builder sets: its prefix, its system prompt, its size and its
+    /// [`WhenFull`](crate::WhenFull). The save gives the turns, the reply under way, the
+    /// decoder, the priority and the adapter. If the turns no longer fit, the newest that do are kept.
+    ///
+    /// # Errors
+    ///
+    /// As [`RestoreBuilder::build`](crate::RestoreBuilder::build). The sequence is then unchanged.
+    pub fn load(&mut self, save: &[u8]) -> Result<(), Error> {
+        self.is_from_text = save::load_sequence(&save::read_sequence(save)?, &mut self.session, &self.model.grammars)?;
+        Ok(())
     }
 
     /// Whether it was restored from the text of a save that another model file made, or with another file of an

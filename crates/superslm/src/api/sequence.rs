@@ -5,7 +5,7 @@ use superslm_core::Saturation;
 use super::model::Model;
 use super::request::Request;
 use crate::error::Error;
-use crate::generate::{Reply, Session, Status};
+use crate::generate::{Decoder, Reply, Session, Status};
 use crate::scheduler::{Budget, Priority, Step};
 use crate::weights::Adapter;
 
@@ -155,7 +155,7 @@ impl Sequence {
 
     /// Forgets the turn under way, its request too, and says whether there was one. No reply comes of it.
     ///
-    /// Old turns that were forgotten to make room for it do not come back.
+    /// Old turns that made room for it come back.
     pub fn cancel(&mut self) -> bool {
         self.session.conversation.is_replying() && self.undo().is_some()
     }
@@ -178,6 +178,22 @@ impl Sequence {
     /// Changes that, at any moment.
     pub fn set_priority(&mut self, priority: Priority) {
         self.session.state.priority = priority;
+    }
+
+    /// How its tokens are picked, unless a request says otherwise.
+    pub fn decoder(&self) -> &Decoder {
+        &self.session.conversation.decoder
+    }
+
+    /// Changes that, from the next request on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Decoder`] or [`Error::OutOfRange`] for a setting that cannot be.
+    pub fn set_decoder(&mut self, decoder: Decoder) -> Result<(), Error> {
+        decoder.check(self.model.weights())?;
+        self.session.conversation.decoder = decoder;
+        Ok(())
     }
 
     /// The adapter that its next turn is prefilled and answered with.

@@ -91,14 +91,16 @@ impl KvCache {
         self.table.truncate(self.cached);
     }
 
-    /// Replaces the tokens and their adapters, and gives the first position that has changed. The caller must truncate.
+    /// Replaces the tokens from `start` on, and all adapters. Gives the first position that has changed, to which the
+    /// caller must truncate.
     #[must_use]
     pub(crate) fn replace_tokens<'a>(
         &mut self,
+        start: usize,
         runs: impl IntoIterator<Item = &'a [u32]>,
         adapters: AdapterSpans,
     ) -> usize {
-        let (mut length, mut first_change) = (0, None);
+        let (mut length, mut first_change) = (start, None);
         for run in runs {
             let same = common_length(&self.tokens[length..], run);
             if same < run.len() {

@@ -4,17 +4,20 @@
 //! `input.rs` says which messages each kind of turn becomes.
 
 mod forget;
+mod forgotten;
 mod input;
 mod preamble;
 mod prefix;
 mod prompt;
 mod transcript;
 mod turn;
+mod turn_tokens;
 
-pub(crate) use forget::{Room, fit};
+pub(crate) use forget::{Extent, Room, fit, remove_last};
 pub(crate) use input::{Ephemeral, Input};
 pub use preamble::Preamble;
 pub(crate) use prefix::{MAX_DEPTH, TokenizedPrefix};
+pub(crate) use transcript::Transcript;
 pub use transcript::WhenFull;
-pub(crate) use transcript::{Transcript, TurnTokens};
 pub use turn::Turn;
+pub(crate) use turn_tokens::TurnTokens;

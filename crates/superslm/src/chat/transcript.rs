@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use superslm_format::chat::Position;
 
+use super::forgotten::Forgotten;
 use super::input::Input;
 use super::prefix::TokenizedPrefix;
 use super::prompt::{Prompt, layout};
-use super::turn::Turn;
+use super::turn_tokens::TurnTokens;
 use crate::error::{Error, reserve};
-use crate::tokenizer::{self, detokenize};
+use crate::tokenizer;
 use crate::weights::{Adapter, AdapterSpans, Weights};
 
 /// What a sequence does when a new turn, with room for its reply, no longer fits beside the old ones.
@@ -22,13 +23,16 @@ use crate::weights::{Adapter, AdapterSpans, Weights};
 /// ```
 ///
 /// The room for a reply is its [`max_tokens`](crate::Request::max_tokens), up to half of the sequence's
-/// [tokens](crate::SequenceBuilder::tokens); without a limit it is a quarter of them. A
-/// [thought](crate::Request::think) adds its own limit, up to a quarter. Nothing is forgotten during a reply.
+/// [tokens](crate::SequenceBuilder::tokens). By default it is a quarter of them. A [thought](crate::Request::think) adds
+/// its own limit, up to a quarter. Nothing is forgotten during a reply.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenFull {
-    /// It forgets its oldest whole turns, down to half of its tokens or as far as the new turn needs, and prefills
-    /// the rest again. Its prefix and system prompt stay.
+    /// It forgets its oldest whole turns until the new turn fits, and prefills the rest again. So as not to do that for
+    /// every turn, it goes on until the rest takes half of its tokens, but not as far as the latest turn.
+    ///
+    /// Its prefix, its system prompt and its [pinned](crate::Sequence::set_pinned) turns stay. The game can
+    /// [take](crate::Sequence::take_forgotten) the turns that go.
     #[default]
     Forget,
     /// It fails with [`Error::Full`], and nothing changes.
@@ -46,43 +50,8 @@ pub(crate) struct Transcript {
     pub(crate) when_full: WhenFull,
     /// For the turns to come.
     pub(crate) adapter: Option<Adapter>,
-    /// Turns that were dropped to make room.
-    pub(crate) forgotten: usize,
+    pub(crate) forgotten: Forgotten,
     turns: Vec<TurnTokens>,
-}
-
-/// One turn. Its tokens are its prompt, its thought and its body, in that order.
-#[derive(Debug, Clone)]
-pub(crate) struct TurnTokens {
-    pub(crate) input: Input,
-    pub(crate) adapter: Option<Adapter>,
-    /// The tokens of `input`, after whatever the prefix or the turn before left open.
-    prompt: Vec<u32>,
-    /// What the model thought before its reply, with the tags around that. It goes when the turn is over.
-    pub(crate) thought: Vec<u32>,
-    /// Tokens that never were text: the model's reply, or those that were fed.
-    pub(crate) body: Vec<u32>,
-    /// Where the next turn is rendered from.
-    position: Position,
-}
-
-impl TurnTokens {
-    pub(crate) fn new(input: Input, adapter: Option<Adapter>, body: Vec<u32>) -> Self {
-        Self { input, adapter, prompt: Vec::new(), thought: Vec::new(), body, position: Position::Start }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.prompt.len() + self.thought.len() + self.body.len()
-    }
-
-    pub(crate) fn to_turn(&self, weights: &Weights) -> Turn {
-        let body = Some(detokenize(weights.vocabulary(), &self.body));
-        match &self.input {
-            Input::Request { text, raw, .. } => Turn { request: Some(text.clone()), reply: body, raw: *raw },
-            Input::Added(turn) => turn.clone(),
-            Input::Fed => Turn { request: body, reply: None, raw: true },
-        }
-    }
 }
 
 impl Transcript {
@@ -99,7 +68,7 @@ impl Transcript {
             thinking_prefix: None,
             allowance,
             when_full,
-            forgotten: 0,
+            forgotten: Forgotten::default(),
             turns: Vec::new(),
         }
     }
@@ -108,7 +77,7 @@ impl Transcript {
         self.thinking_prefix.as_ref().unwrap_or(&self.usual_prefix)
     }
 
-    pub(crate) fn usual_prefix(&self) -> &TokenizedPrefix {
+    pub(crate) fn usual_prefix(&self) -> &Arc<TokenizedPrefix> {
         &self.usual_prefix
     }
 
@@ -116,20 +85,48 @@ impl Transcript {
         &self.turns
     }
 
-    /// All its tokens, in order.
-    pub(crate) fn runs(&self) -> impl Iterator<Item = &[u32]> {
-        let turns = self.turns.iter().flat_map(|turn| [&turn.prompt[..], &turn.thought, &turn.body]);
-        iter::once(&self.prefix().tokens[..]).chain(turns)
+    /// Its turns and those that the last one has displaced, oldest first.
+    pub(crate) fn history(&self) -> Vec<&TurnTokens> {
+        let mut all: Vec<_> = self.forgotten.displaced.iter().chain(&self.turns).collect();
+        all.sort_by_key(|turn| turn.number);
+        all
     }
 
-    /// Their adapters. A sequence's own system prompt goes with its first turn.
+    pub(crate) fn is_displaced(&self, turn: &TurnTokens) -> bool {
+        self.turns.binary_search_by_key(&turn.number, |kept| kept.number).is_err()
+    }
+
+    pub(crate) fn set_pinned(&mut self, index: usize, is_pinned: bool) {
+        self.turns[index].is_pinned = is_pinned;
+    }
+
+    /// All its tokens, in order.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &[u32]> {
+        self.runs_from(0).1
+    }
+
+    /// The position of the turn at `index`, and the tokens from there on. The prefix counts as part of the first turn.
+    pub(crate) fn runs_from(&self, index: usize) -> (usize, impl Iterator<Item = &[u32]>) {
+        let (start, prefix) =
+            if index == 0 { (0, &self.prefix().tokens[..]) } else { (self.turns[index].start, &[][..]) };
+        let turns = self.turns[index..].iter().flat_map(|turn| [&turn.prompt[..], &turn.thought, &turn.body]);
+        (start, iter::once(prefix).chain(turns))
+    }
+
+    /// The adapter of each token. A sequence's own system prompt goes with its first turn.
     pub(crate) fn adapters(&self) -> AdapterSpans {
-        let (mut adapters, mut position) = (self.prefix().adapters.clone(), self.prefix().tokens.len());
-        let first = self.turns.first().map_or(&self.adapter, |first| &first.adapter);
-        adapters.set_from(self.prefix().shared_length, first.as_ref());
-        for turn in &self.turns {
-            adapters.set_from(position, turn.adapter.as_ref());
-            position += turn.len();
+        self.adapters_from(0, &self.prefix().adapters)
+    }
+
+    /// The same, if `known` is right up to the turn at `index`.
+    pub(crate) fn adapters_from(&self, index: usize, known: &AdapterSpans) -> AdapterSpans {
+        let mut adapters = if index == 0 { &self.prefix().adapters } else { known }.clone();
+        if index == 0 {
+            let first = self.turns.first().map_or(&self.adapter, |first| &first.adapter);
+            adapters.set_from(self.prefix().shared_length, first.as_ref());
+        }
+        for turn in &self.turns[index..] {
+            adapters.set_from(turn.start, turn.adapter.as_ref());
         }
         adapters
     }
@@ -141,11 +138,16 @@ impl Transcript {
 
     /// How many turns came before the last, forgotten ones too.
     pub(crate) fn turn_number(&self) -> usize {
-        self.forgotten.saturating_add(self.turns.len().saturating_sub(1))
+        self.forgotten.count.saturating_add(self.forgotten.displaced.len() + self.turns.len().saturating_sub(1))
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.runs().map(<[u32]>::len).sum()
+        self.turns.last().map_or(self.prefix().tokens.len(), |last| last.start + last.len())
+    }
+
+    /// Its length, and what the last turn gains when it is over.
+    pub(super) fn used(&self) -> usize {
+        self.len() + self.turns.last().map_or(0, TurnTokens::growth)
     }
 
     pub(super) fn prefix_length(&self) -> usize {
@@ -173,46 +175,67 @@ impl Transcript {
         max_tokens.map_or(self.size() / 4, |tokens| tokens.min(self.size() / 2))
     }
 
+    pub(crate) fn is_overfull(&self) -> bool {
+        self.used() > self.capacity()
+    }
+
     pub(crate) fn free(&self) -> usize {
-        self.capacity().saturating_sub(self.len())
+        self.capacity().saturating_sub(self.used())
     }
 
     /// Adds a turn, whether or not it fits, and tokenizes its input.
     pub(crate) fn push(&mut self, turn: TurnTokens) -> Result<(), Error> {
         // Without its context, or under another tokenizer, a turn may have come to nothing.
         self.turns.pop_if(|last| last.len() == 0);
-        let thinks = turn.input.thought_tokens().is_some();
-        if thinks && !turn.input.is_chat() {
+        let (prompt, position) = self.tokenize(&turn.input)?;
+        let mut closed_prompt = None;
+        if let Input::Request { text, raw, ephemeral: Some(ephemeral) } = &turn.input {
+            let layout = layout(&self.weights, self.is_in_thinking_layout())?;
+            if layout.generation_prompt != layout.assistant.open
+                || !ephemeral.context.is_empty()
+                || ephemeral.thought_tokens.is_some()
+            {
+                closed_prompt =
+                    Some(self.tokenize(&Input::Request { text: text.clone(), raw: *raw, ephemeral: None })?.0);
+            }
+        }
+        self.turns.push(TurnTokens { start: self.len(), prompt, closed_prompt, position, ..turn });
+        Ok(())
+    }
+
+    /// The tokens of `input` as the next turn, and where the turn after that is rendered from.
+    fn tokenize(&self, input: &Input) -> Result<(Vec<u32>, Position), Error> {
+        let thinks = input.thought_tokens().is_some();
+        if input.is_chat() {
+            self.weights.chat_format()?;
+        } else if thinks {
             return Err(Error::CannotThink);
         }
         let (mut pieces, start) = match self.turns.last() {
             Some(last) => (Vec::new(), last.position),
             None => (self.prefix().held.pieces().collect(), self.prefix().position),
         };
-        if turn.input.is_chat() {
-            self.weights.chat_format()?;
-        }
         let mut prompt = Prompt::new(&self.weights, thinks || self.is_in_thinking_layout(), start)?;
-        turn.input.render(&mut prompt)?;
+        input.render(&mut prompt)?;
         let (own, position) = prompt.finish();
         pieces.extend(own);
-        let prompt = tokenizer::encode(self.weights.vocabulary(), &pieces)?;
-        self.turns.push(TurnTokens { prompt, position, ..turn });
-        Ok(())
+        Ok((tokenizer::encode(self.weights.vocabulary(), &pieces)?, position))
     }
 
     /// Adds a turn that has no body yet, for the present adapter.
     pub(crate) fn begin(&mut self, input: Input) -> Result<(), Error> {
-        self.push(TurnTokens::new(input, self.adapter.clone(), Vec::new()))
+        let number = self.turns.last().map_or(0, |last| last.number + 1);
+        self.push(TurnTokens::new(number, input, self.adapter.clone(), Vec::new()))
     }
 
-    pub(crate) fn pop(&mut self) {
+    pub(super) fn pop(&mut self) {
         self.turns.pop();
     }
 
     pub(crate) fn clear(&mut self) {
         self.turns.clear();
-        (self.forgotten, self.thinking_prefix) = (0, None);
+        self.forgotten.clear();
+        self.thinking_prefix = None;
     }
 
     pub(crate) fn last_is_empty(&self) -> bool {
@@ -241,43 +264,43 @@ impl Transcript {
 
     /// Cuts off what does not fit of the body, which only tokenizing something again can have caused.
     pub(crate) fn trim_body(&mut self) {
-        let kept = self.body().len().saturating_sub(self.len().saturating_sub(self.capacity()));
+        let kept = self.body().len().saturating_sub(self.used().saturating_sub(self.capacity()));
         self.last_mut().body.truncate(kept);
     }
 
-    /// Makes the last turn history, with no context or thought, and gives back the room that was kept for its reply.
+    /// Makes the last turn history. The turns that it displaced are then gone for good.
     pub(crate) fn close_turn(&mut self) {
-        let Some(mut turn) = self.turns.pop() else { return };
-        turn.body.shrink_to_fit();
-        let is_reopened = layout(&self.weights, self.is_in_thinking_layout())
-            .is_ok_and(|layout| layout.generation_prompt != layout.assistant.open);
-        if let Input::Request { ephemeral, .. } = &mut turn.input
-            && let Some(ephemeral) = ephemeral.take()
-            && (is_reopened || !ephemeral.context.is_empty() || ephemeral.thought_tokens.is_some())
-        {
-            // Only a text within a wrapper's length of the limit on its size can fail, and the turn is then dropped.
-            if self.push(TurnTokens { thought: Vec::new(), ..turn }).is_err() {
-                return;
-            }
-            self.trim_body();
-            // Words can take more tokens without what stood before them.
-            if self.len() > self.capacity() {
-                self.turns.pop();
-            }
-        } else {
-            self.turns.push(turn);
+        self.last_mut().close();
+        self.settle();
+    }
+
+    /// The same for those turns alone.
+    pub(crate) fn settle(&mut self) {
+        self.forgotten.settle(&self.weights);
+    }
+
+    /// Takes the context out of the last turn, and leaves that open.
+    pub(crate) fn drop_context(&mut self) -> Result<(), Error> {
+        let Some(mut turn) = self.turns.pop() else { return Ok(()) };
+        if let Input::Request { ephemeral: Some(ephemeral), .. } = &mut turn.input {
+            ephemeral.context.clear();
         }
+        self.push(turn)
     }
 
     pub(crate) fn is_in_thinking_layout(&self) -> bool {
         self.thinking_prefix.is_some()
     }
 
-    /// The same conversation, written as a request that thinks or one that does not needs it. In most chat formats
-    /// those are the same.
-    pub(crate) fn into_layout(self, for_thinking: bool) -> Result<Self, Error> {
+    /// Whether it is written as a request that thinks needs it, or one that does not. In most chat formats it is both.
+    pub(crate) fn is_in_layout(&self, for_thinking: bool) -> bool {
         let differs = self.weights.file().chat_format().is_some_and(|format| format.depends_on_thinking());
-        if (for_thinking && differs) == self.is_in_thinking_layout() {
+        (for_thinking && differs) == self.is_in_thinking_layout()
+    }
+
+    /// The same conversation, written that way.
+    pub(crate) fn into_layout(self, for_thinking: bool) -> Result<Self, Error> {
+        if self.is_in_layout(for_thinking) {
             return Ok(self);
         }
         self.after(Arc::clone(&self.usual_prefix), &self.weights, for_thinking)
@@ -294,10 +317,29 @@ impl Transcript {
         Self { usual_prefix: prefix, thinking_prefix, ..self.without_turns() }.with_turns(&self.turns)
     }
 
-    /// The same conversation without its first `count` turns.
-    pub(super) fn forgetting(&self, count: usize) -> Result<Self, Error> {
-        Self { forgotten: self.forgotten.saturating_add(count), ..self.without_turns() }
-            .with_turns(&self.turns[count..])
+    /// The same conversation, in which the turns at these rising `indices` are displaced.
+    pub(super) fn displacing(&self, indices: &[usize]) -> Result<Self, Error> {
+        let mut shorter = self.without_turns();
+        for (index, turn) in self.turns.iter().enumerate() {
+            if indices.binary_search(&index).is_ok() {
+                shorter.forgotten.displaced.push(turn.clone());
+            } else {
+                shorter.push(turn.clone())?;
+            }
+        }
+        Ok(shorter)
+    }
+
+    /// The same conversation with its displaced turns back in their places, whether or not they fit.
+    pub(super) fn with_displaced(&self) -> Result<Self, Error> {
+        let mut whole = self.without_turns();
+        whole.forgotten.displaced.clear();
+        whole.with_turns(self.history())
+    }
+
+    /// Moves it out, without a copy of its turns.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, self.without_turns())
     }
 
     fn without_turns(&self) -> Self {
@@ -306,12 +348,13 @@ impl Transcript {
             usual_prefix: Arc::clone(&self.usual_prefix),
             thinking_prefix: self.thinking_prefix.clone(),
             adapter: self.adapter.clone(),
+            forgotten: self.forgotten.clone(),
             turns: Vec::new(),
             ..*self
         }
     }
 
-    fn with_turns(mut self, turns: &[TurnTokens]) -> Result<Self, Error> {
+    fn with_turns<'a>(mut self, turns: impl IntoIterator<Item = &'a TurnTokens>) -> Result<Self, Error> {
         for turn in turns {
             self.push(turn.clone())?;
         }
@@ -320,7 +363,8 @@ impl Transcript {
 
     /// Moves it to another backend with the same model file, which must have the same adapters.
     pub(crate) fn move_to(&mut self, weights: &Arc<Weights>) -> Result<(), Error> {
-        for adapter in self.turns.iter_mut().map(|turn| &mut turn.adapter).chain([&mut self.adapter]) {
+        let turns = self.turns.iter_mut().chain(&mut self.forgotten.displaced);
+        for adapter in turns.map(|turn| &mut turn.adapter).chain([&mut self.adapter]) {
             *adapter = weights.own_adapter(adapter.as_ref())?;
         }
         self.weights = Arc::clone(weights);

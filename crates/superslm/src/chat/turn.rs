@@ -16,6 +16,7 @@ pub struct Turn {
     pub(crate) request: Option<String>,
     pub(crate) reply: Option<String>,
     pub(crate) raw: bool,
+    pub(crate) is_pinned: bool,
 }
 
 impl Turn {
@@ -26,12 +27,23 @@ impl Turn {
 
     /// Words to the character that got no answer, or something that it saw happen.
     pub fn user(text: impl Into<String>) -> Self {
-        Self { request: Some(text.into()), reply: None, raw: false }
+        Self { request: Some(text.into()), reply: None, raw: false, is_pinned: false }
     }
 
     /// Words that the character said unasked, such as a line from the script.
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self { request: None, reply: Some(text.into()), raw: false }
+        Self { request: None, reply: Some(text.into()), raw: false, is_pinned: false }
+    }
+
+    /// The same turn, which a sequence will never forget to make room: a promise, say, or the player's name.
+    #[must_use]
+    pub fn pinned(self) -> Self {
+        Self { is_pinned: true, ..self }
+    }
+
+    /// Whether it is [pinned](Self::pinned).
+    pub fn is_pinned(&self) -> bool {
+        self.is_pinned
     }
 
     /// What the user said, or what was fed.

@@ -6,7 +6,7 @@ use super::feed::Kept;
 use super::generator::{Generation, Generator};
 use super::reply::{FinishReason, Reply};
 use super::sampler::Decoder;
-use crate::chat::{Room, Transcript, Turn};
+use crate::chat::{Extent, Room, Transcript, Turn, fit};
 use crate::error::Error;
 use crate::scheduler::OutputConsumer;
 use crate::tokenizer::TextStream;
@@ -39,14 +39,33 @@ impl Conversation {
         if let Task::Reply(generation) = &self.task { Some(generation) } else { None }
     }
 
-    /// One turn of the history. An open one has only what has been shown of its reply.
-    pub(crate) fn turn(&self, index: usize) -> Turn {
-        let turns = self.transcript.turns();
-        let mut turn = turns[index].to_turn(&self.transcript.weights);
-        if index + 1 == turns.len() && self.generation().is_some() {
+    /// The last turn. An open one has only what has been shown of its reply.
+    pub(super) fn last_turn(&self) -> Option<Turn> {
+        let mut turn = self.transcript.turns().last()?.to_turn(&self.transcript.weights);
+        if self.generation().is_some() {
             turn.reply = Some(self.stream.shown().to_owned());
         }
-        turn
+        Some(turn)
+    }
+
+    pub(crate) fn history(&self) -> Vec<Turn> {
+        let mut earlier = self.transcript.history();
+        earlier.pop();
+        earlier.into_iter().map(|turn| turn.to_turn(&self.transcript.weights)).chain(self.last_turn()).collect()
+    }
+
+    /// Forgets no more turns than it must, after its prefix, its size or its tokenizer has changed.
+    pub(crate) fn refit(&mut self) -> Result<(), Error> {
+        if self.finish_reason().is_some() && self.transcript.is_overfull() {
+            // The context has done its work, and must not cost a turn.
+            self.transcript.drop_context()?;
+        }
+        let room = self.room();
+        fit(&mut self.transcript, room, Extent::Least)?;
+        if self.generation().is_none() {
+            self.transcript.settle();
+        }
+        Ok(())
     }
 
     pub(super) fn finish_reason(&self) -> Option<FinishReason> {
@@ -77,7 +96,7 @@ impl Conversation {
     }
 
     /// What the last turn needs, if it is still open.
-    pub(crate) fn room(&self) -> Option<Room> {
+    fn room(&self) -> Option<Room> {
         if matches!(self.task, Task::None | Task::Feed(Output::None, _)) {
             return None;
         }

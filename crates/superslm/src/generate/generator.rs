@@ -10,7 +10,8 @@ use super::ending::Ending;
 use super::reply::FinishReason;
 use super::sampler::{Decoder, Past, Sampler};
 use super::thought::ThoughtTags;
-use crate::chat::Transcript;
+use crate::chat::{Room, Transcript};
+use crate::error::Error;
 use crate::scheduler::SaturationCounts;
 use crate::tokenizer::{self, TextStream};
 
@@ -48,8 +49,25 @@ impl Generation {
         }
     }
 
+    /// Readies it for the last turn of `transcript`, and says how much room it needs there.
+    pub(super) fn begin(&mut self, transcript: &Transcript) -> Result<Room, Error> {
+        self.thought_tags = ThoughtTags::of(transcript)?;
+        self.is_thinking = self.thought_tags.is_some();
+        let (least, quarter) = (self.least_tokens(), transcript.size() / 4);
+        self.ending.max_tokens = match self.ending.max_tokens {
+            None => Some(quarter.max(1) + least - 1),
+            Some(usize::MAX) => None,
+            limit => limit,
+        };
+        let thought_tokens = transcript.turns().last().and_then(|turn| turn.input.thought_tokens()).unwrap_or(0);
+        Ok(Room {
+            least: least + self.thought_tags.as_ref().map_or(0, ThoughtTags::len),
+            wanted: transcript.reply_room(self.ending.max_tokens) + thought_tokens.min(quarter),
+        })
+    }
+
     /// The tokens of the shortest way to end the text.
-    pub(super) fn least_tokens(&mut self) -> usize {
+    fn least_tokens(&mut self) -> usize {
         self.constraint.as_mut().map_or(0, |constraint| constraint.matcher.tokens_to_end()).max(1)
     }
 }

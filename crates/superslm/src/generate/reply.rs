@@ -16,7 +16,7 @@ use crate::error::Error;
 pub enum FinishReason {
     /// The model ended its turn, or finished the document of its schema.
     End,
-    /// The reply reached [`Request::max_tokens`](crate::Request::max_tokens).
+    /// The reply reached [`Request::max_tokens`](crate::Request::max_tokens), or the default limit.
     TokenLimit,
     /// The sequence has no room for another token.
     Full,

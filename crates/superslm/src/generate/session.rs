@@ -11,8 +11,7 @@ use super::feed::{Keep, MAX_RESULTS};
 use super::generator::Generation;
 use super::reply::{FinishReason, Reply};
 use super::status::Status;
-use super::thought::ThoughtTags;
-use crate::chat::{Input, Room, Transcript, Turn, fit};
+use crate::chat::{Extent, Input, Room, Turn, fit, remove_last};
 use crate::error::{Error, in_range};
 use crate::scheduler::{self, Budget, Home, Member, PooledPrefix, SaturationCounts, SequenceState, Step};
 
@@ -21,14 +20,14 @@ use crate::scheduler::{self, Budget, Home, Member, PooledPrefix, SaturationCount
 pub(crate) struct Session {
     pub(crate) state: SequenceState,
     pub(crate) conversation: Conversation,
-    home: Home,
+    pub(crate) home: Home,
 }
 
 impl Session {
     /// Reserves the KV cache of `conversation`, and queues nothing.
     pub(crate) fn new(home: Home, conversation: Conversation) -> Result<Self, Error> {
         let mut session = Self { state: home.new_state(&conversation.transcript)?, conversation, home };
-        session.sync_tokens();
+        session.sync_tokens(0);
         Ok(session)
     }
 
@@ -36,33 +35,27 @@ impl Session {
     pub(crate) fn resume(&mut self) -> Result<(), Error> {
         self.conversation.reserve()?;
         self.state.cache.table.reserve_outputs(self.conversation.output_room(self.state.executor.max_draft))?;
-        self.enqueue_all();
+        self.enqueue_from(0);
         Ok(())
     }
 
-    pub(crate) fn ask(&mut self, input: Input, mut generation: Generation) -> Result<(), Error> {
-        let thought_tokens = input.thought_tokens().unwrap_or(0);
-        let transcript = self.with_turn(input)?;
-        generation.thought_tags = ThoughtTags::of(&transcript)?;
-        generation.is_thinking = generation.thought_tags.is_some();
-        generation.counts_before = self.state.saturation.counts;
-
-        let least = generation.least_tokens() + generation.thought_tags.as_ref().map_or(0, ThoughtTags::len);
-        let wanted = transcript.reply_room(generation.ending.max_tokens) + thought_tokens.min(transcript.size() / 4);
-        let transcript = fit(transcript, Some(Room { least, wanted }))?;
-        let mut conversation = Conversation::new(transcript, self.conversation.decoder.clone());
-        conversation.task = Task::Reply(Box::new(generation));
-        self.replace_conversation(conversation)
+    pub(crate) fn ask(&mut self, input: Input, generation: Generation) -> Result<(), Error> {
+        self.start_turn(input, Some(generation))
     }
 
     pub(crate) fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
-        if self.conversation.generation().is_some() {
-            return Err(Error::Busy);
+        self.check_no_reply()?;
+        self.start_turn(Input::Added(turn), None)
+    }
+
+    pub(crate) fn set_pinned(&mut self, index: usize, is_pinned: bool) -> Result<(), Error> {
+        self.check_no_reply()?;
+        let transcript = &mut self.conversation.transcript;
+        if index >= transcript.turns().len() {
+            return Err(Error::NoSuchTurn { index, turns: transcript.turns().len() });
         }
-        let transcript = fit(self.with_turn(Input::Added(turn))?, Some(Room::default()))?;
-        let mut conversation = Conversation::new(transcript, self.conversation.decoder.clone());
-        conversation.stream = self.conversation.stream.clone();
-        self.replace_conversation(conversation)
+        transcript.set_pinned(index, is_pinned);
+        Ok(())
     }
 
     pub(crate) fn feed(&mut self, tokens: &[u32], keep: Keep) -> Result<(), Error> {
@@ -101,7 +94,7 @@ impl Session {
         conversation.task = Task::Feed(output, rows);
         conversation.stream.clear();
         conversation.kept.clear();
-        self.enqueue_all();
+        self.enqueue_from(0);
         Ok(())
     }
 
@@ -123,7 +116,7 @@ impl Session {
 
     pub(crate) fn take_reply(&mut self) -> Option<Reply> {
         let reply = self.conversation.take_reply()?;
-        self.sync_tokens();
+        self.sync_tokens(self.conversation.transcript.turns().len() - 1);
         Some(reply)
     }
 
@@ -135,9 +128,9 @@ impl Session {
     }
 
     pub(crate) fn undo(&mut self) -> Option<Turn> {
-        let turn = self.conversation.turn(self.conversation.transcript.turns().len().checked_sub(1)?);
+        let turn = self.conversation.last_turn()?;
         let counts = self.conversation.open_generation().map(|generation| generation.counts_before);
-        self.conversation.transcript.pop();
+        remove_last(&mut self.conversation.transcript);
         self.drop_task(counts);
         Some(turn)
     }
@@ -164,19 +157,24 @@ impl Session {
             return Err(Error::OtherModel);
         }
         let start = home.prefix_with(old.prefix().system.clone())?;
-        let mut transcript =
-            fit(old.after(start, home.weights(), old.is_in_thinking_layout())?, self.conversation.room())?;
-        if self.conversation.is_replying() && transcript.last_is_empty() {
+        let transcript = old.after(start, home.weights(), old.is_in_thinking_layout())?;
+        let mut conversation = Conversation { transcript, ..self.conversation.clone() };
+        conversation.refit()?;
+        if conversation.is_replying() && conversation.transcript.last_is_empty() {
             return Err(Error::EmptyPrompt);
         }
-        transcript.move_to(home.weights())?;
+        conversation.transcript.move_to(home.weights())?;
+        self.move_to(home, conversation)?;
+        self.enqueue_from(0);
+        Ok(())
+    }
 
-        let mut conversation = Conversation { transcript, ..self.conversation.clone() };
+    /// Starts over in `home` with `conversation` and an empty KV cache, and queues nothing.
+    pub(crate) fn move_to(&mut self, home: Home, mut conversation: Conversation) -> Result<(), Error> {
         conversation.reserve()?;
-        let outputs = conversation.output_room(prefix.pool.executor.max_draft);
-        home.move_in(&mut self.state, &conversation.transcript, outputs)?;
+        home.move_in(&mut self.state, &conversation.transcript, conversation.output_room(home.executor().max_draft))?;
         (self.conversation, self.home) = (conversation, home);
-        self.enqueue_all();
+        self.sync_tokens(0);
         Ok(())
     }
 
@@ -218,39 +216,80 @@ impl Session {
         if self.conversation.awaited().is_some_and(|(_, rows)| rows > 0) { Err(Error::Busy) } else { Ok(()) }
     }
 
-    /// The transcript with one more turn, which may not fit.
-    fn with_turn(&self, input: Input) -> Result<Transcript, Error> {
-        self.check_not_busy()?;
-        let mut transcript = self.conversation.closed_transcript();
-        if let Input::Request { raw: false, .. } = input {
-            transcript = transcript.into_layout(input.thought_tokens().is_some())?;
-        }
-        transcript.begin(input)?;
-        if transcript.last_is_empty() { Err(Error::EmptyPrompt) } else { Ok(transcript) }
+    fn check_no_reply(&self) -> Result<(), Error> {
+        if self.conversation.generation().is_some() { Err(Error::Busy) } else { Ok(()) }
     }
 
-    fn replace_conversation(&mut self, mut conversation: Conversation) -> Result<(), Error> {
-        conversation.reserve()?;
-        let outputs = conversation.output_room(self.state.executor.max_draft);
-        if self.home.suits(&self.state, &conversation.transcript) {
-            self.state.cache.table.reserve_outputs(outputs)?;
-        } else {
-            // Its layout has changed, and with that how much of the prefix it can share.
-            self.home.move_in(&mut self.state, &conversation.transcript, outputs)?;
+    /// Adds a turn, to which the model replies if there is a `generation`.
+    fn start_turn(&mut self, input: Input, generation: Option<Generation>) -> Result<(), Error> {
+        self.check_not_busy()?;
+        let old = &mut self.conversation;
+        let thinks = matches!(input, Input::Request { raw: false, .. }).then(|| input.thought_tokens().is_some());
+        // Usually the earlier turns stay as they are, and then nothing here takes time in proportion to them.
+        let only_adds = old.generation().is_none()
+            && !old.transcript.last_is_empty()
+            && thinks.is_none_or(|thinks| old.transcript.is_in_layout(thinks));
+        let transcript = match thinks {
+            _ if only_adds => old.transcript.take(),
+            Some(thinks) => old.closed_transcript().into_layout(thinks)?,
+            None => old.closed_transcript(),
+        };
+        let mut new = Conversation::new(transcript, old.decoder.clone());
+        let mut outcome = new.transcript.begin(input);
+        if outcome.is_ok() {
+            outcome = self.make_room(&mut new, generation).inspect_err(|_| remove_last(&mut new.transcript));
         }
-        self.conversation = conversation;
-        self.enqueue_all();
+        if outcome.is_err() {
+            if only_adds {
+                self.conversation.transcript = new.transcript;
+            }
+            return outcome;
+        }
+
+        let is_same_start = only_adds && new.transcript.forgotten.displaced.is_empty();
+        let first_changed = if is_same_start { new.transcript.turns().len().saturating_sub(2) } else { 0 };
+        let old_stream = std::mem::replace(&mut self.conversation, new).stream;
+        if self.conversation.generation().is_none() {
+            self.conversation.stream = old_stream;
+            self.conversation.transcript.settle();
+        }
+        self.enqueue_from(first_changed);
         Ok(())
     }
 
-    fn sync_tokens(&mut self) {
-        let transcript = &self.conversation.transcript;
-        self.state.sync_tokens(transcript.runs(), transcript.adapters());
+    /// Gives the last turn of `new` its task, and room for that in the transcript and in memory.
+    fn make_room(&mut self, new: &mut Conversation, generation: Option<Generation>) -> Result<(), Error> {
+        if new.transcript.last_is_empty() {
+            return Err(Error::EmptyPrompt);
+        }
+        let mut room = Room::default();
+        if let Some(mut generation) = generation {
+            generation.counts_before = self.state.saturation.counts;
+            room = generation.begin(&new.transcript)?;
+            new.task = Task::Reply(Box::new(generation));
+        }
+        fit(&mut new.transcript, Some(room), Extent::Half)?;
+        new.reserve()?;
+        let outputs = new.output_room(self.state.executor.max_draft);
+        if self.home.suits(&self.state, &new.transcript) {
+            Ok(self.state.cache.table.reserve_outputs(outputs)?)
+        } else {
+            // Its layout has changed, and with that how much of the prefix it can share.
+            self.home.move_in(&mut self.state, &new.transcript, outputs)
+        }
     }
 
-    /// Queues every token that is not in the KV cache.
-    fn enqueue_all(&mut self) {
-        self.sync_tokens();
+    /// Hands the KV cache the tokens of the turns from `index` on. It has those of the turns before.
+    fn sync_tokens(&mut self, index: usize) {
+        let transcript = &self.conversation.transcript;
+        let ((start, runs), adapters) =
+            (transcript.runs_from(index), transcript.adapters_from(index, &self.state.cache.adapters));
+        self.state.sync_tokens(start, runs, adapters);
+    }
+
+    /// The same, and then queues every token that is not in the KV cache.
+    fn enqueue_from(&mut self, index: usize) {
+        self.sync_tokens(index);
         if let Task::Reply(generation) = &mut self.conversation.task {
             // Forgetting may have left fewer tokens counted than when the turn was asked.
             generation.counts_before.tokens = generation.counts_before.tokens.min(self.state.saturation.counts.tokens);
@@ -265,7 +304,7 @@ impl Session {
 
     /// For a transcript that has lost turns. What is not in the KV cache waits for the next request.
     fn drop_task(&mut self, counts: Option<SaturationCounts>) {
-        self.sync_tokens();
+        self.sync_tokens(0);
         if let Some(counts) = counts {
             self.state.revert_counts(counts);
         }

@@ -11,7 +11,7 @@ use super::codec::malformed;
 use super::file::Save;
 use super::state::{SavedPrefix, SavedSequence, SavedTurn};
 use crate::cache::SavedKv;
-use crate::chat::{Input, TokenizedPrefix, Transcript, TurnTokens, fit};
+use crate::chat::{Input, TokenizedPrefix, Transcript, TurnTokens, WhenFull};
 use crate::error::Error;
 use crate::generate::{
     Constraint, Conversation, Decoder, Ending, FinishReason, Generation, GrammarCache, MAX_RESULTS, Session, Task,
@@ -44,38 +44,34 @@ pub(crate) fn restore_sequence(
     grammars: &GrammarCache,
     tokens: Option<usize>,
 ) -> Result<(Session, bool), Error> {
-    let (saved, weights) = (&save.state, &Arc::clone(home.weights()));
-    let restorer = Restorer { saved, weights, grammars, is_from_text: saved.prefix.model != *weights.identity() };
-    let kv = if restorer.is_from_text { SavedKv::default() } else { save.kv(weights.config())? };
-    let allowance = tokens.map_or(Ok(saved.allowance), |count| home.check_tokens(count))?;
-    let mut adapters = Finder::new(weights);
-    let (home, prefix) = settle(home, saved, &mut adapters)?;
-    let decoder = restorer.decoder(&saved.decoder)?;
-    let transcript = restorer.transcript(prefix, allowance, &mut adapters)?;
-
-    let is_patched = restorer.is_from_text || adapters.has_substituted;
-    let mut counts = if is_patched { SaturationCounts::default() } else { saved.counts };
-    let mut conversation = Conversation::new(transcript, decoder);
-    restorer.resume_task(&mut conversation, counts)?;
-    match fit(conversation.transcript.clone(), conversation.room()) {
-        // A patch must not cost the game its save, even if the open turn has become too long to keep.
-        Err(Error::TooLong { .. }) if restorer.is_from_text => {
-            conversation = Conversation::new(fit(conversation.closed_transcript(), None)?, conversation.decoder);
-        }
-        fitted => conversation.transcript = fitted?,
-    }
-    counts.tokens = counts.tokens.min(conversation.transcript.len());
-
+    let weights = Arc::clone(home.weights());
+    let mut restorer = Restorer::new(save, &weights, grammars)?;
+    let allowance = tokens.map_or(Ok(save.state.allowance), |count| home.check_tokens(count))?;
+    let (home, prefix) = settle(home, &save.state, &mut restorer.adapters)?;
+    let empty = Transcript::new(Arc::clone(&weights), prefix, allowance, save.state.when_full);
+    let conversation = restorer.conversation(empty, restorer.is_from_text)?;
     let mut session = Session::new(home, conversation)?;
-    scheduler::import(&mut session.state, kv)?;
-    (session.state.saturation.counts, session.state.priority) = (counts, saved.priority);
-    // Between turns, a full save lacks only the last token or so, which can wait for the next request.
-    let is_complete = !kv.words.is_empty() && session.state.cache.cached == kv.tokens.len();
-    session.resume()?;
-    if is_complete && matches!(session.conversation.task, Task::None) {
-        session.state.halt();
-    }
-    Ok((session, is_patched))
+    scheduler::import(&mut session.state, restorer.kv)?;
+    restorer.resume(&mut session)?;
+    Ok((session, restorer.is_patched()))
+}
+
+/// The same into `session`, which keeps its prefix, its system prompt, its size and its memory.
+pub(crate) fn load_sequence(
+    save: &Save<SavedSequence>,
+    session: &mut Session,
+    grammars: &GrammarCache,
+) -> Result<bool, Error> {
+    let (weights, old) = (Arc::clone(session.home.weights()), &session.conversation.transcript);
+    let mut restorer = Restorer::new(save, &weights, grammars)?;
+    let empty = Transcript::new(Arc::clone(&weights), Arc::clone(old.usual_prefix()), old.allowance, old.when_full);
+    session.move_to(session.home.clone(), restorer.conversation(empty, true)?)?;
+    session.state.halt();
+    session.state.reset_drafter();
+    // The old conversation is gone by now. If the device fails here, steps prefill what is missing, or report the failure.
+    _ = scheduler::import(&mut session.state, restorer.kv);
+    restorer.resume(session)?;
+    Ok(restorer.is_patched())
 }
 
 /// Finds or makes the prefixes that were saved, unless another was given.
@@ -98,17 +94,67 @@ fn settle(home: Home, saved: &SavedSequence, adapters: &mut Finder<'_>) -> Resul
 
 struct Restorer<'a> {
     saved: &'a SavedSequence,
-    weights: &'a Arc<Weights>,
+    kv: SavedKv<'a>,
+    weights: &'a Weights,
     grammars: &'a GrammarCache,
-    /// Whether another model file made the save, so that its token ids mean nothing.
+    adapters: Finder<'a>,
+    /// Whether another model file made the save, so that its turns are taken from their text.
     is_from_text: bool,
 }
 
-impl Restorer<'_> {
+impl<'a> Restorer<'a> {
+    fn new(save: &'a Save<SavedSequence>, weights: &'a Weights, grammars: &'a GrammarCache) -> Result<Self, Error> {
+        let is_from_text = save.state.prefix.model != *weights.identity();
+        let kv = if is_from_text { SavedKv::default() } else { save.kv(weights.config())? };
+        Ok(Self { saved: &save.state, kv, weights, grammars, adapters: Finder::new(weights), is_from_text })
+    }
+
+    fn is_patched(&self) -> bool {
+        self.is_from_text || self.adapters.has_substituted
+    }
+
+    fn counts(&self) -> SaturationCounts {
+        if self.is_patched() { SaturationCounts::default() } else { self.saved.counts }
+    }
+
+    /// The saved conversation, as far as it fits in `empty`. With `may_close`, that holds for its open turn too.
+    fn conversation(&mut self, empty: Transcript, may_close: bool) -> Result<Conversation, Error> {
+        let decoder = self.decoder(&self.saved.decoder)?;
+        let mut conversation = Conversation::new(self.transcript(empty)?, decoder);
+        self.resume_task(&mut conversation, self.counts())?;
+        match conversation.refit() {
+            // A patch must not cost the game its save, even if the open turn has become too long to keep.
+            Err(Error::TooLong { .. } | Error::Full { .. })
+                if may_close && conversation.transcript.when_full == WhenFull::Forget =>
+            {
+                conversation = Conversation::new(conversation.closed_transcript(), conversation.decoder);
+                conversation.refit()?;
+            }
+            outcome => outcome?,
+        }
+        Ok(conversation)
+    }
+
+    /// Has `session`, which has that conversation and what it could use of the KV cache, go on from there.
+    fn resume(&self, session: &mut Session) -> Result<(), Error> {
+        let tokens = self.counts().tokens.min(session.conversation.transcript.len());
+        session.state.saturation.counts = SaturationCounts { tokens, ..self.counts() };
+        session.state.priority = self.saved.priority;
+        // Between turns, a full save lacks only the last token or so, which can wait for the next request.
+        let is_complete = !self.kv.words.is_empty() && session.state.cache.cached == self.kv.tokens.len();
+        session.resume()?;
+        if is_complete && matches!(session.conversation.task, Task::None) {
+            session.state.halt();
+        }
+        Ok(())
+    }
+
     fn decoder(&self, saved: &Decoder) -> Result<Decoder, Error> {
         let mut decoder = saved.clone();
         if self.is_from_text {
-            decoder.biases.clear();
+            // Biases name tokens, which mean something else to another tokenizer.
+            let has_same_tokens = self.saved.tokens_digest == Some(self.weights.tokens_digest);
+            decoder.biases.retain(|&(token, _)| has_same_tokens && (token as usize) < self.weights.config().vocabulary);
         }
         decoder.check(self.weights).map_err(|_| Error::Save(malformed("has a decoder with a setting out of range")))?;
         Ok(decoder)
@@ -119,18 +165,15 @@ impl Restorer<'_> {
         Ok(saved.to_vec())
     }
 
-    fn transcript(
-        &self,
-        prefix: Arc<TokenizedPrefix>,
-        allowance: usize,
-        adapters: &mut Finder<'_>,
-    ) -> Result<Transcript, Error> {
+    fn transcript(&mut self, empty: Transcript) -> Result<Transcript, Error> {
         let saved = self.saved;
         let thinks = saved.turns.last().is_some_and(|turn| turn.input.thought_tokens().is_some());
-        let transcript = Transcript::new(Arc::clone(self.weights), prefix, allowance, saved.when_full);
-        let mut transcript = transcript.into_layout(saved.is_in_thinking_layout || thinks)?;
-        (transcript.adapter, transcript.forgotten) = (adapters.find(&saved.adapter)?, saved.forgotten);
-        for SavedTurn { input, adapter, tokens, text } in &saved.turns {
+        let mut transcript = empty.into_layout(saved.is_in_thinking_layout || thinks)?;
+        transcript.adapter = self.adapters.find(&saved.adapter)?;
+        (transcript.forgotten.count, transcript.forgotten.untaken) = (saved.forgotten, Arc::new(saved.untaken.clone()));
+        for (number, SavedTurn { input, adapter, tokens, text, is_pinned, is_displaced }) in
+            saved.turns.iter().enumerate()
+        {
             let mut input = input.clone();
             if let Input::Request { ephemeral: Some(ephemeral), .. } = &mut input
                 && self.weights.thinking().is_err()
@@ -141,7 +184,13 @@ impl Restorer<'_> {
                 true => encode_document(self.weights.vocabulary(), Piece::Plain(text))?,
                 false => self.tokens(tokens)?,
             };
-            transcript.push(TurnTokens::new(input, adapters.find(adapter)?, body))?;
+            let mut turn = TurnTokens::new(number, input, self.adapters.find(adapter)?, body);
+            turn.is_pinned = *is_pinned;
+            if *is_displaced {
+                transcript.forgotten.displaced.push(turn);
+            } else {
+                transcript.push(turn)?;
+            }
         }
         Ok(transcript)
     }

@@ -7,7 +7,7 @@ use superslm_schema::Source;
 use super::adapters::{read_adapter, write_adapter};
 use super::codec::{StateReader, StateWriter, THREE_KINDS, malformed};
 use super::decoding::{read_decoder, read_source, write_decoder, write_source};
-use crate::chat::{Ephemeral, Input, MAX_DEPTH, Preamble, TokenizedPrefix, Turn, WhenFull};
+use crate::chat::{Ephemeral, Input, MAX_DEPTH, Preamble, TokenizedPrefix, Turn, TurnTokens, WhenFull};
 use crate::generate::{Conversation, Decoder, Ending, FinishReason, Generation, MAX_STOPS, Session, Task};
 use crate::scheduler::{Priority, SaturationCounts};
 use crate::tokenizer::detokenize;
@@ -53,6 +53,9 @@ pub(crate) struct SavedSequence {
     /// The open reply's schema, and whether its token limit has hurried it.
     pub(super) schema: Option<(Source, bool)>,
     pub(super) is_in_thinking_layout: bool,
+    pub(super) tokens_digest: Option<Digest>,
+    /// Forgotten turns that the game has yet to take.
+    pub(super) untaken: Vec<Turn>,
 }
 
 /// The tokens of its body are there twice: as ids for this model, and as text for any other.
@@ -62,6 +65,8 @@ pub(super) struct SavedTurn {
     pub(super) adapter: Option<AdapterRef>,
     pub(super) tokens: Vec<u32>,
     pub(super) text: String,
+    pub(super) is_pinned: bool,
+    pub(super) is_displaced: bool,
 }
 
 impl SavedPrefix {
@@ -103,10 +108,11 @@ impl SavedSequence {
         write_decoder(out, &conversation.decoder);
         write_adapter(out, transcript.adapter.as_ref());
         out.number(state.saturation.counts.tokens);
-        out.number(transcript.forgotten);
+        out.number(transcript.forgotten.count);
 
-        let mut left = transcript.turns().len();
-        out.list(transcript.turns(), |out, turn| {
+        let history = transcript.history();
+        let mut left = history.len();
+        out.list(&history, |out, turn| {
             left -= 1;
             write_input(out, &turn.input);
             write_adapter(out, turn.adapter.as_ref());
@@ -143,6 +149,10 @@ impl SavedSequence {
             }
         }
         out.flag(transcript.is_in_thinking_layout());
+        out.option(Some(&weights.tokens_digest), |out, digest| out.fixed(digest));
+        write_indices(out, &history, |turn| turn.is_pinned);
+        write_indices(out, &history, |turn| transcript.is_displaced(turn));
+        out.list(&transcript.forgotten.untaken, write_turn);
     }
 
     pub(super) fn read(from: &mut StateReader<'_>) -> Result<Self, FormatError> {
@@ -151,12 +161,14 @@ impl SavedSequence {
         let (decoder, adapter) = (read_decoder(from)?, read_adapter(from)?);
         let counts = SaturationCounts { total: prefix.saturation, tokens: from.number()? };
         let forgotten = from.number()?;
-        let turns = from.list(limits::CONTEXT, |from| {
+        let mut turns = from.list(limits::CONTEXT, |from| {
             Ok(SavedTurn {
                 input: read_input(from)?,
                 adapter: read_adapter(from)?,
                 tokens: read_tokens(from)?,
                 text: from.text()?,
+                is_pinned: false,
+                is_displaced: false,
             })
         })?;
 
@@ -188,6 +200,14 @@ impl SavedSequence {
         if !(1..=limits::CONTEXT).contains(&allowance) {
             return Err(malformed("gives the sequence no tokens, or too many"));
         }
+        let (is_in_thinking_layout, tokens_digest) = (from.flag()?, from.option(StateReader::fixed)?);
+        for index in read_indices(from, turns.len())? {
+            turns[index].is_pinned = true;
+        }
+        // Only a request under way displaces turns, and it is the last.
+        for index in read_indices(from, if let Task::Reply(_) = task { turns.len() - 1 } else { 0 })? {
+            turns[index].is_displaced = true;
+        }
         Ok(Self {
             prefix,
             system,
@@ -203,9 +223,21 @@ impl SavedSequence {
             taken,
             thought,
             schema,
-            is_in_thinking_layout: from.flag()?,
+            is_in_thinking_layout,
+            tokens_digest,
+            untaken: from.list(usize::MAX, read_turn)?,
         })
     }
+}
+
+fn write_indices(out: &mut StateWriter, turns: &[&TurnTokens], is_listed: impl Fn(&TurnTokens) -> bool) {
+    let indices: Vec<_> = (0..turns.len()).filter(|&index| is_listed(turns[index])).collect();
+    out.list(&indices, |out, &index| out.number(index));
+}
+
+fn read_indices(from: &mut StateReader<'_>, turns: usize) -> Result<Vec<usize>, FormatError> {
+    let indices = from.list(turns, StateReader::number)?;
+    if indices.iter().all(|&index| index < turns) { Ok(indices) } else { Err(malformed("names a turn that it lacks")) }
 }
 
 fn write_tokens(out: &mut StateWriter, tokens: &[u32]) {
@@ -223,7 +255,12 @@ fn write_turn(out: &mut StateWriter, turn: &Turn) {
 }
 
 fn read_turn(from: &mut StateReader<'_>) -> Result<Turn, FormatError> {
-    Ok(Turn { raw: from.flag()?, request: from.option(StateReader::text)?, reply: from.option(StateReader::text)? })
+    Ok(Turn {
+        is_pinned: false,
+        raw: from.flag()?,
+        request: from.option(StateReader::text)?,
+        reply: from.option(StateReader::text)?,
+    })
 }
 
 fn write_input(out: &mut StateWriter, input: &Input) {

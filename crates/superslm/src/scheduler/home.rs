@@ -18,7 +18,7 @@ pub(crate) enum Home {
 }
 
 impl Home {
-    fn executor(&self) -> &Arc<Executor> {
+    pub(crate) fn executor(&self) -> &Arc<Executor> {
         match self {
             Self::Alone(executor) => executor,
             Self::Pool(pool) | Self::Prefix(PooledPrefix { pool, .. }) => &pool.executor,

@@ -76,7 +76,7 @@ impl Pool {
             Some(shared) => shared,
             None => {
                 let mut owner = SequenceState::new(&self.executor, &self.pages, base.clone(), text.tokens.len())?;
-                owner.sync_tokens([&text.tokens[..]], text.adapters.clone());
+                owner.sync_tokens(0, [&text.tokens[..]], text.adapters.clone());
                 owner.enqueue((!text.tokens.is_empty()).then_some((Output::None, 0)));
                 let shared = Shared::new(owner, base);
                 all.retain(|known| known.shared.strong_count() > 0);
@@ -94,6 +94,11 @@ impl PooledPrefix {
         let same = common_length(&self.text.tokens, &text.tokens).min(self.text.adapters.agreement(&text.adapters));
         let tokens = same.min(text.shared_length);
         Base { shared: Arc::clone(&self.shared), tokens }
+    }
+
+    /// Whether both are one prefix. Texts that differ only in their last words can share a KV cache.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared) && self.text.preambles == other.text.preambles
     }
 
     pub(crate) fn progress(&self) -> PrefixProgress {

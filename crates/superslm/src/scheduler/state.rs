@@ -171,11 +171,16 @@ impl SequenceState {
         self.failure.take().map(Error::from)
     }
 
-    /// Replaces the tokens and their adapters, and stops waiting for outputs. The KV cache is kept up to the first token
-    /// that differs.
-    pub(crate) fn sync_tokens<'a>(&mut self, runs: impl IntoIterator<Item = &'a [u32]>, adapters: AdapterSpans) {
+    /// Replaces the tokens from `start` on, and all adapters, and stops waiting for outputs. The KV cache is kept up to the
+    /// first token that differs.
+    pub(crate) fn sync_tokens<'a>(
+        &mut self,
+        start: usize,
+        runs: impl IntoIterator<Item = &'a [u32]>,
+        adapters: AdapterSpans,
+    ) {
         self.drop_draft();
-        let same = self.cache.replace_tokens(runs, adapters);
+        let same = self.cache.replace_tokens(start, runs, adapters);
         let first_result = self.queue.request.take().map_or(same, |request| request.first_result);
         self.truncate(same.min(first_result));
         (self.queue.end, self.queue.needs_plan) = (self.queue.end.min(same), false);

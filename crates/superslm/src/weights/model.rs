@@ -17,11 +17,13 @@ pub(crate) struct Weights {
     /// Holds the file, whichever backend the engine is.
     pub(crate) cpu: Arc<Cpu>,
     pub(crate) adapters: Registry,
+    /// Hashed once, since every save has it.
+    pub(crate) tokens_digest: Digest,
 }
 
 impl Weights {
     pub(crate) fn new(engine: Arc<dyn Engine>, cpu: Arc<Cpu>) -> Arc<Self> {
-        Arc::new(Self { engine, cpu, adapters: Registry::default() })
+        Arc::new(Self { tokens_digest: cpu.file().tokens_digest(), engine, cpu, adapters: Registry::default() })
     }
 
     pub(crate) fn file(&self) -> &ModelFile {

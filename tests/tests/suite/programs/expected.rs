@@ -6,15 +6,21 @@ use superslm_core::argmax;
 const CLOSE: &str = "<|end|>\n";
 
 /// What a sequence should be.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Expected {
     pub(super) system: String,
     pub(super) allowance: usize,
-    /// Each with the tokens of its reply, if the model gave that, and its adapter.
-    pub(super) turns: Vec<(Turn, Option<Vec<u32>>, Option<Adapter>)>,
+    pub(super) turns: Vec<Remembered>,
+    /// The turns as they were before the open request made room, and those that it displaced.
+    pub(super) displaced: Option<(Vec<Remembered>, Vec<Turn>)>,
+    /// Forgotten turns that have not been taken.
+    pub(super) forgotten: Vec<Turn>,
     pub(super) adapter: Option<Adapter>,
     pub(super) open: Option<Open>,
 }
+
+/// A turn, the tokens of its reply if the model gave that, and its adapter.
+type Remembered = (Turn, Option<Vec<u32>>, Option<Adapter>);
 
 #[derive(Clone)]
 pub(super) struct Open {
@@ -101,15 +107,48 @@ impl Expected {
         }
     }
 
-    /// Drops as many old turns as the sequence did, and checks that against the rule.
-    pub(super) fn forget(&mut self, oracle: &Model, remembered: usize, newest: usize, room: usize) {
-        let is_full = self.used(oracle) + room > self.allowance;
-        let forgotten = self.turns.len() + usize::from(self.open.is_some()) - remembered;
-        self.turns.drain(..forgotten);
-        assert_eq!(forgotten > 0, is_full && remembered + forgotten > 1);
-        if forgotten > 0 && remembered > 1 {
-            let older = Self { turns: self.turns[..self.turns.len() - newest].to_vec(), open: None, ..self.clone() };
-            assert!(older.used(oracle) <= self.allowance / 2 && self.used(oracle) + room <= self.allowance);
+    /// The same, with only the `newest` turns and the pinned ones, and those after the first `count` of the others.
+    pub(super) fn without(&self, count: usize, newest: usize) -> (Self, Vec<Turn>) {
+        let (mut kept, mut gone) = (Self { turns: Vec::new(), ..self.clone() }, Vec::new());
+        for (index, turn) in self.turns.iter().enumerate() {
+            if gone.len() < count && !turn.0.is_pinned() && index + newest < self.turns.len() {
+                gone.push(turn.0.clone());
+            } else {
+                kept.turns.push(turn.clone());
+            }
         }
+        (kept, gone)
+    }
+
+    /// Displaces as many old turns as the sequence did, and checks that against the rule.
+    pub(super) fn displace(&mut self, oracle: &Model, count: usize, newest: usize, room: usize) {
+        let fits = |count| self.without(count, newest).0.used(oracle) + room <= self.allowance;
+        let (most, (kept, gone)) = (self.without(usize::MAX, newest).1.len(), self.without(count, newest));
+        assert!(gone.len() == count && (fits(count) || count == most));
+        if count > 0 && fits(count - 1) {
+            // Only the halving can have taken the last of them.
+            let older = |count| {
+                let mut older = Self { open: None, ..self.without(count, newest).0 };
+                older.turns.truncate(older.turns.len() - newest);
+                older.used(oracle)
+            };
+            let (pinned, slack) = (older(most), CLOSE.len());
+            assert!(!fits(0) && count < most && older(count - 1) - pinned + slack > (self.allowance - pinned) / 2);
+        }
+        self.displaced = Some((std::mem::replace(&mut self.turns, kept.turns), gone));
+    }
+
+    /// The turn that displaced others is over, and `turn` is what came of it.
+    pub(super) fn settle(&mut self, turn: Option<Remembered>) {
+        self.forgotten.extend(self.displaced.take().into_iter().flat_map(|(_, gone)| gone));
+        self.turns.extend(turn);
+    }
+
+    /// Says whether there was an open request.
+    pub(super) fn cancel(&mut self) -> bool {
+        if let Some((turns, _)) = self.displaced.take() {
+            self.turns = turns;
+        }
+        self.open.take().is_some()
     }
 }

@@ -39,6 +39,11 @@ pub(super) enum Operation {
         full: bool,
         keep_original: bool,
     },
+    /// Into a new sequence there, in place of the original.
+    Load(Place, bool),
+    /// Pins a turn, or unpins it.
+    Pin(usize),
+    TakeForgotten,
     CompareLogits,
 }
 
@@ -78,6 +83,9 @@ pub(super) fn operation() -> impl Strategy<Value = Operation> {
         4 => (0..3usize).prop_map(Switch),
         3 => Just(Fork),
         2 => place().prop_map(Rebase),
+        2 => (place(), any::<bool>()).prop_map(|(place, full)| Load(place, full)),
+        2 => (0..9usize).prop_map(Pin),
+        1 => Just(TakeForgotten),
         4 => (0..2usize, any::<[bool; 2]>()).prop_map(|(pool, [full, keep_original])| Restore { pool, full, keep_original }),
         8 => proptest::sample::select(vec![Undo, Undo, Reset, Cancel, Interrupt, Drop, CompareLogits, CompareLogits]),
     ]

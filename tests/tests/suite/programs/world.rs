@@ -41,6 +41,7 @@ impl World {
         program.into_iter().for_each(|(member, operation)| self.apply(member, operation));
         for index in 0..self.cast.len() {
             self.apply(index, Operation::Finish);
+            self.apply(index, Operation::TakeForgotten);
             self.apply(index, Operation::CompareLogits);
         }
     }
@@ -55,7 +56,7 @@ impl World {
         match operation {
             Operation::Build { place, tokens } => {
                 let Some((prefix, system)) = self.prefix(place) else { return };
-                let expected = Expected { system, allowance: tokens, turns: Vec::new(), adapter: None, open: None };
+                let expected = Expected { system, allowance: tokens, ..Expected::default() };
                 self.cast.extend(if_there_is_room(prefix.sequence().tokens(tokens).build()).map(|new| (new, expected)));
             }
             Operation::Batch(chosen, slice) => {
@@ -76,7 +77,11 @@ impl World {
     }
 
     fn apply_to(&mut self, index: usize, operation: Operation) {
-        let new_home = if let Operation::Rebase(place) = operation { self.prefix(place) } else { None };
+        let new_home = if let Operation::Rebase(place) | Operation::Load(place, _) = operation {
+            self.prefix(place)
+        } else {
+            None
+        };
         let (oracle, (sequence, expected)) = (&self.oracle, &mut self.cast[index]);
         let before = expected.clone();
         match operation {
@@ -90,22 +95,40 @@ impl World {
                 let (line, context, stop) = (LINES[line], if context { "It rains." } else { "" }, stop.then_some("e"));
                 let request = stop.into_iter().fold(Request::new(line).context(context), Request::stop);
                 let (generated, streamed) = Default::default();
-                let (most, adapter) = (max_tokens.unwrap_or(usize::MAX), expected.adapter.clone());
+                let (most, adapter) = (max_tokens.unwrap_or(expected.allowance / 4), expected.adapter.clone());
                 expected.open = Some(Open { line, context, stop, max_tokens: most, generated, streamed, adapter });
-                let fits_alone = Expected { turns: Vec::new(), ..expected.clone() }.used(oracle) < expected.allowance;
+                let fits_alone = expected.without(usize::MAX, 0).0.used(oracle) < expected.allowance;
                 let asked = sequence.ask(max_tokens.into_iter().fold(request, Request::max_tokens));
                 assert_eq!(asked.is_ok(), fits_alone, "{asked:?}");
-                let room = max_tokens.unwrap_or(expected.allowance / 4).max(1);
-                if fits_alone { expected.forget(oracle, sequence.history().len(), 0, room) } else { *expected = before }
-            }
-            Operation::AddTurn(line) => {
-                let turn = Turn::new(LINES[line], "No.");
-                expected.turns.push((turn.clone(), None, expected.adapter.clone()));
-                match sequence.add_turn(turn) {
-                    Err(Error::TooLong { .. }) => *expected = before,
-                    added => added.map(|()| expected.forget(oracle, sequence.history().len(), 1, 0)).unwrap(),
+                if fits_alone {
+                    let mut copy = oracle.restore(&sequence.save()).build().unwrap();
+                    assert!(copy.interrupt() && copy.take_reply().is_some());
+                    expected.displace(oracle, copy.forgotten_turns() - sequence.forgotten_turns(), 0, most.max(1));
+                } else {
+                    *expected = before;
                 }
             }
+            Operation::AddTurn(line) => {
+                let (turn, forgotten) = (Turn::new(LINES[line], "No."), sequence.forgotten_turns());
+                expected.turns.push((turn.clone(), None, expected.adapter.clone()));
+                let fits_alone = expected.without(usize::MAX, 1).0.used(oracle) <= expected.allowance;
+                assert_eq!(sequence.add_turn(turn).is_ok(), fits_alone);
+                if fits_alone {
+                    expected.displace(oracle, sequence.forgotten_turns() - forgotten, 1, 0);
+                    expected.settle(None);
+                } else {
+                    *expected = before;
+                }
+            }
+            Operation::Pin(index) => {
+                let Some((turn, ..)) = expected.turns.get_mut(index).filter(|_| before.open.is_none()) else {
+                    return assert!(sequence.set_pinned(index, true).is_err());
+                };
+                sequence.set_pinned(index, !turn.is_pinned()).unwrap();
+                let plain = Turn::new(turn.request().unwrap(), turn.reply().unwrap());
+                *turn = if turn.is_pinned() { plain } else { plain.pinned() };
+            }
+            Operation::TakeForgotten => assert_eq!(sequence.take_forgotten(), std::mem::take(&mut expected.forgotten)),
             Operation::Step(slice) => budgets(slice).iter_mut().for_each(|budget| _ = sequence.step(budget).unwrap()),
             Operation::Finish => sequence.flush().unwrap(),
             Operation::Prioritise(priority) => sequence.set_priority(priority),
@@ -118,30 +141,45 @@ impl World {
                 self.cast.extend(fork.map(|fork| (fork, before)));
             }
             Operation::Undo => {
-                let is_open = expected.open.take().is_some();
+                let is_open = expected.cancel();
                 assert_eq!(sequence.undo().is_some(), is_open || expected.turns.pop().is_some());
             }
             Operation::Reset => {
                 sequence.reset();
-                (expected.turns, expected.open) = Default::default();
+                (expected.turns, expected.displaced, expected.forgotten, expected.open) = Default::default();
             }
-            Operation::Rebase(_) => {
+            Operation::Rebase(_) | Operation::Load(..) => {
                 let Some((prefix, system)) = new_home else { return };
-                let generated = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
-                if if_there_is_room(sequence.rebase(&prefix)).is_some() {
+                let mut save = None;
+                if let Operation::Load(_, is_full) = operation {
+                    let Some(mut new) = if_there_is_room(prefix.sequence().tokens(expected.allowance).build()) else {
+                        return;
+                    };
+                    new.ask("Hi").and_then(|()| new.step(&mut Budget::layers(3))).unwrap();
+                    // A full save is of the sequence as it was asked for, though gathering it may step further.
+                    save = Some((new, sequence.save(), if is_full { full_save(sequence) } else { sequence.save() }));
+                }
+                let small = save.as_ref().map_or_else(|| sequence.save(), |(_, small, _)| small.clone());
+                let generated = expected.open.as_ref().map(|_| generated_so_far(oracle, &small, &before));
+                let moved = match save {
+                    Some((mut new, _, save)) => new.load(&save).map(|()| *sequence = new),
+                    None => sequence.rebase(&prefix),
+                };
+                if if_there_is_room(moved).is_some() {
+                    assert_eq!(sequence.prefix(), Some(prefix));
                     expected.system = system;
                     expected.open.iter_mut().zip(generated).for_each(|(open, generated)| open.generated = generated);
                 }
             }
-            Operation::Cancel => assert_eq!(sequence.cancel(), expected.open.take().is_some()),
+            Operation::Cancel => assert_eq!(sequence.cancel(), expected.cancel()),
             Operation::Interrupt => {
-                let generated = expected.open.as_ref().map(|_| said_so_far(oracle, sequence, &before));
+                let generated = expected.open.as_ref().map(|_| generated_so_far(oracle, &sequence.save(), &before));
                 assert_eq!(sequence.interrupt(), generated.is_some());
                 if let Some((open, generated)) = expected.open.take().zip(generated) {
                     let (reply, text) = (sequence.take_reply().unwrap(), oracle.detokenize(&generated).unwrap());
                     assert_eq!((reply.tokens(), reply.finish_reason()), (&*generated, FinishReason::Interrupted));
                     assert_eq!((reply.text(), open.streamed + &sequence.take_text()), (&*text, text.clone()));
-                    expected.turns.push((Turn::new(open.line, text), Some(generated), open.adapter));
+                    expected.settle(Some((Turn::new(open.line, text), Some(generated), open.adapter)));
                 }
             }
             Operation::Drop => drop(self.cast.remove(index)),
@@ -173,17 +211,18 @@ impl World {
             assert_eq!((reply.prompt_tokens(), reply.finish_reason()), (&*prompt, reason));
             assert_eq!([reply.text(), &open.streamed], [&text, &text]);
             assert!(reply.tokens() == tokens || reason == FinishReason::Stop);
-            expected.turns.push((Turn::new(open.line, text), Some(reply.tokens().to_vec()), open.adapter));
+            expected.settle(Some((Turn::new(open.line, text), Some(reply.tokens().to_vec()), open.adapter)));
         }
         let history = sequence.history();
-        assert_eq!(history.len(), expected.turns.len() + usize::from(expected.open.is_some()));
-        assert!(history.iter().zip(&expected.turns).all(|(found, (turn, ..))| found == turn), "{history:?}");
+        let turns = expected.displaced.as_ref().map_or(&expected.turns, |(all, _)| all);
+        assert_eq!(history.len(), turns.len() + usize::from(expected.open.is_some()));
+        assert!(history.iter().zip(turns).all(|(found, (turn, ..))| found == turn), "{history:?}");
     }
 }
 
 /// How far the open reply has come depends on the budgets, so it is asked of a copy, and then checked.
-fn said_so_far(oracle: &Model, sequence: &Sequence, expected: &Expected) -> Vec<u32> {
-    let mut copy = oracle.restore(&sequence.save()).build().unwrap();
+fn generated_so_far(oracle: &Model, save: &[u8], expected: &Expected) -> Vec<u32> {
+    let mut copy = oracle.restore(save).build().unwrap();
     copy.interrupt();
     let generated = copy.take_reply().unwrap().tokens().to_vec();
     assert!(expected.reply(oracle).0.starts_with(&generated));

@@ -1,0 +1,68 @@
+use superslm_format::chat::Position;
+
+use super::input::Input;
+use super::turn::Turn;
+use crate::tokenizer::detokenize;
+use crate::weights::{Adapter, Weights};
+
+/// One turn. Its tokens are its prompt, its thought and its body, in that order.
+#[derive(Debug, Clone)]
+pub(crate) struct TurnTokens {
+    /// Rises from turn to turn, so that a turn that was taken out finds its place again.
+    pub(super) number: usize,
+    pub(crate) input: Input,
+    pub(crate) adapter: Option<Adapter>,
+    pub(crate) is_pinned: bool,
+    /// The position of its first token.
+    pub(super) start: usize,
+    /// The tokens of `input`, after whatever the prefix or the turn before left open.
+    pub(super) prompt: Vec<u32>,
+    /// What those become when the turn is over, if that differs.
+    pub(super) closed_prompt: Option<Vec<u32>>,
+    /// What the model thought before its reply, with the tags around that. It goes when the turn is over.
+    pub(crate) thought: Vec<u32>,
+    /// Tokens that never were text: the model's reply, or those that were fed.
+    pub(crate) body: Vec<u32>,
+    /// Where the next turn is rendered from.
+    pub(super) position: Position,
+}
+
+impl TurnTokens {
+    /// One that has yet to be tokenized.
+    pub(crate) fn new(number: usize, input: Input, adapter: Option<Adapter>, body: Vec<u32>) -> Self {
+        let is_pinned = matches!(input, Input::Added(Turn { is_pinned: true, .. }));
+        let (start, prompt, closed_prompt, thought, position) = Default::default();
+        Self { number, input, adapter, is_pinned, start, prompt, closed_prompt, thought, body, position }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.prompt.len() + self.thought.len() + self.body.len()
+    }
+
+    /// How much longer its prompt gets when the turn is over. Words can take more tokens without what stood before them.
+    pub(super) fn growth(&self) -> usize {
+        self.closed_prompt.as_ref().map_or(0, |closed| closed.len().saturating_sub(self.prompt.len()))
+    }
+
+    /// Makes it history, with no context or thought, and gives back the room that was kept for its reply.
+    pub(super) fn close(&mut self) {
+        if let Input::Request { ephemeral, .. } = &mut self.input {
+            *ephemeral = None;
+        }
+        if let Some(closed) = self.closed_prompt.take() {
+            self.prompt = closed;
+        }
+        self.thought = Vec::new();
+        self.body.shrink_to_fit();
+    }
+
+    pub(crate) fn to_turn(&self, weights: &Weights) -> Turn {
+        let body = Some(detokenize(weights.vocabulary(), &self.body));
+        let (request, reply, raw) = match &self.input {
+            Input::Request { text, raw, .. } => (Some(text.clone()), body, *raw),
+            Input::Added(turn) => (turn.request.clone(), turn.reply.clone(), turn.raw),
+            Input::Fed => (body, None, true),
+        };
+        Turn { request, reply, raw, is_pinned: self.is_pinned }
+    }
+}
