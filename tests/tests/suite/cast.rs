@@ -81,7 +81,7 @@ fn a_member_who_keeps_starting_again_starves_nobody() {
 #[test]
 fn a_long_prompt_takes_eight_rows_beside_a_replier_and_a_prefill_for_nobody_gives_way() {
     let model = crate::steady(synthetic());
-    for (is_asked, expected) in [(true, 16 * 8), (false, 4 * 8)] {
+    for (is_asked, expected) in [(true, 16 * 8), (false, 0)] {
         let mut prefiller = model.sequence().build().unwrap();
         if is_asked { prefiller.ask(digits(1500)) } else { prefiller.add_turn(Turn::user(digits(1500))) }.unwrap();
         let mut cast = [prefiller, replier(&model, 0, Priority::Normal, 99)];
@@ -89,6 +89,34 @@ fn a_long_prompt_takes_eight_rows_beside_a_replier_and_a_prefill_for_nobody_give
         assert!(matches!(cast[0].status(), Status::Reading { done, .. } if done == expected), "{:?}", cast[0]);
         assert_eq!(tokens_said(&cast[1]), 16);
     }
+}
+
+#[test]
+fn a_character_who_was_asked_does_not_wait_for_those_who_were_only_loaded() {
+    let model = Model::load(tiny()).unwrap();
+    let saves: Vec<_> = (0..20)
+        .map(|index| {
+            let persona =
+                pool(&model, 900).prefix(digits(100)).and_then(|world| world.extend(format!("{index}{}", digits(40))));
+            let mut character = persona.unwrap().sequence().tokens(200).build().unwrap();
+            character.add_turn(Turn::new(digits(90), "No.")).map(|()| character.save()).unwrap()
+        })
+        .collect();
+    let units_to_answer = |saves: &[Vec<u8>]| {
+        let (pool, mut scheduler) = (pool(&model, 9000), Cast::new());
+        let mut town: Vec<_> = saves.iter().map(|save| pool.restore(save).build().unwrap()).collect();
+        let last = town.len() - 1;
+        town[last].ask(Request::new("Hi").max_tokens(3)).unwrap();
+        let mut units = 0;
+        while town[last].status() != Status::Finished {
+            scheduler.step(&mut town, &mut Budget::layers(1));
+            units += 1;
+        }
+        assert_eq!(scheduler.step(&mut town, &mut Budget::unlimited()), Step::Done);
+        assert!(town[..last].iter().all(|other| other.status() == Status::Idle));
+        units
+    };
+    assert_eq!(units_to_answer(&saves), units_to_answer(&saves[19..]));
 }
 
 #[test]

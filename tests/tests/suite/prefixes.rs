@@ -219,3 +219,43 @@ fn fifty_characters_fit_189_mib_and_their_saves_fit_one() {
     let _town: Vec<_> = saves.iter().map(|save| pool.restore(save).build().unwrap()).collect();
     assert_eq!((pool.stats(), stats.prefixes()), (stats, 11));
 }
+
+#[test]
+fn a_prefix_shows_its_progress_while_a_step_has_it() {
+    use std::sync::{Arc, Mutex};
+
+    let watched = Arc::new(Mutex::new((None::<superslm::Prefix>, Vec::new())));
+    let watcher = Arc::clone(&watched);
+    let builder = Model::builder().parallel_for(2, move |tasks, task| {
+        let (prefix, seen) = &mut *watcher.lock().unwrap();
+        if let Some(Status::Reading { done, .. }) = prefix.as_ref().map(superslm::Prefix::status) {
+            seen.push(done);
+        }
+        (0..tasks).for_each(task);
+    });
+    let prefix = pool(&builder.load(random_model(&SYNTHETIC)).unwrap(), 500).prefix(digits(110)).unwrap();
+    watched.lock().unwrap().0 = Some(prefix.clone());
+    prefix.flush().unwrap();
+    let (_, mut seen) = std::mem::take(&mut *watched.lock().unwrap());
+    seen.dedup();
+    assert_eq!(seen, [0, 32, 64, 96]);
+}
+
+#[test]
+fn a_sequence_has_the_size_that_its_pool_was_planned_for() {
+    let model = synthetic_model();
+    let plan = || PrefixPool::builder(&model).sequences(2, 512);
+    let (bare, with_world) = (plan().build().unwrap(), plan().prefixes(1, 100).build().unwrap());
+    let world = with_world.prefix(digits(100)).unwrap();
+    let sizes = |builder: superslm::SequenceBuilder| {
+        [0; 2].map(|_| builder.clone().build().unwrap()).map(|it| it.free_tokens())
+    };
+    assert_eq!([sizes(bare.sequence().system("")), sizes(world.sequence())], [[512; 2]; 2]);
+    for builder in [bare.sequence(), bare.sequence().system(digits(50)), world.sequence().system(digits(50))] {
+        assert!(sizes(builder).iter().all(|size| (462..=512).contains(size)));
+    }
+    assert_eq!(
+        sizes(pool(&model, 5000).sequence().system("")),
+        [model.context() - bare.prefix("").unwrap().tokens(); 2]
+    );
+}

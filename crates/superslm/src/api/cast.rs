@@ -34,7 +34,8 @@ use crate::scheduler::{self, Budget, Ledger, Step};
 /// starves. Among equal scores, the sequence that was built first goes first.
 ///
 /// While anyone is replying, the prefills of no higher priority share 8 to 16 of a batch's tokens. A long prompt
-/// therefore slows the replies, but never stops them.
+/// therefore slows the replies, but never stops them. A prefill that no request waits for, as after a restore, gets only
+/// the budget that is left over.
 #[derive(Debug, Clone, Default)]
 pub struct Cast {
     ledger: Ledger,

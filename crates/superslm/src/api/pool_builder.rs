@@ -27,12 +27,14 @@ const SEAM_TOKENS: usize = 8;
 pub struct PoolBuilder {
     model: Model,
     pages: usize,
+    /// The smallest size that was given to `sequences`.
+    sequence_tokens: Option<usize>,
 }
 
 impl PrefixPool {
     /// Sizes a pool for `model`.
     pub fn builder(model: &Model) -> PoolBuilder {
-        PoolBuilder { model: model.clone(), pages: 0 }
+        PoolBuilder { model: model.clone(), pages: 0, sequence_tokens: None }
     }
 }
 
@@ -61,7 +63,12 @@ impl PoolBuilder {
     ///
     /// Add to `tokens` a sequence's own [system prompt](crate::SequenceBuilder::system), the template's if it has no
     /// prefix, and the last two words of a raw prefix.
-    pub fn sequences(self, count: usize, tokens: usize) -> Self {
+    ///
+    /// A sequence in this pool that is given no size has this one, or the smallest if there are several.
+    pub fn sequences(mut self, count: usize, tokens: usize) -> Self {
+        if count > 0 {
+            self.sequence_tokens = Some(self.sequence_tokens.map_or(tokens, |other| other.min(tokens)));
+        }
         self.add(count, tokens.saturating_add(PAGE))
     }
 
@@ -82,6 +89,7 @@ impl PoolBuilder {
     /// [`Error::OutOfMemory`] or [`Error::OutOfVideoMemory`].
     pub fn build(self) -> Result<PrefixPool, Error> {
         let tokens = in_range("a pool's size in tokens", self.pages.saturating_mul(PAGE), 1, MAX_TOKENS)?;
-        Ok(PrefixPool { pool: Pool::new(&self.model.executor, tokens)?, model: self.model })
+        let plan = self.sequence_tokens.map(|tokens| (tokens, tokens.div_ceil(PAGE) + 1));
+        Ok(PrefixPool { pool: Pool::new(&self.model.executor, tokens, plan)?, model: self.model })
     }
 }

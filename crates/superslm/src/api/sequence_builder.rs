@@ -91,7 +91,8 @@ impl SequenceBuilder {
 
     /// How many tokens the sequence holds after its prefix and system prompt: requests, replies and the chat template's text around them.
     ///
-    /// Their KV cache is reserved by [`build`](Self::build). The default is 2,048, and the most is the model's
+    /// Their KV cache is reserved by [`build`](Self::build). The default is the size that the pool was
+    /// [planned for](crate::PoolBuilder::sequences), or else 2,048. The most is the model's
     /// [context](Model::context). The prefix counts towards that context, so the sequence may be full sooner.
     pub fn tokens(mut self, count: usize) -> Self {
         self.tokens = Some(count);
@@ -143,10 +144,13 @@ impl SequenceBuilder {
     pub fn build(self) -> Result<Sequence, Error> {
         let Self { model, home, system, tokens, when_full, priority, decoder, adapter, chunk } = self;
         decoder.check(model.weights())?;
-        let allowance = tokens.map_or(Ok(DEFAULT_TOKENS), |count| home.check_tokens(count))?;
+        let start = home.prefix_with(system)?;
+        let allowance = match tokens {
+            Some(count) => home.check_tokens(count)?,
+            None => home.planned_tokens(&start).unwrap_or(DEFAULT_TOKENS),
+        };
         let chunk = in_range("the chunk size", chunk, 1, MAX_BATCH)?;
-        let mut transcript =
-            Transcript::new(Arc::clone(home.weights()), home.prefix_with(system)?, allowance, when_full);
+        let mut transcript = Transcript::new(Arc::clone(home.weights()), start, allowance, when_full);
         if let Some(chosen) = adapter {
             transcript.adapter = model.weights().own_adapter(chosen.as_ref())?;
         }

@@ -1,6 +1,8 @@
 //! A prefix whose pages many sequences use. Whichever step needs it first borrows its owner, and prefills it.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use superslm_core::{Saturation, lock};
@@ -21,6 +23,8 @@ pub(crate) struct PrefixProgress {
 pub(crate) struct Shared<T> {
     slot: Mutex<Slot<T>>,
     returned: Condvar,
+    /// How many tokens have been prefilled. This rises while the owner is away, too.
+    pub(crate) cached: Arc<AtomicUsize>,
     parent: Option<Base<T>>,
 }
 
@@ -48,7 +52,7 @@ pub(crate) struct Loan<T: PrefixOwner> {
 impl<T: PrefixOwner> Shared<T> {
     pub(crate) fn new(owner: T, parent: Option<Base<T>>) -> Arc<Self> {
         let slot = Slot { progress: owner.progress(), owner: Some(Box::new(owner)) };
-        Arc::new(Self { slot: Mutex::new(slot), returned: Condvar::new(), parent })
+        Arc::new(Self { slot: Mutex::new(slot), returned: Condvar::new(), cached: Arc::default(), parent })
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Slot<T>> {
@@ -74,7 +78,7 @@ impl<T: PrefixOwner> Shared<T> {
 impl<T: PrefixOwner> Base<T> {
     /// How many of its tokens have been prefilled.
     pub(crate) fn cached(&self) -> usize {
-        let own = self.shared.progress().cached;
+        let own = self.shared.cached.load(Relaxed);
         self.shared.parent.as_ref().map_or(0, Self::cached).max(own).min(self.tokens)
     }
 }
@@ -104,6 +108,7 @@ impl<T: PrefixOwner> DerefMut for Loan<T> {
 impl<T: PrefixOwner> Drop for Loan<T> {
     fn drop(&mut self) {
         let progress = self.progress();
+        self.shared.cached.store(progress.cached, Relaxed);
         *self.shared.lock() = Slot { owner: self.owner.take(), progress };
         self.shared.returned.notify_all();
     }

@@ -1,6 +1,7 @@
 //! Chooses who goes through the model together.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
 use superslm_core::MAX_BATCH;
@@ -49,6 +50,9 @@ pub(super) fn run(
     }
     for member in batch {
         chunk::end_stage(member.state, pass);
+        if let Some(progress) = &member.prefix_progress {
+            progress.store(member.state.cache.cached, Relaxed);
+        }
         if !cursor.is_past_layers() {
             member.waiting.batches = 0;
         }
@@ -62,10 +66,10 @@ pub(super) fn run(
 
 /// Shares out the rows of a new batch.
 fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
-    let ready = || members.iter().filter(|member| member.can_join_batch()).map(|member| &member.state);
-    let decoding = || ready().filter(|state| state.is_decoding());
-    let least_score = ready().map(|state| state.urgency().weight()).max().unwrap_or(0);
-    let decoding_urgency = decoding().map(|state| state.urgency()).max();
+    let ready = || members.iter().filter(|member| member.can_join_batch());
+    let decoding = || ready().filter(|member| member.state.is_decoding());
+    let least_score = ready().map(Member::weight).max().unwrap_or(0);
+    let decoding_urgency = decoding().map(|member| member.state.urgency()).max();
     let (mut rows, mut prefill_rows) = (MAX_BATCH, decoding().count().clamp(PREFILL_ROWS[0], PREFILL_ROWS[1]));
 
     for member in members.iter_mut().filter(|member| member.can_join_batch() && member.is_on(executor)) {

@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use superslm_core::PAGE;
+
 use super::executor::Executor;
 use super::pool::{Pool, PooledPrefix};
 use super::state::SequenceState;
@@ -31,6 +33,18 @@ impl Home {
 
     pub(crate) fn check_tokens(&self, count: usize) -> Result<usize, Error> {
         in_range("a sequence's size in tokens", count, 1, self.weights().config().context)
+    }
+
+    /// The size that its pool was planned for, as far as that fits beside the sequence's own part of `start`.
+    pub(crate) fn planned_tokens(&self, start: &TokenizedPrefix) -> Option<usize> {
+        let (pool, shared) = match self {
+            Self::Alone(_) => return None,
+            Self::Pool(pool) => (pool, 0),
+            Self::Prefix(prefix) => (&prefix.pool, prefix.base_for(start).tokens),
+        };
+        let (tokens, pages) = pool.plan?;
+        let fitting = ((pages + shared / PAGE) * PAGE).saturating_sub(start.length(true));
+        Some(tokens.min(fitting).clamp(1, self.weights().config().context))
     }
 
     /// What a sequence starts with here, if `system` is its own system prompt.

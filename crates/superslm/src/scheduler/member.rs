@@ -1,5 +1,6 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::task::Poll;
 
 use superslm_core::BackendError;
@@ -7,13 +8,18 @@ use superslm_core::BackendError;
 use super::delivery::OutputConsumer;
 use super::executor::Executor;
 use super::fairness::Waiting;
+use super::priority::Priority;
 use super::state::SequenceState;
+use crate::cache::Loan;
 
 /// A sequence, for the length of one call.
 pub(crate) struct Member<'a> {
     pub(super) state: &'a mut SequenceState,
     pub(super) consumer: Option<&'a mut dyn OutputConsumer>,
-    pub(super) is_prefix: bool,
+    /// For a prefix: where it tells other threads how many tokens it has prefilled.
+    pub(super) prefix_progress: Option<Arc<AtomicUsize>>,
+    /// Whether nobody waits for its work, while someone waits for another member's.
+    pub(super) gives_way: bool,
     pub(super) hold: Hold,
     pub(super) waiting: Waiting,
     /// Pieces of a full save that this call may still make. They cost no layer units, so that one peer's saving does
@@ -35,16 +41,24 @@ pub(super) enum Hold {
 
 impl<'a> Member<'a> {
     pub(crate) fn new(state: &'a mut SequenceState, consumer: Option<&'a mut dyn OutputConsumer>) -> Self {
-        Self { state, consumer, is_prefix: false, hold: Hold::Free, waiting: Waiting::default(), exports_left: 0 }
+        Self {
+            state,
+            consumer,
+            prefix_progress: None,
+            gives_way: false,
+            hold: Hold::Free,
+            waiting: Waiting::default(),
+            exports_left: 0,
+        }
     }
 
-    pub(super) fn prefix(state: &'a mut SequenceState) -> Self {
-        Self { is_prefix: true, ..Self::new(state, None) }
+    pub(super) fn prefix(loan: &'a mut Loan<SequenceState>) -> Self {
+        Self { prefix_progress: Some(Arc::clone(&loan.shared.cached)), ..Self::new(loan, None) }
     }
 
     pub(super) fn reborrow(&mut self) -> Member<'_> {
         let consumer = self.consumer.as_deref_mut().map(|consumer| consumer as &mut dyn OutputConsumer);
-        Member { state: self.state, consumer, ..*self }
+        Member { state: self.state, consumer, prefix_progress: self.prefix_progress.clone(), ..*self }
     }
 
     pub(super) fn is_on(&self, executor: &Arc<Executor>) -> bool {
@@ -73,7 +87,7 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn can_join_batch(&self) -> bool {
-        self.is_free() && self.state.pending() > 0 && !self.state.queue.needs_plan
+        self.is_free() && self.state.pending() > 0 && !self.state.queue.needs_plan && !self.gives_way
     }
 
     /// Takes note of how a chore went.
@@ -85,9 +99,13 @@ impl<'a> Member<'a> {
         }
     }
 
+    pub(super) fn weight(&self) -> u64 {
+        self.state.urgency().map_or(1, Priority::weight)
+    }
+
     /// Its priority's weight × (batches missed + 1). The highest score goes first, so every member comes to lead.
     pub(super) fn score(&self) -> u64 {
-        self.state.urgency().weight().saturating_mul(self.waiting.batches)
+        self.weight().saturating_mul(self.waiting.batches)
     }
 
     /// The least goes first. It depends on no clock, and not on the order in which members were given.

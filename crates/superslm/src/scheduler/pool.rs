@@ -18,6 +18,8 @@ use crate::tokenizer::common_length;
 pub(crate) struct Pool {
     pub(crate) executor: Arc<Executor>,
     pub(crate) pages: Arc<PagePool>,
+    /// The size of sequence that it was planned for, and the pages that it has for each.
+    pub(super) plan: Option<(usize, usize)>,
     prefixes: Mutex<Vec<Known>>,
 }
 
@@ -37,9 +39,13 @@ pub(crate) struct PooledPrefix {
 }
 
 impl Pool {
-    pub(crate) fn new(executor: &Arc<Executor>, tokens: usize) -> Result<Arc<Self>, Error> {
+    pub(crate) fn new(
+        executor: &Arc<Executor>,
+        tokens: usize,
+        plan: Option<(usize, usize)>,
+    ) -> Result<Arc<Self>, Error> {
         let pages = PagePool::new(&executor.weights, tokens, false)?;
-        Ok(Arc::new(Self { executor: Arc::clone(executor), pages, prefixes: Mutex::default() }))
+        Ok(Arc::new(Self { executor: Arc::clone(executor), pages, plan, prefixes: Mutex::default() }))
     }
 
     pub(crate) fn live_prefixes(&self) -> usize {

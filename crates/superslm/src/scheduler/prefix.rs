@@ -11,20 +11,25 @@ use super::state::SequenceState;
 use crate::cache::{Loan, SavedKv, Shared};
 
 /// Adopts the base, or else borrows the lowest prefix beneath it that lacks its KV cache, to be prefilled at `urgency`.
-pub(super) fn reach_base(state: &mut SequenceState, urgency: Priority, loans: &mut Vec<Loan<SequenceState>>) -> Hold {
+pub(super) fn reach_base(
+    state: &mut SequenceState,
+    urgency: Option<Priority>,
+    loans: &mut Vec<Loan<SequenceState>>,
+) -> Hold {
     if state.failure.is_some() || state.pending() == 0 || state.adopt_base() {
         return Hold::Free;
     }
     let shared = &state.base.as_ref().expect("it has a base to wait for").shared;
     if let Some(index) = loans.iter().position(|loan| Arc::ptr_eq(&loan.shared, shared)) {
-        loans[index].priority = loans[index].priority.max(urgency);
+        let most = loans[index].urgency().max(urgency);
+        loans[index].set_urgency(most);
         return Hold::Loan(index);
     }
     let mut slot = shared.lock();
     let Some(owner) = slot.owner.as_mut() else { return Hold::Thread };
     match reach_base(owner, urgency, loans) {
         Hold::Free => {
-            owner.priority = urgency;
+            owner.set_urgency(urgency);
             loans.extend(shared.lend(slot));
             Hold::Loan(loans.len() - 1)
         }

@@ -9,7 +9,7 @@
 /// ```
 ///
 /// Beside a member who is one level higher, a sequence joins about one batch in four; two levels, one in sixteen.
-/// A prefill that no request waits for, as after a restore, is always `Low`.
+/// A prefill that no request waits for, as after a restore, is done only while no other work is waiting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Priority {

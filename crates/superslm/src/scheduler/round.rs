@@ -13,8 +13,7 @@ use crate::backend::OpenPass;
 /// Works until the budget is spent, nobody is free to, or a prefix is finished.
 pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     hold_those_in_flight(members);
-    let can_work = |member: &&Member<'_>| member.has_chore() || member.can_join_batch();
-    while let Some(leader) = members.iter().filter(can_work).min_by_key(|member| member.rank()) {
+    while let Some(leader) = leader(members) {
         let (executor, mut flow) = (&Arc::clone(&leader.state.executor), Continue(()));
         let own = members.iter().filter(|member| member.is_on(executor));
         let positions = own.map(|member| member.state.cache.capacity()).max();
@@ -30,6 +29,21 @@ pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
         if flow.is_break() {
             break;
         }
+    }
+}
+
+fn leader<'a, 'b>(members: &'a mut [Member<'b>]) -> Option<&'a Member<'b>> {
+    give_way(members);
+    members.iter().filter(|member| member.has_chore() || member.can_join_batch()).min_by_key(|member| member.rank())
+}
+
+/// Work that nobody waits for is done only while there is no other.
+fn give_way(members: &mut [Member<'_>]) {
+    let is_urgent =
+        |member: &Member<'_>| member.is_free() && member.state.needs_rows() && member.state.urgency().is_some();
+    let is_any_urgent = members.iter().any(is_urgent);
+    for member in members {
+        member.gives_way = is_any_urgent && member.state.urgency().is_none();
     }
 }
 
@@ -63,15 +77,20 @@ fn fill(
 ) -> ControlFlow<()> {
     loop {
         let mut is_prefix_finished = false;
-        let room =
-            drafter::room(members.iter().filter(|member| member.is_on(executor) && member.state.needs_rows()).count());
+        let room = drafter::room(
+            members
+                .iter()
+                .filter(|member| member.is_on(executor) && member.state.needs_rows() && !member.gives_way)
+                .count(),
+        );
         for member in members.iter_mut().filter(|member| member.is_on(executor)) {
             do_chores(pass, member, room, meter);
-            is_prefix_finished |= member.is_prefix && member.state.is_done();
+            is_prefix_finished |= member.prefix_progress.is_some() && member.state.is_done();
         }
         if is_prefix_finished || meter.is_spent() {
             return Break(());
         }
+        give_way(members);
         members.sort_unstable_by_key(Member::rank);
         if pass.must_pause() || !members[0].is_on(executor) || !members[0].can_join_batch() {
             return Continue(());

@@ -25,6 +25,8 @@ pub(crate) struct SequenceState {
     pub(super) id: Arc<u64>,
     pub(crate) executor: Arc<Executor>,
     pub(crate) priority: Priority,
+    /// For a prefix: whether nobody waits for any of the sequences that need it.
+    is_for_idle: bool,
     pub(crate) failure: Option<BackendError>,
     pub(crate) queue: Queue,
     pub(super) drafter: Drafter,
@@ -61,6 +63,7 @@ impl SequenceState {
             id: Arc::new(MADE.fetch_add(1, Relaxed)),
             executor: Arc::clone(executor),
             priority: Priority::default(),
+            is_for_idle: false,
             failure: None,
             queue: Queue::default(),
             drafter: Drafter::default(),
@@ -133,10 +136,16 @@ impl SequenceState {
         self.pending() <= self.queue.last_added && (self.queue.output() != Output::None || self.queue.needs_plan)
     }
 
-    /// Its priority, unless nobody waits for its work. That work gives way to all other.
-    pub(super) fn urgency(&self) -> Priority {
+    /// Its priority, or `None` if nobody waits for its work.
+    pub(super) fn urgency(&self) -> Option<Priority> {
         // A follower has no tokens, and stands for a game that waits for its prefix.
-        if self.queue.is_awaited() || self.cache.tokens.is_empty() { self.priority } else { Priority::Low }
+        let is_awaited = self.queue.is_awaited() || self.cache.tokens.is_empty();
+        (is_awaited && !self.is_for_idle).then_some(self.priority)
+    }
+
+    /// A prefix takes on the urgency of those who need it.
+    pub(super) fn set_urgency(&mut self, urgency: Option<Priority>) {
+        (self.priority, self.is_for_idle) = (urgency.unwrap_or(Priority::Low), urgency.is_none());
     }
 
     /// How many of the queued tokens have been prefilled, by it or by its base, and how many there are.

@@ -63,7 +63,7 @@ fn round_with_prefixes(members: &mut [Member<'_>], meter: &mut Meter<'_>, ledger
         return false;
     }
 
-    let prefixes = loans.iter_mut().map(|loan| Member::prefix(loan));
+    let prefixes = loans.iter_mut().map(Member::prefix);
     let mut all: Vec<_> = members.iter_mut().map(Member::reborrow).chain(prefixes).collect();
     fair_round(&mut all, meter, ledger);
     let is_any_held = all.iter().any(|member| member.hold == Hold::Device);
