@@ -31,7 +31,7 @@ fn a_reply_closes_within_any_limit_that_is_accepted() {
             let request = request.clone().decoder(Decoder::sample(seed).temperature(100.0).top_k(0));
             let by_limit = reply(&model, 999, request.clone().max_tokens(limit)).unwrap();
             assert!(by_limit.tokens().len() <= limit && validator.is_valid(&by_limit.parse().unwrap()), "{by_limit:?}");
-            assert_eq!(reply(&model, 1 + limit, request).unwrap(), by_limit);
+            assert_eq!(reply(&model, 1 + limit, request.max_tokens(usize::MAX)).unwrap(), by_limit);
         }
     }
 }
