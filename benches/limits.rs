@@ -90,7 +90,7 @@ fn sequences() {
     let save_and_restore = |&turns: &usize| {
         let mut sequence = sequence(&(40 * turns));
         (0..turns).for_each(|_| sequence.add_turn(Turn::new("Hi", "No")).unwrap());
-        model.restore(&sequence.save()).build().unwrap()
+        model.restore(sequence.save()).build().unwrap()
     };
     let add = |(turns, sequence): &(usize, std::cell::RefCell<superslm::Sequence>)| {
         let mut sequence = sequence.borrow_mut();

@@ -21,6 +21,7 @@ LAYERS = [
     "cache",
     "scheduler",
     "generate",
+    "background",
     "save",
     "golden",
     "api",

@@ -68,6 +68,14 @@ pub fn prefill(sequence: &mut superslm::Sequence, count: u32) {
     sequence.feed_tokens(&tokens, superslm::Keep::Logits).and_then(|()| sequence.flush()).unwrap();
 }
 
+/// English text of about so many tokens.
+pub fn prose(model: &Model, tokens: usize) -> String {
+    const TEXT: &str = "Emberfall is a mining town in the northern mountains. Its smith keeps a forge beside the river, where \
+        travellers mend their swords before the long road. Wolves came down last winter, and the old tunnels have been shut since. ";
+    let all = model.tokenize(&TEXT.repeat(tokens.div_ceil(20))).unwrap();
+    model.detokenize(&all[..tokens]).unwrap()
+}
+
 /// Prints two times, and how much longer the second is.
 pub fn report(name: &str, [first, second]: [Duration; 2]) {
     println!("{name}: {first:.2?}, {second:.2?}: {:+.1}%", 100.0 * (second.div_duration_f64(first) - 1.0));

@@ -27,6 +27,9 @@ pub(crate) struct EngineOptions {
     pub(crate) head_on_host: bool,
     #[command(flatten)]
     pub(crate) cores: Cores,
+    /// Works on --threads background threads, as a game with cores to spare would
+    #[arg(long, conflicts_with = "layers_per_step")]
+    pub(crate) background: bool,
     /// Slices the work into calls of N layer units
     #[arg(long, value_name = "N")]
     layers_per_step: Option<NonZeroUsize>,
@@ -89,16 +92,21 @@ impl EngineOptions {
             (None, Place::Gpu) => Backend::Gpu,
             (None, Place::Auto) => Backend::GpuOrCpu,
         };
-        Ok(Model::builder()
+        let (builder, threads) = (Model::builder(), self.cores.threads());
+        Ok(if self.background { builder.background(threads) } else { builder.threads(threads) }
             .backend(backend)
             .head_on_host(self.head_on_host)
             .speculate(!self.no_speculation)
-            .threads(self.cores.threads())
             .kernel(self.cores.kernel))
     }
 
     pub(crate) fn open(&self, model: &std::path::Path) -> Result<Model> {
-        let model = crate::source::open(model, self.builder()?)?;
+        self.open_with(model, self.builder()?)
+    }
+
+    /// The same, with its [`builder`](Self::builder) changed.
+    pub(crate) fn open_with(&self, model: &std::path::Path, builder: ModelBuilder) -> Result<Model> {
+        let model = crate::source::open(model, builder)?;
         model.fallback_reason().iter().for_each(|reason| note(format_args!("running on the CPU, because {reason}")));
         Ok(model)
     }

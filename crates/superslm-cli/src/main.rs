@@ -8,6 +8,7 @@ mod cache;
 mod commands;
 mod decoding;
 mod engine;
+mod frames;
 mod lines;
 mod output;
 mod progress;

@@ -72,7 +72,13 @@ pub trait ComputeBackend: Debug + Send + Sync + Sized + 'static {
     /// Allocates pages that one block table may mix: at least one, and no more than hold the most tokens.
     fn new_pool(&self, pages: usize) -> Result<Vec<Self::Page>, BackendError>;
 
-    /// Has the operating system supply a new page's memory now, and not when a step first writes it.
+    /// If one block table may mix the pages of all pools: a page whose memory is allocated, but not written. It must be
+    /// [touched](Self::touch_page) before any other use.
+    fn new_loose_page(&self) -> Result<Option<Self::Page>, BackendError> {
+        Ok(None)
+    }
+
+    /// Has the operating system supply a page's memory now, unless it has already.
     fn touch_page(&self, _page: &mut Self::Page) {}
 
     /// Copies a page, of any pool. That comes after every pass that has ended, and before all others.
@@ -89,8 +95,14 @@ pub trait ComputeBackend: Debug + Send + Sync + Sized + 'static {
         None
     }
 
-    /// Makes room for `values` results. Every output buffer needs this once. Earlier results may be lost; counts stay.
+    /// Makes room for `values` results. If it has to grow, earlier results are lost; counts stay.
+    ///
+    /// An output buffer needs this once before any operation, and again between a release and the next operation that
+    /// has results or collects.
     fn reserve(&self, output_buffer: &mut Self::OutputBuffer, values: usize) -> Result<(), BackendError>;
+
+    /// Takes that room back for other output buffers, unless work that fills it is in flight. The counts stay.
+    fn release(&self, output_buffer: &mut Self::OutputBuffer);
 
     /// Starts a step in which no sequence is longer than `positions`.
     fn begin(&self, positions: usize) -> Result<Self::Pass<'_>, BackendError>;

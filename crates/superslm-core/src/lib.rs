@@ -27,7 +27,7 @@ pub use backend::{
 pub use clock::Instant;
 pub use forward::{Operation, kv_operations, layer_operations, operations, projection_result, units};
 pub use lock::lock;
-pub use output::{MAX_TOP_K, Output, OutputValues, TokenLogit, argmax, top_k};
+pub use output::{MAX_TOP_K, Output, OutputValues, TokenLogit, argmax, is_worth_keeping, top_k};
 pub use patience::{Patience, without_waiting};
 pub use saturation::{SITES, Saturation, Site};
 pub use scale::{Levels, Scale};

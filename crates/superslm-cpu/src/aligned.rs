@@ -10,17 +10,35 @@ use crate::prefetch::CACHE_LINE;
 ///
 /// Over-allocated rather than over-aligned: the allocator then hands out untouched pages instead of clearing them.
 pub(crate) struct Aligned<T> {
-    storage: Box<[T]>,
+    storage: Vec<T>,
     start: usize,
     length: usize,
 }
 
 impl<T: Pod> Aligned<T> {
     pub(crate) fn new(length: usize) -> Result<Self, BackendError> {
-        let storage = bytemuck::try_zeroed_slice_box::<T>(length.saturating_add(CACHE_LINE / size_of::<T>()))
-            .map_err(|()| BackendError::OutOfMemory(length.saturating_mul(size_of::<T>())))?;
+        Self::in_storage(length, |padded| bytemuck::try_zeroed_vec(padded).ok())
+    }
+
+    /// One that must be [touched](Self::touch) before it is used. Unlike zeroed memory, which an allocator may clear, that
+    /// takes no time for its size.
+    pub(crate) fn untouched(length: usize) -> Result<Self, BackendError> {
+        Self::in_storage(length, |padded| {
+            let mut storage = Vec::new();
+            storage.try_reserve_exact(padded).ok().map(|()| storage)
+        })
+    }
+
+    fn in_storage(length: usize, allocate: impl FnOnce(usize) -> Option<Vec<T>>) -> Result<Self, BackendError> {
+        let storage = allocate(length.saturating_add(CACHE_LINE / size_of::<T>()))
+            .ok_or(BackendError::OutOfMemory(length.saturating_mul(size_of::<T>())))?;
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         Ok(Self { storage, start, length })
+    }
+
+    /// Writes the zeros of one that was untouched.
+    pub(crate) fn touch(&mut self) {
+        self.storage.resize(self.start + self.length, T::zeroed());
     }
 
     /// Makes room for `length` values, losing the present ones if it has to grow.
@@ -34,7 +52,7 @@ impl<T: Pod> Aligned<T> {
 
 impl<T> Default for Aligned<T> {
     fn default() -> Self {
-        Self { storage: Box::default(), start: 0, length: 0 }
+        Self { storage: Vec::new(), start: 0, length: 0 }
     }
 }
 

@@ -3,9 +3,13 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
-use superslm_core::{BackendError, Batch, ComputeBackend, Delivery, HeadRows, Output, PAGE, Pass, kv, lock};
+use arrayvec::ArrayVec;
+use superslm_core::{
+    BackendError, Batch, ComputeBackend, Delivery, HeadRows, MAX_BATCH, Output, PAGE, Pass, is_worth_keeping, kv, lock,
+};
 use superslm_format::{Activation, AdapterFile, ModelFile, Norm, Projection};
 
+use crate::aligned::Aligned;
 use crate::kernels::Kernels;
 use crate::page::HeadLayout;
 use crate::parallel::Crew;
@@ -20,6 +24,8 @@ pub struct Cpu {
     kernels: &'static dyn Kernels,
     threads: Threads,
     idle_workspaces: Mutex<Vec<Workspace>>,
+    /// Room for results, which sequences borrow while they have any.
+    spare_outputs: Mutex<ArrayVec<Aligned<i32>, MAX_BATCH>>,
 }
 
 impl Cpu {
@@ -28,12 +34,24 @@ impl Cpu {
         assert!((1..=MAX_THREADS).contains(&threads.count()));
         // With room for one, so that a lone caller's step does not allocate to put its workspace back.
         let idle_workspaces = Mutex::new(Vec::with_capacity(1));
-        Some(Self { file, kernel, kernels: kernel.detect()?, threads, idle_workspaces })
+        Some(Self {
+            file,
+            kernel,
+            kernels: kernel.detect()?,
+            threads,
+            idle_workspaces,
+            spare_outputs: Mutex::default(),
+        })
     }
 
     /// The tier in use.
     pub fn kernel(&self) -> Kernel {
         self.kernel
+    }
+
+    /// Who does its work.
+    pub fn threads(&self) -> &Threads {
+        &self.threads
     }
 }
 
@@ -60,6 +78,10 @@ impl ComputeBackend for Cpu {
         (0..pages).map(|_| Page::new(self.file.config())).collect()
     }
 
+    fn new_loose_page(&self) -> Result<Option<Page>, BackendError> {
+        Page::untouched(self.file.config()).map(Some)
+    }
+
     fn touch_page(&self, page: &mut Page) {
         page.touch();
     }
@@ -83,7 +105,18 @@ impl ComputeBackend for Cpu {
     }
 
     fn reserve(&self, output_buffer: &mut OutputBuffer, values: usize) -> Result<(), BackendError> {
+        if output_buffer.values.is_empty() && values > 0 {
+            output_buffer.values = lock(&self.spare_outputs).pop().unwrap_or_default();
+        }
         output_buffer.values.reserve(values)
+    }
+
+    fn release(&self, output_buffer: &mut OutputBuffer) {
+        let values = std::mem::take(&mut output_buffer.values);
+        if is_worth_keeping(self.file.config(), values.len()) && !values.is_empty() {
+            // If they are too many, the last is dropped once the lock is let go.
+            let _surplus = lock(&self.spare_outputs).try_push(values);
+        }
     }
 
     fn begin(&self, positions: usize) -> Result<CpuPass<'_>, BackendError> {

@@ -82,9 +82,12 @@ impl Page {
         Aligned::new(kv::position_words(config) * PAGE).map(Self)
     }
 
+    pub(crate) fn untouched(config: &Config) -> Result<Self, BackendError> {
+        Aligned::untouched(kv::position_words(config) * PAGE).map(Self)
+    }
+
     pub(crate) fn touch(&mut self) {
-        // Hidden from the optimiser, which knows that these are zero already.
-        std::hint::black_box(&mut *self.0).fill(0);
+        self.0.touch();
     }
 
     pub(crate) fn copy_from(&mut self, other: &Self) {

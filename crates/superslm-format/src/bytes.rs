@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
@@ -11,7 +12,11 @@ use crate::threads::share;
 use crate::{FormatError, Kind};
 
 /// The bytes of a file, mapped or owned, aligned so that 32-bit values can be read in place.
-pub struct Bytes(Box<dyn AsRef<[u8]> + Send + Sync>);
+pub struct Bytes(Box<dyn Owner>);
+
+trait Owner: AsRef<[u8]> + Any + Send + Sync {}
+
+impl<T: AsRef<[u8]> + Any + Send + Sync> Owner for T {}
 
 /// Why a file was not read.
 #[derive(Debug, thiserror::Error)]
@@ -89,9 +94,30 @@ impl Bytes {
         Ok(Self(Box::new(AlignedCopy { words, length: bytes.len() })))
     }
 
+    /// Frees up to `most` bytes from the end, and gives what is left. Freeing tens of megabytes at once takes milliseconds.
+    pub fn shed(mut self, most: usize) -> Option<Self> {
+        let owner: &mut dyn Any = &mut *self.0;
+        let goes_on = match owner.downcast_mut::<AlignedCopy>() {
+            Some(copy) => {
+                copy.length = 0;
+                shed(&mut copy.words, most)
+            }
+            None => owner.downcast_mut::<Vec<u8>>().is_some_and(|bytes| shed(bytes, most)),
+        };
+        goes_on.then_some(self)
+    }
+
     pub(crate) fn get(&self) -> &[u8] {
         (*self.0).as_ref()
     }
+}
+
+/// Says whether it is worth going on. It is not if the allocator has copied what was left.
+fn shed<T>(values: &mut Vec<T>, most: usize) -> bool {
+    let start = values.as_ptr();
+    values.truncate(values.len().saturating_sub(most / size_of::<T>()));
+    values.shrink_to_fit();
+    !values.is_empty() && values.as_ptr() == start
 }
 
 /// Opens a regular file. A named pipe would block, and a folder would fail obscurely later.

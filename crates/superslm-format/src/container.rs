@@ -64,7 +64,7 @@ pub(crate) fn table_end(sections: usize) -> usize {
 #[derive(Clone, Copy)]
 pub(crate) enum Hashing {
     OnThreads(usize),
-    DoneBefore,
+    Elsewhere,
 }
 
 /// A file whose header, section table and hash have been checked.
@@ -82,6 +82,17 @@ impl Container {
     /// Checks `bytes`, whole.
     pub fn new(bytes: Bytes, kind: Kind) -> Result<Self, FormatError> {
         Self::open(bytes, kind, Hashing::OnThreads(1))
+    }
+
+    /// Checks all but the hash. Until the caller has compared that with [`identity`](Self::identity), any section may be
+    /// damaged.
+    pub fn unhashed(bytes: Bytes, kind: Kind) -> Result<Self, FormatError> {
+        Self::open(bytes, kind, Hashing::Elsewhere)
+    }
+
+    /// Checks the hash of one that was opened without.
+    pub fn check_hash(&self) -> Result<(), FormatError> {
+        if hash::identity(self.bytes(), 1) == self.identity { Ok(()) } else { Err(FormatError::Hash) }
     }
 
     pub(crate) fn open(bytes: Bytes, kind: Kind, hashing: Hashing) -> Result<Self, FormatError> {
@@ -115,6 +126,11 @@ impl Container {
     /// The whole file, in the version that it was written in.
     pub fn bytes(&self) -> &[u8] {
         self.bytes.get()
+    }
+
+    /// The same, to keep.
+    pub fn into_bytes(self) -> Bytes {
+        self.bytes
     }
 
     /// The size of the file in bytes.

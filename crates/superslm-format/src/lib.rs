@@ -41,7 +41,7 @@ pub use config::Config;
 pub use container::{Container, Kind, Section};
 pub use error::FormatError;
 pub use golden::Golden;
-pub use hash::{Digest, hex};
+pub use hash::{Digest, FileHasher, hex};
 pub use layer::{Activation, Attention, LayerSpec, Layers, Mixer};
 pub use matrix::{BLOCK, Matrix, MatrixWriter, PANEL, Projection, QUAD, pack};
 pub use model::ModelFile;

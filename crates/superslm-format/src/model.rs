@@ -40,7 +40,7 @@ impl ModelFile {
     /// If those are not the bytes of a loaded model.
     pub fn of_loaded(model: &(impl AsRef<[u8]> + Clone + Send + Sync + 'static)) -> Self {
         let bytes = Bytes::new(model.clone()).expect("a loaded model's bytes are aligned");
-        Container::open(bytes, Kind::Model, Hashing::DoneBefore).and_then(Self::check).expect(CHECKED)
+        Container::open(bytes, Kind::Model, Hashing::Elsewhere).and_then(Self::check).expect(CHECKED)
     }
 
     fn check(container: Container) -> Result<Self, FormatError> {

@@ -28,6 +28,10 @@ impl Tag {
     pub const SCHEMA: Self = Self(*b"SCHM");
     /// All of a save but its KV cache.
     pub const STATE: Self = Self(*b"STAT");
+    /// The hash of that section, in a save that is too large to check at once.
+    pub const STATE_HASH: Self = Self(*b"STHS");
+    /// The first position of a save's KV cache, if that leaves out a prefix.
+    pub const KV_START: Self = Self(*b"KVST");
     /// The tokens that a save's KV cache was computed from.
     pub const KV_TOKENS: Self = Self(*b"KVTK");
     /// The adapters that it was computed with.

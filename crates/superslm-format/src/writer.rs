@@ -7,7 +7,7 @@ use crate::hash::{self, CHUNK};
 use crate::{ARITHMETIC_VERSION, Kind, Section, SectionId};
 
 /// Writes a file a section at a time, holding none of it in memory.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Writer<W> {
     out: W,
     kind: Kind,
@@ -51,7 +51,15 @@ impl<W: Read + Write + Seek> Writer<W> {
     }
 
     /// Writes the header, the table and the hash.
-    pub fn finish(mut self) -> io::Result<W> {
+    pub fn finish(self) -> io::Result<W> {
+        let mut out = self.finish_unsealed()?;
+        seal(&mut out)?;
+        Ok(out)
+    }
+
+    /// Writes the header and the table. The file still needs its hash, from [`seal`] or a
+    /// [`FileHasher`](crate::FileHasher).
+    pub fn finish_unsealed(mut self) -> io::Result<W> {
         let header = Header {
             magic: MAGIC,
             format: self.kind.format_version(),
@@ -64,7 +72,6 @@ impl<W: Read + Write + Seek> Writer<W> {
         self.out.rewind()?;
         self.out.write_all(bytemuck::bytes_of(&header))?;
         self.out.write_all(bytemuck::cast_slice(&self.sections))?;
-        seal(&mut self.out)?;
         Ok(self.out)
     }
 }

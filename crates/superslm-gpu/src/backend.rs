@@ -9,6 +9,7 @@ use superslm_format::{AdapterFile, ModelFile};
 use crate::arena::Arena;
 use crate::connection::Connection;
 use crate::layout::{BINDING_BYTES, Layout, most_pages};
+use crate::output_buffer::SpareRooms;
 use crate::pages::Pool;
 use crate::pipelines::Pipelines;
 use crate::source::{Extras, shaders};
@@ -58,6 +59,7 @@ pub struct Gpu {
     pub(crate) weights: DeviceWeights,
     pub(crate) arena: Mutex<Arena>,
     pub(crate) stopwatch: Stopwatch,
+    spare_rooms: SpareRooms,
     pub(crate) connection: Connection,
     most_pages: usize,
 }
@@ -88,7 +90,19 @@ impl Gpu {
         let weights = DeviceWeights::upload(file, !head_on_host, uploader).await?;
         let arena = Mutex::new(Arena::new(&connection, layout, &pipelines.common, &weights.constants)?);
         let (stopwatch, most_pages) = (Stopwatch::new(&connection)?, most_pages(config, pool_limit));
-        Ok(Self { host, head_on_host, layout, pipelines, weights, arena, stopwatch, connection, most_pages })
+        let spare_rooms = SpareRooms::default();
+        Ok(Self {
+            host,
+            head_on_host,
+            layout,
+            pipelines,
+            weights,
+            arena,
+            stopwatch,
+            spare_rooms,
+            connection,
+            most_pages,
+        })
     }
 }
 
@@ -145,9 +159,18 @@ impl ComputeBackend for Gpu {
         }
         if self.head_on_host {
             self.host.reserve(&mut output_buffer.host, values)?;
-            return output_buffer.reserve(&self.connection, values.max(MAX_BATCH * self.file().config().hidden));
+            return output_buffer.reserve(
+                &self.connection,
+                &self.spare_rooms,
+                values.max(MAX_BATCH * self.file().config().hidden),
+            );
         }
-        output_buffer.reserve(&self.connection, values)
+        output_buffer.reserve(&self.connection, &self.spare_rooms, values)
+    }
+
+    fn release(&self, output_buffer: &mut OutputBuffer) {
+        self.host.release(&mut output_buffer.host);
+        output_buffer.release(self.file().config(), &self.spare_rooms);
     }
 
     fn begin(&self, _positions: usize) -> Result<GpuPass<'_>, BackendError> {

@@ -1,6 +1,7 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use superslm_core::{BackendError, Delivery, SITES, Saturation};
+use superslm_core::{BackendError, Delivery, MAX_BATCH, SITES, Saturation, is_worth_keeping, lock};
+use superslm_format::Config;
 use wgpu::BufferUsages;
 
 use crate::arena::Slot;
@@ -10,6 +11,9 @@ use crate::recording::{Recording, Source};
 use crate::ticket::Ticket;
 
 const RESERVED: &str = "the output buffer was reserved";
+
+/// Room for results, on the device and on the host, which sequences borrow while they have any.
+pub(crate) type SpareRooms = Mutex<Vec<(Allocation, Vec<i32>)>>;
 
 /// One sequence's results, on their way from the device.
 #[derive(Debug, Default)]
@@ -39,7 +43,18 @@ fn staging_offset(value: usize) -> u64 {
 }
 
 impl OutputBuffer {
-    pub(crate) fn reserve(&mut self, connection: &Connection, values: usize) -> Result<(), BackendError> {
+    /// Takes one of the `spare` rooms before it allocates.
+    pub(crate) fn reserve(
+        &mut self,
+        connection: &Connection,
+        spare: &SpareRooms,
+        values: usize,
+    ) -> Result<(), BackendError> {
+        if self.staging.is_none()
+            && let Some((staging, values)) = lock(spare).pop()
+        {
+            (self.staging, self.values) = (Some(staging), values);
+        }
         if self.staging.is_none() || self.values.len() < values {
             let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
             let staging = connection.buffer("readback", staging_offset(values), usage)?;
@@ -49,6 +64,18 @@ impl OutputBuffer {
             (self.staging, self.written) = (Some(staging), 0);
         }
         Ok(())
+    }
+
+    pub(crate) fn release(&mut self, config: &Config, spare: &SpareRooms) {
+        if self.ticket.is_none()
+            && let Some(staging) = self.staging.take()
+        {
+            let (values, mut spare) = (std::mem::take(&mut self.values), lock(spare));
+            if spare.len() < MAX_BATCH && is_worth_keeping(config, values.len()) {
+                spare.push((staging, values));
+            }
+            self.written = 0;
+        }
     }
 
     pub(crate) fn clear_counts(&mut self) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 use superslm_core::{Output, Patience, argmax, kv};
-use superslm_format::{Digest, Golden, Kind, Tag};
+use superslm_format::{Bytes, Container, Digest, Golden, Kind, Tag};
 
 use crate::error::Error;
 use crate::generate::{Keep, Session};
@@ -36,9 +36,12 @@ pub(crate) async fn digests(
         session.feed(&[token], Keep::Logits)?;
     }
 
-    save::request_full_save(&mut session)?;
+    save::request_full_save(&mut session, None)?;
     flush(&mut session, usize::MAX, patience).await?;
-    let save = save::open(&save::take_full_save(&mut session).expect("the save was stepped"), Kind::Sequence)?;
+    let bytes = session.state.take_export().expect("the save was stepped");
+    let length = bytes.len();
+    let save =
+        Container::unhashed(Bytes::new(bytes).map_err(|_| Error::OutOfMemory { bytes: length })?, Kind::Sequence)?;
     let (config, words) = (weights.config(), save.values::<i32>(Tag::KV.at(0))?);
     let mut hashes = vec![Sha256::new(); config.layers.len()];
     for (layer, hash) in hashes.iter_mut().enumerate() {

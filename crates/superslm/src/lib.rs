@@ -43,6 +43,9 @@
 //! # Ok::<(), superslm::Error>(())
 //! ```
 //!
+//! With a core to spare, add [`background`](ModelBuilder::background) to the builder. The same loop then gets its words at full
+//! speed, and `step` takes microseconds.
+//!
 //! A [`Decoder`] varies the replies, and a [`Schema`] makes them parse into the game's own types.
 //! For a town, a [`PrefixPool`] reserves the memory and stores the world's prompt once, a [`Cast`] steps everyone in
 //! one budget, and [`Sequence::save`] puts a character in the game's save file. An [`Adapter`] gives one a
@@ -69,6 +72,7 @@
 // docs/internals/architecture.md describes them.
 mod api;
 mod backend;
+mod background;
 mod cache;
 mod chat;
 mod error;
@@ -82,8 +86,8 @@ pub mod verify;
 mod weights;
 
 pub use api::{
-    Backend, Cast, Model, ModelBuilder, PoolBuilder, PoolStats, Prefix, PrefixPool, Request, RestoreBuilder, Schema,
-    Sequence, SequenceBuilder,
+    Backend, Cast, Model, ModelBuilder, PoolBuilder, PoolStats, Prefix, PrefixPool, Request, RestoreBuilder, SaveBytes,
+    Schema, Sequence, SequenceBuilder,
 };
 pub use chat::{Preamble, Turn, WhenFull};
 pub use error::Error;

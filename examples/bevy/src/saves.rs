@@ -72,7 +72,7 @@ fn read(personas: &[Prefix]) -> Result<LoadedGame> {
         if let Some(SavedGuest { words, sequence }) = saved {
             // On today's persona, whatever its text was when the game was saved.
             let mut loaded = personas[seat].sequence().tokens(TOKENS_EACH).build()?;
-            loaded.load(&sequence)?;
+            loaded.load(sequence)?;
             guests.push((seat, loaded, words));
         }
     }

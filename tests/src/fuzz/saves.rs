@@ -44,7 +44,7 @@ static SAVES: LazyLock<Vec<Seed>> = LazyLock::new(|| {
     }
     let mut fed = BASE.sequence().tokens(40).build().unwrap();
     fed.ask(Request::raw("a").max_tokens(2)).and_then(|()| fed.finish()).unwrap();
-    sequences.push(fed.fork().unwrap_or_else(|_| BASE.restore(&fed.save()).build().unwrap()));
+    sequences.push(fed.fork().unwrap_or_else(|_| BASE.restore(fed.save()).build().unwrap()));
     fed.feed("12", Keep::AllLogits).unwrap();
     sequences.push(fed);
     let both = |mut sequence: Sequence| [sequence.save(), full_save(&mut sequence).unwrap()];

@@ -83,7 +83,7 @@ fn a_switch_reads_nothing_again_and_each_token_keeps_its_adapter() {
 
     let switched = mara.logits().unwrap().to_vec();
     assert!(switched != probe(&mut plain) && switched != probe(&mut always) && mara.digest() != plain.digest());
-    let mut restored = model.restore(&mara.save()).build().unwrap();
+    let mut restored = model.restore(mara.save()).build().unwrap();
     assert!(probe(&mut restored) == probe(&mut mara) && restored.digest() == mara.digest());
 }
 

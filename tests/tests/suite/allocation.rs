@@ -96,11 +96,24 @@ fn failing_to_allocate_is_an_error_and_the_call_can_be_repeated() {
     let pool = outlast_failures(|| (), |()| PrefixPool::builder(&model).tokens(4000).build());
     let mut alone = outlast_failures(|| (), |()| model.sequence().build());
     let mut shared = pool.sequence().build().unwrap();
-    outlast_failures(|| (), |()| shared.ask(Request::new("Hi").max_tokens(5)));
+    shared.ask(Request::new("Hi").max_tokens(5)).unwrap();
     assert_eq!(outlast_failures(|| (), |()| shared.finish()), say(&mut alone, "Hi"));
     drop(shared);
     assert_eq!(pool.stats().reserved_tokens(), 0);
 
     let Some(smol) = superslm_tests::smol() else { return };
     outlast_failures(|| Offset::new(&smol.bytes, 1), |bytes| Model::load(bytes)?.sequence().tokens(1).build());
+}
+
+#[test]
+fn room_for_logits_belongs_to_the_model() {
+    let model = Model::load(random_model(&Config { vocabulary: 70_000, ..SYNTHETIC })).unwrap();
+    let (pool, logits) = (pool(&model, 200 * 64), 4 * model.vocabulary_size() as isize);
+    let mut town: Vec<_> = (0..200).map(|_| pool.sequence().tokens(30).build().unwrap()).collect();
+    let before = Meter::held();
+    town.iter_mut().for_each(|member| member.ask(Request::raw("Hi").max_tokens(2)).unwrap());
+    assert!(Meter::held() - before < 5 * logits);
+    assert!(!Cast::new().step(&mut town, &mut Budget::unlimited()).is_working());
+    // The model keeps enough for one batch.
+    assert!(Meter::held() - before < 60 * logits);
 }

@@ -247,3 +247,23 @@ fn an_idle_member_is_never_borrowed_mutably() {
         .step(cast.into_iter().zip(&borrows).map(|(member, count)| Tracked(member, count)), &mut Budget::layers(1));
     assert_eq!(borrows.map(Cell::into_inner), [0, 1]);
 }
+
+#[test]
+fn with_no_time_a_member_who_is_asked_in_every_frame_starves_nobody() {
+    let [model, other] = [(); 2].map(|()| Model::load(tiny()).unwrap());
+    for (low_model, is_first) in [(&model, false), (&model, true), (&other, false)] {
+        let (mut high, mut low) = (replier(&model, 0, Priority::High, 3), replier(low_model, 1, Priority::Low, 3));
+        let mut cast = Cast::new();
+        let frames = (0..100_000).position(|_| {
+            high.undo();
+            high.ask(Request::raw("0").max_tokens(3)).unwrap();
+            cast.step(
+                if is_first { [&mut low, &mut high] } else { [&mut high, &mut low] },
+                &mut Budget::time(Duration::ZERO),
+            );
+            low.status() == Status::Finished
+        });
+        assert!(frames.is_some());
+        assert_eq!(low.take_reply().unwrap(), replier(&model, 1, Priority::Low, 3).finish().unwrap());
+    }
+}

@@ -68,7 +68,7 @@ fn separators_and_folded_system_prompts_are_written_as_the_template_writes_them(
             let mut mara = builder.tokens(200).build().unwrap();
             mara.add_turn(Turn::new(" Hi ", "Ho")).unwrap();
             assert_prompt(&mut mara, "Why?".into(), whole);
-            assert_prompt(&mut pool.restore(&mara.save()).build().unwrap(), "Why?".into(), whole);
+            assert_prompt(&mut pool.restore(mara.save()).build().unwrap(), "Why?".into(), whole);
         }
         let example = pool.prefix(Preamble::new("Mara.").example(" Hi ", "Ho")).unwrap();
         assert_prompt(&mut example.sequence().tokens(200).build().unwrap(), "Why?".into(), whole);
@@ -107,7 +107,7 @@ fn the_header_and_the_history_follow_whether_the_latest_request_thinks() {
 
         // The KV cache follows too: a copy that has only the text says the same, from any moment on.
         for request in [Request::new("Why?").think(4), Request::new("How?")] {
-            let mut expected = model.restore(&mara.save()).build().unwrap();
+            let mut expected = model.restore(mara.save()).build().unwrap();
             let expected = expected.ask(request.clone().max_tokens(4)).and_then(|()| expected.finish()).unwrap();
             mara.ask(request.max_tokens(4)).unwrap();
             while mara.step(&mut Budget::layers(5)).unwrap().is_working() {
@@ -119,7 +119,7 @@ fn the_header_and_the_history_follow_whether_the_latest_request_thinks() {
                 }
             }
             assert_eq!(mara.take_reply().unwrap(), expected);
-            assert_eq!(model.restore(&mara.save()).build().unwrap().digest(), mara.digest());
+            assert_eq!(model.restore(mara.save()).build().unwrap().digest(), mara.digest());
             mara.undo();
         }
 
@@ -139,4 +139,40 @@ fn a_pool_with_no_room_for_the_other_header_refuses_and_loses_nothing() {
     assert_eq!(mara.history()[0].reply(), Some(first.text()));
     mara.undo();
     assert_eq!(say(&mut mara, "Hi"), first);
+}
+
+#[test]
+fn a_cancel_brings_back_the_header_and_every_turn() {
+    let model = model(MODE_IN_HEADER);
+    let prefix = pool(&model, 4000).prefix("Mara.").unwrap();
+    for builder in [model.sequence().system("Mara."), prefix.sequence()] {
+        // The turns are shorter with the header for thinking, so they fit only with that.
+        let mut mara = builder.tokens(200).build().unwrap();
+        mara.ask(Request::new("?").think(1).max_tokens(1)).and_then(|()| mara.finish()).unwrap();
+        while mara.free_tokens() > 40 {
+            mara.add_turn(Turn::new("Hi", "Ho")).unwrap();
+        }
+        let before = (mara.history(), mara.digest());
+        mara.ask(Request::new("Why?").max_tokens(30)).and_then(|()| mara.step(&mut Budget::layers(3))).unwrap();
+        for mut sequence in [model.restore(mara.save()).build().unwrap(), mara] {
+            assert!(sequence.cancel() && (sequence.history(), sequence.digest()) == before);
+            assert_eq!(say(&mut model.restore(sequence.save()).build().unwrap(), "Hi"), say(&mut sequence, "Hi"));
+        }
+    }
+}
+
+#[test]
+fn a_finished_thought_costs_no_turn_in_less_room() {
+    let model = model(MODE_IN_HEADER);
+    let mut mara = model
+        .sequence()
+        .tokens(400)
+        .decoder(superslm::Decoder::greedy().bias(model.tokenize("7").unwrap()[0], 100.0))
+        .build()
+        .unwrap();
+    mara.add_turn(Turn::new("Hi", "Ho")).unwrap();
+    mara.ask(Request::new("?").think(90).max_tokens(3)).and_then(|()| mara.flush()).unwrap();
+    let (save, reply) = (mara.save(), mara.take_reply().unwrap());
+    let mut smaller = model.restore(&save).tokens(400 - mara.free_tokens()).build().unwrap();
+    assert!(reply.thought().len() >= 90 && smaller.take_reply() == Some(reply) && smaller.history() == mara.history());
 }

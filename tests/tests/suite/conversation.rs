@@ -69,12 +69,12 @@ fn a_full_conversation_forgets_its_oldest_whole_turns_and_keeps_its_system_turn(
         assert!(remembered.iter().rev().zip((0..=turn).rev()).all(|(text, turn)| *text == turn.to_string()));
         if remembered.len() <= before {
             forgettings += 1;
-            // Half, less up to a turn for forgetting only whole ones, and then the new turn.
-            assert!((120..180).contains(&mara.free_tokens()), "{}", mara.free_tokens());
+            // A third, and up to a turn more for forgetting only whole ones, and what was free, less the new turn.
+            assert!((80..130).contains(&mara.free_tokens()), "{}", mara.free_tokens());
         }
     }
     assert_eq!(mara.forgotten_turns() + mara.history().len(), 40);
-    assert!((3..8).contains(&forgettings), "{forgettings}");
+    assert!((5..9).contains(&forgettings), "{forgettings}");
 
     let before = mara.save();
     assert!(matches!(mara.ask("1".repeat(300)), Err(Error::TooLong { available: 300, .. })));
@@ -143,7 +143,7 @@ fn a_turn_may_grow_or_come_to_nothing_without_its_context_or_its_prefix() {
     let mut mara = synthetic_model().sequence().build().unwrap();
     mara.ask(Request::raw("").context("x")).unwrap();
     assert!(mara.interrupt() && mara.ask(Request::new("Hi").max_tokens(5)).is_ok());
-    assert_eq!(synthetic_model().restore(&mara.save()).build().unwrap().finish().unwrap(), mara.finish().unwrap());
+    assert_eq!(synthetic_model().restore(mara.save()).build().unwrap().finish().unwrap(), mara.finish().unwrap());
 
     let pool = pool(&synthetic_model(), 4000);
     let mut teller = pool.prefix(Preamble::raw("Once upon a time")).unwrap().sequence().build().unwrap();

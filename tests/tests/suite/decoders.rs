@@ -30,7 +30,7 @@ fn the_seed_and_the_turn_decide_a_sampled_reply() {
     // With the same tokens before it, a later turn still says something else, and a save knows which turn it is.
     bard.reset();
     bard.add_turn(Turn::user("1".repeat(55))).unwrap();
-    let reply = say(&mut model.restore(&bard.save()).build().unwrap(), "Hi");
+    let reply = say(&mut model.restore(bard.save()).build().unwrap(), "Hi");
     assert!(say(&mut bard, "Hi") == reply && bard.history().len() == 1 && reply.text() != firsts[0]);
 
     bard.reset();

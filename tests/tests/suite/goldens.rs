@@ -15,7 +15,7 @@ use superslm_tests::Checkpoint;
 
 use crate::programs::full_save;
 use crate::saves::backends;
-use crate::{pool, say};
+use crate::{pool, say, units_used};
 
 /// The synthetic model, with all its features and both kinds of weights, at a size that can be committed.
 const SHAPE: Config = Config {
@@ -82,8 +82,10 @@ fn replies(read: impl Fn(&str) -> Vec<u8>, model: &Model, converted: &Model) -> 
 
     let prefix = pool(model, 1000).restore_prefix(&read("prefix.save")).unwrap();
     assert_eq!(prefix.status(), Status::Idle);
-    let [small, full] = ["small.save", "full.save"].map(|name| pool(model, 1000).restore(&read(name)).build().unwrap());
-    assert_eq!(full.status(), Status::Replying);
+    let [small, full] = ["small.save", "full.save"].map(|name| pool(model, 1000).restore(read(name)).build().unwrap());
+    let [with_kv, without] =
+        ["full.save", "small.save"].map(|name| units_used(&mut model.restore(read(name)).build().unwrap()));
+    assert!(with_kv < without);
     let [small, full, afresh] = [small, full, asked(&prefix)].map(|mut mara| {
         assert!(!mara.is_restored_from_text() && mara.priority() == Priority::High);
         (mara.finish().unwrap(), say(&mut mara, "?"), mara.history())
@@ -140,7 +142,7 @@ fn new_adapters_and_saves_go_with_an_old_model() {
     let adapter = Adapter::load(&model, random_adapter(&model, "new", 16)).unwrap();
     let mut mara = model.sequence().adapter(&adapter).build().unwrap();
     say(&mut mara, "Hi");
-    let mut restored = model.restore(&full_save(&mut mara)).build().unwrap();
+    let mut restored = model.restore(full_save(&mut mara)).build().unwrap();
     assert!(!restored.is_restored_from_text() && say(&mut restored, "?") == say(&mut mara, "?"));
 }
 

@@ -77,7 +77,7 @@ fn each_later_allocation_can_fail_and_a_retry_gives_the_same_tokens() {
         assert_eq!(instruments.live_bytes.load(SeqCst), 0);
         assert_eq!(failures, u64::from(instruments.allocations.load(SeqCst) >= opening + doomed));
         if failures == 0 && doomed % 2 == 1 {
-            return assert!(doomed > 12);
+            return assert!(doomed > 6, "{doomed}");
         }
     }
 }

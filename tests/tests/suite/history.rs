@@ -6,7 +6,7 @@ use superslm_format::Config;
 use superslm_tests::Checkpoint;
 
 use crate::programs::full_save;
-use crate::{digits, pool, say, tiny};
+use crate::{digits, pool, say, tiny, units_used};
 
 const END: u32 = 959;
 
@@ -73,8 +73,8 @@ fn in_less_room_the_newest_turns_that_fit_are_kept() {
     for first in 0..turns.len() {
         for (tokens, gone) in [(used(&turns[first..]), first), (used(&turns[first..]) - 1, first + 1)] {
             let mut loaded = model.sequence().tokens(tokens).build().unwrap();
-            loaded.load(&mara.save()).unwrap();
-            for mut smaller in [model.restore(&mara.save()).tokens(tokens).build().unwrap(), loaded] {
+            loaded.load(mara.save()).unwrap();
+            for mut smaller in [model.restore(mara.save()).tokens(tokens).build().unwrap(), loaded] {
                 assert_eq!((smaller.forgotten_turns(), &smaller.history()[..]), (gone, &turns[gone..]), "{tokens}");
                 assert_eq!(smaller.take_forgotten(), turns[..gone]);
             }
@@ -98,7 +98,7 @@ fn a_cancelled_request_gives_back_the_turns_that_made_room_for_it() {
         mara.ask(Request::new("Hi").context(digits(170)).decoder(rambler())).unwrap();
         (0..units).for_each(|_| _ = mara.step(&mut Budget::layers(1)).unwrap());
         assert_eq!((mara.take_forgotten(), mara.history().len()), (Vec::new(), 8));
-        let [mut restored, mut fork] = [model.restore(&mara.save()).build().unwrap(), mara.fork().unwrap()];
+        let [mut restored, mut fork] = [model.restore(mara.save()).build().unwrap(), mara.fork().unwrap()];
         for sequence in [&mut mara, &mut restored, &mut fork] {
             assert!(sequence.cancel());
             assert_eq!((sequence.history(), sequence.forgotten_turns(), sequence.digest()), (turns.clone(), 0, before));
@@ -133,10 +133,10 @@ fn a_finished_reply_is_restored_whole_and_its_context_costs_no_turn() {
     // A pin does not keep a save from loading, unless the pinned turns alone are too many.
     mara.finish().and_then(|_| mara.set_pinned(0, true)).and_then(|()| mara.ask(digits(200))).unwrap();
     let mut loaded = model().sequence().tokens(60).build().unwrap();
-    loaded.load(&mara.save()).unwrap();
+    loaded.load(mara.save()).unwrap();
     assert_eq!((loaded.history(), loaded.forgotten_turns()), (vec![whole[0].clone().pinned()], 4));
     assert!(matches!(loaded.ask(digits(60)), Err(Error::TooLong { .. })));
-    assert!(matches!(tiny.load(&mara.save()), Err(Error::Full { .. })));
+    assert!(matches!(tiny.load(mara.save()), Err(Error::Full { .. })));
 }
 
 #[test]
@@ -151,13 +151,13 @@ fn pinned_turns_stay_and_forgotten_ones_are_saved_until_they_are_taken() {
     assert!(matches!(mara.set_pinned(3, true), Err(Error::NoSuchTurn { index: 3, turns: 3, .. })));
     for number in 2..30 {
         say(&mut mara, &number.to_string());
-        mara = model.restore(&mara.save()).build().unwrap();
+        mara = model.restore(mara.save()).build().unwrap();
     }
     let (history, forgotten) = (mara.history(), mara.take_forgotten());
     assert!(history[0] == promise && history[1].is_pinned() && history[1].request() == Some("1"));
     let requests = forgotten.iter().chain(&history[2..]).map(|turn| turn.request().unwrap().parse::<usize>().unwrap());
     assert!(requests.eq((0..30).filter(|&number| number != 1)) && forgotten.len() > 20);
-    assert!(model.restore(&mara.save()).build().unwrap().take_forgotten().is_empty());
+    assert!(model.restore(mara.save()).build().unwrap().take_forgotten().is_empty());
 
     let before = mara.save();
     assert!(matches!(mara.ask(digits(170)), Err(Error::Full { available: 200, .. })) && mara.save() == before);
@@ -199,11 +199,11 @@ fn a_load_that_fails_changes_nothing_and_a_full_save_resumes_at_once() {
     mara.ask(Request::new("Hi").decoder(rambler()).max_tokens(9)).unwrap();
     mara.step(&mut Budget::layers(12)).unwrap();
     let (before, full) = (mara.save(), full_save(&mut mara.fork().unwrap()));
-    assert!(matches!(mara.load(&talkative.save()), Err(Error::Full { .. })));
+    assert!(matches!(mara.load(talkative.save()), Err(Error::Full { .. })));
     assert!(matches!(mara.load(&before[1..]), Err(Error::Save(_))) && mara.save() == before);
 
     talkative.load(&full).unwrap();
-    assert_eq!(talkative.status(), superslm::Status::Replying);
+    assert!(units_used(&mut talkative) <= units_used(&mut mara) + model.units_per_token());
     assert_eq!(talkative.finish().unwrap(), mara.finish().unwrap());
 }
 
@@ -217,7 +217,7 @@ fn biases_survive_a_patch_that_keeps_the_tokenizer_and_a_decoder_can_be_replaced
     let mut mara = first.sequence().tokens(100).decoder(rambler()).build().unwrap();
     mara.ask(Request::new("Hi").max_tokens(3).decoder(Decoder::greedy().bias(u32::from(b'y'), 100.0))).unwrap();
 
-    let mut same = second.restore(&mara.save()).build().unwrap();
+    let mut same = second.restore(mara.save()).build().unwrap();
     assert!(same.is_restored_from_text() && *same.decoder() == rambler());
     let token = |id: u8| second.detokenize(&[id.into()]).unwrap();
     assert_eq!(
@@ -225,7 +225,7 @@ fn biases_survive_a_patch_that_keeps_the_tokenizer_and_a_decoder_can_be_replaced
         [token(b'y').repeat(3), token(b'x').repeat(5)]
     );
 
-    let mut other = converted(&checkpoint, 256).restore(&mara.save()).build().unwrap();
+    let mut other = converted(&checkpoint, 256).restore(mara.save()).build().unwrap();
     assert!(*other.decoder() == Decoder::greedy() && other.cancel());
     assert!(matches!(other.set_decoder(Decoder::greedy().bias(END, 1.0)), Err(Error::OutOfRange { .. })));
     other.set_decoder(rambler()).unwrap();

@@ -5,6 +5,7 @@ mod adapters;
 mod added_tokens;
 mod allocation;
 mod backend;
+mod background;
 mod calibration;
 mod cast;
 mod chat_formats;
@@ -16,6 +17,8 @@ mod decoders;
 mod determinism;
 mod families;
 mod float;
+mod foresight;
+mod full_saves;
 mod goldens;
 mod gpu;
 mod gpu_faults;
@@ -71,6 +74,19 @@ fn say(sequence: &mut Sequence, text: &str) -> Reply {
 fn units_to_finish(sequence: &mut Sequence) -> usize {
     let mut is_working = || sequence.wait().and_then(|()| sequence.step(&mut Budget::layers(1))).unwrap().is_working();
     (1..).find(|_| !is_working()).unwrap()
+}
+
+/// The layer units that `sequence` uses until it has no work, however many calls that takes.
+fn units_used(sequence: &mut Sequence) -> usize {
+    let mut units = 0;
+    loop {
+        let mut budget = Budget::layers(1);
+        let step = sequence.wait().and_then(|()| sequence.step(&mut budget)).unwrap();
+        units += usize::from(budget.is_spent());
+        if !step.is_working() {
+            return units;
+        }
+    }
 }
 
 fn on_gpu(device: &GpuDevice, options: GpuOptions) -> ModelBuilder {

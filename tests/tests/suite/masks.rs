@@ -428,3 +428,19 @@ fn a_field_can_be_narrowed_through_options_arrays_and_variants() {
         Err(Error::Schema(SchemaError::NotJson))
     ));
 }
+
+#[test]
+fn a_mask_that_must_try_every_token_is_made_in_short_pieces() {
+    let Some(smol) = smol() else { return };
+    let model = Model::load(smol.bytes.clone()).unwrap();
+    let (file, mut matcher) =
+        (ModelFile::of_loaded(&model), Schema::regex(&model, "[^\\n]{20,200}").unwrap().matcher());
+    let vocabulary = file.vocabulary();
+    for spare in [usize::MAX, 3] {
+        let (pieces, mask) = (1..).find_map(|piece| Some((piece, matcher.try_mask(spare)?))).unwrap();
+        assert!(pieces > vocabulary.count() / 4000, "{pieces}");
+        for token in (0..vocabulary.count() as u32).filter(|&token| !vocabulary.is_control(token)) {
+            assert_eq!(mask.contains(token), matcher.clone().push(vocabulary.token_bytes(token), spare), "{token}");
+        }
+    }
+}

@@ -222,23 +222,23 @@ fn fifty_characters_fit_189_mib_and_their_saves_fit_one() {
 
 #[test]
 fn a_prefix_shows_its_progress_while_a_step_has_it() {
-    use std::sync::{Arc, Mutex};
-
-    let watched = Arc::new(Mutex::new((None::<superslm::Prefix>, Vec::new())));
-    let watcher = Arc::clone(&watched);
-    let builder = Model::builder().parallel_for(2, move |tasks, task| {
-        let (prefix, seen) = &mut *watcher.lock().unwrap();
-        if let Some(Status::Reading { done, .. }) = prefix.as_ref().map(superslm::Prefix::status) {
-            seen.push(done);
-        }
-        (0..tasks).for_each(task);
-    });
-    let prefix = pool(&builder.load(random_model(&SYNTHETIC)).unwrap(), 500).prefix(digits(110)).unwrap();
-    watched.lock().unwrap().0 = Some(prefix.clone());
-    prefix.flush().unwrap();
-    let (_, mut seen) = std::mem::take(&mut *watched.lock().unwrap());
-    seen.dedup();
-    assert_eq!(seen, [0, 32, 64, 96]);
+    let model = synthetic_model();
+    // This thread may not get to look before the other has finished, so it has many tries.
+    let sees_progress = |_| {
+        let prefix = pool(&model, 1200).prefix(digits(1100)).unwrap();
+        std::thread::scope(|scope| {
+            let (flush, mut seen) = (scope.spawn(|| prefix.flush().unwrap()), Vec::new());
+            while !flush.is_finished() {
+                if let Status::Reading { done, .. } = prefix.status() {
+                    seen.push(done);
+                    seen.dedup();
+                }
+            }
+            assert!(seen.is_sorted(), "{seen:?}");
+            seen.len() > 3
+        })
+    };
+    assert!((0..100).any(sees_progress));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use superslm_tests::{gpu, smol};
 
 use crate::accuracy::overdriven;
 use crate::programs::full_save;
-use crate::{digits, on_gpu, pool, say, synthetic_model, tiny, units_to_finish};
+use crate::{digits, on_gpu, pool, say, synthetic_model, tiny, units_used};
 
 fn smith(model: &Model) -> Prefix {
     pool(model, 1000)
@@ -128,7 +128,7 @@ fn a_full_save_resumes_at_once_and_small_ones_prefill_their_prefix_once() {
     }
     let (full, pool) = (full_save(&mut mara), pool(&model, 1000));
     let mut resumed = pool.restore(&full).build().unwrap();
-    assert_eq!((resumed.status(), units_to_finish(&mut resumed)), (Status::Replying, model.units_per_token()));
+    assert_eq!(units_used(&mut resumed), model.units_per_token());
     drop(resumed);
 
     let mut cast = [(); 3].map(|()| pool.restore(&small).build().unwrap());
@@ -148,7 +148,7 @@ fn a_full_save_is_of_the_moment_that_it_was_asked_for() {
     assert_eq!((mara.status(), mara.take_full_save()), (Status::Saving, None));
     mara.reset();
     say(&mut mara, "Other");
-    let mut restored = model.restore(&mara.take_full_save().unwrap()).build().unwrap();
+    let mut restored = model.restore(mara.take_full_save().unwrap()).build().unwrap();
     assert_eq!((restored.save(), say(&mut restored, "Again"), mara.take_full_save()), (small, expected, None));
 }
 
@@ -192,7 +192,7 @@ fn a_prefix_with_no_tokens_yet_or_one_under_a_new_sequence_comes_back_prefilled(
     assert_eq!(pool(&model, 99).restore_prefix(&short).unwrap().status(), Status::Idle);
     let prefix = smith(&model);
     let mut new = prefix.flush().and_then(|()| prefix.sequence().tokens(9).build()).unwrap();
-    assert_eq!(pool(&model, 200).restore(&full_save(&mut new)).build().unwrap().status(), Status::Idle);
+    assert_eq!(units_used(&mut pool(&model, 200).restore(full_save(&mut new)).build().unwrap()), 0);
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn under_another_model_a_save_restores_from_its_text_and_says_so() {
         .unwrap();
     let (start, history) = (mara.take_text(), mara.history());
     assert!(
-        mara.status() == Status::Replying && !smol.model.restore(&mara.save()).build().unwrap().is_restored_from_text()
+        mara.status() == Status::Replying && !smol.model.restore(mara.save()).build().unwrap().is_restored_from_text()
     );
 
     let pool = pool(&synthetic_model(), 1000);
@@ -231,7 +231,7 @@ fn under_another_model_a_save_restores_from_its_text_and_says_so() {
         let reply = patched.finish().unwrap();
         assert_eq!((start.clone() + &patched.take_text(), reply.tokens().len()), (reply.text().to_owned(), 40));
     }
-    let too_long_now = pool.restore(&mara.save()).tokens(12).build().unwrap();
+    let too_long_now = pool.restore(mara.save()).tokens(12).build().unwrap();
     assert_eq!((too_long_now.forgotten_turns(), too_long_now.status().is_working()), (2, true));
     let prefix = pool.restore_prefix(&smith(&smol.model).save().unwrap()).unwrap();
     assert!(prefix.status().is_working() && prefix.save().unwrap() == smith(&synthetic_model()).save().unwrap());
@@ -248,7 +248,7 @@ fn after_a_lost_device_the_reply_goes_on_on_the_cpu() {
     let [mut lost, mut bystander] = cast;
     assert!(matches!(lost.take_error(), Some(Error::DeviceLost(_))));
     let (start, expected) = (lost.take_text(), bystander.take_reply().unwrap());
-    let mut restored = cpu.restore(&lost.save()).build().unwrap();
+    let mut restored = cpu.restore(lost.save()).build().unwrap();
     assert_eq!(
         (restored.finish().unwrap(), start + &restored.take_text()),
         (expected.clone(), expected.text().to_owned())
@@ -280,7 +280,7 @@ fn a_damaged_save_is_refused_and_a_forged_one_is_refused_or_runs() {
             let mut damaged = save.clone();
             damaged[offset] = value;
             refusal(&damaged);
-            match pool.restore(&resealed(damaged)).build() {
+            match pool.restore(resealed(damaged)).build() {
                 Ok(mut sequence) => ran += sequence.step(&mut Budget::layers(40)).map(|_| 1).unwrap(),
                 Err(_) => refused += 1,
             }
@@ -301,8 +301,10 @@ fn a_full_saves_kv_must_suit_the_arithmetic() {
     for (back, value) in [(389, 0x40), (385, 0x80), (129, 0x10), (1, 0x80)] {
         let mut forged = save.clone();
         forged[save.len() - back] = value;
-        assert!(
-            model.restore(&resealed(forged)).build().unwrap_err().to_string().ends_with("has a value out of range")
-        );
+        let forged = resealed(forged);
+        assert!(model.restore(&forged).build().unwrap_err().to_string().ends_with("has a value out of range"));
+        // One that is given is checked by steps, which prefill its tokens instead.
+        let [mut given, mut sound] = [forged, save.clone()].map(|save| model.restore(save).build().unwrap());
+        assert!(units_used(&mut given) > 0 && full_save(&mut given) == full_save(&mut sound));
     }
 }

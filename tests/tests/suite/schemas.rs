@@ -125,7 +125,7 @@ fn under_another_model_a_half_written_document_still_closes() {
     mara.step(&mut Budget::layers(5 * smol.model.units_per_token())).unwrap();
     let start = mara.take_text();
     assert!(start.len() > 10 && !mara.is_complete(), "{start}");
-    let reply = synthetic_model().restore(&mara.save()).build().unwrap().finish().unwrap();
+    let reply = synthetic_model().restore(mara.save()).build().unwrap().finish().unwrap();
     assert!(reply.text().starts_with(&start) && reply.parse::<Value>().unwrap()["done"].is_boolean());
 }
 

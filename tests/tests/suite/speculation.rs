@@ -83,7 +83,7 @@ fn anything_may_happen_while_drafts_are_under_way() {
     for pieces in (300..1500).step_by(13) {
         let mut mara = asked(&model, request());
         (0..pieces).for_each(|_| _ = mara.step(&mut Budget::time(Duration::ZERO)).unwrap());
-        let mut afresh = plain.restore(&mara.save()).build().unwrap();
+        let mut afresh = plain.restore(mara.save()).build().unwrap();
         for sequence in [&mut mara, &mut afresh] {
             _ = if pieces % 2 == 0 { sequence.interrupt() } else { sequence.cancel() };
         }

@@ -166,3 +166,40 @@ fn thread_counts_out_of_range_are_refused() {
         assert!(matches!(builder.load(synthetic()), Err(Error::OutOfRange { least: 1, most: 64, .. })));
     }
 }
+
+/// Flushes four personas of one unread world, each as a job that `start` runs, and says whether they all ended.
+fn flush_as_jobs(model: &Model, start: impl Fn(Task)) -> bool {
+    let world = crate::pool(model, 2000).prefix(crate::digits(600)).unwrap();
+    let (done, ends) = mpsc::channel();
+    for persona in 0..4 {
+        let (persona, done) = (world.extend(format!(" You are number {persona} of four.")).unwrap(), done.clone());
+        start(Box::new(move || done.send(persona.flush().is_ok()).unwrap()));
+    }
+    (0..4).all(|_| ends.recv_timeout(Duration::from_secs(120)) == Ok(true))
+}
+
+#[test]
+fn a_job_system_may_start_a_flush_in_the_middle_of_another() {
+    // This one always does, on the same thread.
+    let jobs = Arc::new(std::sync::Mutex::new(Vec::<Task>::new()));
+    let waiting = jobs.clone();
+    let stealing = move |tasks: usize, task: &(dyn Fn(usize) + Sync)| {
+        (0..tasks).for_each(task);
+        let job = waiting.lock().unwrap().pop();
+        job.into_iter().for_each(|job| job());
+    };
+    let model = Model::builder().parallel_for(2, stealing).load(crate::tiny()).unwrap();
+    assert!(flush_as_jobs(&model, |job| {
+        let mut jobs = jobs.lock().unwrap();
+        if jobs.len() < 3 { jobs.push(job) } else { drop(std::thread::spawn(job)) }
+    }));
+
+    let on_rayon = |tasks: usize, task: &(dyn Fn(usize) + Sync)| (0..tasks).into_par_iter().for_each(task);
+    let (model, workers) = (Model::builder().parallel_for(4, on_rayon).load(crate::tiny()).unwrap(), pool(4));
+    for gap in 0..20 {
+        assert!(flush_as_jobs(&model, |job| {
+            workers.spawn(job);
+            std::thread::sleep(Duration::from_micros(100 * gap));
+        }));
+    }
+}

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use serde_json::json;
-use superslm::{Adapter, Budget, Cast, Keep, Model, PrefixPool, Sequence};
+use superslm::{Adapter, Budget, Decoder, Keep, Model, PrefixPool, Request, Sequence};
 use superslm_core::argmax;
 use superslm_core::synthetic::{SYNTHETIC, random_model, random_packed_model};
 use superslm_format::{Config, LayerSpec, Layers, ModelFile, PackedPanels};
@@ -15,6 +15,7 @@ use super::MAX_BATCH;
 use super::convert::Weights;
 use crate::adapter::AdapterOption;
 use crate::engine::{EngineOptions, describe};
+use crate::frames::{Frames, percentile};
 
 const MAX_SEQUENCES: u64 = 1024;
 
@@ -45,6 +46,9 @@ pub(crate) struct Bench {
     /// Steps under a time budget of X milliseconds, and reports how long the calls took
     #[arg(long, value_name = "X", value_parser = milliseconds)]
     frame_ms: Option<Duration>,
+    /// Steps N times a second, as a game does, and reports how long the calls took; the rates are then by the wall clock
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    hz: Option<u32>,
     /// Prints JSON
     #[arg(long)]
     json: bool,
@@ -77,37 +81,11 @@ impl Shape {
     }
 }
 
-/// Steps a cast, and remembers how long each call took.
-struct Frames {
-    cast: Cast,
-    budget: Budget,
-    calls: Vec<Duration>,
-    /// From each call's start until a GPU had done its work.
-    rounds: Vec<Duration>,
-}
-
-impl Frames {
-    fn flush(&mut self, members: &mut [Sequence]) -> Result<()> {
-        loop {
-            let start = Instant::now();
-            let step = self.cast.step(&mut *members, &mut self.budget.clone());
-            self.calls.push(start.elapsed());
-            for member in members.iter_mut() {
-                member.take_error().map_or_else(|| member.wait(), Err).context("the model stopped")?;
-            }
-            self.rounds.push(start.elapsed());
-            if !step.is_working() {
-                return Ok(());
-            }
-        }
-    }
-}
-
-/// The least time, in milliseconds, that this share of `times` is within.
-fn percentile(times: &mut [Duration], percent: usize) -> Option<f64> {
-    times.sort();
-    let index = (times.len() * percent).div_ceil(100).checked_sub(1)?;
-    Some(times[index].as_secs_f64() * 1e3)
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    model: &'a Model,
+    file: &'a ModelFile,
+    adapter: Option<&'a Adapter>,
 }
 
 fn milliseconds(text: &str) -> Result<Duration, &'static str> {
@@ -119,13 +97,14 @@ fn milliseconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Bench {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        // Drafts would make a reply's speed depend on what it says.
+        let builder = self.engine.builder()?.speculate(false);
         let model = match self.shape {
-            Some(shape) if self.weights == Weights::Int4 => {
-                self.engine.builder()?.load(random_packed_model(&shape.config()))?
-            }
-            Some(shape) => self.engine.builder()?.load(random_model(&shape.config()))?,
-            None => self.engine.open(self.model.as_ref().context("give a model or a shape")?)?,
+            Some(shape) if self.weights == Weights::Int4 => builder.load(random_packed_model(&shape.config()))?,
+            Some(shape) => builder.load(random_model(&shape.config()))?,
+            None => self.engine.open_with(self.model.as_ref().context("give a model or a shape")?, builder)?,
         };
+        let file = ModelFile::of_loaded(&model);
         let adapter = self.adapter.open(&model)?;
         let (longest, context) = (self.depth.saturating_add(self.prefill.max(self.decode)), model.context());
         ensure!(longest <= context, "this needs {longest} tokens in a sequence, and the model's context is {context}");
@@ -134,20 +113,21 @@ impl Bench {
             Some(time) => Budget::time(time).and_layers(self.engine.units().unwrap_or(usize::MAX)),
             None => self.engine.budget(),
         };
-        let mut frames = Frames { cast: Cast::new(), budget, calls: Vec::new(), rounds: Vec::new() };
+        let mut frames = Frames::new(budget, self.hz.map(|hz| Duration::from_secs(1) / hz));
         let mut warm = [model.sequence().adapter(adapter.as_ref()).tokens(context.min(32)).build()?];
         warm[0].feed_tokens(&prompt(&model, context.min(32), 0), Keep::Logits)?;
         frames.flush(&mut warm)?;
         (frames.calls, frames.rounds) = Default::default();
 
-        let prefill =
-            (self.prefill > 0).then(|| self.time_prefill(&model, adapter.as_ref(), &mut frames)).transpose()?;
-        let decode = (self.decode > 0).then(|| self.time_decode(&model, adapter.as_ref(), &mut frames)).transpose()?;
-        let [p99, longest] =
-            [99, 100].map(|percent| self.frame_ms.and_then(|_| percentile(&mut frames.calls, percent)));
+        let subject = Subject { model: &model, file: &file, adapter: adapter.as_ref() };
+        let prefill = (self.prefill > 0).then(|| self.time_prefill(subject, &mut frames)).transpose()?;
+        // Feeding a token at a time would make each wait for a frame, or for a thread to wake.
+        let time = if self.hz.is_some() || self.engine.background { Self::time_reply } else { Self::time_decode };
+        let decode = (self.decode > 0).then(|| time(&self, subject, &mut frames)).transpose()?;
+        let times_calls = self.frame_ms.is_some() || self.hz.is_some();
+        let [p99, longest] = [99, 100].map(|percent| percentile(&mut frames.calls, percent).filter(|_| times_calls));
         let device_p99 = self.frame_ms.and(model.gpu()).and_then(|_| percentile(&mut frames.rounds, 99));
         // A batch of decoded tokens reads each weight on the device once.
-        let file = ModelFile::of_loaded(&model);
         let config = file.config();
         let head =
             if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
@@ -162,7 +142,7 @@ impl Bench {
                 "prefill_tps": prefill, "decode_tps": decode, "weight_bytes_per_s": weight_rate,
                 "engine": engine, "threads": threads,
             });
-            if self.frame_ms.is_some() {
+            if times_calls {
                 (figures["call_p99_ms"], figures["call_max_ms"]) = (p99.into(), longest.into());
                 figures["device_p99_ms"] = device_p99.into();
             }
@@ -183,9 +163,14 @@ impl Bench {
     }
 
     /// Sequences at `--depth`, in one pool, with room for `more`.
-    fn at_depth(&self, model: &Model, adapter: Option<&Adapter>, count: usize, more: usize) -> Result<Vec<Sequence>> {
-        let template = ModelFile::of_loaded(model).chat_format().map_or(0, |format| format.layout.no_system.len());
-        let tokens = self.depth + more;
+    fn at_depth(
+        &self,
+        Subject { model, file, adapter }: Subject<'_>,
+        count: usize,
+        more: usize,
+    ) -> Result<Vec<Sequence>> {
+        let template = file.chat_format().map_or(0, |format| format.layout.no_system.len());
+        let tokens = model.context().min(self.depth + more);
         let pool = PrefixPool::builder(model).sequences(count, tokens + template).build()?;
         let member = |seed| {
             let mut sequence = pool.sequence().adapter(adapter).tokens(tokens).build()?;
@@ -195,17 +180,17 @@ impl Bench {
         (0..count).map(member).collect()
     }
 
-    fn time_prefill(&self, model: &Model, adapter: Option<&Adapter>, frames: &mut Frames) -> Result<f64> {
-        let (mut members, tokens) = (self.at_depth(model, adapter, 1, self.prefill)?, prompt(model, self.prefill, 1));
+    fn time_prefill(&self, subject: Subject<'_>, frames: &mut Frames) -> Result<f64> {
+        let (mut members, tokens) = (self.at_depth(subject, 1, self.prefill)?, prompt(subject.model, self.prefill, 1));
         let start = Instant::now();
         members[0].feed_tokens(&tokens, Keep::Logits)?;
         frames.flush(&mut members)?;
         Ok(self.prefill as f64 / start.elapsed().as_secs_f64())
     }
 
-    fn time_decode(&self, model: &Model, adapter: Option<&Adapter>, frames: &mut Frames) -> Result<f64> {
-        let mut members = self.at_depth(model, adapter, self.sequences, self.decode)?;
-        let mut tokens = prompt(model, members.len(), 1);
+    fn time_decode(&self, subject: Subject<'_>, frames: &mut Frames) -> Result<f64> {
+        let mut members = self.at_depth(subject, self.sequences, self.decode)?;
+        let mut tokens = prompt(subject.model, members.len(), 1);
         let start = Instant::now();
         for _ in 0..self.decode {
             members
@@ -218,6 +203,22 @@ impl Bench {
             }
         }
         Ok((self.decode * members.len()) as f64 / start.elapsed().as_secs_f64())
+    }
+
+    /// The same for replies that cannot end before their limit.
+    fn time_reply(&self, subject: Subject<'_>, frames: &mut Frames) -> Result<f64> {
+        // The request has one token, after any that the tokenizer starts a text with.
+        let mut members = self.at_depth(subject, self.sequences, self.decode + 2)?;
+        let ends = subject.file.vocabulary().ends.iter();
+        let endless = ends.fold(Decoder::greedy(), |decoder, &end| decoder.bias(end, f32::NEG_INFINITY));
+        let start = Instant::now();
+        for member in &mut members {
+            member.ask(Request::raw("A").decoder(endless.clone()).max_tokens(self.decode))?;
+        }
+        frames.flush(&mut members)?;
+        let seconds = start.elapsed().as_secs_f64();
+        let tokens = members.iter_mut().map(|member| member.finish().map(|reply| reply.tokens().len()));
+        Ok(tokens.sum::<Result<usize, _>>()? as f64 / seconds)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
-use superslm::{Adapter, Error, FinishReason, Model, Request, Sequence};
+use superslm::{Adapter, Error, FinishReason, Model, Request, Sequence, WhenFull};
 
 use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
@@ -80,7 +80,7 @@ impl Run {
         let max_tokens = self.reply.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
         let request = request.max_tokens(max_tokens);
         let ask = |tokens: usize| {
-            let mut builder = model.sequence().tokens(tokens).adapter(adapter.as_ref());
+            let mut builder = model.sequence().tokens(tokens).when_full(WhenFull::Refuse).adapter(adapter.as_ref());
             if let Some(text) = &self.system {
                 builder = builder.system(text);
             }

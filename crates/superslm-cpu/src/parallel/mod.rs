@@ -3,6 +3,7 @@
 mod ahead;
 mod claims;
 mod disjoint;
+mod enlist;
 mod helpers;
 mod stalls;
 mod team;
@@ -46,6 +47,27 @@ impl Threads {
             Self::Pool(count, _) | Self::Custom(count, _) => *count,
         }
     }
+
+    /// Whether a pass calls the game's job system, and waits for that.
+    pub fn are_custom(&self) -> bool {
+        matches!(self, Self::Custom(2.., _))
+    }
+
+    /// Runs `work` once, such that no pass in it calls a job system.
+    ///
+    /// A job system may run any of the game's jobs before it returns. If one of those waited for something that `work`
+    /// holds, neither would ever end.
+    pub fn run_undisturbed(&self, work: impl FnOnce() + Send) -> Result<(), BackendError> {
+        match self {
+            Self::Custom(count @ 2.., parallel_for) => {
+                enlist::run(work, |task| run_checked(&**parallel_for, *count, task))
+            }
+            _ => {
+                work();
+                Ok(())
+            }
+        }
+    }
 }
 
 impl fmt::Debug for Threads {
@@ -61,7 +83,7 @@ impl fmt::Debug for Threads {
 /// The threads of one step.
 pub(crate) enum Crew<'a> {
     Caller,
-    Pool(Team<'a>),
+    Pool(Team),
     Custom(usize, &'a ParallelFor),
 }
 
@@ -69,8 +91,11 @@ impl<'a> Crew<'a> {
     pub(crate) fn gather(threads: &'a Threads) -> Self {
         match threads {
             Threads::Caller | Threads::Pool(1, _) => Self::Caller,
-            Threads::Pool(count, helpers) => Self::Pool(Team::gather(*count, helpers)),
-            Threads::Custom(count, parallel_for) => Self::Custom(*count, &**parallel_for),
+            Threads::Pool(count, helpers) => Self::Pool(Team::gather(*count, Arc::clone(helpers))),
+            Threads::Custom(count, parallel_for) => match enlist::helpers() {
+                Some(helpers) => Self::Pool(Team::gather(*count, helpers)),
+                None => Self::Custom(*count, &**parallel_for),
+            },
         }
     }
 

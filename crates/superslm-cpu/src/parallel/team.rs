@@ -30,8 +30,8 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 /// A token is some 160 operations of tens of microseconds, and waking a sleeping thread takes as long as one of them.
 /// So helpers are asked for once, and watch for jobs until the team is dropped. The caller never waits for one to
 /// arrive: in a busy pool it does everything itself.
-pub(crate) struct Team<'a> {
-    helpers: &'a Arc<Helpers>,
+pub(crate) struct Team {
+    helpers: Arc<Helpers>,
     board: Arc<Board>,
     full_size: usize,
     fetcher: Fetcher,
@@ -50,8 +50,8 @@ struct Board {
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-impl<'a> Team<'a> {
-    pub(super) fn gather(full_size: usize, helpers: &'a Arc<Helpers>) -> Self {
+impl Team {
+    pub(super) fn gather(full_size: usize, helpers: Arc<Helpers>) -> Self {
         let mut team = Self { helpers, board: Arc::default(), full_size, fetcher: Fetcher::new(0) };
         team.resize(Instant::now());
         team
@@ -65,7 +65,7 @@ impl<'a> Team<'a> {
     fn resize(&mut self, now: Instant) {
         let size = lock(&self.helpers.stalls).working(now, self.full_size);
         for worker in self.board.size.swap(size, Relaxed).max(1)..size {
-            Arc::clone(&self.board).call(worker, self.helpers);
+            Arc::clone(&self.board).call(worker, &self.helpers);
         }
     }
 
@@ -97,7 +97,7 @@ impl<'a> Team<'a> {
     }
 }
 
-impl Drop for Team<'_> {
+impl Drop for Team {
     fn drop(&mut self) {
         self.board.size.store(0, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! Version 1 of a saved sequence lacks the last fields of the state: two flags and three lists, all of which are zeros when
+//! Version 1 of a saved sequence lacks the last fields of the state: three flags and three lists, all of which are zeros when
 //! they say nothing. A saved prefix has not changed.
 
 use super::Migrated;
@@ -6,5 +6,5 @@ use crate::{Container, FormatError, Tag};
 
 pub(super) fn migrate(file: &Container) -> Result<Migrated, FormatError> {
     let id = Tag::STATE.at(0);
-    Ok(vec![(id, [file.values::<u8>(id)?, &[0; 2 + 3 * size_of::<u32>()]].concat())])
+    Ok(vec![(id, [file.values::<u8>(id)?, &[0; 3 + 3 * size_of::<u32>()]].concat())])
 }

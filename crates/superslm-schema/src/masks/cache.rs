@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::tokens::PLAIN_CHARACTERS;
+use super::search::Search;
 use super::{Mask, Tokens};
 use crate::automaton::{Automaton, Node};
 use crate::limits;
@@ -22,6 +22,15 @@ pub(super) struct Cache {
     /// Each with the longest distance that any of its tokens leaves.
     masks: FxHashMap<Node, (Arc<Mask>, u32)>,
     endings: Endings,
+}
+
+/// A mask that is being made for `node`: all that it allows, or what can end within `limit` tokens.
+#[derive(Debug, Clone)]
+pub(super) struct Unfinished {
+    node: Node,
+    limit: Option<u32>,
+    farthest: u32,
+    search: Search,
 }
 
 /// For nodes that do not accept: the first step towards the end, and the fewest tokens that spell that whole way.
@@ -59,61 +68,46 @@ impl Cache {
         self.endings.fit(tokens, &mut self.automaton, node, spare)
     }
 
-    /// The tokens that may come next, and after which the end can be reached in `spare` more.
-    pub(super) fn mask(&mut self, tokens: &Tokens, node: Node, spare: u32) -> Arc<Mask> {
+    /// The tokens that may come next, and after which the end can be reached in `spare` more. If they take long to find,
+    /// this does a piece of the work, leaves that in `unfinished`, and gives nothing.
+    pub(super) fn try_mask(
+        &mut self,
+        tokens: &Tokens,
+        node: Node,
+        spare: u32,
+        unfinished: &mut Option<Unfinished>,
+    ) -> Option<Arc<Mask>> {
         let Self { automaton, masks, endings, .. } = self;
-        let (whole, farthest) = masks.entry(node).or_insert_with(|| {
-            let mut farthest = 0;
-            let mask = mask_where(tokens, automaton, node, |automaton, next| {
+        let limit = match masks.get(&node) {
+            // A byte never takes more than a token.
+            Some((whole, farthest)) if *farthest <= spare => return Some(Arc::clone(whole)),
+            Some(_) => Some(spare),
+            None => None,
+        };
+        let earlier = unfinished.take().filter(|earlier| (earlier.node, earlier.limit) == (node, limit));
+        let (mut farthest, mut last) = (earlier.as_ref().map_or(0, |earlier| earlier.farthest), (Node::DEAD, false));
+        let mut wanted = |automaton: &mut Automaton, next| {
+            let Some(spare) = limit else {
                 farthest = farthest.max(automaton.distance(next));
-                true
-            });
-            (Arc::new(mask), farthest)
-        });
-        // A byte never takes more than a token.
-        if *farthest <= spare {
-            return Arc::clone(whole);
-        }
-        let mut last = (Node::DEAD, false);
-        Arc::new(mask_where(tokens, automaton, node, |automaton, next| {
+                return true;
+            };
             if last.0 != next {
                 last = (next, endings.fit(tokens, automaton, next, spare as usize));
             }
             last.1
-        }))
-    }
-}
-
-/// The tokens that lead from `node` to one that is `wanted`, and those that end a reply if it accepts.
-fn mask_where(
-    tokens: &Tokens,
-    automaton: &mut Automaton,
-    node: Node,
-    mut wanted: impl FnMut(&mut Automaton, Node) -> bool,
-) -> Mask {
-    let mut mask = Mask::empty(tokens.count);
-    let free = automaton.free_characters(node).zip(tokens.alphabet.iter().find(u8::is_ascii_alphanumeric));
-    if let Some((most, letter)) = free {
-        let (mut before, most) = (node, PLAIN_CHARACTERS.min(most as usize));
-        for length in 1..=most {
-            let next = automaton.step(before, letter);
-            let is_last = std::mem::replace(&mut before, next) == next;
-            if wanted(automaton, next) {
-                mask.extend(&tokens.plain[if is_last { most } else { length }], &tokens.plain[length - 1]);
-            }
-            if is_last {
-                break;
-            }
+        };
+        let mut search =
+            earlier.map_or_else(|| Search::new(tokens, automaton, node, &mut wanted), |earlier| earlier.search);
+        if !search.advance(tokens, automaton, wanted) {
+            *unfinished = Some(Unfinished { node, limit, farthest, search });
+            return None;
         }
-    }
-    let trie = if free.is_some() { &tokens.others } else { &tokens.all };
-    trie.walk(automaton, 0, node, &mut |automaton, token, next| {
-        if wanted(automaton, next) {
-            mask.insert(token);
+        let mask = Arc::new(search.mask);
+        if limit.is_none() {
+            masks.insert(node, (Arc::clone(&mask), farthest));
         }
-    });
-    tokens.ends.iter().filter(|_| automaton.accepts(node)).for_each(|&end| mask.insert(end));
-    mask
+        (limit.is_some() || farthest <= spare).then_some(mask)
+    }
 }
 
 impl Endings {

@@ -2,13 +2,14 @@
 
 mod cache;
 mod mask;
+mod search;
 mod tokens;
 mod trie;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use cache::Cache;
+use cache::{Cache, Unfinished};
 pub use mask::Mask;
 use superslm_core::lock;
 pub use tokens::Tokens;
@@ -37,6 +38,7 @@ pub struct Matcher {
     node: Node,
     generation: u64,
     is_complete: bool,
+    unfinished: Option<Unfinished>,
 }
 
 impl Grammar {
@@ -79,7 +81,7 @@ impl Matcher {
     /// Stands before a document.
     pub fn new(grammar: Arc<Grammar>) -> Self {
         let (node, is_complete) = (grammar.start, grammar.pristine.accepts(grammar.start));
-        Self { grammar, text: Vec::new(), node, generation: 0, is_complete }
+        Self { grammar, text: Vec::new(), node, generation: 0, is_complete, unfinished: None }
     }
 
     /// Its grammar.
@@ -88,15 +90,23 @@ impl Matcher {
     }
 
     fn with<T>(&mut self, work: impl FnOnce(&mut Cache, &Tokens, Node) -> T) -> T {
-        let Grammar { tokens, pristine, start, cache, .. } = &*self.grammar;
-        let cache = &mut *lock(cache);
-        if cache.is_overgrown(tokens) {
-            *cache = Cache::new(pristine.clone(), cache.generation + 1);
+        let grammar = Arc::clone(&self.grammar);
+        let cache = &mut *lock(&grammar.cache);
+        self.catch_up(cache);
+        work(cache, &grammar.tokens, self.node)
+    }
+
+    /// Finds its place in the present generation of `cache`, and says whether that has cost it an unfinished mask.
+    fn catch_up(&mut self, cache: &mut Cache) -> bool {
+        // A mask that alone outgrows the cache must still come to an end.
+        if self.unfinished.is_none() && cache.is_overgrown(&self.grammar.tokens) {
+            *cache = Cache::new(self.grammar.pristine.clone(), cache.generation + 1);
         }
-        if self.generation != cache.generation {
-            (self.node, self.generation) = (cache.replay(*start, &self.text), cache.generation);
+        if self.generation == cache.generation {
+            return false;
         }
-        work(cache, tokens, self.node)
+        (self.node, self.generation) = (cache.replay(self.grammar.start, &self.text), cache.generation);
+        self.unfinished.take().is_some()
     }
 
     /// Goes on with `bytes`, if the document can then be finished in `spare` tokens. Says whether it did.
@@ -106,7 +116,7 @@ impl Matcher {
             cache.can_end_within(tokens, next, spare).then(|| (next, cache.automaton.accepts(next)))
         });
         if let Some(next) = next {
-            (self.node, self.is_complete) = next;
+            ((self.node, self.is_complete), self.unfinished) = (next, None);
             self.text.extend(bytes);
         }
         next.is_some()
@@ -129,7 +139,26 @@ impl Matcher {
 
     /// The tokens that may come next, and after which the document can be finished in `spare` more.
     pub fn mask(&mut self, spare: usize) -> Arc<Mask> {
-        self.with(|cache, tokens, node| cache.mask(tokens, node, u32::try_from(spare).unwrap_or(u32::MAX)))
+        loop {
+            if let Some(mask) = self.try_mask(spare) {
+                return mask;
+            }
+        }
+    }
+
+    /// The same, or nothing if it has done a short piece of the work and must be called again.
+    pub fn try_mask(&mut self, spare: usize) -> Option<Arc<Mask>> {
+        let spare = u32::try_from(spare).unwrap_or(u32::MAX);
+        let grammar = Arc::clone(&self.grammar);
+        let cache = &mut *lock(&grammar.cache);
+        // If another matcher has had the cache start again, the work so far is lost. It is not put at risk a second time.
+        let is_lost = self.catch_up(cache);
+        loop {
+            let mask = cache.try_mask(&grammar.tokens, self.node, spare, &mut self.unfinished);
+            if mask.is_some() || !is_lost {
+                return mask;
+            }
+        }
     }
 
     /// The bytes that must come next, up to `most` of them.

@@ -60,6 +60,21 @@ impl Trie {
         node: Node,
         visit: &mut impl FnMut(&mut Automaton, u32, Node),
     ) {
+        self.each_child(automaton, branch, node, visit, |automaton, child, next, visit| {
+            self.walk(automaton, child, next, visit)
+        });
+    }
+
+    /// The same for the children of `branch` alone. Those with children of their own are given to `descend`.
+    #[inline]
+    pub(super) fn each_child<V: FnMut(&mut Automaton, u32, Node)>(
+        &self,
+        automaton: &mut Automaton,
+        branch: usize,
+        node: Node,
+        visit: &mut V,
+        mut descend: impl FnMut(&mut Automaton, usize, Node, &mut V),
+    ) {
         let first = automaton.first(node);
         for index in self.children(branch) {
             let child = self.0[index];
@@ -69,7 +84,7 @@ impl Trie {
                     visit(automaton, child.token, next);
                 }
                 if child.children > 0 {
-                    self.walk(automaton, index, next, visit);
+                    descend(automaton, index, next, visit);
                 }
             }
         }

@@ -51,15 +51,34 @@ impl Cast {
     /// spent.
     ///
     /// A member that fails is left out until its [error is taken](Sequence::take_error), and the others go on. Members
-    /// may be of different pools and models, though only those of one model share batches. One without work is only
-    /// looked at, and never borrowed mutably.
+    /// may be of different pools and models, though only those of one model share batches. One that has no work, and nothing to
+    /// prepare, is only looked at, and never borrowed mutably.
+    ///
+    /// While nobody is waiting, it prepares the members for their next requests, as [`Sequence::step`] does.
     pub fn step<M: DerefMut<Target = Sequence>>(
         &mut self,
         members: impl IntoIterator<Item = M>,
         budget: &mut Budget,
     ) -> Step {
-        let mut working: Vec<_> = members.into_iter().filter(|member| member.session.state.has_work()).collect();
+        let (mut working, mut background) = (Vec::new(), Step::Done);
+        for mut member in members {
+            let state = &member.session.state;
+            if member.link.as_ref().is_some_and(|link| link.is_due(state)) {
+                let Sequence { link, session, .. } = &mut *member;
+                if link.as_mut().is_some_and(|link| link.exchange(session).is_working()) {
+                    background = Step::InFlight;
+                }
+            } else if member.link.is_none() && (state.has_work() || state.can_look_ahead()) {
+                working.push(member);
+            }
+        }
+        if working.iter().any(|member| member.session.state.is_urgent()) {
+            working.retain(|member| member.session.state.has_work());
+        }
         let mut members: Vec<_> = working.iter_mut().map(|member| member.session.as_member()).collect();
-        scheduler::step(&mut members, budget, Some(&mut self.ledger))
+        match scheduler::step(&mut members, budget, Some(&mut self.ledger)) {
+            Step::Done => background,
+            step => step,
+        }
     }
 }

@@ -64,6 +64,7 @@ async fn on_gpu(on_cpu: &Model, device: GpuDevice, options: Options, patience: P
     let model = Model {
         executor: Executor::new(Weights::new(engine(Arc::new(gpu)), Arc::clone(cpu)), 0),
         grammars: Arc::clone(&on_cpu.grammars),
+        background: None,
         placement: Placement::Gpu(device),
     };
     // Drivers have bugs, so nothing is trusted to one before it has given the right bits.

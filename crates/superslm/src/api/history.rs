@@ -95,7 +95,7 @@ impl Sequence {
     /// [`Error::Full`] if it does not fit.
     /// [`Error::NoChatTemplate`] if the model has none.
     pub fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
-        self.session.add_turn(turn)
+        self.session.add_turn(turn).map(|()| self.relink())
     }
 
     /// Removes the last turn, request and reply together, and returns it. If that is under way, it is
@@ -103,7 +103,7 @@ impl Sequence {
     ///
     /// Feeds in a row are one turn, and this is the way to stop them. The KV cache of the earlier turns is kept.
     pub fn undo(&mut self) -> Option<Turn> {
-        self.session.undo()
+        self.session.undo().inspect(|_| self.relink())
     }
 
     /// Drops every turn, the forgotten ones too, as if it were new. It keeps its prefix, its settings and its memory.
@@ -113,8 +113,8 @@ impl Sequence {
 
     /// Makes a second sequence that stands exactly where this one does, in the middle of a reply too.
     ///
-    /// It reserves as many tokens as this one, in the same pool, and nothing is prefilled again. In a pool the two share
-    /// their pages until one writes to them; without one, the pages are copied.
+    /// It reserves as many tokens as this one, in the same pool, and nothing is prefilled again. The two share their pages
+    /// until one writes to them. Only on a GPU and without a pool are they copied, by the device.
     ///
     /// ```
     /// use superslm::Request;
@@ -133,7 +133,7 @@ impl Sequence {
     ///
     /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`].
     pub fn fork(&self) -> Result<Self, Error> {
-        Ok(Self { session: self.session.fork()?, model: self.model.clone(), is_from_text: self.is_from_text })
+        Ok(Self::new(self.session.fork()?, self.model.clone(), self.is_from_text, self.link.as_ref()))
     }
 
     /// Moves the conversation onto another prefix, for a world that has changed. The next steps prefill it again there.
@@ -158,6 +158,7 @@ impl Sequence {
     pub fn rebase(&mut self, prefix: &Prefix) -> Result<(), Error> {
         self.session.rebase(&prefix.pooled)?;
         self.model = prefix.model.clone();
+        self.relink();
         Ok(())
     }
 }

@@ -9,6 +9,8 @@ mod cast;
 mod feed;
 #[cfg(feature = "gpu")]
 mod gpu;
+#[cfg(test)]
+mod handoff_tests;
 mod history;
 mod model;
 mod model_builder;
@@ -19,6 +21,7 @@ mod prefix;
 mod request;
 mod restore;
 mod save;
+mod save_bytes;
 mod schema;
 mod schema_of_type;
 mod sequence;
@@ -34,6 +37,7 @@ pub use pool_stats::PoolStats;
 pub use prefix::Prefix;
 pub use request::Request;
 pub use restore::RestoreBuilder;
+pub use save_bytes::SaveBytes;
 pub use schema::Schema;
 pub use sequence::Sequence;
 pub use sequence_builder::SequenceBuilder;

@@ -7,6 +7,7 @@ use superslm_format::Config;
 use superslm_format::chat::Piece;
 
 use crate::backend::engine;
+use crate::background::Background;
 use crate::error::Error;
 use crate::generate::GrammarCache;
 use crate::scheduler::Executor;
@@ -27,6 +28,7 @@ use crate::weights::Weights;
 pub struct Model {
     pub(super) executor: Arc<Executor>,
     pub(super) grammars: Arc<GrammarCache>,
+    pub(super) background: Option<Background>,
     #[cfg(feature = "gpu")]
     pub(super) placement: Placement,
 }
@@ -46,6 +48,7 @@ impl Model {
         Self {
             executor: Executor::new(Weights::new(engine(Arc::clone(&cpu)), cpu), max_draft),
             grammars: Arc::default(),
+            background: None,
             #[cfg(feature = "gpu")]
             placement: Placement::Cpu,
         }
@@ -120,6 +123,27 @@ impl Model {
     /// The tier of CPU kernels in use.
     pub fn kernel(&self) -> Kernel {
         self.weights().cpu.kernel()
+    }
+
+    /// Lets its [background](crate::ModelBuilder::background) threads work for this `percent` of the time, for a heavy scene.
+    /// Zero pauses them, and 100 or more is the default. They follow within a few milliseconds.
+    ///
+    /// ```
+    /// let model = superslm::Model::builder().background(1).load(superslm_core::synthetic::synthetic())?;
+    /// model.set_background_share(0); // the dragon lands
+    /// model.set_background_share(100);
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// A pause loses nothing. A call that blocks for a sequence, such as [`finish`](crate::Sequence::finish), still has that
+    /// sequence's work done. A model that does not run in the background ignores this.
+    pub fn set_background_share(&self, percent: u32) {
+        self.background.iter().for_each(|background| background.set_share(percent));
+    }
+
+    /// That share, or `None` if the model does not run in the background.
+    pub fn background_share(&self) -> Option<u32> {
+        self.background.as_ref().map(Background::share)
     }
 
     pub(crate) fn weights(&self) -> &Weights {

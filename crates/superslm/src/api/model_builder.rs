@@ -8,6 +8,7 @@ use superslm_format::{Bytes, Kind, ModelFile};
 
 use super::backend::Backend;
 use super::model::Model;
+use crate::background::{Background, lower_priority};
 use crate::error::{Error, in_range};
 use crate::scheduler::MAX_DRAFT;
 use crate::weights::{read_file, take_bytes};
@@ -21,8 +22,8 @@ use crate::weights::{read_file, take_bytes};
 /// # Ok::<(), superslm::Error>(())
 /// ```
 ///
-/// By default all work is done on the thread that calls `step`. Of the three ways to add threads, the last one called
-/// counts. Each uses 64 threads at most, and none leaves anything running between steps.
+/// By default all work is done on the thread that calls `step`. Of the four ways to add threads, the last one called
+/// counts. Each uses 64 threads at most. Only [`background`](Self::background) works between steps.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct ModelBuilder {
@@ -38,6 +39,8 @@ pub struct ModelBuilder {
 enum Workers {
     /// A pool is yet to be made for all but the caller.
     Own(usize),
+    /// The same, and a worker takes the caller's place.
+    Background(usize),
     Given(Threads),
 }
 
@@ -90,6 +93,34 @@ impl ModelBuilder {
         self
     }
 
+    /// Works on `count` threads of the model's own, at low priority, and never on the caller's. Replies then come at the
+    /// model's full speed, and cost a frame only microseconds.
+    ///
+    /// ```
+    /// use superslm::{Budget, Model, Request};
+    ///
+    /// let model = Model::builder().background(1).load(superslm_core::synthetic::synthetic())?;
+    /// let mut mara = model.sequence().build()?;
+    /// mara.ask(Request::new("Can you mend this sword?").max_tokens(8))?;
+    /// while mara.step(&mut Budget::unlimited())?.is_working() {
+    ///     print!("{}", mara.take_text());
+    /// }
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// The calls and the replies are the same as without it. A step hands over what the game has asked since the last step, and
+    /// takes what has come of that. It never waits, uses none of its budget, and returns [`Step::InFlight`](crate::Step::InFlight)
+    /// until the work is done. A sequence changes only in the game's own calls.
+    ///
+    /// The threads sleep when there is nothing to do, and [`Model::set_background_share`] pauses or slows them. They end when the
+    /// model and all that was made from it are dropped. With a GPU, one of them drives the device.
+    ///
+    /// In which frame a word comes depends on the machine, so this does not suit lockstep. A browser has no such threads.
+    pub fn background(mut self, count: usize) -> Self {
+        self.workers = Workers::Background(count);
+        self
+    }
+
     /// Works on `count` threads: the caller's, and the rest borrowed from the game's thread pool during each step.
     ///
     /// `spawn` hands a task to that pool and returns. A step never waits for one to start: the caller does the work
@@ -119,7 +150,8 @@ impl ModelBuilder {
     /// return when all those calls have. `tasks` is never above `max_tasks`. If it skips or repeats a task, the step
     /// fails with [`Error::ParallelFor`] and can be called again.
     ///
-    /// It is called about five times a layer, so it should cost no more than a few microseconds.
+    /// It is called about five times a layer, so it should cost no more than a few microseconds. A step that may prefill
+    /// a prefix, or turns that are to outlast forgetting, calls it only once, and its tasks then last for the whole step.
     ///
     /// ```
     /// let builder = superslm::Model::builder().parallel_for(4, |tasks, task| {
@@ -151,8 +183,7 @@ impl ModelBuilder {
     /// Whether replies on the CPU draft their next tokens from earlier text, and check the draft in one batch.
     ///
     /// That is on by default, and speeds up a reply that quotes its prompt. Turning it off makes each chosen token cost
-    /// [`units_per_token`](Model::units_per_token), and saves each sequence the room for three positions' logits.
-    /// Lockstep peers must agree on it.
+    /// [`units_per_token`](Model::units_per_token). Lockstep peers must agree on it.
     pub fn speculate(mut self, speculate: bool) -> Self {
         self.never_speculates = !speculate;
         self
@@ -240,11 +271,12 @@ impl ModelBuilder {
     pub(crate) async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
         let file = Arc::new(ModelFile::on_threads(bytes, self.workers.for_opening())?);
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
+        let is_background = matches!(self.workers, Workers::Background(_));
         let cpu = Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
         let model = Model::on_cpu(cpu, if self.never_speculates { 0 } else { MAX_DRAFT });
         #[cfg(feature = "gpu")]
         let model = super::gpu::place(model, self.backend, self.gpu, patience).await?;
-        Ok(model)
+        Ok(Model { background: is_background.then(Background::start).transpose()?, ..model })
     }
 }
 
@@ -277,16 +309,19 @@ impl ModelBuilder {
 impl Workers {
     /// How many threads read and hash a file. A game's own threads are not kept from its frames for that.
     fn for_opening(&self) -> usize {
-        if let Self::Own(count) = *self { count.min(MAX_THREADS) } else { 1 }
+        if let Self::Own(count) | Self::Background(count) = *self { count.min(MAX_THREADS) } else { 1 }
     }
 
     fn start(self) -> Result<Threads, Error> {
         let check = |count| in_range("the number of threads", count, 1, MAX_THREADS);
         match self {
             Self::Given(threads) => check(threads.count()).map(|_| threads),
-            Self::Own(1) => Ok(Threads::Caller),
-            Self::Own(count) => {
-                let pool = ThreadPoolBuilder::new().num_threads(check(count)? - 1);
+            Self::Own(1) | Self::Background(1) => Ok(Threads::Caller),
+            Self::Own(count) | Self::Background(count) => {
+                let mut pool = ThreadPoolBuilder::new().num_threads(check(count)? - 1);
+                if let Self::Background(_) = self {
+                    pool = pool.start_handler(|_| lower_priority());
+                }
                 let pool = pool.thread_name(|index| format!("superslm-{index}")).build();
                 let pool = pool.map_err(|error| Error::Threads(error.to_string()))?;
                 Ok(Threads::Pool(count, Arc::new(Helpers::own(move |task| pool.spawn(task)))))

@@ -4,7 +4,7 @@ use superslm_format::chat::Piece;
 use super::model::Model;
 use super::pool::PrefixPool;
 use crate::error::{Error, in_range};
-use crate::scheduler::Pool;
+use crate::scheduler::{Pool, shadow_pages};
 use crate::tokenizer;
 
 /// The most tokens in a pool.
@@ -29,12 +29,14 @@ pub struct PoolBuilder {
     pages: usize,
     /// The smallest size that was given to `sequences`.
     sequence_tokens: Option<usize>,
+    /// For the largest of them to forget in.
+    spare_pages: usize,
 }
 
 impl PrefixPool {
     /// Sizes a pool for `model`.
     pub fn builder(model: &Model) -> PoolBuilder {
-        PoolBuilder { model: model.clone(), pages: 0, sequence_tokens: None }
+        PoolBuilder { model: model.clone(), pages: 0, sequence_tokens: None, spare_pages: 0 }
     }
 }
 
@@ -65,11 +67,19 @@ impl PoolBuilder {
     /// prefix, and the last two words of a raw prefix.
     ///
     /// A sequence in this pool that is given no size has this one, or the smallest if there are several.
+    ///
+    /// The pool also gets spare room for two thirds of the largest size, once. In that room, idle steps prefill the turns that a
+    /// sequence will keep when it next [forgets](crate::WhenFull::Forget). Any other room that is not reserved serves too.
     pub fn sequences(mut self, count: usize, tokens: usize) -> Self {
         if count > 0 {
             self.sequence_tokens = Some(self.sequence_tokens.map_or(tokens, |other| other.min(tokens)));
+            self.spare_pages = self.spare_pages.max(shadow_pages(tokens));
         }
         self.add(count, tokens.saturating_add(PAGE))
+    }
+
+    fn all_pages(&self) -> usize {
+        self.pages.saturating_add(self.spare_pages)
     }
 
     fn add(self, count: usize, tokens: usize) -> Self {
@@ -78,17 +88,17 @@ impl PoolBuilder {
 
     /// The memory that [`build`](Self::build) would take. On a GPU that is video memory.
     pub fn bytes(&self) -> u64 {
-        (self.pages as u64).saturating_mul((PAGE * self.model.kv_bytes_per_token()) as u64)
+        (self.all_pages() as u64).saturating_mul((PAGE * self.model.kv_bytes_per_token()) as u64)
     }
 
-    /// Allocates the pool, of at most 16 million tokens. It writes to all of it, so do this on a loading screen.
+    /// Allocates the pool, of at most 16 million tokens. It blocks while it writes to all of it, so do this on a loading screen.
     ///
     /// # Errors
     ///
     /// [`Error::OutOfRange`] for no tokens or too many, [`Error::PoolTooLarge`] past what a GPU takes, and
     /// [`Error::OutOfMemory`] or [`Error::OutOfVideoMemory`].
     pub fn build(self) -> Result<PrefixPool, Error> {
-        let tokens = in_range("a pool's size in tokens", self.pages.saturating_mul(PAGE), 1, MAX_TOKENS)?;
+        let tokens = in_range("a pool's size in tokens", self.all_pages().saturating_mul(PAGE), 1, MAX_TOKENS)?;
         let plan = self.sequence_tokens.map(|tokens| (tokens, tokens.div_ceil(PAGE) + 1));
         Ok(PrefixPool { pool: Pool::new(&self.model.executor, tokens, plan)?, model: self.model })
     }

@@ -3,6 +3,7 @@ use std::fmt;
 use superslm_core::Saturation;
 
 use super::model::Model;
+use crate::background::step_prefix;
 use crate::chat::Preamble;
 use crate::error::Error;
 use crate::generate::Status;
@@ -57,12 +58,14 @@ impl Prefix {
     pub fn step(&self, budget: &mut Budget) -> Result<Step, Error> {
         if self.pooled.progress().is_done {
             Ok(Step::Done)
+        } else if let Some(background) = &self.model.background {
+            step_prefix(background, &self.pooled)
         } else {
             step_alone(&mut self.pooled.follower(), None, budget)
         }
     }
 
-    /// Steps until it is prefilled. This blocks, as [`Sequence::finish`](crate::Sequence::finish) does.
+    /// Steps until it is prefilled. This blocks, and works on the calling thread even if the model runs in the background.
     ///
     /// # Errors
     ///

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use super::model::Model;
 use super::pool::PrefixPool;
 use super::prefix::Prefix;
+use super::save_bytes::SaveBytes;
 use super::sequence::Sequence;
 use crate::error::Error;
 use crate::save::{self, Save, SavedSequence};
@@ -28,8 +29,8 @@ use crate::scheduler::Home;
 /// is not there, the one of the same name stands in for it.
 ///
 /// A save that another model file made is restored from its text, and
-/// [says so](Sequence::is_restored_from_text). A damaged one is refused with [`Error::Save`]. The KV cache of a full save
-/// cannot be checked against its text, so take only small saves from other players.
+/// [says so](Sequence::is_restored_from_text). A [damaged](SaveBytes) one is refused with [`Error::Save`]. The KV cache of a
+/// full save cannot be checked against its text, so take only small saves from other players.
 #[derive(Debug)]
 #[must_use]
 pub struct RestoreBuilder {
@@ -41,22 +42,22 @@ pub struct RestoreBuilder {
 
 impl Model {
     /// Brings a [saved](crate::Sequence::save) sequence back with memory of its own, in which it also keeps its prefix.
-    pub fn restore(&self, save: &[u8]) -> RestoreBuilder {
-        RestoreBuilder::new(self, Home::Alone(Arc::clone(&self.executor)), save)
+    pub fn restore<'a>(&self, save: impl Into<SaveBytes<'a>>) -> RestoreBuilder {
+        RestoreBuilder::new(self, Home::Alone(Arc::clone(&self.executor)), save.into())
     }
 }
 
 impl PrefixPool {
     /// Brings a sequence back from a [small save](crate::Sequence::save) or a
     /// [full one](crate::Sequence::request_full_save).
-    pub fn restore(&self, save: &[u8]) -> RestoreBuilder {
-        RestoreBuilder::new(&self.model, Home::Pool(Arc::clone(&self.pool)), save)
+    pub fn restore<'a>(&self, save: impl Into<SaveBytes<'a>>) -> RestoreBuilder {
+        RestoreBuilder::new(&self.model, Home::Pool(Arc::clone(&self.pool)), save.into())
     }
 }
 
 impl RestoreBuilder {
-    fn new(model: &Model, home: Home, save: &[u8]) -> Self {
-        Self { model: model.clone(), home, save: save::read_sequence(save), tokens: None }
+    fn new(model: &Model, home: Home, save: SaveBytes<'_>) -> Self {
+        Self { model: model.clone(), home, save: save::read_sequence(save.0), tokens: None }
     }
 
     /// Puts it on this prefix, and in that one's pool, instead of the prefix that it was saved with.
@@ -71,7 +72,7 @@ impl RestoreBuilder {
         self
     }
 
-    /// Reserves its KV cache, and copies in what a full save has. It does no model work: steps prefill whatever is missing.
+    /// Reserves its KV cache. It does no model work: steps copy in what a full save has, and prefill the rest.
     ///
     /// If the turns no longer fit, the newest that do are kept, unless the sequence
     /// [refuses](crate::WhenFull::Refuse) to forget.
@@ -83,6 +84,6 @@ impl RestoreBuilder {
     pub fn build(self) -> Result<Sequence, Error> {
         let Self { model, home, save, tokens } = self;
         let (session, is_from_text) = save::restore_sequence(&save?, home, &model.grammars, tokens)?;
-        Ok(Sequence { session, model, is_from_text })
+        Ok(Sequence::new(session, model, is_from_text, None))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::pool::PrefixPool;
 use super::prefix::Prefix;
+use super::save_bytes::SaveBytes;
 use super::sequence::Sequence;
 use crate::error::Error;
 use crate::save;
@@ -19,7 +20,7 @@ impl Sequence {
     }
 
     /// Starts a full save of the sequence as it stands now: a small one, and its KV cache, the
-    /// prefix's included. That takes [`kv_bytes_per_token`](crate::Model::kv_bytes_per_token), and resumes at once.
+    /// prefix's included. That takes [`kv_bytes_per_token`](crate::Model::kv_bytes_per_token), and needs no prefill.
     ///
     /// Steps gather the KV cache before their other work, and then [`take_full_save`](Self::take_full_save) gives the bytes.
     /// A new request replaces one that was not taken. Gathering costs a budget time, but no layer units.
@@ -47,12 +48,39 @@ impl Sequence {
     ///
     /// [`Error::OutOfMemory`] if there is no room for the bytes.
     pub fn request_full_save(&mut self) -> Result<(), Error> {
-        save::request_full_save(&mut self.session)
+        save::request_full_save(&mut self.session, None)
     }
 
-    /// The full save, once steps have gathered it. This hashes it, at about a millisecond a megabyte.
+    /// As [`request_full_save`](Self::request_full_save), without the KV cache of a `prefix` that it shares with others. The
+    /// game [saves](Prefix::save) that once, or ships it.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let pool = superslm::PrefixPool::builder(&model).tokens(1000).build()?;
+    /// let world = pool.prefix("Emberfall is a mining town in the mountains. ")?;
+    /// let mut mara = world.extend("You are Mara.")?.sequence().tokens(256).build()?;
+    /// mara.request_full_save_without(&world)?;
+    /// mara.flush()?;
+    /// let (saved_world, saved_mara) = (world.save()?, mara.take_full_save().unwrap());
+    ///
+    /// // In another run of the game:
+    /// let world = pool.restore_prefix(&saved_world)?;
+    /// mara.load(saved_mara)?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// The save is still whole. If the prefix has not been prefilled when the save is loaded, steps prefill it first.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OtherModel`], and [`Error::OutOfMemory`] if there is no room for the bytes.
+    pub fn request_full_save_without(&mut self, prefix: &Prefix) -> Result<(), Error> {
+        save::request_full_save(&mut self.session, Some(&prefix.pooled))
+    }
+
+    /// The full save, once steps have gathered it.
     pub fn take_full_save(&mut self) -> Option<Vec<u8>> {
-        save::take_full_save(&mut self.session)
+        self.session.state.take_export()
     }
 
     /// Replaces its conversation with a saved one, small or full. This is how a game loads: the character stays on the
@@ -73,11 +101,15 @@ impl Sequence {
     /// [`WhenFull`](crate::WhenFull). The save gives the turns, the reply under way, the
     /// decoder, the priority and the adapter. If the turns no longer fit, the newest that do are kept.
     ///
+    /// In a frame, pass a full save as a `Vec<u8>` and not as a reference. [`SaveBytes`] says why.
+    ///
     /// # Errors
     ///
     /// As [`RestoreBuilder::build`](crate::RestoreBuilder::build). The sequence is then unchanged.
-    pub fn load(&mut self, save: &[u8]) -> Result<(), Error> {
-        self.is_from_text = save::load_sequence(&save::read_sequence(save)?, &mut self.session, &self.model.grammars)?;
+    pub fn load<'a>(&mut self, save: impl Into<SaveBytes<'a>>) -> Result<(), Error> {
+        self.is_from_text =
+            save::load_sequence(&save::read_sequence(save.into().0)?, &mut self.session, &self.model.grammars)?;
+        self.relink();
         Ok(())
     }
 
@@ -104,7 +136,7 @@ impl Prefix {
 }
 
 impl PrefixPool {
-    /// Brings back a [saved prefix](Prefix::save), or finds it alive. It takes about as long as hashing the bytes twice.
+    /// Brings back a [saved prefix](Prefix::save), or finds it alive. It blocks, for about as long as hashing the bytes twice.
     ///
     /// If another model file made the save, only the text is used: the prefix's [status](Prefix::status) then says that
     /// it has yet to be prefilled. A KV cache cannot be checked against its text, so restore only what the game wrote.

@@ -4,6 +4,7 @@ use superslm_core::Saturation;
 
 use super::model::Model;
 use super::request::Request;
+use crate::background::Link;
 use crate::error::Error;
 use crate::generate::{Decoder, Reply, Session, Status};
 use crate::scheduler::{Budget, Priority, Step};
@@ -30,14 +31,32 @@ use crate::weights::Adapter;
 /// [`logits`](Self::logits).
 ///
 /// A sequence can be [saved](Self::save) or dropped at any moment, and different sequences can be stepped on different
-/// threads at once.
+/// threads at once. Dropping one that is in no pool blocks while the system takes its memory back, so a game that drops
+/// characters during play should keep them in a [`PrefixPool`](crate::PrefixPool).
 pub struct Sequence {
+    /// If its model runs in the background.
+    pub(super) link: Option<Link>,
     pub(super) session: Session,
     pub(super) model: Model,
     pub(super) is_from_text: bool,
 }
 
 impl Sequence {
+    /// A fork has the link of its `parent`.
+    pub(super) fn new(mut session: Session, model: Model, is_from_text: bool, parent: Option<&Link>) -> Self {
+        let link = model.background.as_ref().map(|background| Link::new(background, &mut session.state, parent));
+        Self { link, session, model, is_from_text }
+    }
+
+    /// Follows every call that may have moved its KV cache, so that a background thread lets go of the old one.
+    pub(super) fn relink(&mut self) {
+        if self.link.as_ref().is_none_or(Link::is_outdated) {
+            (self.link, self.session.state.is_stand_in) = (None, false);
+            self.link =
+                self.model.background.as_ref().map(|background| Link::new(background, &mut self.session.state, None));
+        }
+    }
+
     /// Queues a turn. It does no model work, and drops whatever was not taken of the reply before.
     ///
     /// If the turn does not fit beside the old ones, [`WhenFull`](crate::WhenFull) decides.
@@ -53,11 +72,17 @@ impl Sequence {
     /// [thinks](Request::think). Such a request cannot share the prefix, so it needs room for its own copy.
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
         let (input, generation) = request.into().into_turn(&self.session.conversation)?;
-        self.session.ask(input, generation)
+        self.session.ask(input, generation).map(|()| self.relink())
     }
 
     /// Does queued work until it is done or `budget` is spent. All model work happens here, or in a
     /// [`Cast`](crate::Cast), of which this is the case with one member.
+    ///
+    /// **Step it in every frame, even when it has no work.** It then prepares for the next request, so that the first word
+    /// comes sooner. Its [status](Self::status) stays [`Status::Idle`] meanwhile.
+    ///
+    /// In the [background](crate::ModelBuilder::background) it only hands over requests and takes results, and uses none of the
+    /// budget.
     ///
     /// On a GPU it submits that work and never waits: until the work is done, later calls return [`Step::InFlight`] at
     /// once. A call gets no further than one token of a reply, or about a thousand dispatches of a prompt.
@@ -68,19 +93,26 @@ impl Sequence {
     /// [`Error::DeviceLost`]. Nothing is lost, unless the GPU is: the next call takes up the work where this one
     /// stopped.
     pub fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
-        self.session.step(budget)
+        let Some(link) = &mut self.link else { return self.session.step(budget) };
+        let step = link.exchange(&mut self.session);
+        self.take_error().map_or(Ok(step), Err)
     }
 
-    /// Blocks until a step could do more than return [`Step::InFlight`]. Usually, on the CPU, that is at once.
+    /// Blocks until a step could do more than return [`Step::InFlight`]. On the CPU that is usually at once, unless the
+    /// model runs in the background.
     ///
     /// # Errors
     ///
     /// [`Error::WouldBlock`] in a browser, where waiting is impossible, and [`Error::DeviceLost`].
     pub fn wait(&mut self) -> Result<(), Error> {
-        Ok(self.session.state.wait()?)
+        match &mut self.link {
+            Some(link) => link.wait(&mut self.session),
+            None => self.session.state.wait()?,
+        }
+        Ok(())
     }
 
-    /// Steps until no work is left. This blocks, as [`finish`](Self::finish) does.
+    /// Steps until no work is left. If it had none, it prepares for the next request instead. This blocks, as [`finish`](Self::finish) does.
     ///
     /// # Errors
     ///

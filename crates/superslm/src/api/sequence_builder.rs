@@ -142,6 +142,11 @@ impl SequenceBuilder {
     /// be.
     /// [`Error::MissingAdapter`] or [`Error::NoChatTemplate`] if the model lacks what its adapter or system prompt needs.
     pub fn build(self) -> Result<Sequence, Error> {
+        let model = self.model.clone();
+        Ok(Sequence::new(self.session()?, model, false, None))
+    }
+
+    fn session(self) -> Result<Session, Error> {
         let Self { model, home, system, tokens, when_full, priority, decoder, adapter, chunk } = self;
         decoder.check(model.weights())?;
         let start = home.prefix_with(system)?;
@@ -156,7 +161,7 @@ impl SequenceBuilder {
         }
         let mut session = Session::new(home, Conversation::new(transcript, decoder))?;
         (session.state.priority, session.state.queue.chunk_limit) = (priority, chunk);
-        Ok(Sequence { session, model, is_from_text: false })
+        Ok(session)
     }
 
     /// Builds a sequence that is just large enough for a golden run, and gives the digests of that run.
@@ -167,13 +172,7 @@ impl SequenceBuilder {
         units: usize,
         patience: Patience,
     ) -> Result<Vec<Digest>, Error> {
-        golden::digests(
-            self.tokens(prompt.len().saturating_add(steps)).build()?.session,
-            prompt,
-            steps,
-            units,
-            patience,
-        )
-        .await
+        let session = self.tokens(prompt.len().saturating_add(steps)).when_full(WhenFull::Refuse).session()?;
+        golden::digests(session, prompt, steps, units, patience).await
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use superslm_core::{BackendError, ComputeBackend, MAX_BATCH, PAGE, kv, lock};
+use superslm_core::{BackendError, ComputeBackend, MAX_BATCH, PAGE};
 
 use super::store::TypedStore;
 
@@ -21,8 +21,14 @@ pub(crate) trait PageStore: Debug + Send + Sync {
 ///
 /// No pass that is still open may have worked on a block table when these are called, unless it says otherwise.
 pub(crate) trait BlockTable: Any + Debug + Send + Sync {
-    /// Makes room for `values` results.
+    /// Gets its place for saturation counts, unless it has that. It must before its first operation. Allowed in a pass.
+    fn prepare(&mut self) -> Result<(), BackendError>;
+
+    /// Borrows room for `values` results from the model, unless it has that. Allowed in a pass.
     fn reserve_outputs(&mut self, values: usize) -> Result<(), BackendError>;
+
+    /// Gives that room back. Allowed in a pass.
+    fn release_outputs(&mut self);
 
     /// Makes room in the list, so that a step need not allocate.
     fn reserve_table(&mut self, positions: usize);
@@ -30,14 +36,16 @@ pub(crate) trait BlockTable: Any + Debug + Send + Sync {
     /// Lets go of the rows, and of the pages past the first `positions`.
     fn truncate(&mut self, positions: usize);
 
-    /// Starts over with the first `positions` of another block table on the same model. Pages of another pool are copied.
+    /// Starts over with the first `positions` of another block table on the same model. Pages that cannot be shared are
+    /// copied, and then this one's pool must have them free.
     fn share(&mut self, other: &dyn BlockTable, positions: usize) -> Result<(), BackendError>;
 
-    /// Takes pages for `positions`, or copies of those that it shares, and says whether it had to. Allowed in a pass.
-    fn own(&mut self, positions: Range<usize>) -> Result<bool, BackendError>;
+    /// Takes pages for `positions`, or copies of those that it shares, and says whether it had to. It is pending if the pool
+    /// has too few free. Allowed in a pass.
+    fn own(&mut self, positions: Range<usize>) -> Result<Poll<bool>, BackendError>;
 
-    /// Adds pages with canonical `words`.
-    fn import(&mut self, words: &[i32]) -> Result<(), BackendError>;
+    /// Adds one page with canonical `words`, if the pool has one free.
+    fn import(&mut self, words: &[i32]) -> Result<Poll<()>, BackendError>;
 
     /// Allowed in a pass.
     fn clear_counts(&mut self);
@@ -55,6 +63,7 @@ pub(super) struct TypedTable<B: ComputeBackend> {
     pub(super) pages: Vec<Arc<B::Page>>,
     pub(super) rows: Vec<B::Row>,
     pub(super) output_buffer: B::OutputBuffer,
+    is_prepared: bool,
 }
 
 const SAME_BACKEND: &str = "tables meet only others of their own model";
@@ -66,6 +75,7 @@ impl<B: ComputeBackend> TypedTable<B> {
             pages: Vec::new(),
             rows: Vec::with_capacity(MAX_BATCH),
             output_buffer: B::OutputBuffer::default(),
+            is_prepared: false,
         }
     }
 
@@ -79,8 +89,22 @@ impl<B: ComputeBackend> TypedTable<B> {
 }
 
 impl<B: ComputeBackend> BlockTable for TypedTable<B> {
+    fn prepare(&mut self) -> Result<(), BackendError> {
+        if !self.is_prepared {
+            self.reserve_outputs(0)?;
+            self.release_outputs();
+        }
+        Ok(())
+    }
+
     fn reserve_outputs(&mut self, values: usize) -> Result<(), BackendError> {
-        self.store.typed.backend.reserve(&mut self.output_buffer, values)
+        self.store.typed.backend.reserve(&mut self.output_buffer, values)?;
+        self.is_prepared = true;
+        Ok(())
+    }
+
+    fn release_outputs(&mut self) {
+        self.store.typed.backend.release(&mut self.output_buffer);
     }
 
     fn reserve_table(&mut self, positions: usize) {
@@ -88,52 +112,50 @@ impl<B: ComputeBackend> BlockTable for TypedTable<B> {
     }
 
     fn truncate(&mut self, positions: usize) {
-        self.store.typed.return_rows(self.rows.drain(..));
-        let (mut free, kept) = (lock(&self.store.free), positions.div_ceil(PAGE).min(self.pages.len()));
-        self.pages.drain(kept..).rev().for_each(|page| free.release(page));
+        // An empty table takes no lock, which a background thread might hold.
+        if !self.rows.is_empty() {
+            self.store.typed.return_rows(self.rows.drain(..));
+        }
+        if positions.div_ceil(PAGE) < self.pages.len() {
+            self.store.release(self.pages.drain(positions.div_ceil(PAGE)..).rev());
+        }
     }
 
     fn share(&mut self, other: &dyn BlockTable, positions: usize) -> Result<(), BackendError> {
         self.truncate(0);
-        let (other, backend) = (Self::of(other), &self.store.typed.backend);
-        for page in &other.pages[..positions.div_ceil(PAGE)] {
-            self.pages.push(match Arc::ptr_eq(&self.store, &other.store) {
-                true => Arc::clone(page),
-                false => lock(&self.store.free).take(|copy| backend.copy_page(page, copy))?,
-            });
+        let (other, store) = (Self::of(other), &self.store);
+        let pages = &other.pages[..positions.div_ceil(PAGE)];
+        if Arc::ptr_eq(store, &other.store) || (store.is_elastic && other.store.is_elastic) {
+            self.pages.extend_from_slice(pages);
+            return Ok(());
+        }
+        for page in pages {
+            let was_free = store.push(&mut self.pages, |copy| store.typed.backend.copy_page(page, copy))?;
+            assert!(was_free, "only a new pool of the same size is copied to");
         }
         Ok(())
     }
 
-    fn own(&mut self, positions: Range<usize>) -> Result<bool, BackendError> {
+    fn own(&mut self, positions: Range<usize>) -> Result<Poll<bool>, BackendError> {
         let mut has_taken = false;
         for index in positions.start / PAGE..positions.end.div_ceil(PAGE) {
             if self.pages.get_mut(index).is_some_and(|page| Arc::get_mut(page).is_some()) {
                 continue;
             }
-            // Locked until the original is let go: for that moment this block table holds a page more than it reserved, which
-            // is there only as long as the original's other holder is.
-            let mut free = lock(&self.store.free);
-            match self.pages.get_mut(index) {
-                None => self.pages.push(free.take(|_| Ok(()))?),
-                Some(page) => {
-                    if Arc::get_mut(page).is_none() {
-                        let copy = free.take(|copy| self.store.typed.backend.copy_page(page, copy))?;
-                        free.release(std::mem::replace(page, copy));
-                    }
-                }
+            has_taken = match self.pages.get_mut(index) {
+                None => self.store.push(&mut self.pages, |_| Ok(()))?,
+                Some(page) => self.store.unshare(page)?,
+            };
+            if !has_taken {
+                return Ok(Poll::Pending);
             }
-            has_taken = true;
         }
-        Ok(has_taken)
+        Ok(Poll::Ready(has_taken))
     }
 
-    fn import(&mut self, words: &[i32]) -> Result<(), BackendError> {
-        let backend = &self.store.typed.backend;
-        for words in words.chunks(PAGE * kv::position_words(backend.file().config())) {
-            self.pages.push(lock(&self.store.free).take(|page| backend.import_page(words, page))?);
-        }
-        Ok(())
+    fn import(&mut self, words: &[i32]) -> Result<Poll<()>, BackendError> {
+        let was_free = self.store.push(&mut self.pages, |page| self.store.typed.backend.import_page(words, page))?;
+        Ok(if was_free { Poll::Ready(()) } else { Poll::Pending })
     }
 
     fn clear_counts(&mut self) {
@@ -152,6 +174,7 @@ impl<B: ComputeBackend> BlockTable for TypedTable<B> {
 impl<B: ComputeBackend> Drop for TypedTable<B> {
     fn drop(&mut self) {
         self.truncate(0);
+        self.release_outputs();
     }
 }
 
@@ -161,6 +184,6 @@ impl<B: ComputeBackend> PageStore for TypedStore<B> {
     }
 
     fn free_pages(&self) -> usize {
-        lock(&self.free).count()
+        self.free_count()
     }
 }

@@ -8,7 +8,7 @@ use superslm_format::AdapterFile;
 
 use super::block_table::PageStore;
 use super::pass::{OpenPass, TypedPass};
-use super::store::TypedStore;
+use super::store::{Supply, TypedStore};
 use super::typed::TypedBackend;
 
 /// A backend with a model on it.
@@ -22,8 +22,8 @@ pub(crate) trait Engine: Debug + Send + Sync {
     /// Gives what a [`TableSegment`] takes as its adapter.
     fn load_adapter(&self, file: Arc<AdapterFile>) -> Result<Box<dyn Any + Send + Sync>, BackendError>;
 
-    /// Allocates `pages`, and if `touch` is set has the operating system supply them now.
-    fn store(self: Arc<Self>, pages: usize, touch: bool) -> Result<Arc<dyn PageStore>, BackendError>;
+    /// Makes a pool of so many `pages`.
+    fn store(self: Arc<Self>, pages: usize, supply: Supply) -> Result<Arc<dyn PageStore>, BackendError>;
 
     /// Runs `work` in one pass, in which no sequence is longer than `positions`.
     fn in_pass(&self, positions: usize, work: &mut dyn FnMut(&mut dyn OpenPass)) -> Result<(), BackendError>;
@@ -51,8 +51,8 @@ impl<B: ComputeBackend> Engine for TypedBackend<B> {
         Ok(Box::new(self.backend.load_adapter(file)?))
     }
 
-    fn store(self: Arc<Self>, pages: usize, touch: bool) -> Result<Arc<dyn PageStore>, BackendError> {
-        Ok(Arc::new(TypedStore::new(self, pages, touch)?))
+    fn store(self: Arc<Self>, pages: usize, supply: Supply) -> Result<Arc<dyn PageStore>, BackendError> {
+        Ok(Arc::new(TypedStore::new(self, pages, supply)?))
     }
 
     fn in_pass(&self, positions: usize, work: &mut dyn FnMut(&mut dyn OpenPass)) -> Result<(), BackendError> {

@@ -11,3 +11,4 @@ mod typed;
 pub(crate) use block_table::{BlockTable, PageStore};
 pub(crate) use engine::{Engine, engine};
 pub(crate) use pass::{OpenPass, TableSegment};
+pub(crate) use store::Supply;

@@ -3,18 +3,21 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
 use superslm_core::{Saturation, lock};
 
+use super::saved::SavedKv;
+
 /// What holds a prefix's KV cache. It is the scheduler's state of a sequence, which this layer does not know.
 pub(crate) trait PrefixOwner {
+    fn cached(&self) -> usize;
+
     fn progress(&self) -> PrefixProgress;
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PrefixProgress {
-    pub(crate) cached: usize,
     pub(crate) is_done: bool,
     pub(crate) saturation: Saturation,
 }
@@ -25,7 +28,7 @@ pub(crate) struct Shared<T> {
     returned: Condvar,
     /// How many tokens have been prefilled. This rises while the owner is away, too.
     pub(crate) cached: Arc<AtomicUsize>,
-    parent: Option<Base<T>>,
+    pub(crate) parent: Option<Base<T>>,
 }
 
 #[derive(Debug)]
@@ -34,6 +37,8 @@ pub(crate) struct Slot<T> {
     pub(crate) owner: Option<Box<T>>,
     /// As of the owner's last return.
     progress: PrefixProgress,
+    /// Saves that may have its KV cache, for the owner to try while the sequences that they came with have yet to.
+    pub(crate) offers: Vec<Weak<SavedKv>>,
 }
 
 /// The first `tokens` of a prefix, whose keys and values a sequence takes instead of computing them.
@@ -51,7 +56,7 @@ pub(crate) struct Loan<T: PrefixOwner> {
 
 impl<T: PrefixOwner> Shared<T> {
     pub(crate) fn new(owner: T, parent: Option<Base<T>>) -> Arc<Self> {
-        let slot = Slot { progress: owner.progress(), owner: Some(Box::new(owner)) };
+        let slot = Slot { progress: owner.progress(), owner: Some(Box::new(owner)), offers: Vec::new() };
         Arc::new(Self { slot: Mutex::new(slot), returned: Condvar::new(), cached: Arc::default(), parent })
     }
 
@@ -61,6 +66,17 @@ impl<T: PrefixOwner> Shared<T> {
 
     pub(crate) fn progress(&self) -> PrefixProgress {
         self.lock().progress
+    }
+
+    /// Has it and the prefixes beneath it take their KV cache from `saved`, if they come to need that.
+    pub(crate) fn offer(&self, saved: &Arc<SavedKv>) {
+        let mut slot = self.lock();
+        if !slot.progress.is_done {
+            slot.offers.retain(|offer| offer.strong_count() > 0);
+            slot.offers.push(Arc::downgrade(saved));
+            drop(slot);
+            self.parent.iter().for_each(|parent| parent.shared.offer(saved));
+        }
     }
 
     /// Takes the owner out of its own `slot`, unless it is away.
@@ -107,9 +123,10 @@ impl<T: PrefixOwner> DerefMut for Loan<T> {
 
 impl<T: PrefixOwner> Drop for Loan<T> {
     fn drop(&mut self) {
-        let progress = self.progress();
-        self.shared.cached.store(progress.cached, Relaxed);
-        *self.shared.lock() = Slot { owner: self.owner.take(), progress };
+        self.shared.cached.store(self.cached(), Relaxed);
+        let (progress, mut slot) = (self.progress(), self.shared.lock());
+        (slot.owner, slot.progress) = (self.owner.take(), progress);
+        drop(slot);
         self.shared.returned.notify_all();
     }
 }

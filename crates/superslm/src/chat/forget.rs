@@ -1,7 +1,6 @@
 //! Which turns a conversation forgets when it is full.
 
 use super::transcript::{Transcript, WhenFull};
-use super::turn_tokens::TurnTokens;
 use crate::error::Error;
 
 /// The tokens that must be free after the last turn, and those that should be.
@@ -16,8 +15,53 @@ pub(crate) struct Room {
 pub(crate) enum Extent {
     /// No more than must go.
     Least,
-    /// Down to half of the room, so that the next turns need not forget again.
-    Half,
+    /// The whole [`Cut`] too, so that the next turns need not forget again.
+    Cut,
+}
+
+/// The oldest turns, which have a third of the tokens that pinned turns leave.
+///
+/// Later turns do not change it, so what is left without it can be prefilled long before the conversation is full.
+struct Cut {
+    unpinned: Vec<usize>,
+    /// How many of those it takes. It never takes the last.
+    count: usize,
+    /// Whether those turns have that third between them.
+    is_reached: bool,
+}
+
+impl Cut {
+    /// Among the first `turns` of `transcript`.
+    fn of(transcript: &Transcript, turns: usize) -> Self {
+        let turns = &transcript.turns()[..turns];
+        // The first turn carries the end of the prefix, which `size` leaves out.
+        let carried = transcript.prefix_length() - transcript.prefix().tokens.len();
+        let length = |index: usize| turns[index].len().saturating_sub(if index == 0 { carried } else { 0 });
+        let (pinned, unpinned): (Vec<_>, Vec<_>) = (0..turns.len()).partition(|&index| turns[index].is_pinned);
+        let third = transcript.size().saturating_sub(pinned.into_iter().map(length).sum()) / 3;
+        let (mut count, mut gone) = (0, 0);
+        while gone < third && count < unpinned.len() {
+            gone += length(unpinned[count]);
+            count += 1;
+        }
+        Self { count: count.min(unpinned.len().saturating_sub(1)), is_reached: gone >= third, unpinned }
+    }
+}
+
+/// Whether it is worth asking [`after_next_cut`]. This takes no time.
+pub(crate) fn may_cut(transcript: &Transcript) -> bool {
+    let is_long = transcript.size().saturating_sub(transcript.free()) >= transcript.size() / 3;
+    is_long && transcript.when_full == WhenFull::Forget && transcript.turns().len() > 1
+}
+
+/// What will be left of its turns when it next forgets, once that is known. The last is left out if it `is_open`.
+pub(crate) fn after_next_cut(transcript: &Transcript, is_open: bool) -> Option<Transcript> {
+    let cut = Some(Cut::of(transcript, transcript.turns().len())).filter(|cut| cut.is_reached && cut.count > 0)?;
+    let mut left = transcript.displacing(&cut.unpinned[..cut.count]).ok()?;
+    if is_open {
+        left.pop();
+    }
+    (!left.turns().is_empty()).then_some(left)
 }
 
 /// Displaces old turns if the transcript is too full. With `room`, the last turn is under way and stays. If this fails,
@@ -32,20 +76,14 @@ pub(crate) fn fit(transcript: &mut Transcript, room: Option<Room>, extent: Exten
 
     let (turns, size) = (transcript.turns(), transcript.size());
     let older = &turns[..turns.len() - usize::from(room.is_some())];
-    let unpinned: Vec<_> = (0..older.len()).filter(|&index| !older[index].is_pinned).collect();
+    let Cut { unpinned, count: cut, .. } = Cut::of(transcript, older.len());
+    let (least_count, excess) =
+        (if extent == Extent::Cut { cut } else { 0 }, transcript.used() + wanted - transcript.capacity());
     let (mut count, mut gone) = (0, 0);
-    let unpinned_tokens: usize = unpinned.iter().map(|&index| older[index].len()).sum();
-    let pinned_tokens = older.iter().map(TurnTokens::len).sum::<usize>() - unpinned_tokens;
-    // The first turn carries the end of the prefix, which `size` leaves out.
-    let carried = transcript.prefix_length() - transcript.prefix().tokens.len();
-    let is_first_pinned = older.first().is_some_and(|first| first.is_pinned);
-    let half = (size + if is_first_pinned { carried } else { 0 }).saturating_sub(pinned_tokens) / 2;
-    let excess = transcript.used() + wanted - transcript.capacity();
     // A turn's tokens change a little when it becomes the first, so this stops one short, and the next loop checks.
     while let Some(&index) = unpinned.get(count) {
-        let is_above_half = extent == Extent::Half && unpinned_tokens - gone > half && count + 1 < unpinned.len();
         gone += older[index].len();
-        if count > 0 && gone >= excess && !is_above_half {
+        if count >= least_count.max(1) && gone >= excess {
             break;
         }
         count += 1;
@@ -72,14 +110,21 @@ pub(crate) fn fit(transcript: &mut Transcript, room: Option<Room>, extent: Exten
     Ok(())
 }
 
-/// Removes the last turn. The turns that it displaced come back, as far as they fit.
-pub(crate) fn remove_last(transcript: &mut Transcript) {
+/// Removes the last turn. The turns that it displaced come back, as far as they fit. So does the layout that it changed, if
+/// the transcript in that layout `is_possible`.
+pub(crate) fn remove_last(transcript: &mut Transcript, is_possible: impl FnOnce(&Transcript) -> bool) {
     transcript.pop();
-    if !transcript.forgotten.displaced.is_empty()
-        && let Ok(mut whole) = transcript.with_displaced()
-        && fit(&mut whole, None, Extent::Least).is_ok()
+    let has_displaced = !transcript.forgotten.displaced.is_empty();
+    if (has_displaced || transcript.has_switched_layout)
+        && let Ok(whole) = transcript.with_displaced()
     {
-        *transcript = whole;
+        let fitted = |mut whole| fit(&mut whole, None, Extent::Least).ok().map(|()| whole);
+        let earlier = whole.has_switched_layout.then(|| whole.clone().into_layout(!whole.is_in_thinking_layout()));
+        let earlier = earlier.and_then(Result::ok).and_then(fitted).filter(is_possible);
+        if let Some(whole) = earlier.or_else(|| fitted(whole)) {
+            *transcript = whole;
+            transcript.forgotten.returns += u64::from(has_displaced);
+        }
     }
     transcript.settle();
 }

@@ -28,8 +28,8 @@ use crate::weights::{Adapter, AdapterSpans, Weights};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenFull {
-    /// It forgets its oldest whole turns until the new turn fits, and prefills the rest again. So as not to do that for
-    /// every turn, it goes on until the rest takes half of its tokens, but not as far as the latest turn.
+    /// It forgets its oldest whole turns, until the new turn fits and a third of its tokens have been freed. That third never
+    /// takes the latest turn. Idle steps prefill the other turns beforehand, so that forgetting need not delay a reply.
     ///
     /// Its prefix, its system prompt and its [pinned](crate::Sequence::set_pinned) turns stay. The game can
     /// [take](crate::Sequence::take_forgotten) the turns that go.
@@ -51,6 +51,8 @@ pub(crate) struct Transcript {
     /// For the turns to come.
     pub(crate) adapter: Option<Adapter>,
     pub(crate) forgotten: Forgotten,
+    /// Whether the request under way has changed the layout, which cancelling it changes back.
+    pub(crate) has_switched_layout: bool,
     turns: Vec<TurnTokens>,
 }
 
@@ -69,6 +71,7 @@ impl Transcript {
             allowance,
             when_full,
             forgotten: Forgotten::default(),
+            has_switched_layout: false,
             turns: Vec::new(),
         }
     }
@@ -102,14 +105,18 @@ impl Transcript {
 
     /// All its tokens, in order.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &[u32]> {
-        self.runs_from(0).1
+        self.runs_from(0, false).1
     }
 
     /// The position of the turn at `index`, and the tokens from there on. The prefix counts as part of the first turn.
-    pub(crate) fn runs_from(&self, index: usize) -> (usize, impl Iterator<Item = &[u32]>) {
+    /// With `is_over`, the last turn's tokens are those that it has as history.
+    pub(crate) fn runs_from(&self, index: usize, is_over: bool) -> (usize, impl Iterator<Item = &[u32]>) {
         let (start, prefix) =
             if index == 0 { (0, &self.prefix().tokens[..]) } else { (self.turns[index].start, &[][..]) };
-        let turns = self.turns[index..].iter().flat_map(|turn| [&turn.prompt[..], &turn.thought, &turn.body]);
+        let turns = self.turns[index..].iter().flat_map(move |turn| match is_over {
+            true => turn.closed_runs(),
+            false => [&turn.prompt[..], &turn.thought, &turn.body],
+        });
         (start, iter::once(prefix).chain(turns))
     }
 
@@ -145,9 +152,9 @@ impl Transcript {
         self.turns.last().map_or(self.prefix().tokens.len(), |last| last.start + last.len())
     }
 
-    /// Its length, and what the last turn gains when it is over.
+    /// The tokens that it needs room for, now and when its last turn is over.
     pub(super) fn used(&self) -> usize {
-        self.len() + self.turns.last().map_or(0, TurnTokens::growth)
+        self.turns.last().map_or(self.len(), |last| last.start + last.room())
     }
 
     pub(super) fn prefix_length(&self) -> usize {
@@ -175,10 +182,6 @@ impl Transcript {
         max_tokens.map_or(self.size() / 4, |tokens| tokens.min(self.size() / 2))
     }
 
-    pub(crate) fn is_overfull(&self) -> bool {
-        self.used() > self.capacity()
-    }
-
     pub(crate) fn free(&self) -> usize {
         self.capacity().saturating_sub(self.used())
     }
@@ -199,8 +202,18 @@ impl Transcript {
                     Some(self.tokenize(&Input::Request { text: text.clone(), raw: *raw, ephemeral: None })?.0);
             }
         }
-        self.turns.push(TurnTokens { start: self.len(), prompt, closed_prompt, position, ..turn });
+        let rendered_from = self.turns.last().map(|last| last.position);
+        self.turns.push(TurnTokens { start: self.len(), prompt, closed_prompt, position, rendered_from, ..turn });
         Ok(())
+    }
+
+    /// The same for a turn that was tokenized in this layout. Its tokens are kept if it follows the same kind of turn.
+    fn push_again(&mut self, turn: &TurnTokens) -> Result<(), Error> {
+        if self.turns.last().is_some_and(|last| last.len() > 0 && turn.rendered_from == Some(last.position)) {
+            self.turns.push(TurnTokens { start: self.len(), ..turn.clone() });
+            return Ok(());
+        }
+        self.push(turn.clone())
     }
 
     /// The tokens of `input` as the next turn, and where the turn after that is rendered from.
@@ -235,7 +248,7 @@ impl Transcript {
     pub(crate) fn clear(&mut self) {
         self.turns.clear();
         self.forgotten.clear();
-        self.thinking_prefix = None;
+        (self.thinking_prefix, self.has_switched_layout) = (None, false);
     }
 
     pub(crate) fn last_is_empty(&self) -> bool {
@@ -277,15 +290,7 @@ impl Transcript {
     /// The same for those turns alone.
     pub(crate) fn settle(&mut self) {
         self.forgotten.settle(&self.weights);
-    }
-
-    /// Takes the context out of the last turn, and leaves that open.
-    pub(crate) fn drop_context(&mut self) -> Result<(), Error> {
-        let Some(mut turn) = self.turns.pop() else { return Ok(()) };
-        if let Input::Request { ephemeral: Some(ephemeral), .. } = &mut turn.input {
-            ephemeral.context.clear();
-        }
-        self.push(turn)
+        self.has_switched_layout = false;
     }
 
     pub(crate) fn is_in_thinking_layout(&self) -> bool {
@@ -314,7 +319,14 @@ impl Transcript {
         for_thinking: bool,
     ) -> Result<Self, Error> {
         let thinking_prefix = if for_thinking { Some(prefix.for_thinking(weights)?) } else { None };
-        Self { usual_prefix: prefix, thinking_prefix, ..self.without_turns() }.with_turns(&self.turns)
+        let mut moved = Self { usual_prefix: prefix, thinking_prefix, ..self.without_turns() };
+        if for_thinking == self.is_in_thinking_layout() {
+            return moved.with_turns(&self.turns);
+        }
+        for turn in &self.turns {
+            moved.push(turn.clone())?;
+        }
+        Ok(moved)
     }
 
     /// The same conversation, in which the turns at these rising `indices` are displaced.
@@ -324,7 +336,7 @@ impl Transcript {
             if indices.binary_search(&index).is_ok() {
                 shorter.forgotten.displaced.push(turn.clone());
             } else {
-                shorter.push(turn.clone())?;
+                shorter.push_again(turn)?;
             }
         }
         Ok(shorter)
@@ -356,7 +368,7 @@ impl Transcript {
 
     fn with_turns<'a>(mut self, turns: impl IntoIterator<Item = &'a TurnTokens>) -> Result<Self, Error> {
         for turn in turns {
-            self.push(turn.clone())?;
+            self.push_again(turn)?;
         }
         Ok(self)
     }

@@ -25,23 +25,46 @@ pub(crate) struct TurnTokens {
     pub(crate) body: Vec<u32>,
     /// Where the next turn is rendered from.
     pub(super) position: Position,
+    /// Where this one was rendered from, unless it was the first or has not been.
+    pub(super) rendered_from: Option<Position>,
+    /// Whether its reply has finished, so that its context and its thought take no room.
+    pub(crate) is_finished: bool,
 }
 
 impl TurnTokens {
     /// One that has yet to be tokenized.
     pub(crate) fn new(number: usize, input: Input, adapter: Option<Adapter>, body: Vec<u32>) -> Self {
         let is_pinned = matches!(input, Input::Added(Turn { is_pinned: true, .. }));
-        let (start, prompt, closed_prompt, thought, position) = Default::default();
-        Self { number, input, adapter, is_pinned, start, prompt, closed_prompt, thought, body, position }
+        let (start, prompt, closed_prompt, thought, position, rendered_from, is_finished) = Default::default();
+        Self {
+            number,
+            input,
+            adapter,
+            is_pinned,
+            start,
+            prompt,
+            closed_prompt,
+            thought,
+            body,
+            position,
+            rendered_from,
+            is_finished,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
         self.prompt.len() + self.thought.len() + self.body.len()
     }
 
-    /// How much longer its prompt gets when the turn is over. Words can take more tokens without what stood before them.
-    pub(super) fn growth(&self) -> usize {
-        self.closed_prompt.as_ref().map_or(0, |closed| closed.len().saturating_sub(self.prompt.len()))
+    /// Its tokens once it is over.
+    pub(super) fn closed_runs(&self) -> [&[u32]; 3] {
+        [self.closed_prompt.as_ref().unwrap_or(&self.prompt), &[], &self.body]
+    }
+
+    /// The tokens that it needs room for. Words can take more tokens without the context that stood before them.
+    pub(super) fn room(&self) -> usize {
+        let prompt = self.closed_runs()[0].len();
+        self.body.len() + if self.is_finished { prompt } else { prompt.max(self.prompt.len()) + self.thought.len() }
     }
 
     /// Makes it history, with no context or thought, and gives back the room that was kept for its reply.

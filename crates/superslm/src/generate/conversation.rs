@@ -1,15 +1,18 @@
 //! All of a sequence that a save holds: its transcript, and the task that is under way on it.
 
+use std::task::Poll;
+
 use superslm_core::{Output, OutputValues};
 
 use super::feed::Kept;
 use super::generator::{Generation, Generator};
 use super::reply::{FinishReason, Reply};
 use super::sampler::Decoder;
-use crate::chat::{Extent, Room, Transcript, Turn, fit};
+use crate::chat::{Extent, Room, Transcript, Turn, after_next_cut, fit, may_cut};
 use crate::error::Error;
-use crate::scheduler::OutputConsumer;
+use crate::scheduler::{self, Change, Forecast, OutputConsumer, SequenceState};
 use crate::tokenizer::TextStream;
+use crate::weights::AdapterSpans;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Conversation {
@@ -56,9 +59,9 @@ impl Conversation {
 
     /// Forgets no more turns than it must, after its prefix, its size or its tokenizer has changed.
     pub(crate) fn refit(&mut self) -> Result<(), Error> {
-        if self.finish_reason().is_some() && self.transcript.is_overfull() {
-            // The context has done its work, and must not cost a turn.
-            self.transcript.drop_context()?;
+        if self.finish_reason().is_some() {
+            // Its context and its thought have done their work, and must not cost a turn.
+            self.transcript.last_mut().is_finished = true;
         }
         let room = self.room();
         fit(&mut self.transcript, room, Extent::Least)?;
@@ -108,14 +111,8 @@ impl Conversation {
         Some(Room { least, wanted: least })
     }
 
-    /// How many values the output buffer needs, if a reply may draft `max_draft` tokens.
-    pub(super) fn output_room(&self, max_draft: usize) -> usize {
-        let drafted = if self.is_replying() { max_draft } else { 0 };
-        self.awaited().map_or(0, |(output, rows)| (rows + drafted) * output.room(self.transcript.weights.config()))
-    }
-
     /// Makes room for all that the task can bring, so that a step need not allocate.
-    pub(super) fn reserve(&mut self) -> Result<(), Error> {
+    pub(crate) fn reserve(&mut self) -> Result<(), Error> {
         match &mut self.task {
             Task::Reply(generation) if generation.finish_reason.is_none() => {
                 generation.sampler.reserve(self.transcript.weights.config().vocabulary)?;
@@ -125,8 +122,32 @@ impl Conversation {
                 let tokens = self.transcript.reserve_body(generation.ending.max_tokens.unwrap_or(usize::MAX))?;
                 self.stream.reserve(tokens, self.transcript.weights.file().longest_token())
             }
-            Task::Feed(..) => self.kept.reserve(self.output_room(0)),
+            Task::Feed(output, rows) => self.kept.reserve(*rows * output.room(self.transcript.weights.config())),
             _ => Ok(()),
+        }
+    }
+
+    /// Hands `state` the tokens of the turns from `index` on. It has those of the turns before.
+    pub(crate) fn sync(&self, state: &mut SequenceState, index: usize) {
+        let adapters = self.transcript.adapters_from(index, &state.cache.adapters);
+        self.sync_with(state, index, Some(adapters));
+    }
+
+    fn sync_with(&self, state: &mut SequenceState, index: usize, adapters: Option<AdapterSpans>) {
+        let transcript = &self.transcript;
+        // Nothing more follows a finished reply's context and thought, so the KV cache can go on without them.
+        let (start, runs) = transcript.runs_from(index, self.finish_reason().is_some());
+        let (may_forget, returns) = (may_cut(transcript), transcript.forgotten.returns);
+        scheduler::sync_tokens(state, Change { start, runs, adapters, may_forget, returns });
+    }
+
+    /// Queues every token that is not in the KV cache of `state`, with the outputs that the task needs.
+    pub(crate) fn enqueue(&self, state: &mut SequenceState) {
+        match self.finish_reason() {
+            // Whoever steps until the work is done wants the reply, and the rest can wait for idle steps.
+            Some(_) if state.import.is_none() => state.halt(),
+            None if self.is_replying() => state.enqueue_for_reply(),
+            _ => state.enqueue(self.awaited()),
         }
     }
 
@@ -164,11 +185,28 @@ impl OutputConsumer for Conversation {
         }
     }
 
-    fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Option<Output> {
-        let output = self.generator()?.plan(listed)?;
-        let (thought, body) = (self.transcript.thought(), self.transcript.body());
-        let known = thought.len() + body.len() - (self.transcript.len() - tokens.len());
-        tokens.extend(thought.iter().chain(body).skip(known));
-        Some(output)
+    fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Poll<Option<Output>> {
+        let plan = self.generator().map_or(Poll::Ready(None), |mut generator| generator.plan(listed));
+        if let Poll::Ready(Some(_)) = plan {
+            let (thought, body) = (self.transcript.thought(), self.transcript.body());
+            let known = thought.len() + body.len() - (self.transcript.len() - tokens.len());
+            tokens.extend(thought.iter().chain(body).skip(known));
+        }
+        plan
+    }
+
+    fn close(&self, state: &mut SequenceState) -> bool {
+        self.finish_reason().map(|_| self.sync_with(state, self.transcript.turns().len() - 1, None)).is_some()
+    }
+
+    fn forecast(&self) -> Option<Forecast> {
+        let (transcript, open) = (&self.transcript, self.open_generation());
+        let left = after_next_cut(transcript, open.is_some())?;
+        let reply_room = transcript.reply_room(open.and_then(|generation| generation.ending.max_tokens));
+        Some(Forecast {
+            tokens: left.runs_from(0, true).1.flatten().copied().collect(),
+            adapters: left.adapters(),
+            slack: transcript.free().saturating_sub(reply_room),
+        })
     }
 }

@@ -67,6 +67,10 @@ impl Kept {
         }
     }
 
+    pub(super) fn is_filled(&self) -> bool {
+        self.output.is_some()
+    }
+
     pub(crate) fn get(&self, output: Output) -> Option<&[i32]> {
         (self.output == Some(output)).then_some(&self.values)
     }

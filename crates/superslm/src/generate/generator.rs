@@ -2,6 +2,8 @@
 //!
 //! The scheduler calls [`Generator::plan`] and [`Generator::sample`] in turn, until the reply has finished.
 
+use std::task::Poll;
+
 use superslm_core::{Output, OutputValues};
 use superslm_format::chat::Piece;
 
@@ -75,8 +77,9 @@ impl Generation {
 impl Generator<'_> {
     /// Adds the tokens that need no model, and says which output the next token needs, unless the reply has finished.
     ///
-    /// What it adds depends only on the tokens so far, so calling it again, as after a restore, adds nothing.
-    pub(super) fn plan(&mut self, listed: &mut Vec<u32>) -> Option<Output> {
+    /// What it adds depends only on the tokens so far, so calling it again, as after a restore, adds nothing. It is
+    /// pending while a schema's mask is being made.
+    pub(super) fn plan(&mut self, listed: &mut Vec<u32>) -> Poll<Option<Output>> {
         if self.generation.is_thinking {
             let reply_room = self.transcript.reply_room(self.generation.ending.max_tokens);
             let kept = self.generation.least_tokens().max(reply_room);
@@ -84,15 +87,15 @@ impl Generator<'_> {
             self.generation.is_thinking = tags.is_some_and(|tags| tags.plan(self.transcript, kept));
         }
         if self.generation.is_thinking || self.generation.constraint.is_none() {
-            return Some(self.generation.sampler.output(self.transcript.weights.file().token_count()));
+            return Poll::Ready(Some(self.generation.sampler.output(self.transcript.weights.file().token_count())));
         }
         self.plan_constrained(listed)
     }
 
-    fn plan_constrained(&mut self, listed: &mut Vec<u32>) -> Option<Output> {
+    fn plan_constrained(&mut self, listed: &mut Vec<u32>) -> Poll<Option<Output>> {
         while self.generation.finish_reason.is_none() {
             let left = self.tokens_left();
-            let constraint = self.generation.constraint.as_mut()?;
+            let Some(constraint) = &mut self.generation.constraint else { break };
             if left == 0 || constraint.matcher.is_at_end() {
                 // It could have gone on, if it stops only for want of room.
                 constraint.was_hurried |= !constraint.matcher.is_at_end();
@@ -110,9 +113,10 @@ impl Generator<'_> {
                 continue;
             }
 
-            let constraint = self.generation.constraint.as_mut()?;
-            let masks = [usize::MAX, left - 1].map(|spare| constraint.matcher.mask(spare));
-            let [allowed, in_time] = constraint.masks.insert(masks);
+            let Some(constraint) = &mut self.generation.constraint else { break };
+            let Some(allowed) = constraint.matcher.try_mask(usize::MAX) else { return Poll::Pending };
+            let Some(in_time) = constraint.matcher.try_mask(left - 1) else { return Poll::Pending };
+            let [allowed, in_time] = constraint.masks.insert([allowed, in_time]);
             listed.clear();
             listed.extend(allowed.iter().take(MOST_LISTED + 1));
             if in_time.iter().next().is_none() {
@@ -121,10 +125,11 @@ impl Generator<'_> {
             } else if let [only] = listed[..] {
                 self.accept(only);
             } else {
-                return Some(if listed.len() > MOST_LISTED { Output::AllLogits } else { Output::ListedLogits });
+                let output = if listed.len() > MOST_LISTED { Output::AllLogits } else { Output::ListedLogits };
+                return Poll::Ready(Some(output));
             }
         }
-        None
+        Poll::Ready(None)
     }
 
     /// Picks the token that was planned for.

@@ -11,32 +11,34 @@ use super::feed::{Keep, MAX_RESULTS};
 use super::generator::Generation;
 use super::reply::{FinishReason, Reply};
 use super::status::Status;
-use crate::chat::{Extent, Input, Room, Turn, fit, remove_last};
+use crate::cache::Reservation;
+use crate::chat::{Extent, Input, Room, Turn, fit, may_cut, remove_last};
 use crate::error::{Error, in_range};
-use crate::scheduler::{self, Budget, Home, Member, PooledPrefix, SaturationCounts, SequenceState, Step};
+use crate::scheduler::{
+    self, Budget, Home, Member, OutputConsumer, PooledPrefix, SaturationCounts, SequenceState, Step,
+};
 
 /// What the public `Sequence` wraps, and whose methods of the same names document these. If one fails, nothing has changed.
 #[derive(Debug)]
 pub(crate) struct Session {
     pub(crate) state: SequenceState,
     pub(crate) conversation: Conversation,
+    reservation: Reservation,
     pub(crate) home: Home,
 }
 
 impl Session {
     /// Reserves the KV cache of `conversation`, and queues nothing.
-    pub(crate) fn new(home: Home, conversation: Conversation) -> Result<Self, Error> {
-        let mut session = Self { state: home.new_state(&conversation.transcript)?, conversation, home };
-        session.sync_tokens(0);
-        Ok(session)
+    pub(crate) fn new(home: Home, mut conversation: Conversation) -> Result<Self, Error> {
+        conversation.reserve()?;
+        let (mut state, reservation) = home.new_state(&conversation.transcript)?;
+        conversation.sync(&mut state, 0);
+        Ok(Self { state, conversation, reservation, home })
     }
 
     /// Goes on with the task that its conversation came with.
-    pub(crate) fn resume(&mut self) -> Result<(), Error> {
-        self.conversation.reserve()?;
-        self.state.cache.table.reserve_outputs(self.conversation.output_room(self.state.executor.max_draft))?;
+    pub(crate) fn resume(&mut self) {
         self.enqueue_from(0);
-        Ok(())
     }
 
     pub(crate) fn ask(&mut self, input: Input, generation: Generation) -> Result<(), Error> {
@@ -55,6 +57,7 @@ impl Session {
             return Err(Error::NoSuchTurn { index, turns: transcript.turns().len() });
         }
         transcript.set_pinned(index, is_pinned);
+        self.state.note_change(may_cut(transcript));
         Ok(())
     }
 
@@ -83,7 +86,6 @@ impl Session {
             }
         }
         conversation.kept.reserve(values)?;
-        self.state.cache.table.reserve_outputs(values)?;
 
         if let Some(transcript) = renewed {
             conversation.transcript = transcript;
@@ -116,13 +118,14 @@ impl Session {
 
     pub(crate) fn take_reply(&mut self) -> Option<Reply> {
         let reply = self.conversation.take_reply()?;
-        self.sync_tokens(self.conversation.transcript.turns().len() - 1);
+        self.conversation.sync(&mut self.state, self.conversation.transcript.turns().len() - 1);
         Some(reply)
     }
 
     pub(crate) fn interrupt(&mut self) -> bool {
         let Some(mut generator) = self.conversation.generator() else { return false };
         generator.finish(FinishReason::Interrupted);
+        self.conversation.close(&mut self.state);
         self.state.halt();
         true
     }
@@ -130,7 +133,8 @@ impl Session {
     pub(crate) fn undo(&mut self) -> Option<Turn> {
         let turn = self.conversation.last_turn()?;
         let counts = self.conversation.open_generation().map(|generation| generation.counts_before);
-        remove_last(&mut self.conversation.transcript);
+        let Self { state, conversation, reservation, home } = self;
+        remove_last(&mut conversation.transcript, |earlier| home.seat_anew(state, reservation, earlier).is_ok());
         self.drop_task(counts);
         Some(turn)
     }
@@ -142,9 +146,12 @@ impl Session {
     }
 
     pub(crate) fn fork(&self) -> Result<Self, Error> {
-        let mut fork =
-            Self { state: self.state.fork()?, conversation: self.conversation.clone(), home: self.home.clone() };
-        fork.resume()?;
+        let mut conversation = self.conversation.clone();
+        conversation.reserve()?;
+        let (mut state, reservation) = self.home.state_like(&self.state, &conversation.transcript)?;
+        state.copy_from(&self.state)?;
+        let mut fork = Self { state, conversation, reservation, home: self.home.clone() };
+        fork.resume();
         if self.state.pending() == 0 && self.conversation.awaited().is_none() {
             fork.state.halt();
         }
@@ -172,9 +179,9 @@ impl Session {
     /// Starts over in `home` with `conversation` and an empty KV cache, and queues nothing.
     pub(crate) fn move_to(&mut self, home: Home, mut conversation: Conversation) -> Result<(), Error> {
         conversation.reserve()?;
-        home.move_in(&mut self.state, &conversation.transcript, conversation.output_room(home.executor().max_draft))?;
+        home.move_in(&mut self.state, &mut self.reservation, &conversation.transcript)?;
         (self.conversation, self.home) = (conversation, home);
-        self.sync_tokens(0);
+        self.conversation.sync(&mut self.state, 0);
         Ok(())
     }
 
@@ -229,21 +236,23 @@ impl Session {
         let only_adds = old.generation().is_none()
             && !old.transcript.last_is_empty()
             && thinks.is_none_or(|thinks| old.transcript.is_in_layout(thinks));
-        let transcript = match thinks {
+        let was_for_thinking = old.transcript.is_in_thinking_layout();
+        let mut transcript = match thinks {
             _ if only_adds => old.transcript.take(),
             Some(thinks) => old.closed_transcript().into_layout(thinks)?,
             None => old.closed_transcript(),
         };
+        transcript.has_switched_layout = transcript.is_in_thinking_layout() != was_for_thinking;
         let mut new = Conversation::new(transcript, old.decoder.clone());
-        let mut outcome = new.transcript.begin(input);
-        if outcome.is_ok() {
-            outcome = self.make_room(&mut new, generation).inspect_err(|_| remove_last(&mut new.transcript));
-        }
-        if outcome.is_err() {
+        let turns = new.transcript.turns().len();
+        if let Err(error) = new.transcript.begin(input).and_then(|()| self.make_room(&mut new, generation)) {
             if only_adds {
+                if new.transcript.history().len() > turns {
+                    remove_last(&mut new.transcript, |_| true);
+                }
                 self.conversation.transcript = new.transcript;
             }
-            return outcome;
+            return Err(error);
         }
 
         let is_same_start = only_adds && new.transcript.forgotten.displaced.is_empty();
@@ -268,48 +277,30 @@ impl Session {
             room = generation.begin(&new.transcript)?;
             new.task = Task::Reply(Box::new(generation));
         }
-        fit(&mut new.transcript, Some(room), Extent::Half)?;
+        fit(&mut new.transcript, Some(room), Extent::Cut)?;
         new.reserve()?;
-        let outputs = new.output_room(self.state.executor.max_draft);
-        if self.home.suits(&self.state, &new.transcript) {
-            Ok(self.state.cache.table.reserve_outputs(outputs)?)
-        } else {
-            // Its layout has changed, and with that how much of the prefix it can share.
-            self.home.move_in(&mut self.state, &new.transcript, outputs)
-        }
+        // If its layout has changed, so has how much of the prefix it can share.
+        self.home.seat_anew(&mut self.state, &mut self.reservation, &new.transcript)
     }
 
-    /// Hands the KV cache the tokens of the turns from `index` on. It has those of the turns before.
-    fn sync_tokens(&mut self, index: usize) {
-        let transcript = &self.conversation.transcript;
-        let ((start, runs), adapters) =
-            (transcript.runs_from(index), transcript.adapters_from(index, &self.state.cache.adapters));
-        self.state.sync_tokens(start, runs, adapters);
-    }
-
-    /// The same, and then queues every token that is not in the KV cache.
+    /// Hands the KV cache the tokens of the turns from `index` on, and queues every token that it lacks.
     fn enqueue_from(&mut self, index: usize) {
-        self.sync_tokens(index);
+        self.conversation.sync(&mut self.state, index);
         if let Task::Reply(generation) = &mut self.conversation.task {
             // Forgetting may have left fewer tokens counted than when the turn was asked.
             generation.counts_before.tokens = generation.counts_before.tokens.min(self.state.saturation.counts.tokens);
         }
-        match self.conversation.finish_reason() {
-            // Its ephemeral context, if it has one, is about to go, so prefilling that would be wasted.
-            Some(_) => self.state.halt(),
-            None if self.conversation.is_replying() => self.state.enqueue_for_reply(),
-            None => self.state.enqueue(self.conversation.awaited()),
-        }
+        self.conversation.enqueue(&mut self.state);
     }
 
-    /// For a transcript that has lost turns. What is not in the KV cache waits for the next request.
+    /// For a transcript that has lost turns. What is not in the KV cache waits for idle steps, or for the next request.
     fn drop_task(&mut self, counts: Option<SaturationCounts>) {
-        self.sync_tokens(0);
+        self.conversation.task = Task::None;
+        self.conversation.sync(&mut self.state, 0);
         if let Some(counts) = counts {
             self.state.revert_counts(counts);
         }
         self.state.halt();
-        self.conversation.task = Task::None;
         self.conversation.stream.clear();
         self.conversation.kept.clear();
     }

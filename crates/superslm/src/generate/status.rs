@@ -15,9 +15,9 @@
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
-    /// It has no work.
+    /// It has no work that was asked for. Steps may still prepare it for the next request.
     Idle,
-    /// It is prefilling a prompt, a prefix, tokens that it was fed, or its history again.
+    /// It is prefilling a prompt, a prefix, tokens that it was fed, or its history again, or it is copying in a full save.
     #[non_exhaustive]
     Reading {
         /// Tokens prefilled so far.
@@ -38,7 +38,7 @@ pub enum Status {
 }
 
 impl Status {
-    /// Whether [`step`](crate::Sequence::step) has work to do.
+    /// Whether [`step`](crate::Sequence::step) has work to do that was asked for.
     pub fn is_working(self) -> bool {
         matches!(self, Self::Reading { .. } | Self::Thinking | Self::Replying | Self::Saving)
     }

@@ -8,7 +8,7 @@ mod restore;
 mod state;
 mod write;
 
-pub(crate) use file::{Save, open};
+pub(crate) use file::Save;
 pub(crate) use restore::{load_sequence, read_sequence, restore_prefix, restore_sequence};
 pub(crate) use state::SavedSequence;
-pub(crate) use write::{request_full_save, save_prefix, small_save, take_full_save};
+pub(crate) use write::{request_full_save, save_prefix, small_save};

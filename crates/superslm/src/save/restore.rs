@@ -1,5 +1,6 @@
 //! Brings saves back. One that another model file made is restored from its text.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use superslm_format::Kind;
@@ -22,8 +23,8 @@ use crate::tokenizer::{TextStream, encode_document};
 use crate::weights::Weights;
 
 pub(crate) fn restore_prefix(pool: &Arc<Pool>, bytes: &[u8]) -> Result<PooledPrefix, Error> {
-    let (save, weights) = (Save::read(bytes, Kind::Prefix, SavedPrefix::read)?, &pool.executor.weights);
-    let kv = if save.state.model == *weights.identity() { Some(save.kv(weights.config())?) } else { None };
+    let (save, weights) = (Save::read(bytes.into(), Kind::Prefix, SavedPrefix::read)?, &pool.executor.weights);
+    let kv = if save.state.model == *weights.identity() { save.kv(weights.config())? } else { None };
     let mut adapters = Finder::new(weights);
     let prefix = pool.stack(&adapters.preambles(&save.state.preambles)?)?;
     let prefix = prefix.ok_or_else(|| Error::Save(malformed("has no prefix")))?;
@@ -33,7 +34,7 @@ pub(crate) fn restore_prefix(pool: &Arc<Pool>, bytes: &[u8]) -> Result<PooledPre
     Ok(prefix)
 }
 
-pub(crate) fn read_sequence(bytes: &[u8]) -> Result<Save<SavedSequence>, Error> {
+pub(crate) fn read_sequence(bytes: Cow<'_, [u8]>) -> Result<Save<SavedSequence>, Error> {
     Save::read(bytes, Kind::Sequence, SavedSequence::read)
 }
 
@@ -51,8 +52,7 @@ pub(crate) fn restore_sequence(
     let empty = Transcript::new(Arc::clone(&weights), prefix, allowance, save.state.when_full);
     let conversation = restorer.conversation(empty, restorer.is_from_text)?;
     let mut session = Session::new(home, conversation)?;
-    scheduler::import(&mut session.state, restorer.kv)?;
-    restorer.resume(&mut session)?;
+    restorer.resume(&mut session);
     Ok((session, restorer.is_patched()))
 }
 
@@ -68,9 +68,7 @@ pub(crate) fn load_sequence(
     session.move_to(session.home.clone(), restorer.conversation(empty, true)?)?;
     session.state.halt();
     session.state.reset_drafter();
-    // The old conversation is gone by now. If the device fails here, steps prefill what is missing, or report the failure.
-    _ = scheduler::import(&mut session.state, restorer.kv);
-    restorer.resume(session)?;
+    restorer.resume(session);
     Ok(restorer.is_patched())
 }
 
@@ -94,7 +92,7 @@ fn settle(home: Home, saved: &SavedSequence, adapters: &mut Finder<'_>) -> Resul
 
 struct Restorer<'a> {
     saved: &'a SavedSequence,
-    kv: SavedKv<'a>,
+    kv: Option<SavedKv>,
     weights: &'a Weights,
     grammars: &'a GrammarCache,
     adapters: Finder<'a>,
@@ -105,7 +103,7 @@ struct Restorer<'a> {
 impl<'a> Restorer<'a> {
     fn new(save: &'a Save<SavedSequence>, weights: &'a Weights, grammars: &'a GrammarCache) -> Result<Self, Error> {
         let is_from_text = save.state.prefix.model != *weights.identity();
-        let kv = if is_from_text { SavedKv::default() } else { save.kv(weights.config())? };
+        let kv = if is_from_text { None } else { save.kv(weights.config())? };
         Ok(Self { saved: &save.state, kv, weights, grammars, adapters: Finder::new(weights), is_from_text })
     }
 
@@ -135,18 +133,15 @@ impl<'a> Restorer<'a> {
         Ok(conversation)
     }
 
-    /// Has `session`, which has that conversation and what it could use of the KV cache, go on from there.
-    fn resume(&self, session: &mut Session) -> Result<(), Error> {
-        let tokens = self.counts().tokens.min(session.conversation.transcript.len());
+    /// Has `session`, which has that conversation, go on from there with what it can use of the KV cache.
+    fn resume(&mut self, session: &mut Session) {
+        let tokens = self.counts().tokens.min(session.state.cache.tokens.len());
         session.state.saturation.counts = SaturationCounts { tokens, ..self.counts() };
         session.state.priority = self.saved.priority;
-        // Between turns, a full save lacks only the last token or so, which can wait for the next request.
-        let is_complete = !self.kv.words.is_empty() && session.state.cache.cached == self.kv.tokens.len();
-        session.resume()?;
-        if is_complete && matches!(session.conversation.task, Task::None) {
-            session.state.halt();
+        if let Some(kv) = self.kv.take() {
+            scheduler::offer(&mut session.state, Arc::new(kv));
         }
-        Ok(())
+        session.resume();
     }
 
     fn decoder(&self, saved: &Decoder) -> Result<Decoder, Error> {
@@ -169,6 +164,7 @@ impl<'a> Restorer<'a> {
         let saved = self.saved;
         let thinks = saved.turns.last().is_some_and(|turn| turn.input.thought_tokens().is_some());
         let mut transcript = empty.into_layout(saved.is_in_thinking_layout || thinks)?;
+        transcript.has_switched_layout = saved.has_switched_layout && matches!(saved.task, Task::Reply(_));
         transcript.adapter = self.adapters.find(&saved.adapter)?;
         (transcript.forgotten.count, transcript.forgotten.untaken) = (saved.forgotten, Arc::new(saved.untaken.clone()));
         for (number, SavedTurn { input, adapter, tokens, text, is_pinned, is_displaced }) in

@@ -56,6 +56,7 @@ pub(crate) struct SavedSequence {
     pub(super) tokens_digest: Option<Digest>,
     /// Forgotten turns that the game has yet to take.
     pub(super) untaken: Vec<Turn>,
+    pub(super) has_switched_layout: bool,
 }
 
 /// The tokens of its body are there twice: as ids for this model, and as text for any other.
@@ -153,6 +154,7 @@ impl SavedSequence {
         write_indices(out, &history, |turn| turn.is_pinned);
         write_indices(out, &history, |turn| transcript.is_displaced(turn));
         out.list(&transcript.forgotten.untaken, write_turn);
+        out.flag(transcript.has_switched_layout);
     }
 
     pub(super) fn read(from: &mut StateReader<'_>) -> Result<Self, FormatError> {
@@ -226,6 +228,7 @@ impl SavedSequence {
             is_in_thinking_layout,
             tokens_digest,
             untaken: from.list(usize::MAX, read_turn)?,
+            has_switched_layout: from.flag()?,
         })
     }
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 
 use arrayvec::ArrayVec;
 use superslm_core::MAX_BATCH;
 
 use super::chunk;
+use super::drafter::CHEAP_ROWS;
 use super::executor::Executor;
 use super::fairness::Waiting;
 use super::forward::Forward;
-use super::member::Member;
+use super::member::{Hold, Member};
 use super::meter::Meter;
 use crate::backend::OpenPass;
 
@@ -30,10 +32,12 @@ pub(super) fn run(
     }
     let cursor = members[0].state.queue.chunk().cursor;
     let (mut batch, mut rows) = (ArrayVec::<&mut Member<'_>, MAX_BATCH>::new(), 0);
-    for member in members.iter_mut().filter(|member| member.can_join_batch() && member.is_on(executor)) {
-        if let Some(chunk) = &member.state.queue.chunk
+    for member in members.iter_mut().filter(|member| member.can_join_batch() || member.can_ride()) {
+        let most_rows = if member.is_rider { CHEAP_ROWS } else { MAX_BATCH };
+        if member.is_on(executor)
+            && let Some(chunk) = &member.state.queue.chunk
             && chunk.cursor == cursor
-            && rows + chunk.rows <= MAX_BATCH
+            && rows + chunk.rows <= most_rows
         {
             rows += chunk.rows;
             batch.push(member);
@@ -84,6 +88,15 @@ fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
             rows -= chunk::start(member.state, rows);
         }
     }
+    let is_only_decoding = members.iter().all(|member| !member.can_join_batch() || member.state.is_decoding());
+    if let Some(rider) = members.iter_mut().find(|member| member.can_ride() && member.is_on(executor))
+        && is_only_decoding
+        && MAX_BATCH - rows < CHEAP_ROWS
+    {
+        // Half a chunk from an idle step could not join this batch.
+        rider.state.truncate(rider.state.cache.cached);
+        chunk::start(rider.state, CHEAP_ROWS - (MAX_BATCH - rows));
+    }
     // A batch counts as missed even if it is cancelled before its end.
     for Member { waiting, .. } in members.iter_mut().filter(|member| member.state.queue.chunk.is_none()) {
         *waiting = Waiting { batches: waiting.batches + u64::from(waiting.is_passed_over), is_passed_over: true };
@@ -94,11 +107,12 @@ fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
 fn equip(pass: &mut dyn OpenPass, batch: &mut [&mut Member<'_>], meter: &mut Meter<'_>) -> bool {
     for member in batch {
         match chunk::equip(member.state, pass) {
-            Ok(false) => continue,
-            Ok(true) => meter.note_progress(),
+            Ok(Poll::Ready(false)) => continue,
+            Ok(Poll::Ready(true)) => meter.note_progress(),
+            Ok(Poll::Pending) => member.hold = Hold::Pages,
             Err(error) => member.state.failure = Some(error),
         }
-        if member.state.failure.is_some() || !meter.has_time() {
+        if !member.is_free() || !meter.has_time() {
             return false;
         }
     }

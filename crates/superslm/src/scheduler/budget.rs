@@ -77,12 +77,12 @@ impl Budget {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Step {
-    /// No work is left.
+    /// No work that was asked for is left. If this call had none, nothing is left to prepare for the next request either.
     Done,
     /// The budget is spent.
     OutOfBudget,
-    /// Nothing more can be done until the GPU has finished its work, or another thread its step on a prefix. Step again
-    /// next frame, or [`wait`](crate::Sequence::wait).
+    /// Nothing more can be done until the GPU or the background threads have finished their work, or another thread its
+    /// step on a prefix. Step again next frame, or [`wait`](crate::Sequence::wait).
     InFlight,
 }
 

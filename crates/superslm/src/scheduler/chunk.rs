@@ -1,5 +1,7 @@
 //! One sequence's part of a batch, from its start to its end.
 
+use std::task::Poll;
+
 use superslm_core::BackendError;
 
 use super::queue::{Chunk, Cursor};
@@ -24,10 +26,18 @@ pub(super) fn start(state: &mut SequenceState, most: usize) -> usize {
     rows
 }
 
-/// Gets the chunk pages of its own and rows, and says whether it lacked any.
-pub(super) fn equip(state: &mut SequenceState, pass: &mut dyn OpenPass) -> Result<bool, BackendError> {
-    let (position, rows, table) = (state.cache.cached, state.queue.chunk().rows, &mut *state.cache.table);
-    Ok(table.own(position..position + rows)? | pass.lend_rows(table, rows)?)
+/// Gets the chunk pages of its own, rows, and room for its outputs, and says whether it lacked pages or rows. It is pending
+/// if another thread has the pages.
+pub(super) fn equip(state: &mut SequenceState, pass: &mut dyn OpenPass) -> Result<Poll<bool>, BackendError> {
+    let (position, rows) = (state.cache.cached, state.queue.chunk().rows);
+    if result_rows(state) > 0 {
+        let queue = &state.queue;
+        let outputs = (queue.end - queue.first_result()).max(1 + queue.draft_room);
+        state.cache.table.reserve_outputs(outputs * queue.output().room(state.executor.config()))?;
+    }
+    state.cache.table.prepare()?;
+    let Poll::Ready(lacked_pages) = state.cache.own(position..position + rows)? else { return Ok(Poll::Pending) };
+    Ok(Poll::Ready(lacked_pages | pass.lend_rows(&mut *state.cache.table, rows)?))
 }
 
 pub(super) fn has_adapter(state: &SequenceState) -> bool {

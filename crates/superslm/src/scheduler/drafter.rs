@@ -3,7 +3,7 @@
 //! The model checks every drafted token, so a draft decides only how many rows a batch has.
 
 /// The rows that take little longer than one, on any tier, since the weights' memory bounds them all.
-const CHEAP_ROWS: usize = 4;
+pub(super) const CHEAP_ROWS: usize = 4;
 /// The most tokens that are drafted at once.
 pub(crate) const MAX_DRAFT: usize = CHEAP_ROWS - 1;
 /// The range of how many of the last tokens must have occurred before.

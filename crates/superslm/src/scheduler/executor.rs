@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use superslm_format::Config;
 
@@ -13,11 +14,13 @@ pub(crate) struct Executor {
     /// How many tokens of a reply may be drafted at once.
     pub(crate) max_draft: usize,
     pub(super) costs: CostModel,
+    /// Rises whenever one of its sequences is asked for something, or is stepped for that.
+    pub(super) demand: AtomicU64,
 }
 
 impl Executor {
     pub(crate) fn new(weights: Arc<Weights>, max_draft: usize) -> Arc<Self> {
-        Arc::new(Self { weights, max_draft, costs: CostModel::default() })
+        Arc::new(Self { weights, max_draft, costs: CostModel::default(), demand: AtomicU64::new(0) })
     }
 
     pub(super) fn engine(&self) -> &dyn Engine {

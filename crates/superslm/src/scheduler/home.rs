@@ -4,9 +4,10 @@ use superslm_core::PAGE;
 
 use super::executor::Executor;
 use super::pool::{Pool, PooledPrefix};
-use super::state::SequenceState;
-use crate::cache::{Base, PagePool};
-use crate::chat::{TokenizedPrefix, Transcript};
+use super::shadow::shadow_pages;
+use super::state::{Seat, SequenceState};
+use crate::cache::{Base, PagePool, Reservation};
+use crate::chat::{TokenizedPrefix, Transcript, WhenFull};
 use crate::error::{Error, in_range};
 use crate::weights::Weights;
 
@@ -55,34 +56,77 @@ impl Home {
         }
     }
 
-    /// A state that has reserved all that `transcript` can need.
-    pub(crate) fn new_state(&self, transcript: &Transcript) -> Result<SequenceState, Error> {
-        let capacity = transcript.most_capacity();
-        SequenceState::new(self.executor(), &self.pages(capacity)?, self.base(transcript), capacity)
+    /// A state for `transcript`, and the reservation of all that it can need.
+    pub(crate) fn new_state(&self, transcript: &Transcript) -> Result<(SequenceState, Reservation), Error> {
+        reserve(self.seat(transcript, None)?)
     }
 
-    /// Whether `state`, which is here, shares and has reserved what `transcript` calls for.
-    pub(crate) fn suits(&self, state: &SequenceState, transcript: &Transcript) -> bool {
+    /// The same, with as much room and the same base as `other`, which is here.
+    pub(crate) fn state_like(
+        &self,
+        other: &SequenceState,
+        transcript: &Transcript,
+    ) -> Result<(SequenceState, Reservation), Error> {
+        let mut seat = other.seat();
+        if let Self::Alone(executor) = self {
+            seat.pages = private_pages(executor, seat.capacity, transcript)?;
+        }
+        reserve(seat)
+    }
+
+    /// Moves `state`, which is here, unless it already shares and has reserved what `transcript` calls for.
+    pub(crate) fn seat_anew(
+        &self,
+        state: &mut SequenceState,
+        reservation: &mut Reservation,
+        transcript: &Transcript,
+    ) -> Result<(), Error> {
         let shared = |base: &Option<Base<SequenceState>>| base.as_ref().map(|base| base.tokens);
-        state.cache.capacity() >= transcript.most_capacity() && shared(&state.base) == shared(&self.base(transcript))
+        if state.cache.capacity() >= transcript.most_capacity() && shared(&state.base) == shared(&self.base(transcript))
+        {
+            return Ok(());
+        }
+        self.move_in(state, reservation, transcript)
     }
 
-    /// Brings `state` here for `transcript`, with an empty KV cache and room for `outputs` values.
+    /// Brings `state` and its `reservation` here for `transcript`, with an empty KV cache. If this fails, nothing has changed.
     pub(crate) fn move_in(
         &self,
         state: &mut SequenceState,
+        reservation: &mut Reservation,
         transcript: &Transcript,
-        outputs: usize,
     ) -> Result<(), Error> {
-        let capacity = transcript.most_capacity();
-        state.move_to(self.executor(), &self.pages(capacity)?, self.base(transcript), capacity, outputs)
+        let seat = self.seat(transcript, Some(state))?;
+        let (pages, before) = (seat.own_pages(), reservation.pages());
+        if !Arc::ptr_eq(&seat.pages, &reservation.pool) {
+            let new = Reservation::new(&seat.pages, pages)?;
+            return state.move_to(seat).map(|()| *reservation = new);
+        }
+        reservation.grow(pages)?;
+        let moved = state.move_to(seat);
+        reservation.shrink(if moved.is_ok() { pages } else { before });
+        moved
     }
 
-    fn pages(&self, capacity: usize) -> Result<Arc<PagePool>, Error> {
-        match self {
-            Self::Alone(executor) => PagePool::new(&executor.weights, capacity, true),
-            Self::Pool(pool) | Self::Prefix(PooledPrefix { pool, .. }) => Ok(Arc::clone(&pool.pages)),
+    /// A sequence that has memory of its own keeps that of its `present` state, if that is enough.
+    fn seat(&self, transcript: &Transcript, present: Option<&SequenceState>) -> Result<Seat, Error> {
+        let capacity = transcript.most_capacity();
+        let executor = match self {
+            Self::Alone(executor) => executor,
+            Self::Pool(pool) | Self::Prefix(PooledPrefix { pool, .. }) => {
+                return Ok(pool.seat(self.base(transcript), capacity));
+            }
+        };
+        let own = present.map(SequenceState::seat).filter(|seat| seat.pages.is_private && seat.capacity >= capacity);
+        if let Some(seat) = own {
+            return Ok(seat);
         }
+        Ok(Seat {
+            executor: Arc::clone(executor),
+            pages: private_pages(executor, capacity, transcript)?,
+            base: None,
+            capacity,
+        })
     }
 
     fn base(&self, transcript: &Transcript) -> Option<Base<SequenceState>> {
@@ -92,4 +136,16 @@ impl Home {
         (!transcript.is_in_thinking_layout() || prefix.base_for(transcript.prefix()).tokens >= base.tokens)
             .then_some(base)
     }
+}
+
+fn reserve(seat: Seat) -> Result<(SequenceState, Reservation), Error> {
+    let reservation = Reservation::new(&seat.pages, seat.own_pages())?;
+    let mut state = SequenceState::new(seat);
+    state.cache.prepare()?;
+    Ok((state, reservation))
+}
+
+fn private_pages(executor: &Executor, capacity: usize, transcript: &Transcript) -> Result<Arc<PagePool>, Error> {
+    let spare = if transcript.when_full == WhenFull::Forget { shadow_pages(transcript.size()) } else { 0 };
+    PagePool::private(&executor.weights, capacity, spare)
 }

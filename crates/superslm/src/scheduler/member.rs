@@ -20,11 +20,19 @@ pub(crate) struct Member<'a> {
     pub(super) prefix_progress: Option<Arc<AtomicUsize>>,
     /// Whether nobody waits for its work, while someone waits for another member's.
     pub(super) gives_way: bool,
+    /// Whether it had work when the call began.
+    pub(super) had_work: bool,
+    /// Whether it is a shadow, which only fills rows that a reply leaves.
+    pub(super) is_rider: bool,
+    /// Whether this call does its idle work.
+    pub(super) looks_ahead: bool,
+    /// Whether the time is up, and only the one piece of a batch that a fresh budget owes is left.
+    pub(super) skips_chores: bool,
     pub(super) hold: Hold,
     pub(super) waiting: Waiting,
-    /// Pieces of a full save that this call may still make. They cost no layer units, so that one peer's saving does
+    /// Pieces of a full save that this call may still make or take in. They cost no layer units, so that one peer's saving does
     /// not put it out of step with the others.
-    pub(super) exports_left: u64,
+    pub(super) pieces_left: u64,
 }
 
 /// What keeps a member from working in this round.
@@ -37,18 +45,33 @@ pub(super) enum Hold {
     Loan(usize),
     /// A prefix that another thread is prefilling.
     Thread,
+    /// Pages that another thread has yet to let go.
+    Pages,
+    /// A full save that is still being copied in.
+    Import,
+}
+
+impl Hold {
+    /// Whether only a device or another thread can end it.
+    pub(super) fn is_in_flight(self) -> bool {
+        matches!(self, Self::Device | Self::Thread | Self::Pages)
+    }
 }
 
 impl<'a> Member<'a> {
     pub(crate) fn new(state: &'a mut SequenceState, consumer: Option<&'a mut dyn OutputConsumer>) -> Self {
         Self {
+            had_work: state.has_work(),
             state,
             consumer,
             prefix_progress: None,
             gives_way: false,
+            is_rider: false,
+            looks_ahead: false,
+            skips_chores: false,
             hold: Hold::Free,
             waiting: Waiting::default(),
-            exports_left: 0,
+            pieces_left: 0,
         }
     }
 
@@ -70,7 +93,9 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn can_export(&self) -> bool {
-        self.is_free() && self.exports_left > 0 && self.state.is_exporting()
+        let (state, is_held) = (&self.state, matches!(self.hold, Hold::Device | Hold::Import));
+        let awaits_import = state.import.is_some() && state.pending() > 0;
+        state.is_exporting() && state.failure.is_none() && self.pieces_left > 0 && !is_held && !awaits_import
     }
 
     pub(super) fn can_collect(&self) -> bool {
@@ -83,11 +108,15 @@ impl<'a> Member<'a> {
 
     /// A chore is work that costs no layer units.
     pub(super) fn has_chore(&self) -> bool {
-        self.can_export() || self.can_collect() || self.can_plan()
+        !self.skips_chores && (self.can_export() || self.can_collect() || self.can_plan())
     }
 
     pub(super) fn can_join_batch(&self) -> bool {
-        self.is_free() && self.state.pending() > 0 && !self.state.queue.needs_plan && !self.gives_way
+        self.is_free() && self.state.pending() > 0 && !self.state.queue.needs_plan && !self.gives_way && !self.is_rider
+    }
+
+    pub(super) fn can_ride(&self) -> bool {
+        self.is_rider && self.is_free()
     }
 
     /// Takes note of how a chore went.

@@ -7,6 +7,9 @@ use super::cost_model::{Cost, Usage};
 use super::executor::Executor;
 use crate::backend::OpenPass;
 
+/// How late a chore may end. Dropping one that is nearly done would waste more.
+const GRACE: Duration = Duration::from_micros(200);
+
 /// Draws a budget down during one call. Without a time limit it never reads a clock.
 pub(super) struct Meter<'a> {
     budget: &'a mut Budget,
@@ -18,21 +21,49 @@ pub(super) struct Meter<'a> {
     usage: Usage,
     /// Whether the time left was found too short for anything.
     is_out_of_time: bool,
+    has_done_a_chore: bool,
 }
 
 impl<'a> Meter<'a> {
     pub(super) fn start(budget: &'a mut Budget) -> Self {
         let clock = budget.time.map(|limit| (Instant::now(), limit));
-        Self { budget, clock, deferred: Duration::ZERO, usage: Usage::default(), is_out_of_time: false }
+        Self {
+            budget,
+            clock,
+            deferred: Duration::ZERO,
+            usage: Usage::default(),
+            is_out_of_time: false,
+            has_done_a_chore: false,
+        }
     }
 
     pub(super) fn stop(self) {
         let left = |(start, limit): (Instant, Duration)| limit.saturating_sub(start.elapsed().max(self.deferred));
         self.budget.time = self.clock.map(|clock| if self.is_out_of_time { Duration::ZERO } else { left(clock) });
+        self.budget.is_fresh &= !self.has_done_a_chore;
     }
 
+    /// A fresh budget buys one chore and one piece of a batch, however little time it has. If it bought only one of them, a
+    /// member who always has a chore would keep all batches waiting.
     pub(super) fn is_spent(&self) -> bool {
-        self.budget.units == 0 || self.is_out_of_time
+        self.budget.units == 0 || (self.is_out_of_time && !self.budget.is_fresh)
+    }
+
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.is_out_of_time
+    }
+
+    pub(super) fn is_timed(&self) -> bool {
+        self.clock.is_some()
+    }
+
+    /// The time that this call has taken, or zero without a time limit.
+    pub(super) fn elapsed(&self) -> Duration {
+        self.clock.map_or(Duration::ZERO, |(start, _)| start.elapsed())
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.clock.is_some_and(|(start, limit)| start.elapsed() > limit.saturating_add(GRACE))
     }
 
     pub(super) fn spend(&mut self, units: u64) {
@@ -43,9 +74,20 @@ impl<'a> Meter<'a> {
         self.budget.is_fresh = false;
     }
 
+    pub(super) fn note_chore(&mut self) {
+        self.has_done_a_chore = true;
+    }
+
     /// Whether a short task on the host may begin.
     pub(super) fn has_time(&mut self) -> bool {
-        let has_time = self.budget.is_fresh || self.clock.is_none_or(|(start, limit)| start.elapsed() < limit);
+        self.has_time_for(Duration::ZERO)
+    }
+
+    /// The same for one that is `expected` to take so long.
+    pub(super) fn has_time_for(&mut self, expected: Duration) -> bool {
+        let is_first = self.budget.is_fresh && !self.has_done_a_chore;
+        let fits = |(start, limit): (Instant, Duration)| start.elapsed() + expected.saturating_sub(GRACE) < limit;
+        let has_time = is_first || self.clock.is_none_or(fits);
         self.is_out_of_time |= !has_time;
         has_time
     }

@@ -1,7 +1,8 @@
 //! All model work, for sequences and prefixes alike, is done here: batches, budgets, priorities and drafts.
 //!
 //! `step.rs` is the way in. It calls `round.rs`, which opens a pass and fills it. For each batch, `batch.rs` chooses the
-//! members and `forward.rs` runs the operations. `delivery.rs` hands the outputs to the layer above.
+//! members and `forward.rs` runs the operations. `delivery.rs` hands the outputs to the layer above. A step
+//! with nothing urgent does the work of `idle.rs`.
 //!
 //! Work that is half done lies in each [`SequenceState`], so the members may change from one call to the next.
 
@@ -13,16 +14,21 @@ mod delivery;
 mod drafter;
 mod executor;
 mod fairness;
+mod foresight;
 mod forward;
 mod home;
+mod idle;
+mod import;
 mod member;
 mod meter;
+mod mirror;
 mod pool;
 mod prefix;
 mod priority;
 mod queue;
 mod round;
 mod saturation;
+mod shadow;
 mod state;
 mod step;
 
@@ -31,11 +37,14 @@ pub(crate) use delivery::OutputConsumer;
 pub(crate) use drafter::MAX_DRAFT;
 pub(crate) use executor::Executor;
 pub(crate) use fairness::Ledger;
+pub(crate) use foresight::Forecast;
 pub(crate) use home::Home;
+pub(crate) use import::offer;
 pub(crate) use member::Member;
+pub(crate) use mirror::{Marks, Standing, take_counts};
 pub(crate) use pool::{Pool, PooledPrefix};
-pub(crate) use prefix::import;
 pub use priority::Priority;
 pub(crate) use saturation::SaturationCounts;
+pub(crate) use shadow::{Change, shadow_pages, sync_tokens};
 pub(crate) use state::SequenceState;
 pub(crate) use step::{flush_alone, step, step_alone};

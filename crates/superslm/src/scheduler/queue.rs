@@ -1,5 +1,7 @@
 //! The work that one sequence has asked for, and how far that has come.
 
+use std::time::Duration;
+
 use superslm_core::{MAX_BATCH, Output};
 
 #[derive(Debug)]
@@ -14,6 +16,10 @@ pub(crate) struct Queue {
     pub(super) needs_plan: bool,
     /// How many tokens a reply last added at once, drafted ones included.
     pub(super) last_added: usize,
+    /// How many tokens a reply may draft. Room is borrowed for their outputs too, so that it seldom has to grow.
+    pub(super) draft_room: usize,
+    /// How long its last outputs took to hand over, under a time budget.
+    pub(super) delivery_time: Duration,
     pub(super) chunk: Option<Chunk>,
     /// The most tokens in a chunk.
     pub(crate) chunk_limit: usize,
@@ -22,7 +28,7 @@ pub(crate) struct Queue {
 }
 
 /// The outputs that someone waits for: those of the queued tokens from `first_result` on.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct OutputRequest {
     pub(super) output: Output,
     pub(super) first_result: usize,
@@ -56,6 +62,8 @@ impl Default for Queue {
             listed: Vec::new(),
             needs_plan: false,
             last_added: 1,
+            draft_room: 0,
+            delivery_time: Duration::ZERO,
             chunk: None,
             chunk_limit: MAX_BATCH,
             epoch: 0,

@@ -51,7 +51,7 @@ fn give_way(members: &mut [Member<'_>]) {
 fn hold_those_in_flight(members: &mut [Member<'_>]) {
     for index in 0..members.len() {
         let member = &mut members[index];
-        match member.is_free().then(|| member.state.poll(None)) {
+        match (member.is_free() || member.can_export()).then(|| member.state.poll(None)) {
             Some(Err(error)) => member.state.failure = Some(error),
             Some(Ok(Poll::Pending)) => {
                 let executor = Arc::clone(&member.state.executor);
@@ -63,7 +63,9 @@ fn hold_those_in_flight(members: &mut [Member<'_>]) {
 }
 
 fn hold(members: &mut [Member<'_>], executor: &Arc<Executor>) {
-    for member in members.iter_mut().filter(|member| member.is_free() && member.is_on(executor)) {
+    for member in
+        members.iter_mut().filter(|member| (member.is_free() || member.can_export()) && member.is_on(executor))
+    {
         member.hold = Hold::Device;
     }
 }
@@ -75,12 +77,18 @@ fn fill(
     members: &mut [Member<'_>],
     meter: &mut Meter<'_>,
 ) -> ControlFlow<()> {
+    if meter.is_timed() {
+        // There may be time for only some of the chores.
+        members.sort_unstable_by_key(Member::rank);
+    }
     loop {
         let mut is_prefix_finished = false;
         let room = drafter::room(
             members
                 .iter()
-                .filter(|member| member.is_on(executor) && member.state.needs_rows() && !member.gives_way)
+                .filter(|member| {
+                    member.is_on(executor) && member.state.needs_rows() && !member.gives_way && !member.is_rider
+                })
                 .count(),
         );
         for member in members.iter_mut().filter(|member| member.is_on(executor)) {
@@ -91,6 +99,7 @@ fn fill(
             return Break(());
         }
         give_way(members);
+        members.iter_mut().for_each(|member| member.skips_chores |= meter.is_out_of_time());
         members.sort_unstable_by_key(Member::rank);
         if pass.must_pause() || !members[0].is_on(executor) || !members[0].can_join_batch() {
             return Continue(());
@@ -101,10 +110,13 @@ fn fill(
 
 /// Does what costs no layer units: exporting the KV cache, handing over outputs, and planning the next token.
 fn do_chores(pass: &mut dyn OpenPass, member: &mut Member<'_>, room_to_draft: usize, meter: &mut Meter<'_>) {
+    if !member.has_chore() {
+        return;
+    }
     while member.can_export() && !pass.must_pause() && meter.has_time() {
         let outcome = member.state.export.as_mut().expect("it is exporting").advance(&member.state.cache, pass);
-        member.exports_left -= u64::from(outcome != Ok(Poll::Pending));
-        meter.note_progress();
+        member.pieces_left -= u64::from(outcome != Ok(Poll::Pending));
+        meter.note_chore();
         member.settle(outcome);
     }
     if member.can_collect() {
@@ -112,11 +124,12 @@ fn do_chores(pass: &mut dyn OpenPass, member: &mut Member<'_>, room_to_draft: us
         let outcome = delivery::collect(member.state, pass, consumer, meter);
         member.settle(outcome);
     }
-    if member.can_plan() && meter.has_time() {
+    while member.can_plan() && meter.has_time() {
         member.waiting.is_passed_over &= member.state.pending() > 0;
-        if let Some(consumer) = &mut member.consumer {
-            delivery::plan(member.state, &mut **consumer, room_to_draft);
+        match &mut member.consumer {
+            Some(consumer) => delivery::plan(member.state, &mut **consumer, room_to_draft),
+            None => member.state.halt(),
         }
-        meter.note_progress();
+        meter.note_chore();
     }
 }

@@ -5,7 +5,7 @@
 
 use superslm_core::Saturation;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct SaturationCounts {
     pub(crate) total: Saturation,
     /// How many of the first tokens the total covers.

@@ -1,28 +1,32 @@
 //! What the scheduler keeps for one sequence or prefix.
 
-use std::io::Cursor;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
-use superslm_core::{BackendError, Output};
-use superslm_format::Writer;
+use superslm_core::{BackendError, Output, PAGE};
+use superslm_format::Bytes;
 
 use super::drafter::Drafter;
 use super::executor::Executor;
+use super::foresight::Foresight;
 use super::priority::Priority;
 use super::queue::{OutputRequest, Queue};
 use super::saturation::{SaturationCounter, SaturationCounts};
-use crate::cache::{Base, KvCache, KvExport, PagePool, PrefixOwner, PrefixProgress};
+use crate::cache::{Base, KvCache, KvExport, PagePool, PrefixOwner, PrefixProgress, SavedKv};
 use crate::error::Error;
 use crate::weights::AdapterSpans;
 
 /// A KV cache and the work that is queued for it. The methods here keep its parts in step with each other.
 #[derive(Debug)]
 pub(crate) struct SequenceState {
-    /// Its place among all sequences, by age. A ledger watches the `Arc` to learn that the sequence is gone.
-    pub(super) id: Arc<u64>,
+    /// Its place among all sequences, by age. Others watch the `Arc` to learn that the sequence is gone, or has moved.
+    pub(crate) id: Arc<u64>,
+    /// Rises whenever anything but a step changes it.
+    pub(crate) revision: u64,
+    /// Whether it only mirrors a state on a background thread, and has no pages.
+    pub(crate) is_stand_in: bool,
     pub(crate) executor: Arc<Executor>,
     pub(crate) priority: Priority,
     /// For a prefix: whether nobody waits for any of the sequences that need it.
@@ -31,37 +35,44 @@ pub(crate) struct SequenceState {
     pub(crate) queue: Queue,
     pub(super) drafter: Drafter,
     pub(crate) saturation: SaturationCounter,
-    pub(super) export: Option<KvExport>,
-    // Dropped in this order, since a page must not outlive the reservation that covers it, which may be the prefix's.
+    pub(crate) export: Option<KvExport>,
+    /// How many it has been asked for.
+    pub(crate) exports: u64,
+    pub(crate) import: Option<Arc<SavedKv>>,
+    /// What is left of that save, while steps free it.
+    pub(super) spent_save: Option<Bytes>,
+    pub(super) foresight: Foresight,
     pub(crate) cache: KvCache,
     pub(super) base: Option<Base<Self>>,
 }
 
+/// Where a state's KV cache is, and how large it may get.
+#[derive(Debug, Clone)]
+pub(crate) struct Seat {
+    pub(super) executor: Arc<Executor>,
+    pub(super) pages: Arc<PagePool>,
+    pub(super) base: Option<Base<SequenceState>>,
+    pub(super) capacity: usize,
+}
+
+impl Seat {
+    /// The pages that must be reserved for it: all but the whole pages of its base.
+    pub(super) fn own_pages(&self) -> usize {
+        self.capacity.div_ceil(PAGE) - self.base.as_ref().map_or(0, |base| base.tokens) / PAGE
+    }
+
+    pub(super) fn without_base(self) -> Self {
+        Self { base: None, ..self }
+    }
+}
+
 impl SequenceState {
-    /// Reserves the KV cache of `capacity` tokens, less the whole pages of `base`.
-    pub(super) fn new(
-        executor: &Arc<Executor>,
-        pages: &Arc<PagePool>,
-        base: Option<Base<Self>>,
-        capacity: usize,
-    ) -> Result<Self, Error> {
-        let mut state = Self::empty(executor, pages);
-        state.move_to(executor, pages, base, capacity, 0)?;
-        Ok(state)
-    }
-
-    /// One that only waits for `base` and then holds its pages. It writes none, so it reserves none.
-    pub(super) fn follower(executor: &Arc<Executor>, pages: &Arc<PagePool>, base: Base<Self>) -> Self {
-        let mut state = Self::empty(executor, pages);
-        (state.queue.end, state.base) = (base.tokens, Some(base));
-        state
-    }
-
-    fn empty(executor: &Arc<Executor>, pages: &Arc<PagePool>) -> Self {
+    pub(crate) fn new(Seat { executor, pages, base, capacity }: Seat) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
         Self {
             id: Arc::new(MADE.fetch_add(1, Relaxed)),
-            executor: Arc::clone(executor),
+            revision: 0,
+            is_stand_in: false,
             priority: Priority::default(),
             is_for_idle: false,
             failure: None,
@@ -69,47 +80,74 @@ impl SequenceState {
             drafter: Drafter::default(),
             saturation: SaturationCounter::default(),
             export: None,
-            cache: KvCache::new(pages),
-            base: None,
+            exports: 0,
+            import: None,
+            spent_save: None,
+            foresight: Foresight { demand: executor.demand.load(Relaxed), ..Foresight::default() },
+            cache: KvCache::new(&pages, capacity),
+            base,
+            executor,
         }
     }
 
-    /// Empties the KV cache and puts it on another base, perhaps in another pool, with room for `outputs` values. If it
-    /// had that room before and this fails, nothing has changed.
-    pub(super) fn move_to(
-        &mut self,
-        executor: &Arc<Executor>,
-        pages: &Arc<PagePool>,
-        base: Option<Base<Self>>,
-        capacity: usize,
-        outputs: usize,
-    ) -> Result<(), Error> {
-        let (had_work, is_other_pool) = (self.worked_up_to() > 0, !Arc::ptr_eq(pages, self.cache.pool()));
-        self.cache.move_to(pages, base.as_ref().map_or(0, |base| base.tokens), capacity, outputs)?;
-        if had_work {
-            self.note_truncation(0);
-        }
-        if is_other_pool {
+    pub(crate) fn seat(&self) -> Seat {
+        let (executor, pages) = (Arc::clone(&self.executor), Arc::clone(self.cache.pool()));
+        Seat { executor, pages, base: self.base.clone(), capacity: self.cache.capacity() }
+    }
+
+    /// Empties the KV cache and puts it in another seat. If this fails, nothing has changed.
+    pub(super) fn move_to(&mut self, Seat { executor, pages, base, capacity }: Seat) -> Result<(), Error> {
+        let mut cache = KvCache::new(&pages, capacity);
+        cache.prepare()?;
+        self.drop_draft();
+        self.truncate(0);
+        self.foresight.drop_shadow();
+        if !Arc::ptr_eq(&pages, self.cache.pool()) {
             self.failure = None;
         }
-        (self.executor, self.base) = (Arc::clone(executor), base);
+        self.export.iter_mut().for_each(KvExport::stop_gathering);
+        cache.tokens.extend(&self.cache.tokens);
+        cache.adapters = std::mem::take(&mut self.cache.adapters);
+        (self.cache, self.import, self.id) = (cache, None, Arc::new(*self.id));
+        (self.executor, self.base) = (executor, base);
         Ok(())
     }
 
-    /// One with the same tokens and KV cache, and nothing queued.
-    pub(crate) fn fork(&self) -> Result<Self, Error> {
-        let (cache, mut pages) = (&self.cache, Arc::clone(self.cache.pool()));
-        if pages.is_private {
-            pages = PagePool::new(&pages.weights, cache.capacity(), true)?;
+    /// Makes this new state stand where `other` does, with nothing queued.
+    pub(crate) fn copy_from(&mut self, other: &Self) -> Result<(), BackendError> {
+        self.copy_kv(other, other.cache.cached)?;
+        (self.queue.end, self.queue.chunk_limit) = (self.cache.cached, other.queue.chunk_limit);
+        self.saturation = SaturationCounter { has_strays: true, ..other.saturation };
+        (self.priority, self.drafter, self.import) = (other.priority, other.drafter, other.import.clone());
+        self.foresight.returns = other.foresight.returns;
+        Ok(())
+    }
+
+    /// Gives this new state the tokens of `other`, and the keys and values of the first `count`.
+    pub(super) fn copy_kv(&mut self, other: &Self, count: usize) -> Result<(), BackendError> {
+        if other.is_stand_in {
+            (self.cache.cached, self.is_stand_in) = (count, true);
+        } else {
+            self.cache.share(&other.cache, count)?;
         }
-        let mut fork = Self::new(&self.executor, &pages, self.base.clone(), cache.capacity())?;
-        fork.cache.share(cache, cache.cached)?;
-        fork.cache.tokens.extend(&cache.tokens);
-        fork.cache.adapters = cache.adapters.clone();
-        (fork.queue.end, fork.queue.chunk_limit) = (cache.cached, self.queue.chunk_limit);
-        fork.saturation = SaturationCounter { has_strays: true, ..self.saturation };
-        (fork.priority, fork.drafter) = (self.priority, self.drafter);
-        Ok(fork)
+        self.cache.tokens.extend(&other.cache.tokens);
+        self.cache.adapters = other.cache.adapters.clone();
+        Ok(())
+    }
+
+    /// Exchanges keys and values with a state in the same pool, along with the work and the clamps that are under way.
+    pub(super) fn swap_kv(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.cache.table, &mut other.cache.table);
+        std::mem::swap(&mut self.cache.cached, &mut other.cache.cached);
+        std::mem::swap(&mut self.queue.chunk, &mut other.queue.chunk);
+        std::mem::swap(&mut self.saturation.has_strays, &mut other.saturation.has_strays);
+        self.cache.table.reserve_table(self.cache.capacity());
+        self.queue.start = self.cache.cached;
+    }
+
+    /// Its tokens, without those that are only drafted.
+    pub(crate) fn settled_tokens(&self) -> &[u32] {
+        &self.cache.tokens[..self.cache.tokens.len() - self.drafter.pending()]
     }
 
     /// How many queued tokens have yet to go through the model.
@@ -117,17 +155,43 @@ impl SequenceState {
         self.queue.end.saturating_sub(self.cache.cached)
     }
 
-    /// Whether a step would do anything for it.
+    /// Whether it has work that was asked for.
     pub(crate) fn has_work(&self) -> bool {
         self.failure.is_none() && !self.is_done()
     }
 
+    /// Whether someone waits for its rows.
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.needs_rows() && self.urgency().is_some() && self.failure.is_none()
+    }
+
+    /// Whether a step that has nothing urgent would find something to prepare for it.
+    pub(crate) fn can_look_ahead(&self) -> bool {
+        self.failure.is_none() && (self.has_tail() || self.foresight.wants_shadow())
+    }
+
+    /// Whether its KV cache lacks tokens. One alone is not worth a batch, since it can go with the next request.
+    pub(super) fn has_tail(&self) -> bool {
+        let is_lacking = self.cache.tokens.len() > self.cache.cached + 1 || self.missing_base().is_some();
+        is_lacking && !self.foresight.has_failed
+    }
+
+    pub(super) fn note_demand(&mut self) {
+        self.foresight.demand = self.executor.demand.fetch_add(1, Relaxed) + 1;
+    }
+
+    /// For a change to the conversation that leaves its tokens as they are, but may alter which it will forget.
+    pub(crate) fn note_change(&mut self, may_forget: bool) {
+        self.foresight.needs_forecast = may_forget;
+        self.revision += 1;
+    }
+
     pub(super) fn is_done(&self) -> bool {
-        !self.needs_rows() && !self.is_exporting()
+        !self.needs_rows() && !self.is_exporting() && self.spent_save.is_none()
     }
 
     /// Whether it has more to do than saving, of which other lockstep peers know nothing.
-    pub(super) fn needs_rows(&self) -> bool {
+    pub(crate) fn needs_rows(&self) -> bool {
         self.pending() > 0 || self.queue.is_awaited()
     }
 
@@ -177,16 +241,17 @@ impl SequenceState {
     }
 
     pub(crate) fn take_error(&mut self) -> Option<Error> {
+        self.revision += u64::from(self.failure.is_some());
         self.failure.take().map(Error::from)
     }
 
-    /// Replaces the tokens from `start` on, and all adapters, and stops waiting for outputs. The KV cache is kept up to the
-    /// first token that differs.
-    pub(crate) fn sync_tokens<'a>(
+    /// Replaces the tokens from `start` on, and all adapters if those are given, and stops waiting for outputs. The KV
+    /// cache is kept up to the first token that differs.
+    pub(super) fn sync_tokens<'a>(
         &mut self,
         start: usize,
         runs: impl IntoIterator<Item = &'a [u32]>,
-        adapters: AdapterSpans,
+        adapters: Option<AdapterSpans>,
     ) {
         self.drop_draft();
         let same = self.cache.replace_tokens(start, runs, adapters);
@@ -194,12 +259,19 @@ impl SequenceState {
         self.truncate(same.min(first_result));
         (self.queue.end, self.queue.needs_plan) = (self.queue.end.min(same), false);
         self.saturation.counts.tokens = self.saturation.counts.tokens.min(same);
+        self.cache.table.release_outputs();
+        self.revision += 1;
     }
 
     /// Queues every token. With `outputs`, someone waits for them, and for that output of the last so many.
     pub(crate) fn enqueue(&mut self, outputs: Option<(Output, usize)>) {
         self.queue.epoch += u64::from(self.pending() == 0);
+        self.queue.draft_room = 0;
+        self.foresight.note_work();
         self.extend_queue(outputs);
+        if outputs.is_some() {
+            self.note_demand();
+        }
     }
 
     /// The same, for more of the work that it was doing.
@@ -217,6 +289,7 @@ impl SequenceState {
     pub(crate) fn enqueue_for_reply(&mut self) {
         self.enqueue(None);
         self.queue.needs_plan = true;
+        self.note_demand();
     }
 
     /// Drops whatever is queued or half done, and any failure of that work.
@@ -225,6 +298,14 @@ impl SequenceState {
         self.truncate(self.cache.cached);
         (self.queue.end, self.queue.request, self.queue.needs_plan) = (self.cache.cached, None, false);
         self.failure = None;
+        self.cache.table.release_outputs();
+        self.import.take_if(|_| self.cache.tokens.len() <= self.cache.cached + 1);
+        self.revision += 1;
+    }
+
+    /// Leaves what its KV cache lacks to idle steps. It must not be waiting for outputs.
+    pub(crate) fn unqueue(&mut self) {
+        self.queue.end = self.cache.cached;
     }
 
     /// Forgets how well drafting has gone.
@@ -257,63 +338,72 @@ impl SequenceState {
 
     /// Forgets all work on the tokens from `position` on.
     pub(super) fn truncate(&mut self, position: usize) {
-        if position < self.worked_up_to() {
+        if position < self.cache.cached + self.queue.chunk.as_ref().map_or(0, |chunk| chunk.rows) {
             self.cache.truncate(position);
-            self.note_truncation(position);
+            (self.queue.chunk, self.queue.start) = (None, self.queue.start.min(self.cache.cached));
+            self.saturation.has_strays = true;
         }
     }
 
-    fn worked_up_to(&self) -> usize {
-        self.cache.cached + self.queue.chunk.as_ref().map_or(0, |chunk| chunk.rows)
+    /// Whether `saved` has any of the keys and values that it lacks.
+    pub(super) fn can_import(&self, saved: &SavedKv) -> bool {
+        self.importable(saved) > self.cache.cached.max(saved.positions.start)
     }
 
-    fn note_truncation(&mut self, position: usize) {
-        (self.queue.chunk, self.queue.start) = (None, self.queue.start.min(self.cache.cached));
-        self.saturation.has_strays = true;
-        if let Some(export) = &mut self.export {
-            export.truncate(position);
-        }
+    /// The position up to which it could take them. A token whose output is wanted has to go through the model.
+    pub(super) fn importable(&self, saved: &SavedKv) -> usize {
+        self.cache.agreement_with_save(saved).min(self.queue.first_result())
     }
 
-    /// Has the next steps add all that is in the KV cache now to `file`, which has room for it.
-    pub(crate) fn start_export(&mut self, file: Writer<Cursor<Vec<u8>>>) -> Result<(), Error> {
-        self.export = Some(KvExport::new(&self.cache, file)?);
-        Ok(())
+    pub(crate) fn start_export(&mut self, export: KvExport) {
+        self.export = Some(export);
+        self.exports += 1;
     }
 
     pub(crate) fn is_exporting(&self) -> bool {
         self.export.as_ref().is_some_and(|export| !export.is_done())
     }
 
-    /// The file, once it has all its keys and values.
-    pub(crate) fn take_export(&mut self) -> Option<Writer<Cursor<Vec<u8>>>> {
-        self.export.take_if(|export| export.is_done()).map(|export| export.file)
+    /// The full save, once it is whole.
+    pub(crate) fn take_export(&mut self) -> Option<Vec<u8>> {
+        self.export.take_if(|export| export.is_done())?.into_file()
     }
 
     /// Whether the work of earlier steps is done.
     pub(crate) fn poll(&mut self, waker: Option<&Waker>) -> Result<Poll<()>, BackendError> {
-        if let Some(export) = &mut self.export
-            && export.table.poll(waker)?.is_pending()
+        if let Some(table) = self.export.as_mut().and_then(|export| export.table.as_mut())
+            && table.poll(waker)?.is_pending()
         {
             return Ok(Poll::Pending);
         }
         self.cache.table.poll(waker)
     }
 
-    /// Blocks until it is, and while another thread or a device works on a base that it waits for.
+    /// Blocks until it is, and while another thread or a device works on a base that it waits for, or on its shadow.
     pub(crate) fn wait(&mut self) -> Result<(), BackendError> {
-        if let Some(base) = self.missing_base().filter(|_| self.pending() > 0) {
+        if let Some(base) = self.missing_base().filter(|_| self.pending() > 0 || self.has_tail()) {
             base.shared.lend_when_returned().wait()?;
         }
-        if let Some(export) = &mut self.export {
-            export.table.wait()?;
+        if let Some(table) = self.export.as_mut().and_then(|export| export.table.as_mut()) {
+            table.wait()?;
+        }
+        if let Some(spare) = &self.foresight.spare
+            && let Some(mut shadow) = spare.take::<Self>()
+        {
+            let outcome = shadow.wait();
+            spare.put(shadow);
+            outcome?;
         }
         self.cache.table.wait()
     }
 }
 
 impl PrefixOwner for SequenceState {
+    fn cached(&self) -> usize {
+        self.cache.cached
+    }
+
     fn progress(&self) -> PrefixProgress {
-        PrefixProgress { cached: self.cache.cached, is_done: self.is_done(), saturation: self.saturation.counts.total }
+        PrefixProgress { is_done: self.is_done(), saturation: self.saturation.counts.total }
     }
 }

@@ -1,31 +1,31 @@
 //! One call of `step`, for one sequence or many.
 
+use std::sync::Arc;
+
 use super::budget::{Budget, Step};
 use super::delivery::OutputConsumer;
 use super::fairness::Ledger;
 use super::member::{Hold, Member};
 use super::meter::Meter;
 use super::prefix::reach_base;
-use super::round;
 use super::state::SequenceState;
+use super::{idle, import, round, shadow};
 use crate::error::Error;
 
 /// Works for `members` until they are done or `budget` is spent. A failure is left with each member that it hit.
 ///
-/// A lone member competes with nobody, and needs no `ledger`.
-pub(crate) fn step(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut Ledger>) -> Step {
-    let has_work = |members: &[Member<'_>]| members.iter().any(|member| member.state.has_work());
-    if has_work(members) && !budget.is_spent() {
-        for member in members.iter_mut() {
-            member.exports_left = budget.units;
-        }
-        let mut meter = Meter::start(budget);
-        while round_with_prefixes(members, &mut meter, ledger.as_deref_mut()) {}
-        meter.stop();
+/// A call that finishes the work that was asked for says that it is done, and leaves any idle work to the next. A lone member
+/// competes with nobody, and needs no `ledger`.
+pub(crate) fn step(members: &mut [Member<'_>], budget: &mut Budget, ledger: Option<&mut Ledger>) -> Step {
+    let had_work = members.iter().any(|member| member.had_work);
+    let is_left = |member: &Member<'_>| if had_work { member.state.has_work() } else { member.state.can_look_ahead() };
+    idle::note_demand(members);
+    if members.iter().any(is_left) && !budget.is_spent() {
+        work_undisturbed(members, budget, ledger);
     }
-    if !has_work(members) {
+    if !members.iter().any(is_left) {
         Step::Done
-    } else if !budget.is_spent() && members.iter().any(|member| member.hold != Hold::Free) {
+    } else if !budget.is_spent() && members.iter().any(|member| member.hold.is_in_flight()) {
         Step::InFlight
     } else {
         Step::OutOfBudget
@@ -51,43 +51,112 @@ pub(crate) fn flush_alone(state: &mut SequenceState) -> Result<(), Error> {
     Ok(())
 }
 
-/// A round in which the prefixes that members wait for are members too. Says whether one of those was finished.
-fn round_with_prefixes(members: &mut [Member<'_>], meter: &mut Meter<'_>, ledger: Option<&mut Ledger>) -> bool {
+/// Others may wait for what a step borrows. So a step that borrows must not call a job system, which might start one of them
+/// on top of it.
+fn work_undisturbed(members: &mut [Member<'_>], budget: &mut Budget, ledger: Option<&mut Ledger>) {
+    let may_borrow =
+        |member: &Member<'_>| member.state.missing_base().is_some() || member.state.foresight.wants_shadow();
+    let custom = members.iter().map(|member| &member.state.executor.weights.cpu).find(|cpu| cpu.threads().are_custom());
+    let Some(cpu) = custom.filter(|_| members.iter().any(may_borrow)).map(Arc::clone) else {
+        return work(members, budget, ledger);
+    };
+    if let Err(error) = cpu.threads().run_undisturbed(|| work(members, budget, ledger)) {
+        for member in members.iter_mut().filter(|member| Arc::ptr_eq(&member.state.executor.weights.cpu, &cpu)) {
+            match member.had_work {
+                true => member.state.failure = Some(error.clone()),
+                false => member.state.foresight.has_failed = true,
+            }
+        }
+    }
+}
+
+fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut Ledger>) {
+    // Saving does not count, because other lockstep peers know nothing of it.
+    let needed_rows = members.iter().any(|member| member.had_work && member.state.needs_rows());
+    let pieces = budget.units;
+    let mut meter = Meter::start(budget);
+    if !members.iter().any(|member| member.state.is_urgent()) {
+        idle::allow(members, meter.is_timed());
+    }
+    members.iter_mut().for_each(|member| member.pieces_left = pieces);
+
+    idle::queue_tails(members);
+    while round_with_loans(members, &mut meter, ledger.as_deref_mut(), pieces) {}
+    idle::unqueue_tails(members);
+    if !needed_rows {
+        idle::prefill_shadows(members, &mut meter);
+    }
+    import::tidy(members, &mut meter);
+    meter.stop();
+}
+
+/// A round in which the prefixes that members wait for are members too, and perhaps a shadow. Says whether anyone who was
+/// held can now go on.
+fn round_with_loans(
+    members: &mut [Member<'_>],
+    meter: &mut Meter<'_>,
+    ledger: Option<&mut Ledger>,
+    pieces: u64,
+) -> bool {
     let mut loans = Vec::new();
     for member in members.iter_mut() {
         let urgency = member.state.urgency();
         member.hold = reach_base(member.state, urgency, &mut loans);
     }
-    if loans.is_empty() {
-        fair_round(members, meter, ledger);
-        return false;
+    let mut rider = borrow_rider(members);
+    if loans.is_empty() && rider.is_none() {
+        return fair_round(members, meter, ledger);
     }
 
-    let prefixes = loans.iter_mut().map(Member::prefix);
-    let mut all: Vec<_> = members.iter_mut().map(Member::reborrow).chain(prefixes).collect();
-    fair_round(&mut all, meter, ledger);
-    let is_any_held = all.iter().any(|member| member.hold == Hold::Device);
+    let prefixes = loans.iter_mut().map(|loan| Member { pieces_left: pieces, ..Member::prefix(loan) });
+    let riders = rider.iter_mut().map(|(_, shadow)| Member { is_rider: true, ..Member::new(shadow, None) });
+    let mut all: Vec<_> = members.iter_mut().map(Member::reborrow).chain(prefixes).chain(riders).collect();
+    let can_go_on = fair_round(&mut all, meter, ledger);
+    let [is_any_held, lacked_pages] =
+        [Hold::Device, Hold::Pages].map(|hold| all.iter().any(|member| member.hold == hold));
 
+    if let Some((index, shadow)) = rider {
+        shadow::give_back(members[index].state, shadow, lacked_pages);
+    }
+    loans.iter_mut().filter(|loan| loan.is_done()).for_each(|loan| loan.import = None);
     let failures: Vec<_> = loans.iter_mut().map(|loan| loan.failure.take()).collect();
     for member in members {
         match member.hold {
             Hold::Loan(index) if failures[index].is_some() => member.state.failure.clone_from(&failures[index]),
-            Hold::Free if is_any_held => member.hold = Hold::Device,
+            Hold::Free | Hold::Loan(_) if is_any_held || lacked_pages => member.hold = Hold::Device,
             _ => {}
         }
     }
-    loans.iter().any(|loan| !loan.has_work())
+    can_go_on || loans.iter().any(|loan| !loan.has_work())
 }
 
-/// A round that goes on from the waits in `ledger`, and leaves the new ones there.
-fn fair_round(members: &mut [Member<'_>], meter: &mut Meter<'_>, ledger: Option<&mut Ledger>) {
-    let Some(ledger) = ledger else { return round::run(members, meter) };
-    ledger.forget_dropped();
-    for member in members.iter_mut() {
-        member.waiting = ledger.get(member.state);
+/// The shadow of the member who was asked last, if that is replying and its shadow is behind.
+fn borrow_rider(members: &mut [Member<'_>]) -> Option<(usize, Box<SequenceState>)> {
+    let is_ready = |member: &Member<'_>| {
+        member.is_free() && member.state.queue.is_awaited() && member.state.foresight.wants_shadow()
+    };
+    let ready = members.iter_mut().enumerate().filter(|(_, member)| is_ready(member));
+    let (index, member) = ready.max_by_key(|(_, member)| member.state.foresight.recency)?;
+    shadow::look_ahead(member);
+    shadow::is_behind(member.state).then(|| shadow::borrow(member.state))?.map(|shadow| (index, shadow))
+}
+
+/// A round that goes on from the waits in `ledger`, and leaves the new ones there. Says whether imports have left
+/// work for another round.
+fn fair_round(members: &mut [Member<'_>], meter: &mut Meter<'_>, ledger: Option<&mut Ledger>) -> bool {
+    let imports = import::run(members, meter);
+    if let Some(ledger) = ledger {
+        ledger.forget_dropped();
+        for member in members.iter_mut() {
+            member.waiting = ledger.get(member.state);
+        }
+        round::run(members, meter);
+        for member in members.iter() {
+            ledger.set(member.state, member.waiting);
+        }
+    } else {
+        round::run(members, meter);
     }
-    round::run(members, meter);
-    for member in members {
-        ledger.set(member.state, member.waiting);
-    }
+    imports.has_ended_a_prefix
+        || (imports.has_given_way && !meter.is_spent() && !members.iter().any(|member| member.state.is_urgent()))
 }

@@ -15,6 +15,8 @@ pub(super) struct Expected {
     pub(super) displaced: Option<(Vec<Remembered>, Vec<Turn>)>,
     /// Forgotten turns that have not been taken.
     pub(super) forgotten: Vec<Turn>,
+    /// Every turn that it has had and not undone, wherever that is now.
+    pub(super) all_turns: usize,
     pub(super) adapter: Option<Adapter>,
     pub(super) open: Option<Open>,
 }
@@ -125,15 +127,17 @@ impl Expected {
         let fits = |count| self.without(count, newest).0.used(oracle) + room <= self.allowance;
         let (most, (kept, gone)) = (self.without(usize::MAX, newest).1.len(), self.without(count, newest));
         assert!(gone.len() == count && (fits(count) || count == most));
+        let older = |count| {
+            let mut older = Self { open: None, ..self.without(count, newest).0 };
+            older.turns.truncate(older.turns.len() - newest);
+            older.used(oracle)
+        };
+        // The text that closes a reply counts as part of the next turn.
+        let (third, slack) = ((self.allowance - older(most)) / 3, 2 * CLOSE.len());
+        assert!(count == 0 || count + 1 >= most || older(0) - older(count) + slack >= third);
         if count > 0 && fits(count - 1) {
-            // Only the halving can have taken the last of them.
-            let older = |count| {
-                let mut older = Self { open: None, ..self.without(count, newest).0 };
-                older.turns.truncate(older.turns.len() - newest);
-                older.used(oracle)
-            };
-            let (pinned, slack) = (older(most), CLOSE.len());
-            assert!(!fits(0) && count < most && older(count - 1) - pinned + slack > (self.allowance - pinned) / 2);
+            // Only the third can have taken the last of them.
+            assert!(!fits(0) && count < most && older(0) - older(count - 1) < third + slack);
         }
         self.displaced = Some((std::mem::replace(&mut self.turns, kept.turns), gone));
     }
@@ -141,6 +145,7 @@ impl Expected {
     /// The turn that displaced others is over, and `turn` is what came of it.
     pub(super) fn settle(&mut self, turn: Option<Remembered>) {
         self.forgotten.extend(self.displaced.take().into_iter().flat_map(|(_, gone)| gone));
+        self.all_turns += usize::from(turn.is_some());
         self.turns.extend(turn);
     }
 

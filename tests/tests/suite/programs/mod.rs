@@ -16,6 +16,10 @@ use crate::{on_gpu, pool, tiny};
 
 pub(crate) fn full_save(sequence: &mut Sequence) -> Vec<u8> {
     sequence.request_full_save().unwrap();
+    gather(sequence)
+}
+
+fn gather(sequence: &mut Sequence) -> Vec<u8> {
     loop {
         if let Some(save) = sequence.take_full_save() {
             return save;
@@ -39,7 +43,12 @@ fn adapters(model: &Model) -> [Adapter; 2] {
 
 fn assert_is_empty(pool: &PrefixPool) {
     let stats = pool.stats();
-    assert_eq!([stats.reserved_tokens(), stats.used_tokens(), stats.prefixes()], [0; 3]);
+    assert_eq!([stats.reserved_tokens(), stats.prefixes()], [0; 2]);
+    // A background thread lets go of the pages a moment later.
+    for _ in (0..60_000).take_while(|_| pool.stats().used_tokens() > 0) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    assert_eq!(pool.stats().used_tokens(), 0);
 }
 
 fn run_programs(models: [Model; 2], cases: u32, seed: u64) {
@@ -58,6 +67,13 @@ fn run_programs(models: [Model; 2], cases: u32, seed: u64) {
 #[test]
 fn on_the_cpu() {
     run_programs([1, 2].map(|threads| Model::builder().threads(threads).load(tiny()).unwrap()), 400, 1);
+}
+
+#[test]
+fn in_the_background() {
+    let background = |threads| Model::builder().background(threads).load(tiny()).unwrap();
+    run_programs([background(1), background(2)], 100, 4);
+    run_programs([background(1), Model::load(tiny()).unwrap()], 100, 5);
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub(super) enum Operation {
     Drop,
     Restore {
         pool: usize,
-        full: bool,
+        kind: Save,
         keep_original: bool,
     },
     /// Into a new sequence there, in place of the original.
@@ -45,6 +45,17 @@ pub(super) enum Operation {
     Pin(usize),
     TakeForgotten,
     CompareLogits,
+    /// Gives a background thread of that pool's model this share of time.
+    Share(usize, u32),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Save {
+    Small,
+    FullLent,
+    FullGiven,
+    /// Of this world, whether or not the sequence is on it.
+    FullWithout(usize),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -72,8 +83,11 @@ pub(super) fn operation() -> impl Strategy<Value = Operation> {
     };
     let ask = (0..LINES.len(), any::<[bool; 2]>(), proptest::option::weighted(0.9, 0..9usize));
     let priority = proptest::sample::select(vec![Priority::Low, Priority::Normal, Priority::High]);
+    let saves =
+        vec![Save::Small, Save::Small, Save::FullLent, Save::FullGiven, Save::FullWithout(0), Save::FullWithout(1)];
+    let save = proptest::sample::select(saves);
     prop_oneof![
-        3 => (place(), 50..130usize).prop_map(|(place, tokens)| Build { place, tokens }),
+        3 => (place(), 50..190usize).prop_map(|(place, tokens)| Build { place, tokens }),
         12 => ask.prop_map(|(line, [context, stop], max_tokens)| Ask { line, context, stop, max_tokens }),
         2 => (0..LINES.len()).prop_map(AddTurn),
         6 => slice().prop_map(Step),
@@ -86,7 +100,8 @@ pub(super) fn operation() -> impl Strategy<Value = Operation> {
         2 => (place(), any::<bool>()).prop_map(|(place, full)| Load(place, full)),
         2 => (0..9usize).prop_map(Pin),
         1 => Just(TakeForgotten),
-        4 => (0..2usize, any::<[bool; 2]>()).prop_map(|(pool, [full, keep_original])| Restore { pool, full, keep_original }),
+        5 => (0..2usize, save, any::<bool>()).prop_map(|(pool, kind, keep_original)| Restore { pool, kind, keep_original }),
+        1 => (0..2usize, proptest::sample::select(vec![0, 50, 100, 100])).prop_map(|(pool, share)| Share(pool, share)),
         8 => proptest::sample::select(vec![Undo, Undo, Reset, Cancel, Interrupt, Drop, CompareLogits, CompareLogits]),
     ]
 }

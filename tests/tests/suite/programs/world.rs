@@ -7,8 +7,8 @@ use superslm::{
 };
 
 use super::expected::{Expected, Open};
-use super::full_save;
-use super::operation::{LINES, Operation, PERSONAS, Place, Slice, WORLDS};
+use super::operation::{LINES, Operation, PERSONAS, Place, Save, Slice, WORLDS};
+use super::{full_save, gather};
 
 pub(super) struct World {
     oracle: Model,
@@ -70,6 +70,11 @@ impl World {
                     Cast::new().step(members, &mut budget);
                 }
             }
+            Operation::Share(pool, share) => {
+                if let Some(sequence) = if_there_is_room(self.pools[pool].sequence().tokens(1).build()) {
+                    sequence.model().set_background_share(share);
+                }
+            }
             _ if self.cast.is_empty() => {}
             operation => self.apply_to(member % self.cast.len(), operation),
         }
@@ -101,7 +106,7 @@ impl World {
                 let asked = sequence.ask(max_tokens.into_iter().fold(request, Request::max_tokens));
                 assert_eq!(asked.is_ok(), fits_alone, "{asked:?}");
                 if fits_alone {
-                    let mut copy = oracle.restore(&sequence.save()).build().unwrap();
+                    let mut copy = oracle.restore(sequence.save()).build().unwrap();
                     assert!(copy.interrupt() && copy.take_reply().is_some());
                     expected.displace(oracle, copy.forgotten_turns() - sequence.forgotten_turns(), 0, most.max(1));
                 } else {
@@ -116,6 +121,7 @@ impl World {
                 if fits_alone {
                     expected.displace(oracle, sequence.forgotten_turns() - forgotten, 1, 0);
                     expected.settle(None);
+                    expected.all_turns += 1;
                 } else {
                     *expected = before;
                 }
@@ -142,11 +148,14 @@ impl World {
             }
             Operation::Undo => {
                 let is_open = expected.cancel();
-                assert_eq!(sequence.undo().is_some(), is_open || expected.turns.pop().is_some());
+                let has_popped = !is_open && expected.turns.pop().is_some();
+                expected.all_turns -= usize::from(has_popped);
+                assert_eq!(sequence.undo().is_some(), is_open || has_popped);
             }
             Operation::Reset => {
                 sequence.reset();
-                (expected.turns, expected.displaced, expected.forgotten, expected.open) = Default::default();
+                (expected.turns, expected.displaced, expected.forgotten, expected.open, expected.all_turns) =
+                    Default::default();
             }
             Operation::Rebase(_) | Operation::Load(..) => {
                 let Some((prefix, system)) = new_home else { return };
@@ -183,12 +192,25 @@ impl World {
                 }
             }
             Operation::Drop => drop(self.cast.remove(index)),
-            Operation::Restore { pool, full, keep_original } => {
-                let save = if full { full_save(sequence) } else { sequence.save() };
+            Operation::Restore { pool, kind, keep_original } => {
+                let save = match kind {
+                    Save::Small => sequence.save(),
+                    Save::FullLent | Save::FullGiven => full_save(sequence),
+                    Save::FullWithout(world) => {
+                        let Some(world) = if_there_is_room(self.pools[pool].prefix(WORLDS[world])) else { return };
+                        sequence.request_full_save_without(&world).unwrap();
+                        gather(sequence)
+                    }
+                };
                 if !keep_original {
                     self.cast.remove(index);
                 }
-                self.cast.extend(if_there_is_room(self.pools[pool].restore(&save).build()).map(|new| (new, before)));
+                let builder = if let Save::FullGiven = kind {
+                    self.pools[pool].restore(save)
+                } else {
+                    self.pools[pool].restore(&save)
+                };
+                self.cast.extend(if_there_is_room(builder.build()).map(|new| (new, before)));
             }
             // Tokens can stay the same through a small fault in the KV cache, and logits cannot.
             Operation::CompareLogits if expected.open.is_none() && sequence.free_tokens() > 0 => {
@@ -196,7 +218,7 @@ impl World {
                 assert!(sequence.logits().unwrap() == expected.logits_afresh(oracle, &[7]));
                 assert!(sequence.undo().unwrap().is_raw());
             }
-            Operation::CompareLogits | Operation::Build { .. } | Operation::Batch(..) => {}
+            Operation::CompareLogits | Operation::Build { .. } | Operation::Batch(..) | Operation::Share(..) => {}
         }
     }
 
@@ -217,6 +239,10 @@ impl World {
         let turns = expected.displaced.as_ref().map_or(&expected.turns, |(all, _)| all);
         assert_eq!(history.len(), turns.len() + usize::from(expected.open.is_some()));
         assert!(history.iter().zip(turns).all(|(found, (turn, ..))| found == turn), "{history:?}");
+        assert_eq!(
+            history.len() + sequence.forgotten_turns(),
+            expected.all_turns + usize::from(expected.open.is_some())
+        );
     }
 }
 

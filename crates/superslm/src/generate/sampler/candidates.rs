@@ -27,8 +27,9 @@ pub(super) fn logit_of(logits: OutputValues<'_>, token: u32) -> Option<i32> {
 impl Candidate {
     /// `exp((score - best) / temperature)`, with 30 fraction bits.
     pub(super) fn weight(self, best: Self, temperature: i64) -> u64 {
-        let divisor = i128::from(temperature) << (30 - SCORE_POINT);
-        let distance = (i128::from(best.score.0 - self.score.0) * i128::from(LOG2_E) + divisor / 2) / divisor;
+        let (divisor, gap) = ((temperature as u64) << (30 - SCORE_POINT), (best.score.0 - self.score.0) as u64);
+        // A gap that saturates is far past the last distance that has any weight.
+        let distance = gap.saturating_mul(LOG2_E as u64).saturating_add(divisor / 2) / divisor;
         exp2_negative(distance.min(31 << SCORE_POINT) as u32) as u64
     }
 }

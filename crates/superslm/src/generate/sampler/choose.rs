@@ -21,12 +21,19 @@ pub(crate) struct Past<R> {
 }
 
 /// A decoder's settings, and room for its lists, so that picking a token allocates nothing.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct Sampler {
     pub(crate) decoder: Decoder,
     /// The tokens whose score is not their logit, in order.
     adjusted: Vec<Candidate>,
     best: Vec<Candidate>,
+}
+
+/// The lists say nothing from one token to the next, and may be as long as the vocabulary.
+impl Clone for Sampler {
+    fn clone(&self) -> Self {
+        Self::new(self.decoder.clone())
+    }
 }
 
 impl Sampler {

@@ -8,24 +8,61 @@ pub(super) fn random(seed: u64, turn: usize, position: usize) -> u64 {
     [turn, position].into_iter().fold(split_mix(seed), |state, key| split_mix(state.wrapping_add(key as u64)))
 }
 
+/// Candidates are put in bands by their distance from the best. With a band of a sixteenth to an eighth of the temperature,
+/// these cover all that have any weight.
+const BANDS: usize = 384;
+
+/// The candidates in order of score, each with its weight. Only the band that a question falls in is sorted.
+struct Ranking<'a> {
+    candidates: &'a mut [Candidate],
+    weights: [u64; BANDS],
+    best: Candidate,
+    temperature: i64,
+}
+
 pub(super) fn choose(sampling: Sampling, candidates: &mut Vec<Candidate>, random: u64) -> u32 {
-    let best = *candidates.iter().min().expect("some token is allowed");
-    let weight = |candidate: &Candidate| candidate.weight(best, sampling.temperature);
-    let (least, mut total) = ((weight(&best) * sampling.min_p as u64 / ONE as u64).max(1), 0);
-    // Before sorting, which is then cheap even for the whole vocabulary.
+    let (best, temperature) = (*candidates.iter().min().expect("some token is allowed"), sampling.temperature);
+    let least = (best.weight(best, temperature) * sampling.min_p as u64 / ONE as u64).max(1);
+    let (mut weights, mut total) = ([0; BANDS], 0);
     candidates.retain(|candidate| {
-        let weight = weight(candidate);
+        let weight = candidate.weight(best, temperature);
         total += weight;
+        weights[band(*candidate, best, temperature)] += if weight >= least { weight } else { 0 };
         weight >= least
     });
-    candidates.sort_unstable();
 
     let enough = (u128::from(total) * sampling.top_p as u128).div_ceil(ONE as u128) as u64;
-    let sums = candidates.iter().scan(0, |sum, candidate| {
-        *sum += weight(candidate);
-        Some((*sum, candidate.token))
-    });
-    let kept = sums.clone().find(|&(sum, _)| sum >= enough).or_else(|| sums.clone().last()).map_or(0, |(sum, _)| sum);
+    let (all, mut ranking) = (weights.iter().sum(), Ranking { candidates, weights, best, temperature });
+    let kept = if enough >= all { all } else { ranking.reach(enough.max(1)).0 };
     let point = ((u128::from(random) * u128::from(kept)) >> 64) as u64;
-    sums.clone().find(|&(sum, _)| sum > point).map_or(best.token, |(_, token)| token)
+    ranking.reach(point + 1).1
+}
+
+fn band(candidate: Candidate, best: Candidate, temperature: i64) -> usize {
+    ((best.score.0 - candidate.score.0) >> temperature.ilog2().saturating_sub(3)).min(BANDS as i64 - 1) as usize
+}
+
+impl Ranking<'_> {
+    /// The first token at which the weights add up to `target`, which they must, and their sum there.
+    fn reach(&mut self, target: u64) -> (u64, u32) {
+        let (mut sum, mut wanted, mut count) = (0, 0, 0);
+        while sum + self.weights[wanted] < target {
+            sum += self.weights[wanted];
+            wanted += 1;
+        }
+        for index in 0..self.candidates.len() {
+            if band(self.candidates[index], self.best, self.temperature) == wanted {
+                self.candidates.swap(count, index);
+                count += 1;
+            }
+        }
+        self.candidates[..count].sort_unstable();
+        for candidate in &self.candidates[..count] {
+            sum += candidate.weight(self.best, self.temperature);
+            if sum >= target {
+                return (sum, candidate.token);
+            }
+        }
+        unreachable!("the band has the weight that was added up for it")
+    }
 }

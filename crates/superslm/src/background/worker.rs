@@ -1,0 +1,179 @@
+//! The background thread's loop.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{RecvTimeoutError, TryRecvError};
+use std::time::Duration;
+
+use superslm_core::Instant;
+
+use super::handoff::{Outbox, Report, Request, Update};
+use super::sync::mpsc::Receiver;
+use super::sync::thread;
+use crate::generate::{Conversation, Progress};
+use crate::scheduler::{self, Budget, Ledger, Marks, Member, SequenceState, Standing, Step};
+
+/// A share of time, in percent, with which the worker never rests.
+pub(super) const WHOLE_SHARE: u32 = 100;
+/// The work between two looks at the requests. It is short beside a frame, and long beside the cost of cutting the work. The
+/// tests need a slice that does not depend on the clock.
+fn slice() -> Budget {
+    if cfg!(test) { Budget::layers(3) } else { Budget::time(Duration::from_millis(4)) }
+}
+/// The wait before it looks again at work that a GPU or another thread has.
+const NAP: Duration = Duration::from_micros(200);
+
+pub(super) struct Worker {
+    requests: Receiver<Request>,
+    share: Arc<AtomicU32>,
+    replicas: BTreeMap<u64, Replica>,
+    ledger: Ledger,
+    /// When its last slice ended, and how long that took.
+    last_slice: (Instant, Duration),
+}
+
+struct Replica {
+    state: SequenceState,
+    /// A prefix's follower has none, and neither has a sequence that was never stepped.
+    conversation: Option<Conversation>,
+    outbox: Outbox,
+    revision: u64,
+    save_number: u64,
+    /// As last reported for this revision.
+    marks: Option<Marks>,
+    is_hurried: bool,
+}
+
+impl Worker {
+    pub(super) fn new(requests: Receiver<Request>, share: Arc<AtomicU32>) -> Self {
+        let (replicas, ledger) = Default::default();
+        Self { requests, share, replicas, ledger, last_slice: (Instant::now(), Duration::ZERO) }
+    }
+
+    /// Runs until the model and all that was made from it are dropped.
+    pub(super) fn run(mut self) {
+        while self.receive() {
+            if self.rest() == Some(Duration::ZERO) {
+                self.work();
+            }
+            self.replicas.values_mut().for_each(Replica::report);
+        }
+    }
+
+    /// Takes all requests, after sleeping until there is one or it is time to work. Says whether more can come.
+    fn receive(&mut self) -> bool {
+        let first = match self.rest() {
+            Some(Duration::ZERO) => Err(RecvTimeoutError::Timeout),
+            Some(rest) => self.requests.recv_timeout(rest),
+            None => self.requests.recv().map_err(RecvTimeoutError::from),
+        };
+        first.into_iter().for_each(|request| self.handle(request));
+        loop {
+            match self.requests.try_recv() {
+                Ok(request) => self.handle(request),
+                Err(error) => return error == TryRecvError::Empty,
+            }
+        }
+    }
+
+    /// How long until its next slice, if it has anything to do.
+    fn rest(&self) -> Option<Duration> {
+        let (share, (ended, length)) = (self.share.load(Relaxed), self.last_slice);
+        self.replicas.values().find(|replica| replica.can_work(share))?;
+        let rest = (length * (WHOLE_SHARE - share)).checked_div(share).unwrap_or_default();
+        Some(rest.saturating_sub(ended.elapsed()))
+    }
+
+    fn handle(&mut self, request: Request) {
+        match request {
+            Request::Open { mut state, outbox, parent } => {
+                if let Some(parent) = parent.and_then(|id| self.replicas.get(&id))
+                    && state.copy_from(&parent.state).is_err()
+                {
+                    // It prefills its tokens instead, and that reports what is wrong with the device.
+                    state.cache.truncate(0);
+                }
+                let (conversation, marks) = (None, Some(Marks::of(&state)));
+                let replica = Replica {
+                    state: *state,
+                    conversation,
+                    outbox,
+                    revision: 0,
+                    save_number: 0,
+                    marks,
+                    is_hurried: false,
+                };
+                self.replicas.insert(*replica.state.id, replica);
+            }
+            Request::Update(id, update) => self.replica(id).update(*update),
+            Request::Save(id, number, export) => {
+                let replica = self.replica(id);
+                replica.state.start_export(*export);
+                replica.save_number = number;
+            }
+            Request::Prioritise(id, priority) => self.replica(id).state.priority = priority,
+            Request::Hurry(id) => self.replica(id).is_hurried = true,
+            Request::Close(id) => drop(self.replicas.remove(&id)),
+            Request::Wake => {}
+        }
+    }
+
+    fn replica(&mut self, id: u64) -> &mut Replica {
+        self.replicas.get_mut(&id).expect("a link opens its replica first, and closes it last")
+    }
+
+    fn work(&mut self) {
+        let (share, start) = (self.share.load(Relaxed), Instant::now());
+        let working = self.replicas.values_mut().filter(|replica| replica.can_work(share));
+        let mut members: Vec<_> = working
+            .map(|Replica { state, conversation, .. }| Member::new(state, conversation.as_mut().map(|it| it as _)))
+            .collect();
+        if scheduler::step(&mut members, &mut slice(), Some(&mut self.ledger)) == Step::InFlight {
+            thread::sleep(NAP);
+        }
+        self.last_slice = (Instant::now(), start.elapsed());
+    }
+}
+
+impl Replica {
+    fn can_work(&self, share: u32) -> bool {
+        let can_look_ahead = self.conversation.is_some() && self.state.can_look_ahead();
+        if share == 0 { self.is_hurried && self.state.has_work() } else { self.state.has_work() || can_look_ahead }
+    }
+
+    fn update(&mut self, Update { revision, conversation, counts, is_queued, import }: Update) {
+        let (conversation, state) = (self.conversation.insert(conversation), &mut self.state);
+        // Only a wish: a step allocates what it lacks.
+        _ = conversation.reserve();
+        conversation.sync(state, 0);
+        scheduler::take_counts(state, counts);
+        if import.is_some() {
+            state.import = import;
+        }
+        state.failure = None;
+        if is_queued {
+            conversation.enqueue(state)
+        } else {
+            state.unqueue()
+        }
+        (self.revision, self.marks) = (revision, None);
+    }
+
+    fn report(&mut self) {
+        let (marks, save) = (Marks::of(&self.state), self.state.take_export());
+        if self.marks.replace(marks) == Some(marks) && save.is_none() {
+            return;
+        }
+        let earlier = self
+            .outbox
+            .take_back()
+            .filter(|report| report.revision == self.revision)
+            .and_then(|report| report.progress);
+        let progress = self.conversation.as_mut().map(|conversation| Progress::of(conversation, earlier));
+        let report = Report { revision: self.revision, standing: Standing::of(&self.state), progress };
+        self.outbox.send(report, save.map(|save| (self.save_number, save)));
+        self.is_hurried = false;
+    }
+}

@@ -1,0 +1,131 @@
+//! A model on threads of its own. `programs` tries all calls in that mode, and `superslm` tests the hand-off under shuttle.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use superslm::{Budget, Cast, Decoder, Error, Keep, Model, Request, Schema, Sequence, Status, Step};
+use superslm_gpu::Options as GpuOptions;
+
+use crate::{digits, on_gpu, pool, say, tiny};
+
+fn background(threads: usize) -> Model {
+    Model::builder().background(threads).load(tiny()).unwrap()
+}
+
+/// Steps as a game would, which never waits, until `is_done`.
+fn frames(mut is_done: impl FnMut() -> bool) {
+    assert!((0..600_000).any(|_| {
+        sleep(Duration::from_micros(100));
+        is_done()
+    }));
+}
+
+fn endless(line: &str, tokens: usize) -> Request {
+    Request::new(line).decoder(Decoder::sample(3).top_k(0).bias(959, f32::NEG_INFINITY)).max_tokens(tokens)
+}
+
+/// The text as it came, the logits of a feed, and the small save after each turn.
+fn converse(model: &Model) -> (String, Vec<i32>, Vec<Vec<u8>>) {
+    let mut mara = model.sequence().system("You are Mara.").tokens(200).build().unwrap();
+    let (form, mut text, mut saves) = (Schema::regex(model, "[a-z ]{5,20}").unwrap(), String::new(), Vec::new());
+    for turn in 0..8 {
+        let request = endless("Well?", 30).context(digits(turn));
+        mara.ask(if turn % 2 == 0 { request.schema(&form) } else { request.stop("e") }).unwrap();
+        frames(|| {
+            mara.step(&mut Budget::unlimited()).unwrap();
+            text += &mara.take_text();
+            mara.status() == Status::Finished
+        });
+        assert_eq!(mara.is_complete(), turn % 2 == 0);
+        saves.push(mara.save());
+        mara.take_reply().unwrap();
+        saves.push(mara.save());
+    }
+    assert!(mara.forgotten_turns() > 0);
+    mara.feed("1 2", Keep::AllLogits).and_then(|()| mara.flush()).unwrap();
+    (text, mara.logits().unwrap().to_vec(), saves)
+}
+
+#[test]
+fn it_says_and_saves_the_same() {
+    let expected = converse(&Model::load(tiny()).unwrap());
+    assert!(converse(&background(1)) == expected && converse(&background(2)) == expected);
+    let Some(device) = superslm_tests::gpu() else { return };
+    assert!(converse(&on_gpu(&device, GpuOptions::default()).background(1).load(tiny()).unwrap()) == expected);
+}
+
+#[test]
+fn a_reply_goes_on_between_steps_and_a_sequence_changes_only_in_them() {
+    let mut mara = background(1).sequence().build().unwrap();
+    mara.ask(endless("Hi", 300)).unwrap();
+    let (before, mut budget) = (mara.digest(), Budget::layers(1));
+    assert_eq!((mara.step(&mut budget).unwrap(), &budget), (Step::InFlight, &Budget::layers(1)));
+    // A second sequence that was asked later for more is the clock.
+    let mut clock = mara.model().sequence().build().unwrap();
+    clock.ask(endless("Hi", 400).seed(3)).and_then(|()| clock.finish()).unwrap();
+    clock.ask(endless("Hi", 400)).and_then(|()| clock.finish()).unwrap();
+    assert!(mara.digest() == before && mara.take_text().is_empty());
+    assert_eq!((mara.step(&mut budget).unwrap(), mara.take_reply().unwrap().tokens().len()), (Step::Done, 300));
+}
+
+#[test]
+fn a_pause_stops_all_work_but_that_which_a_call_blocks_for() {
+    let model = background(1);
+    model.set_background_share(0);
+    let world = pool(&model, 1000).prefix(digits(50)).unwrap();
+    let mut cast = [world.sequence().tokens(100).build().unwrap(), model.sequence().build().unwrap()];
+    cast[0].ask(endless("Hi", 5)).unwrap();
+    assert_eq!(world.step(&mut Budget::unlimited()).unwrap(), Step::InFlight);
+    for _ in 0..3 {
+        assert_eq!(Cast::new().step(&mut cast, &mut Budget::unlimited()), Step::InFlight);
+        say(&mut cast[1], "Hi");
+    }
+    assert!([cast[0].status(), world.status()].iter().all(|status| matches!(status, Status::Reading { done: 0, .. })));
+
+    model.set_background_share(30);
+    frames(|| !world.step(&mut Budget::unlimited()).unwrap().is_working());
+    frames(|| !Cast::new().step(&mut cast, &mut Budget::unlimited()).is_working());
+    model.set_background_share(700);
+    assert_eq!((cast[0].status(), model.background_share()), (Status::Finished, Some(100)));
+    assert_eq!(Model::load(tiny()).unwrap().background_share(), None);
+}
+
+#[test]
+fn a_cast_may_mix_both_modes() {
+    let mut cast = [background(1), Model::load(tiny()).unwrap()].map(|model| model.sequence().build().unwrap());
+    cast.iter_mut().for_each(|member| member.ask(endless("Hi", 20)).unwrap());
+    frames(|| !Cast::new().step(&mut cast, &mut Budget::layers(3)).is_working());
+    let [first, second] = cast.each_mut().map(Sequence::take_reply);
+    assert!(first.is_some() && first == second);
+    assert!(matches!(Model::builder().background(0).load(tiny()), Err(Error::OutOfRange { .. })));
+}
+
+/// The kernel counts how often each thread has run. Only this test's model has five.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_threads_have_low_priority_sleep_when_idle_and_end_with_the_model() {
+    let read = |task: &std::path::Path, file: &str| std::fs::read_to_string(task.join(file)).unwrap_or_default();
+    let tasks = || std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+    let model = background(5);
+    let mut mara = model.sequence().build().unwrap();
+    say(&mut mara, "Hi");
+    let mut helper = None;
+    frames(|| {
+        helper = tasks().find(|task| read(task, "comm").trim() == "superslm-3");
+        let nice = |task| read(task, "stat").split(' ').nth(18).unwrap().parse::<i32>().unwrap();
+        helper.as_deref().is_some_and(|task| nice(task) > 0)
+    });
+    let helper = helper.unwrap();
+    frames(|| {
+        let before = read(&helper, "schedstat");
+        for _ in 0..20 {
+            mara.step(&mut Budget::unlimited()).unwrap();
+            sleep(Duration::from_millis(1));
+        }
+        read(&helper, "schedstat") == before
+    });
+    mara.ask(endless("Hi", 400)).and_then(|()| mara.step(&mut Budget::unlimited())).unwrap();
+    drop((model, mara));
+    // The helpers end only when the worker has dropped the model's last sequence.
+    frames(|| !helper.exists());
+}
