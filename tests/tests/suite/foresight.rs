@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use superslm::{Budget, Cast, Decoder, Model, PrefixPool, Reply, Request, Sequence, Status, Step, Turn};
-use superslm_core::synthetic::{SYNTHETIC, layers, random_model};
-use superslm_format::Config;
+use superslm_core::random::split_mix;
 use superslm_gpu::Options as GpuOptions;
 
+use crate::accuracy::overdriven;
+use crate::programs::full_save;
 use crate::{digits, on_gpu, pool, steady, tiny};
 
 const SIZE: usize = 1000;
@@ -190,13 +191,82 @@ fn idle_work_waits_for_whoever_was_asked() {
     assert!((0..1_000_000).any(|_| waiting.step(&mut Budget::time(Duration::ZERO)).unwrap() == Step::Done));
 }
 
+/// Random calls whose outcome no budget decides, with so many `idle_units` after each. Gives the save after each, which has
+/// the turns and the saturation counts.
+fn script(model: &Model, seed: u64, idle_units: usize) -> Vec<Vec<u8>> {
+    let world = pool(model, 1000).prefix(digits(20)).unwrap();
+    let builder = if seed.is_multiple_of(2) { world.sequence() } else { model.sequence().system(digits(20)) };
+    let mut mara = builder.tokens(170).build().unwrap();
+    let call = |number: u64| {
+        let random = split_mix(seed << 16 | number) as usize;
+        let request = Request::new(digits(random / 16 % 9)).context(digits(random / 256 % 3 * 9)).max_tokens(4);
+        match random % 16 {
+            0..8 => mara.ask(request).and_then(|()| mara.finish()).map(drop).unwrap(),
+            8..10 => {
+                mara.ask(request).and_then(|()| mara.step(&mut Budget::layers(1))).unwrap();
+                if idle_units > 1 {
+                    mara.flush().unwrap();
+                    mara = mara.fork().unwrap();
+                }
+                mara.finish().unwrap();
+            }
+            10 => assert!(mara.ask(request).and_then(|()| mara.step(&mut Budget::layers(1))).is_ok() && mara.cancel()),
+            11 | 12 => mara.add_turn(Turn::user(digits(random / 16 % 20))).unwrap(),
+            13 => _ = mara.undo(),
+            14 => {
+                let save = full_save(&mut mara);
+                mara.load(save).unwrap();
+            }
+            _ => _ = mara.set_pinned(1, random / 16 % 2 == 0 && mara.history().iter().all(|turn| !turn.is_pinned())),
+        }
+        for _ in 0..idle_units {
+            mara.wait().and_then(|()| mara.step(&mut Budget::layers(1))).unwrap();
+        }
+        mara.save()
+    };
+    (0..50).map(call).collect()
+}
+
 #[test]
-fn the_manuals_town_has_its_spare_room_within_189_mib() {
-    // The KV cache of Qwen2.5-0.5B.
-    let shape =
-        Config { layers: layers(24), hidden: 64, feed_forward: 64, heads: 2, kv_heads: 2, head_dim: 64, ..SYNTHETIC };
-    let model = Model::load(random_model(&shape)).unwrap();
-    let bytes = PrefixPool::builder(&model).prefixes(1, 1000).prefixes(10, 200).sequences(50, 512).bytes();
-    assert!(model.kv_bytes_per_token() == 6528 && (187 << 20..=189 << 20).contains(&bytes), "{bytes}");
-    println!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+fn a_model_that_clamps_counts_the_same_with_any_idle_steps_and_in_the_background() {
+    let bytes = overdriven(1, 256);
+    let [plain, background] =
+        [Model::builder(), Model::builder().background(1)].map(|builder| builder.load(bytes.clone()).unwrap());
+    for seed in 0..4 {
+        let expected = script(&plain, seed, 0);
+        assert!(
+            plain
+                .restore(&expected[49])
+                .build()
+                .is_ok_and(|last| last.saturation().total() > 0 && last.forgotten_turns() > 0)
+        );
+        for (model, idle_units) in [(&plain, 4), (&plain, 100), (&background, 0), (&background, 4)] {
+            let first_difference = script(model, seed, idle_units).iter().zip(&expected).position(|(a, b)| a != b);
+            assert_eq!(first_difference, None, "seed {seed}, {idle_units} units, {:?}", model.background_share());
+        }
+    }
+}
+
+#[test]
+fn idle_steps_keep_lockstep_peers_together_though_one_saves() {
+    let play = |saves: bool| {
+        let pool =
+            PrefixPool::builder(&Model::load(tiny()).unwrap()).prefixes(1, 70).sequences(3, 300).build().unwrap();
+        let mut members = [(); 3].map(|()| pool.prefix(digits(70)).unwrap().sequence().build().unwrap());
+        let mut cast = Cast::new();
+        let frame = |frame: usize| {
+            if frame % 17 == 16 {
+                _ = members[frame / 60 % 3].ask(request(frame % 100).max_tokens(9));
+            }
+            if saves && frame % 5 == 0 {
+                members[frame % 3].request_full_save().unwrap();
+            }
+            cast.step(&mut members, &mut Budget::layers(3));
+            members.each_ref().map(Sequence::digest)
+        };
+        let digests: Vec<_> = (0..1500).map(frame).collect();
+        assert!(members.iter().all(|member| member.forgotten_turns() > 0));
+        digests
+    };
+    assert!(play(true) == play(false));
 }
