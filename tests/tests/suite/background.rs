@@ -129,3 +129,18 @@ fn the_threads_have_low_priority_sleep_when_idle_and_end_with_the_model() {
     // The helpers end only when the worker has dropped the model's last sequence.
     frames(|| !helper.exists());
 }
+
+#[test]
+fn a_saved_prefix_is_taken_in_though_the_worker_has_begun_to_prefill_it() {
+    let (model, text) = (background(1), digits(1900));
+    let saved =
+        pool(&model, 2000).prefix(&*text).and_then(|world| world.extend(" Mara, the smith.")).unwrap().save().unwrap();
+    for _ in 0..10 {
+        let pool = pool(&model, 2100);
+        let persona = pool.prefix(&*text).and_then(|world| world.extend(" Mara, the smith.")).unwrap();
+        let mut mara = persona.sequence().tokens(50).build().unwrap();
+        mara.step(&mut Budget::unlimited()).unwrap();
+        frames(|| !matches!(persona.status(), Status::Reading { done: 0, .. }));
+        assert_eq!(pool.restore_prefix(&saved).unwrap().status(), Status::Idle);
+    }
+}

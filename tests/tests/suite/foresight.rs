@@ -270,3 +270,42 @@ fn idle_steps_keep_lockstep_peers_together_though_one_saves() {
     };
     assert!(play(true) == play(false));
 }
+
+#[test]
+fn a_save_does_not_decide_whose_tail_goes_first() {
+    let [saver, other] = [true, false].map(|saves| {
+        let model = steady(tiny());
+        let (mut members, mut cast) = ([(); 3].map(|()| alone(&model)), Cast::new());
+        for member in &mut members[..2] {
+            member
+                .ask(Request::new(digits(100)).context("Rain.").max_tokens(1))
+                .and_then(|()| member.finish())
+                .unwrap();
+        }
+        members[2].ask(request(0).max_tokens(1)).unwrap();
+        while members[2].status().is_working() {
+            if saves {
+                members[1].request_full_save().unwrap();
+            }
+            cast.step(&mut members, &mut Budget::layers(1));
+        }
+        (0..2).for_each(|_| _ = cast.step(&mut members, &mut Budget::layers(1)));
+        turn(&mut members[0], request(1)).1
+    });
+    assert_eq!(saver, other);
+}
+
+#[test]
+fn a_bystander_who_overhears_does_not_take_the_speakers_spare_room() {
+    let pool = PrefixPool::builder(&steady(tiny())).sequences(2, SIZE).build().unwrap();
+    let mut members = [(); 2].map(|()| pool.sequence().system("A guest.").build().unwrap());
+    let mut cast = Cast::new();
+    let mut talk = |number| {
+        while cast.step(&mut members, &mut Budget::unlimited()).is_working() {}
+        cast.step(&mut members, &mut Budget::unlimited());
+        let (reply, units) = turn(&mut members[0], request(number));
+        members[1].add_turn(Turn::user(digits(reply.tokens().len()))).unwrap();
+        units
+    };
+    assert_no_pause(&(0..50).map(&mut talk).collect::<Vec<_>>());
+}

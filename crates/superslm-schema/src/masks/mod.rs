@@ -39,6 +39,8 @@ pub struct Matcher {
     generation: u64,
     is_complete: bool,
     unfinished: Option<Unfinished>,
+    /// Whether it has lost an unfinished mask of this node, because another matcher had the cache start again.
+    has_lost_work: bool,
 }
 
 impl Grammar {
@@ -81,7 +83,7 @@ impl Matcher {
     /// Stands before a document.
     pub fn new(grammar: Arc<Grammar>) -> Self {
         let (node, is_complete) = (grammar.start, grammar.pristine.accepts(grammar.start));
-        Self { grammar, text: Vec::new(), node, generation: 0, is_complete, unfinished: None }
+        Self { grammar, text: Vec::new(), node, generation: 0, is_complete, unfinished: None, has_lost_work: false }
     }
 
     /// Its grammar.
@@ -92,21 +94,20 @@ impl Matcher {
     fn with<T>(&mut self, work: impl FnOnce(&mut Cache, &Tokens, Node) -> T) -> T {
         let grammar = Arc::clone(&self.grammar);
         let cache = &mut *lock(&grammar.cache);
+        // Never in the middle of a mask: one that alone outgrows the cache must still come to an end.
+        if self.unfinished.is_none() && cache.is_overgrown(&grammar.tokens) {
+            *cache = Cache::new(grammar.pristine.clone(), cache.generation + 1);
+        }
         self.catch_up(cache);
         work(cache, &grammar.tokens, self.node)
     }
 
-    /// Finds its place in the present generation of `cache`, and says whether that has cost it an unfinished mask.
-    fn catch_up(&mut self, cache: &mut Cache) -> bool {
-        // A mask that alone outgrows the cache must still come to an end.
-        if self.unfinished.is_none() && cache.is_overgrown(&self.grammar.tokens) {
-            *cache = Cache::new(self.grammar.pristine.clone(), cache.generation + 1);
+    /// Finds its place in the present generation of `cache`.
+    fn catch_up(&mut self, cache: &mut Cache) {
+        if self.generation != cache.generation {
+            (self.node, self.generation) = (cache.replay(self.grammar.start, &self.text), cache.generation);
+            self.has_lost_work |= self.unfinished.take().is_some();
         }
-        if self.generation == cache.generation {
-            return false;
-        }
-        (self.node, self.generation) = (cache.replay(self.grammar.start, &self.text), cache.generation);
-        self.unfinished.take().is_some()
     }
 
     /// Goes on with `bytes`, if the document can then be finished in `spare` tokens. Says whether it did.
@@ -116,7 +117,7 @@ impl Matcher {
             cache.can_end_within(tokens, next, spare).then(|| (next, cache.automaton.accepts(next)))
         });
         if let Some(next) = next {
-            ((self.node, self.is_complete), self.unfinished) = (next, None);
+            ((self.node, self.is_complete), self.unfinished, self.has_lost_work) = (next, None, false);
             self.text.extend(bytes);
         }
         next.is_some()
@@ -151,11 +152,11 @@ impl Matcher {
         let spare = u32::try_from(spare).unwrap_or(u32::MAX);
         let grammar = Arc::clone(&self.grammar);
         let cache = &mut *lock(&grammar.cache);
-        // If another matcher has had the cache start again, the work so far is lost. It is not put at risk a second time.
-        let is_lost = self.catch_up(cache);
+        self.catch_up(cache);
         loop {
             let mask = cache.try_mask(&grammar.tokens, self.node, spare, &mut self.unfinished);
-            if mask.is_some() || !is_lost {
+            // Work that has been lost once is not put at risk again.
+            if mask.is_some() || !self.has_lost_work {
                 return mask;
             }
         }

@@ -136,7 +136,7 @@ impl Model {
     /// ```
     ///
     /// A pause loses nothing. A call that blocks for a sequence, such as [`finish`](crate::Sequence::finish), still has that
-    /// sequence's work done. A model that does not run in the background ignores this.
+    /// sequence's work done at full speed. A model that does not run in the background ignores this.
     pub fn set_background_share(&self, percent: u32) {
         self.background.iter().for_each(|background| background.set_share(percent));
     }

@@ -20,7 +20,7 @@ pub(super) enum Request {
     /// Starts the full save with this number.
     Save(u64, u64, Box<KvExport>),
     Prioritise(u64, Priority),
-    /// Someone is blocked until its next report, so it must work even in a pause.
+    /// Someone is blocked until its next report, so it must work even in a pause or a rest.
     Hurry(u64),
     Close(u64),
     /// The worker's share of time has changed.

@@ -22,7 +22,7 @@ pub(super) const WHOLE_SHARE: u32 = 100;
 fn slice() -> Budget {
     if cfg!(test) { Budget::layers(3) } else { Budget::time(Duration::from_millis(4)) }
 }
-/// The wait before it looks again at work that a GPU or another thread has.
+/// The wait before it looks again at work that another thread has.
 const NAP: Duration = Duration::from_micros(200);
 
 pub(super) struct Worker {
@@ -80,10 +80,16 @@ impl Worker {
 
     /// How long until its next slice, if it has anything to do.
     fn rest(&self) -> Option<Duration> {
+        if self.replicas.values().any(|replica| replica.can_work(true)) {
+            return Some(Duration::ZERO);
+        }
+        self.replicas.values().find(|replica| replica.can_work(false)).and(self.rest_by_share())
+    }
+
+    /// How long until its share of time allows another slice, unless it is paused.
+    fn rest_by_share(&self) -> Option<Duration> {
         let (share, (ended, length)) = (self.share.load(Relaxed), self.last_slice);
-        self.replicas.values().find(|replica| replica.can_work(share))?;
-        let rest = (length * (WHOLE_SHARE - share)).checked_div(share).unwrap_or_default();
-        Some(rest.saturating_sub(ended.elapsed()))
+        Some((length * (WHOLE_SHARE - share)).checked_div(share)?.saturating_sub(ended.elapsed()))
     }
 
     fn handle(&mut self, request: Request) {
@@ -125,12 +131,22 @@ impl Worker {
     }
 
     fn work(&mut self) {
-        let (share, start) = (self.share.load(Relaxed), Instant::now());
-        let working = self.replicas.values_mut().filter(|replica| replica.can_work(share));
+        let (is_resting, start) = (self.rest_by_share() != Some(Duration::ZERO), Instant::now());
+        let mut working: Vec<_> = self.replicas.values_mut().filter(|replica| replica.can_work(is_resting)).collect();
         let mut members: Vec<_> = working
+            .iter_mut()
             .map(|Replica { state, conversation, .. }| Member::new(state, conversation.as_mut().map(|it| it as _)))
             .collect();
-        if scheduler::step(&mut members, &mut slice(), Some(&mut self.ledger)) == Step::InFlight {
+        let step = scheduler::step(&mut members, &mut slice(), Some(&mut self.ledger));
+        let mut is_on_a_device = false;
+        for Replica { state, .. } in
+            working.into_iter().filter(|replica| replica.state.executor.weights.engine.is_remote())
+        {
+            // The device's time is part of the slice. If it has failed, the next step says so.
+            _ = state.wait();
+            is_on_a_device = true;
+        }
+        if step == Step::InFlight && !is_on_a_device {
             thread::sleep(NAP);
         }
         self.last_slice = (Instant::now(), start.elapsed());
@@ -138,9 +154,9 @@ impl Worker {
 }
 
 impl Replica {
-    fn can_work(&self, share: u32) -> bool {
+    fn can_work(&self, is_resting: bool) -> bool {
         let can_look_ahead = self.conversation.is_some() && self.state.can_look_ahead();
-        if share == 0 { self.is_hurried && self.state.has_work() } else { self.state.has_work() || can_look_ahead }
+        if is_resting { self.is_hurried && self.state.has_work() } else { self.state.has_work() || can_look_ahead }
     }
 
     fn update(&mut self, Update { revision, conversation, counts, is_queued, import }: Update) {

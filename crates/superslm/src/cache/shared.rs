@@ -37,6 +37,8 @@ pub(crate) struct Slot<T> {
     pub(crate) owner: Option<Box<T>>,
     /// As of the owner's last return.
     progress: PrefixProgress,
+    /// Calls that are blocked until they have the owner. Steps leave it to them, or one that follows another at once would keep it.
+    pub(crate) waiters: usize,
     /// Saves that may have its KV cache, for the owner to try while the sequences that they came with have yet to.
     pub(crate) offers: Vec<Weak<SavedKv>>,
 }
@@ -56,7 +58,7 @@ pub(crate) struct Loan<T: PrefixOwner> {
 
 impl<T: PrefixOwner> Shared<T> {
     pub(crate) fn new(owner: T, parent: Option<Base<T>>) -> Arc<Self> {
-        let slot = Slot { progress: owner.progress(), owner: Some(Box::new(owner)), offers: Vec::new() };
+        let slot = Slot { progress: owner.progress(), owner: Some(Box::new(owner)), waiters: 0, offers: Vec::new() };
         Arc::new(Self { slot: Mutex::new(slot), returned: Condvar::new(), cached: Arc::default(), parent })
     }
 
@@ -86,8 +88,11 @@ impl<T: PrefixOwner> Shared<T> {
 
     /// Blocks while another thread has the owner, and then takes it.
     pub(crate) fn lend_when_returned(self: &Arc<Self>) -> Loan<T> {
-        let slot = self.returned.wait_while(self.lock(), |slot| slot.owner.is_none());
-        self.lend(slot.unwrap_or_else(PoisonError::into_inner)).expect("it has been returned")
+        let mut slot = self.lock();
+        slot.waiters += 1;
+        slot = self.returned.wait_while(slot, |slot| slot.owner.is_none()).unwrap_or_else(PoisonError::into_inner);
+        slot.waiters -= 1;
+        self.lend(slot).expect("it has been returned")
     }
 }
 

@@ -15,6 +15,8 @@ struct Entry {
     /// The lowest is dropped first.
     rank: u64,
     pages: usize,
+    /// Whether a sequence has lacked pages while the contents were away.
+    is_wanted: bool,
     /// Away while a step works on it. It is the scheduler's state of a sequence, which this layer does not know.
     contents: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -29,7 +31,15 @@ pub(crate) struct Spare {
 impl Spares {
     /// Drops the contents of the lowest rank, and says whether there were any that are not away.
     pub(crate) fn evict(&self) -> bool {
-        evict_below(&mut lock(&self.0), u64::MAX)
+        let entries = &mut *lock(&self.0);
+        let has_evicted = evict_below(entries, u64::MAX);
+        entries.iter_mut().for_each(|entry| entry.is_wanted |= !has_evicted);
+        has_evicted
+    }
+
+    /// Whether whoever has taken contents out should drop them.
+    pub(crate) fn are_wanted(&self) -> bool {
+        lock(&self.0).iter().any(|entry| entry.is_wanted && entry.contents.is_none())
     }
 }
 
@@ -58,7 +68,7 @@ impl Spare {
         let free = |entries: &[Entry]| unreserved.saturating_sub(entries.iter().map(|entry| entry.pages).sum());
         while free(entries) < wanted && evict_below(entries, rank) {}
         let pages = wanted.min(free(entries));
-        entries.push(Entry { id: self.id, rank, pages, contents: None });
+        entries.push(Entry { id: self.id, rank, pages, is_wanted: false, contents: None });
         pages
     }
 
@@ -66,6 +76,7 @@ impl Spare {
     pub(crate) fn put(&self, contents: Box<impl Any + Send + Sync>) {
         if let Some(entry) = lock(&self.spares.0).iter_mut().find(|entry| entry.id == self.id) {
             entry.contents = Some(contents);
+            entry.is_wanted = false;
         }
     }
 }
@@ -82,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_higher_rank_takes_the_pages_of_the_lowest_that_is_not_away() {
-        let spares = Arc::default();
+        let spares = Arc::<Spares>::default();
         let [a, b, c] = [0, 1, 2].map(|id| Spare::new(&spares, id));
         assert_eq!([a.ask_for(4, 10, 1), b.ask_for(4, 10, 2)], [4, 4]);
         b.put(Box::new('b'));
@@ -91,5 +102,6 @@ mod tests {
         assert_eq!((b.take::<char>(), a.take()), (None, Some(Box::new('a'))));
         drop(c);
         assert_eq!(a.ask_for(12, 10, 1), 10);
+        assert!(!spares.are_wanted() && !spares.evict() && spares.are_wanted());
     }
 }

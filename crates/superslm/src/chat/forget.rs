@@ -114,8 +114,7 @@ pub(crate) fn fit(transcript: &mut Transcript, room: Option<Room>, extent: Exten
 /// the transcript in that layout `is_possible`.
 pub(crate) fn remove_last(transcript: &mut Transcript, is_possible: impl FnOnce(&Transcript) -> bool) {
     transcript.pop();
-    let has_displaced = !transcript.forgotten.displaced.is_empty();
-    if (has_displaced || transcript.has_switched_layout)
+    if (!transcript.forgotten.displaced.is_empty() || transcript.has_switched_layout)
         && let Ok(whole) = transcript.with_displaced()
     {
         let fitted = |mut whole| fit(&mut whole, None, Extent::Least).ok().map(|()| whole);
@@ -123,7 +122,6 @@ pub(crate) fn remove_last(transcript: &mut Transcript, is_possible: impl FnOnce(
         let earlier = earlier.and_then(Result::ok).and_then(fitted).filter(is_possible);
         if let Some(whole) = earlier.or_else(|| fitted(whole)) {
             *transcript = whole;
-            transcript.forgotten.returns += u64::from(has_displaced);
         }
     }
     transcript.settle();

@@ -13,8 +13,6 @@ pub(crate) struct Forgotten {
     pub(crate) untaken: Arc<Vec<Turn>>,
     /// Those that made room for the request under way. They come back if it is cancelled.
     pub(crate) displaced: Vec<TurnTokens>,
-    /// How often that has happened.
-    pub(crate) returns: u64,
 }
 
 impl Forgotten {

@@ -10,7 +10,7 @@ use super::reply::{FinishReason, Reply};
 use super::sampler::Decoder;
 use crate::chat::{Extent, Room, Transcript, Turn, after_next_cut, fit, may_cut};
 use crate::error::Error;
-use crate::scheduler::{self, Change, Forecast, OutputConsumer, SequenceState};
+use crate::scheduler::{self, Change, Forecast, OutputConsumer, SequenceState, TurnCounts};
 use crate::tokenizer::TextStream;
 use crate::weights::AdapterSpans;
 
@@ -137,8 +137,9 @@ impl Conversation {
         let transcript = &self.transcript;
         // Nothing more follows a finished reply's context and thought, so the KV cache can go on without them.
         let (start, runs) = transcript.runs_from(index, self.finish_reason().is_some());
-        let (may_forget, returns) = (may_cut(transcript), transcript.forgotten.returns);
-        scheduler::sync_tokens(state, Change { start, runs, adapters, may_forget, returns });
+        let forgotten =
+            TurnCounts { for_good: transcript.forgotten.count, displaced: transcript.forgotten.displaced.len() };
+        scheduler::sync_tokens(state, Change { start, runs, adapters, may_forget: may_cut(transcript), forgotten });
     }
 
     /// Queues every token that is not in the KV cache of `state`, with the outputs that the task needs.

@@ -62,7 +62,8 @@ pub(super) fn run(
         }
     }
     if !cursor.is_past_layers() {
-        for member in members {
+        // One who is there only to be saved has missed nothing.
+        for member in members.iter_mut().filter(|member| member.waiting.batches == 0 || member.state.needs_rows()) {
             member.waiting = Waiting { batches: member.waiting.batches + 1, is_passed_over: false };
         }
     }
@@ -98,7 +99,8 @@ fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
         chunk::start(rider.state, CHEAP_ROWS - (MAX_BATCH - rows));
     }
     // A batch counts as missed even if it is cancelled before its end.
-    for Member { waiting, .. } in members.iter_mut().filter(|member| member.state.queue.chunk.is_none()) {
+    let is_left_out = |member: &&mut Member<'_>| member.state.needs_rows() && member.state.queue.chunk.is_none();
+    for Member { waiting, .. } in members.iter_mut().filter(is_left_out) {
         *waiting = Waiting { batches: waiting.batches + u64::from(waiting.is_passed_over), is_passed_over: true };
     }
 }

@@ -15,6 +15,14 @@ pub(crate) struct Forecast {
     pub(crate) slack: usize,
 }
 
+/// The turns that have left a conversation.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct TurnCounts {
+    pub(crate) for_good: usize,
+    /// Those that come back if its request is cancelled.
+    pub(crate) displaced: usize,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Foresight {
     /// Whether the conversation must be asked for a forecast.
@@ -24,18 +32,18 @@ pub(super) struct Foresight {
     /// Where the shadow is, and how many tokens it had when it was put there.
     pub(super) spare: Option<Spare>,
     pub(super) shadow_tokens: usize,
-    /// Higher for whoever was given work later. That sequence is the likeliest to be asked next.
+    /// Higher for whoever was asked later.
     pub(super) recency: u64,
     /// Its executor's demand, when it last looked.
     pub(super) demand: u64,
-    /// How often displaced turns had come back, when it last looked.
-    pub(super) returns: u64,
+    /// The conversation's, when it last looked.
+    pub(super) forgotten: TurnCounts,
     /// After a failure nothing more is tried until the tokens change. Work that is asked for will report it.
     pub(super) has_failed: bool,
 }
 
 impl Foresight {
-    pub(super) fn note_work(&mut self) {
+    pub(super) fn note_request(&mut self) {
         static LATEST: AtomicU64 = AtomicU64::new(1);
         self.recency = LATEST.fetch_add(1, Relaxed);
     }

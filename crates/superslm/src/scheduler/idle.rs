@@ -51,15 +51,15 @@ pub(super) fn prefill_shadows(members: &mut [Member<'_>], meter: &mut Meter<'_>)
             && !member.state.has_tail()
             && member.state.foresight.wants_shadow()
     };
-    while let Some(member) = members.iter_mut().filter(is_ready).max_by_key(|member| member.state.foresight.recency) {
+    while let Some(member) = members.iter_mut().filter(is_ready).max_by_key(|member| member.state.likelihood()) {
         if meter.is_spent() || !meter.has_time() {
             return;
         }
         shadow::look_ahead(member);
         let Some(mut shadow) = shadow::borrow(member.state) else { continue };
-        let mut alone = [Member::new(&mut shadow, None)];
+        let mut alone = [Member { is_shadow: true, ..Member::new(&mut shadow, None) }];
         round::run(&mut alone, meter);
         member.hold = alone[0].hold;
-        shadow::give_back(member.state, shadow, member.hold == Hold::Pages);
+        shadow::give_back(member.state, shadow);
     }
 }

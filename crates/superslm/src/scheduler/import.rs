@@ -78,8 +78,8 @@ fn end(state: &mut SequenceState) {
     }
 }
 
-/// Does it all now for a prefix and those beneath it, with the counts of all its tokens if those were saved. A prefix that
-/// another thread is prefilling is left to that thread.
+/// Does it all now for a prefix and those beneath it, with the counts of all its tokens if those were saved. It waits for the
+/// end of another thread's step on them.
 pub(super) fn into_prefix(
     shared: &Arc<Shared<SequenceState>>,
     saved: &Arc<SavedKv>,
@@ -88,8 +88,10 @@ pub(super) fn into_prefix(
     if let Some(parent) = &shared.parent {
         into_prefix(&parent.shared, saved, None)?;
     }
-    let Some(mut owner) = shared.lend(shared.lock()) else { return Ok(()) };
-    if !owner.has_work() || !owner.adopt_base() {
+    let mut owner = shared.lend_when_returned();
+    if !owner.has_work()
+        || !shared.parent.as_ref().is_none_or(|parent| owner.adopt_from(&parent.shared.lend_when_returned()))
+    {
         return Ok(());
     }
     let before = owner.cache.cached;

@@ -22,7 +22,8 @@ pub(crate) struct Member<'a> {
     pub(super) gives_way: bool,
     /// Whether it had work when the call began.
     pub(super) had_work: bool,
-    /// Whether it is a shadow, which only fills rows that a reply leaves.
+    pub(super) is_shadow: bool,
+    /// Whether it is a shadow that only fills the rows which a reply leaves.
     pub(super) is_rider: bool,
     /// Whether this call does its idle work.
     pub(super) looks_ahead: bool,
@@ -66,6 +67,7 @@ impl<'a> Member<'a> {
             consumer,
             prefix_progress: None,
             gives_way: false,
+            is_shadow: false,
             is_rider: false,
             looks_ahead: false,
             skips_chores: false,

@@ -37,7 +37,7 @@ pub(crate) use delivery::OutputConsumer;
 pub(crate) use drafter::MAX_DRAFT;
 pub(crate) use executor::Executor;
 pub(crate) use fairness::Ledger;
-pub(crate) use foresight::Forecast;
+pub(crate) use foresight::{Forecast, TurnCounts};
 pub(crate) use home::Home;
 pub(crate) use import::offer;
 pub(crate) use member::Member;

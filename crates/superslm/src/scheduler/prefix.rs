@@ -23,7 +23,7 @@ pub(super) fn reach_base(
         return Hold::Loan(index);
     }
     let mut slot = shared.lock();
-    let Slot { owner: Some(owner), offers, .. } = &mut *slot else { return Hold::Thread };
+    let Slot { owner: Some(owner), waiters: 0, offers, .. } = &mut *slot else { return Hold::Thread };
     match reach_base(owner, urgency, loans) {
         Hold::Free => {
             owner.set_urgency(urgency);

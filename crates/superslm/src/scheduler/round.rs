@@ -10,7 +10,7 @@ use super::meter::Meter;
 use super::{batch, delivery, drafter};
 use crate::backend::OpenPass;
 
-/// Works until the budget is spent, nobody is free to, or a prefix is finished.
+/// Works until the budget is spent, nobody is free to, a prefix is finished, or a shadow has pages that are wanted.
 pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     hold_those_in_flight(members);
     while let Some(leader) = leader(members) {
@@ -95,7 +95,9 @@ fn fill(
             do_chores(pass, member, room, meter);
             is_prefix_finished |= member.prefix_progress.is_some() && member.state.is_done();
         }
-        if is_prefix_finished || meter.is_spent() {
+        let is_in_the_way =
+            members.iter().any(|member| member.is_shadow && member.state.cache.pool().spares.are_wanted());
+        if is_prefix_finished || is_in_the_way || meter.is_spent() {
             return Break(());
         }
         give_way(members);

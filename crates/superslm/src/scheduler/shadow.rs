@@ -5,7 +5,7 @@
 
 use superslm_core::PAGE;
 
-use super::foresight::Forecast;
+use super::foresight::{Forecast, TurnCounts};
 use super::member::Member;
 use super::state::SequenceState;
 use crate::cache::Spare;
@@ -25,16 +25,16 @@ pub(crate) struct Change<R> {
     pub(crate) adapters: Option<AdapterSpans>,
     /// Whether it may have a forecast.
     pub(crate) may_forget: bool,
-    /// How often turns that it had set aside have come back.
-    pub(crate) returns: u64,
+    pub(crate) forgotten: TurnCounts,
 }
 
 /// Gives `state` its new tokens, and whichever KV cache has more of them.
 pub(crate) fn sync_tokens<'a>(state: &mut SequenceState, change: Change<impl IntoIterator<Item = &'a [u32]>>) {
-    let Change { start, runs, adapters, may_forget, returns } = change;
+    let Change { start, runs, adapters, may_forget, forgotten } = change;
+    let before = std::mem::replace(&mut state.foresight.forgotten, forgotten);
+    let is_cancelled = before.displaced > 0 && forgotten == TurnCounts { displaced: 0, ..before };
     // The next request is likely to forget the same turns as the one that was cancelled.
-    let has_returned = std::mem::replace(&mut state.foresight.returns, returns) != returns;
-    let retired = if has_returned { retire(state) } else { None };
+    let retired = if is_cancelled && may_forget { retire(state) } else { None };
     state.sync_tokens(start, runs, adapters);
     if let Some(mut shadow) = retired {
         shadow.saturation.counts.tokens = state.cache.cached;
@@ -47,7 +47,7 @@ pub(crate) fn sync_tokens<'a>(state: &mut SequenceState, change: Change<impl Int
 
     let foresight = &mut state.foresight;
     (foresight.needs_forecast, foresight.forecast, foresight.has_failed) = (may_forget, None, false);
-    if !may_forget && !has_returned {
+    if !may_forget {
         foresight.drop_shadow();
     }
 }
@@ -66,6 +66,7 @@ fn retire(state: &mut SequenceState) -> Option<Box<SequenceState>> {
 }
 
 fn adopt(state: &mut SequenceState) {
+    state.foresight.shadow_tokens = 0;
     let Some(mut shadow) = take(state) else { return };
     let (usable, counted_from) =
         (shadow.cache.agreement(&state.cache.tokens, &state.cache.adapters), shadow.first_uncounted());
@@ -115,9 +116,9 @@ pub(super) fn borrow(state: &mut SequenceState) -> Option<Box<SequenceState>> {
     Some(shadow)
 }
 
-/// Puts it back after a round. It is dropped if that round `lacked_pages`, since it may hold the very ones.
-pub(super) fn give_back(state: &mut SequenceState, shadow: Box<SequenceState>, lacked_pages: bool) {
-    if lacked_pages || shadow.failure.is_some() {
+/// Puts it back after a round. It is dropped if anyone has lacked pages meanwhile, since it may hold the very ones.
+pub(super) fn give_back(state: &mut SequenceState, shadow: Box<SequenceState>) {
+    if shadow.cache.pool().spares.are_wanted() || shadow.failure.is_some() {
         return state.foresight.drop_shadow();
     }
     if shadow.pending() == 0 {

@@ -119,7 +119,7 @@ impl SequenceState {
         (self.queue.end, self.queue.chunk_limit) = (self.cache.cached, other.queue.chunk_limit);
         self.saturation = SaturationCounter { has_strays: true, ..other.saturation };
         (self.priority, self.drafter, self.import) = (other.priority, other.drafter, other.import.clone());
-        self.foresight.returns = other.foresight.returns;
+        self.foresight.forgotten = other.foresight.forgotten;
         Ok(())
     }
 
@@ -176,6 +176,16 @@ impl SequenceState {
         is_lacking && !self.foresight.has_failed
     }
 
+    fn note_request(&mut self) {
+        self.foresight.note_request();
+        self.note_demand();
+    }
+
+    /// Whoever has the highest is the likeliest to be asked next.
+    pub(super) fn likelihood(&self) -> (u64, u64) {
+        (self.foresight.recency, *self.id)
+    }
+
     pub(super) fn note_demand(&mut self) {
         self.foresight.demand = self.executor.demand.fetch_add(1, Relaxed) + 1;
     }
@@ -229,15 +239,19 @@ impl SequenceState {
 
     /// Takes its base's pages if it lacks them and they are ready, and says whether it has them now.
     pub(crate) fn adopt_base(&mut self) -> bool {
-        let Some(Base { shared, tokens }) = self.base.as_ref().filter(|base| self.cache.cached < base.tokens) else {
-            return true;
-        };
-        let slot = shared.lock();
+        let Some(shared) = self.missing_base().map(|base| Arc::clone(&base.shared)) else { return true };
+        shared.lock().owner.as_deref().is_some_and(|owner| self.adopt_from(owner))
+    }
+
+    /// The same, from the `owner` of its base.
+    pub(super) fn adopt_from(&mut self, owner: &Self) -> bool {
+        let Some(tokens) = self.missing_base().map(|base| base.tokens) else { return true };
         // Only what has been counted is sure to have left the device's queue.
-        let is_ready = |owner: &&Self| owner.cache.cached.min(owner.saturation.counts.tokens) >= *tokens;
-        let Some(owner) = slot.owner.as_deref().filter(is_ready) else { return false };
-        self.cache.share(&owner.cache, *tokens).expect("pages of one pool are shared without a copy");
-        true
+        let is_ready = owner.cache.cached.min(owner.saturation.counts.tokens) >= tokens;
+        if is_ready {
+            self.cache.share(&owner.cache, tokens).expect("pages of one pool are shared without a copy");
+        }
+        is_ready
     }
 
     pub(crate) fn take_error(&mut self) -> Option<Error> {
@@ -267,10 +281,9 @@ impl SequenceState {
     pub(crate) fn enqueue(&mut self, outputs: Option<(Output, usize)>) {
         self.queue.epoch += u64::from(self.pending() == 0);
         self.queue.draft_room = 0;
-        self.foresight.note_work();
         self.extend_queue(outputs);
         if outputs.is_some() {
-            self.note_demand();
+            self.note_request();
         }
     }
 
@@ -289,7 +302,7 @@ impl SequenceState {
     pub(crate) fn enqueue_for_reply(&mut self) {
         self.enqueue(None);
         self.queue.needs_plan = true;
-        self.note_demand();
+        self.note_request();
     }
 
     /// Drops whatever is queued or half done, and any failure of that work.

@@ -109,14 +109,15 @@ fn round_with_loans(
     }
 
     let prefixes = loans.iter_mut().map(|loan| Member { pieces_left: pieces, ..Member::prefix(loan) });
-    let riders = rider.iter_mut().map(|(_, shadow)| Member { is_rider: true, ..Member::new(shadow, None) });
+    let riders =
+        rider.iter_mut().map(|(_, shadow)| Member { is_shadow: true, is_rider: true, ..Member::new(shadow, None) });
     let mut all: Vec<_> = members.iter_mut().map(Member::reborrow).chain(prefixes).chain(riders).collect();
     let can_go_on = fair_round(&mut all, meter, ledger);
     let [is_any_held, lacked_pages] =
         [Hold::Device, Hold::Pages].map(|hold| all.iter().any(|member| member.hold == hold));
 
     if let Some((index, shadow)) = rider {
-        shadow::give_back(members[index].state, shadow, lacked_pages);
+        shadow::give_back(members[index].state, shadow);
     }
     loans.iter_mut().filter(|loan| loan.is_done()).for_each(|loan| loan.import = None);
     let failures: Vec<_> = loans.iter_mut().map(|loan| loan.failure.take()).collect();
@@ -136,7 +137,7 @@ fn borrow_rider(members: &mut [Member<'_>]) -> Option<(usize, Box<SequenceState>
         member.is_free() && member.state.queue.is_awaited() && member.state.foresight.wants_shadow()
     };
     let ready = members.iter_mut().enumerate().filter(|(_, member)| is_ready(member));
-    let (index, member) = ready.max_by_key(|(_, member)| member.state.foresight.recency)?;
+    let (index, member) = ready.max_by_key(|(_, member)| member.state.likelihood())?;
     shadow::look_ahead(member);
     shadow::is_behind(member.state).then(|| shadow::borrow(member.state))?.map(|shadow| (index, shadow))
 }
