@@ -1,7 +1,7 @@
 //! Reads standard input a line at a time.
 
 use std::fmt;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
 
@@ -25,7 +25,11 @@ pub(crate) fn numbered(prompt: impl Fn()) -> impl Iterator<Item = Result<(u64, S
         let (mut line, failed) = (Vec::new(), || format!("cannot read line {number}"));
         let length = io::stdin().lock().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).with_context(failed)?;
         ensure!((length as u64) < MAX_LINE_BYTES, "line {number} is past the limit of {MAX_LINE_BYTES} bytes");
-        let line = superslm_convert::text::decode(&line).context(NotText(number))?;
+        // What is typed was never saved as a file, so it has no byte order mark.
+        let line = match io::stdin().is_terminal() {
+            true => String::from_utf8(line).context(NotText(number))?,
+            false => superslm_convert::text::decode(&line).context(NotText(number))?,
+        };
         Ok((length > 0).then(|| (number, line.trim().to_owned())))
     };
     (1..)

@@ -3,7 +3,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use superslm::{Budget, Cast, Decoder, Error, Keep, Model, Request, Schema, Sequence, Status, Step};
+use superslm::{Budget, Cast, Decoder, Error, Keep, Model, Priority, Request, Schema, Sequence, Status, Step, Turn};
+use superslm_core::synthetic::synthetic;
 use superslm_gpu::Options as GpuOptions;
 
 use crate::{digits, on_gpu, pool, say, tiny};
@@ -142,5 +143,51 @@ fn a_saved_prefix_is_taken_in_though_the_worker_has_begun_to_prefill_it() {
         mara.step(&mut Budget::unlimited()).unwrap();
         frames(|| !matches!(persona.status(), Status::Reading { done: 0, .. }));
         assert_eq!(pool.restore_prefix(&saved).unwrap().status(), Status::Idle);
+    }
+}
+
+#[test]
+fn a_member_who_is_asked_again_in_every_frame_starves_nobody() {
+    for priority in [Priority::Low, Priority::High] {
+        let model = Model::builder().background(1).load(synthetic()).unwrap();
+        let mut members =
+            [Priority::High, priority].map(|priority| model.sequence().priority(priority).build().unwrap());
+        members[1].ask(endless(&digits(100), 2)).unwrap();
+        frames(|| {
+            members[0].undo();
+            members[0].ask(endless(&digits(5), 2)).unwrap();
+            Cast::new().step(&mut members, &mut Budget::unlimited());
+            members[1].status() == Status::Finished
+        });
+    }
+}
+
+#[test]
+fn a_reply_that_is_stopped_does_not_go_on_though_no_step_follows() {
+    let stops: [fn(&mut Sequence); 3] = [|it| _ = it.cancel(), |it| _ = it.interrupt(), Sequence::reset];
+    for stop in stops {
+        let model = background(1);
+        let pool = pool(&model, 2000);
+        let mut mara = pool.sequence().tokens(1900).build().unwrap();
+        model.set_background_share(0);
+        mara.ask(endless("Hi", 900)).and_then(|()| mara.step(&mut Budget::unlimited())).unwrap();
+        stop(&mut mara);
+        model.set_background_share(100);
+        let mut clock = model.sequence().build().unwrap();
+        clock.ask(endless("Hi", 200)).and_then(|()| clock.finish()).unwrap();
+        assert!(pool.stats().used_tokens() < 100);
+    }
+}
+
+#[test]
+fn a_flush_prepares_for_the_next_request_in_both_modes_whoever_is_talking() {
+    for model in [Model::load(tiny()).unwrap(), background(1)] {
+        let pool = pool(&model, 2000);
+        let (mut mara, mut chatter) = (pool.sequence().tokens(900).build().unwrap(), model.sequence().build().unwrap());
+        chatter.ask(endless("Hi", 1000)).and_then(|()| chatter.step(&mut Budget::layers(1))).unwrap();
+        (0..8).for_each(|_| mara.add_turn(Turn::user(digits(90))).unwrap());
+        mara.flush().unwrap();
+        // The turns that will outlast forgetting are there twice.
+        assert!(pool.stats().used_tokens() > 900 - mara.free_tokens() + 400);
     }
 }

@@ -1,6 +1,8 @@
 //! A full save is made and taken in by steps, and can leave out a prefix that others share.
 
-use superslm::{Budget, Cast, Error, Model, Prefix, PrefixPool, Request, Sequence, Status, Turn};
+use std::time::Duration;
+
+use superslm::{Budget, Cast, Decoder, Error, Model, Prefix, PrefixPool, Request, Sequence, Status, Turn};
 use superslm_tests::Meter;
 
 use crate::programs::full_save;
@@ -129,4 +131,44 @@ fn twenty_full_saves_do_not_delay_the_character_who_is_asked() {
         calls.unwrap()
     });
     assert!(10 * calls[1] <= 11 * calls[0], "{calls:?}");
+}
+
+/// With no time, each call buys the same small piece of work, so calls can be counted.
+#[test]
+fn neither_saving_nor_loading_keeps_a_time_budget_from_the_character_who_is_asked() {
+    let model = steady(tiny());
+    let (_, town) = world(&model);
+    let frames = |others: usize, is_saving: bool, is_one_by_one: bool| {
+        let mut members: Vec<_> = (0..=others).map(|number| character(&town, number)).collect();
+        members.iter_mut().for_each(|member| _ = say(member, &digits(50)));
+        for member in &mut members[..others] {
+            if is_saving { member.request_full_save() } else { member.load(member.save()) }.unwrap();
+        }
+        members[others].ask(Request::new("Why?").max_tokens(1)).unwrap();
+        let mut cast = Cast::new();
+        let mut frame = |members: &mut [Sequence]| {
+            let mut budget = Budget::time(Duration::ZERO);
+            match is_one_by_one {
+                true => members.iter_mut().for_each(|member| _ = member.step(&mut budget).unwrap()),
+                false => _ = cast.step(members, &mut budget),
+            }
+        };
+        let count = (1..).find(|_| {
+            frame(&mut members);
+            members[others].status() == Status::Finished
+        });
+
+        // Endless chatter does not stall a save.
+        let endless = Request::new("Go on.").decoder(Decoder::greedy().bias(959, f32::NEG_INFINITY));
+        while members[0].status() == Status::Saving {
+            _ = members[others].ask(endless.clone());
+            frame(&mut members);
+        }
+        count.unwrap()
+    };
+    let alone = frames(0, false, false);
+    for (is_saving, is_one_by_one) in [(true, false), (true, true), (false, false), (false, true)] {
+        let among = frames(5, is_saving, is_one_by_one);
+        assert!(10 * among <= 11 * alone, "{among} against {alone}");
+    }
 }

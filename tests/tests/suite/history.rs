@@ -72,11 +72,13 @@ fn in_less_room_the_newest_turns_that_fit_are_kept() {
     };
     for first in 0..turns.len() {
         for (tokens, gone) in [(used(&turns[first..]), first), (used(&turns[first..]) - 1, first + 1)] {
+            // A turn that cannot fit even alone goes by itself.
+            let (gone, kept) = if gone == turns.len() { (&turns[4..], &turns[..4]) } else { turns.split_at(gone) };
             let mut loaded = model.sequence().tokens(tokens).build().unwrap();
             loaded.load(mara.save()).unwrap();
             for mut smaller in [model.restore(mara.save()).tokens(tokens).build().unwrap(), loaded] {
-                assert_eq!((smaller.forgotten_turns(), &smaller.history()[..]), (gone, &turns[gone..]), "{tokens}");
-                assert_eq!(smaller.take_forgotten(), turns[..gone]);
+                assert_eq!((smaller.forgotten_turns(), &smaller.history()[..]), (gone.len(), kept), "{tokens}");
+                assert_eq!(smaller.take_forgotten(), gone);
             }
         }
     }
@@ -106,6 +108,13 @@ fn a_cancelled_request_gives_back_the_turns_that_made_room_for_it() {
         }
     }
 
+    // So does one that is interrupted before its first token, as far as they fit beside it.
+    let mut interrupted = mara.fork().unwrap();
+    interrupted.ask(Request::new("Hi").context(digits(170))).unwrap();
+    assert!(interrupted.interrupt() && interrupted.finish().unwrap().text().is_empty());
+    assert!(interrupted.forgotten_turns() <= 1 && interrupted.history().len() + interrupted.forgotten_turns() == 8);
+    assert_eq!(say(&mut model.restore(interrupted.save()).build().unwrap(), "?"), say(&mut interrupted, "?"));
+
     mara.ask(Request::new("Hi").context(digits(170))).and_then(|()| mara.finish()).unwrap();
     assert_eq!(mara.take_forgotten(), turns);
 }
@@ -134,7 +143,7 @@ fn a_finished_reply_is_restored_whole_and_its_context_costs_no_turn() {
     mara.finish().and_then(|_| mara.set_pinned(0, true)).and_then(|()| mara.ask(digits(200))).unwrap();
     let mut loaded = model().sequence().tokens(60).build().unwrap();
     loaded.load(mara.save()).unwrap();
-    assert_eq!((loaded.history(), loaded.forgotten_turns()), (vec![whole[0].clone().pinned()], 4));
+    assert_eq!((loaded.history(), loaded.forgotten_turns()), (vec![whole[0].clone().pinned(), whole[2].clone()], 3));
     assert!(matches!(loaded.ask(digits(60)), Err(Error::TooLong { .. })));
     assert!(matches!(tiny.load(mara.save()), Err(Error::Full { .. })));
 }

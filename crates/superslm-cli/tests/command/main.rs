@@ -460,7 +460,7 @@ fn a_closed_pipe_ends_the_command_quietly() {
 #[test]
 fn a_typed_line_that_is_not_text_is_refused_and_the_chat_goes_on() {
     let desk = Desk::new();
-    fs::write(desk.path("typed"), b"Hi\ncaf\xe9\nBye\n").unwrap();
+    fs::write(desk.path("typed"), b"Hi\ncaf\xe9\n\xff\xfe hi\nBye\n").unwrap();
     let chat = format!("'{}' chat m.sslm --max-tokens 1", env!("CARGO_BIN_EXE_superslm"));
     let mut terminal = Command::new("script");
     terminal

@@ -60,16 +60,18 @@ impl Cast {
         members: impl IntoIterator<Item = M>,
         budget: &mut Budget,
     ) -> Step {
-        let (mut working, mut background) = (Vec::new(), Step::Done);
-        for mut member in members {
-            let state = &member.session.state;
-            if member.link.as_ref().is_some_and(|link| link.is_due(state)) {
-                let Sequence { link, session, .. } = &mut *member;
-                if link.as_mut().is_some_and(|link| link.exchange(session).is_working()) {
-                    background = Step::InFlight;
-                }
-            } else if member.link.is_none() && (state.has_work() || state.can_look_ahead()) {
-                working.push(member);
+        let is_due = |member: &M| match (&member.link, &member.session.state) {
+            (Some(link), state) => link.is_due(state),
+            (None, state) => state.has_work() || state.can_look_ahead(),
+        };
+        let mut working: Vec<_> = members.into_iter().filter(is_due).collect();
+        let (was_waited_for, mut background) =
+            (working.iter().any(|member| member.session.state.is_waited_for()), Step::Done);
+        for mut member in working.extract_if(.., |member| member.link.is_some()) {
+            let Sequence { link: Some(link), session, .. } = &mut *member else { continue };
+            link.exchange(session);
+            if link.is_working(&session.state, was_waited_for) {
+                background = Step::InFlight;
             }
         }
         if working.iter().any(|member| member.session.state.is_urgent()) {

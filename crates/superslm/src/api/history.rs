@@ -4,6 +4,7 @@ use super::prefix::Prefix;
 use super::sequence::Sequence;
 use crate::chat::Turn;
 use crate::error::Error;
+use crate::generate::Session;
 use crate::scheduler::Home;
 
 impl Sequence {
@@ -103,12 +104,12 @@ impl Sequence {
     ///
     /// Feeds in a row are one turn, and this is the way to stop them. The KV cache of the earlier turns is kept.
     pub fn undo(&mut self) -> Option<Turn> {
-        self.session.undo().inspect(|_| self.relink())
+        self.stopping(Session::undo)
     }
 
     /// Drops every turn, the forgotten ones too, as if it were new. It keeps its prefix, its settings and its memory.
     pub fn reset(&mut self) {
-        self.session.reset();
+        self.stopping(Session::reset);
     }
 
     /// Makes a second sequence that stands exactly where this one does, in the middle of a reply too.

@@ -93,7 +93,7 @@ impl ModelBuilder {
         self
     }
 
-    /// Works on `count` threads of the model's own, at low priority, and never on the caller's. Replies then come at the
+    /// Works on `count` threads of the model's own, at low priority, instead of in `step`. Replies then come at the
     /// model's full speed, and cost a frame only microseconds.
     ///
     /// ```

@@ -41,7 +41,7 @@ impl Request {
     /// Facts that the model sees for this turn only: the time of day, the stock, who is in the room.
     ///
     /// They stand before the text with a blank line between, or nothing between in a raw request. They never enter the
-    /// history, so the next request prefills this turn again without them.
+    /// history, so this turn is prefilled again without them: by idle steps, or else by the next request.
     pub fn context(mut self, facts: impl Into<String>) -> Self {
         self.ephemeral.context = facts.into();
         self

@@ -57,6 +57,16 @@ impl Sequence {
         }
     }
 
+    /// Does something that may end a reply. A background thread is told at once, since the game may never step again.
+    pub(super) fn stopping<T>(&mut self, stop: impl FnOnce(&mut Session) -> T) -> T {
+        let (had_work, outcome) = (self.session.state.has_work(), stop(&mut self.session));
+        self.relink();
+        if let Some(link) = self.link.as_mut().filter(|_| had_work) {
+            link.send_changes(&mut self.session);
+        }
+        outcome
+    }
+
     /// Queues a turn. It does no model work, and drops whatever was not taken of the reply before.
     ///
     /// If the turn does not fit beside the old ones, [`WhenFull`](crate::WhenFull) decides.
@@ -94,7 +104,9 @@ impl Sequence {
     /// stopped.
     pub fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
         let Some(link) = &mut self.link else { return self.session.step(budget) };
-        let step = link.exchange(&mut self.session);
+        let was_waited_for = self.session.state.is_waited_for();
+        link.exchange(&mut self.session);
+        let step = if link.is_working(&self.session.state, was_waited_for) { Step::InFlight } else { Step::Done };
         self.take_error().map_or(Ok(step), Err)
     }
 
@@ -112,7 +124,7 @@ impl Sequence {
         Ok(())
     }
 
-    /// Steps until no work is left. If it had none, it prepares for the next request instead. This blocks, as [`finish`](Self::finish) does.
+    /// Steps until no work is left. Unless that was a reply, a feed or a save, it prepares for the next request too. This blocks, as [`finish`](Self::finish) does.
     ///
     /// # Errors
     ///
@@ -159,6 +171,7 @@ impl Sequence {
     }
 
     /// Ends the reply under way where it stands, with [`FinishReason::Interrupted`](crate::FinishReason::Interrupted). What was said stays in the history.
+    /// If nothing was, old turns that made room for the request come back as far as they fit.
     ///
     /// Says whether there was one.
     ///
@@ -175,7 +188,7 @@ impl Sequence {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     pub fn interrupt(&mut self) -> bool {
-        self.session.interrupt()
+        self.stopping(Session::interrupt)
     }
 
     /// Whether the reply so far is a whole document of its [schema](Request::schema), as a finished one is unless it

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, PoisonError, TryLockError};
 
+use superslm_format::Bytes;
+
 use super::sync::{Condvar, Mutex, MutexGuard};
 use crate::cache::{KvExport, SavedKv};
 use crate::generate::{Conversation, Progress};
@@ -19,6 +21,8 @@ pub(super) enum Request {
     Update(u64, Box<Update>),
     /// Starts the full save with this number.
     Save(u64, u64, Box<KvExport>),
+    /// Has it free what would keep a frame waiting.
+    Free(Vec<Bytes>),
     Prioritise(u64, Priority),
     /// Someone is blocked until its next report, so it must work even in a pause or a rest.
     Hurry(u64),
@@ -33,6 +37,7 @@ pub(super) struct Update {
     pub(super) revision: u64,
     pub(super) conversation: Conversation,
     pub(super) counts: SaturationCounts,
+    pub(super) epoch: u64,
     /// Whether the game waits for its tokens to be prefilled, even if they have no task.
     pub(super) is_queued: bool,
     pub(super) import: Option<Arc<SavedKv>>,

@@ -23,6 +23,8 @@ pub(crate) struct Link {
     revision: Option<u64>,
     exports: Option<u64>,
     priority: Priority,
+    /// Whether the replica has idle work, or has yet to say.
+    is_preparing: bool,
 }
 
 impl Link {
@@ -49,6 +51,7 @@ impl Link {
             revision: None,
             exports: None,
             priority,
+            is_preparing: false,
         }
     }
 
@@ -59,13 +62,19 @@ impl Link {
 
     /// Whether [`exchange`](Self::exchange) has anything to send or to wait for.
     pub(crate) fn is_due(&self, state: &SequenceState) -> bool {
-        state.has_work() || (self.revision != Some(state.revision) && state.failure.is_none())
+        self.is_working(state, false) || (self.revision != Some(state.revision) && state.failure.is_none())
+    }
+
+    /// As a step on the game's thread would say. Idle work does not count if anyone `was_waited_for` when the step began.
+    pub(crate) fn is_working(&self, state: &SequenceState, was_waited_for: bool) -> bool {
+        state.has_work() || (self.is_preparing && !was_waited_for && state.failure.is_none())
     }
 
     /// Takes what the replica has reported, and sends it what the game has changed.
-    pub(crate) fn exchange(&mut self, session: &mut Session) -> Step {
+    pub(crate) fn exchange(&mut self, session: &mut Session) {
         let Mail { report, save, .. } = self.mailbox.take();
         if let Some(report) = report.filter(|report| report.revision == session.state.revision) {
+            self.is_preparing = report.standing.can_look_ahead();
             report.standing.copy_to(&mut session.state);
             report.progress.into_iter().for_each(|progress| progress.apply(&mut session.conversation));
         }
@@ -73,19 +82,21 @@ impl Link {
             session.state.export = Some(KvExport::done(file));
         }
         self.send_changes(session);
-        if session.state.has_work() { Step::InFlight } else { Step::Done }
     }
 
     /// Blocks until an exchange would bring something.
     pub(crate) fn wait(&mut self, session: &mut Session) {
         self.send_changes(session);
-        if session.state.has_work() {
+        if self.is_working(&session.state, false) {
             self.send(Request::Hurry(self.replica));
             self.mailbox.wait(session.state.revision);
         }
     }
 
-    fn send_changes(&mut self, Session { state, conversation, .. }: &mut Session) {
+    pub(crate) fn send_changes(&mut self, Session { state, conversation, .. }: &mut Session) {
+        if !state.spent_saves.is_empty() {
+            self.send(Request::Free(std::mem::take(&mut state.spent_saves)));
+        }
         if state.failure.is_some() {
             return;
         }
@@ -97,9 +108,11 @@ impl Link {
                 revision: state.revision,
                 conversation: replica(conversation),
                 counts: state.saturation.counts,
+                epoch: state.queue.epoch,
                 is_queued: state.needs_rows(),
                 import: state.import.take(),
             };
+            self.is_preparing = true;
             self.send(Request::Update(self.replica, Box::new(update)));
         }
         if self.exports.replace(state.exports) != Some(state.exports)

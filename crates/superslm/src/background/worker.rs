@@ -17,11 +17,9 @@ use crate::scheduler::{self, Budget, Ledger, Marks, Member, SequenceState, Stand
 
 /// A share of time, in percent, with which the worker never rests.
 pub(super) const WHOLE_SHARE: u32 = 100;
-/// The work between two looks at the requests. It is short beside a frame, and long beside the cost of cutting the work. The
-/// tests need a slice that does not depend on the clock.
-fn slice() -> Budget {
-    if cfg!(test) { Budget::layers(3) } else { Budget::time(Duration::from_millis(4)) }
-}
+/// The work between two looks at the requests. It is short beside a frame, and long beside the cost of cutting the work.
+const SLICE: Duration = Duration::from_millis(4);
+const SLICE_UNITS: usize = 4;
 /// The wait before it looks again at work that another thread has.
 const NAP: Duration = Duration::from_micros(200);
 
@@ -32,6 +30,8 @@ pub(super) struct Worker {
     ledger: Ledger,
     /// When its last slice ended, and how long that took.
     last_slice: (Instant, Duration),
+    /// Whether that slice was only for the replicas that a call is blocked for.
+    was_for_hurried: bool,
 }
 
 struct Replica {
@@ -49,7 +49,7 @@ struct Replica {
 impl Worker {
     pub(super) fn new(requests: Receiver<Request>, share: Arc<AtomicU32>) -> Self {
         let (replicas, ledger) = Default::default();
-        Self { requests, share, replicas, ledger, last_slice: (Instant::now(), Duration::ZERO) }
+        Self { requests, share, replicas, ledger, last_slice: (Instant::now(), Duration::ZERO), was_for_hurried: false }
     }
 
     /// Runs until the model and all that was made from it are dropped.
@@ -119,6 +119,7 @@ impl Worker {
                 replica.state.start_export(*export);
                 replica.save_number = number;
             }
+            Request::Free(saves) => drop(saves),
             Request::Prioritise(id, priority) => self.replica(id).state.priority = priority,
             Request::Hurry(id) => self.replica(id).is_hurried = true,
             Request::Close(id) => drop(self.replicas.remove(&id)),
@@ -131,13 +132,19 @@ impl Worker {
     }
 
     fn work(&mut self) {
-        let (is_resting, start) = (self.rest_by_share() != Some(Duration::ZERO), Instant::now());
-        let mut working: Vec<_> = self.replicas.values_mut().filter(|replica| replica.can_work(is_resting)).collect();
+        // Work that is not urgent gives way to any chatter. If a call is blocked for such work, that has every other slice.
+        let is_kept_waiting = |replica: &Replica| replica.can_work(true) && !replica.state.is_urgent();
+        self.was_for_hurried = self.rest_by_share() != Some(Duration::ZERO)
+            || (!self.was_for_hurried && self.replicas.values().any(is_kept_waiting));
+        let (if_hurried, start) = (self.was_for_hurried, Instant::now());
+        // A layer budget never stands back for the other replicas. The tests need one too, since it reads no clock.
+        let mut budget = if if_hurried || cfg!(test) { Budget::layers(SLICE_UNITS) } else { Budget::time(SLICE) };
+        let mut working: Vec<_> = self.replicas.values_mut().filter(|replica| replica.can_work(if_hurried)).collect();
         let mut members: Vec<_> = working
             .iter_mut()
             .map(|Replica { state, conversation, .. }| Member::new(state, conversation.as_mut().map(|it| it as _)))
             .collect();
-        let step = scheduler::step(&mut members, &mut slice(), Some(&mut self.ledger));
+        let step = scheduler::step(&mut members, &mut budget, Some(&mut self.ledger));
         let mut is_on_a_device = false;
         for Replica { state, .. } in
             working.into_iter().filter(|replica| replica.state.executor.weights.engine.is_remote())
@@ -154,12 +161,12 @@ impl Worker {
 }
 
 impl Replica {
-    fn can_work(&self, is_resting: bool) -> bool {
+    fn can_work(&self, if_hurried: bool) -> bool {
         let can_look_ahead = self.conversation.is_some() && self.state.can_look_ahead();
-        if is_resting { self.is_hurried && self.state.has_work() } else { self.state.has_work() || can_look_ahead }
+        (self.state.has_work() || can_look_ahead) && (self.is_hurried || !if_hurried)
     }
 
-    fn update(&mut self, Update { revision, conversation, counts, is_queued, import }: Update) {
+    fn update(&mut self, Update { revision, conversation, counts, epoch, is_queued, import }: Update) {
         let (conversation, state) = (self.conversation.insert(conversation), &mut self.state);
         // Only a wish: a step allocates what it lacks.
         _ = conversation.reserve();
@@ -174,7 +181,7 @@ impl Replica {
         } else {
             state.unqueue()
         }
-        (self.revision, self.marks) = (revision, None);
+        (state.queue.epoch, self.revision, self.marks) = (epoch, revision, None);
     }
 
     fn report(&mut self) {

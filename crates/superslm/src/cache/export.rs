@@ -58,8 +58,12 @@ impl KvExport {
         matches!(self.stage, Stage::Done(_))
     }
 
-    pub(crate) fn into_file(self) -> Option<Vec<u8>> {
-        if let Stage::Done(file) = self.stage { Some(file) } else { None }
+    /// Its bytes, which are a whole save only if it is done.
+    pub(crate) fn into_file(self) -> Vec<u8> {
+        match self.stage {
+            Stage::Gathering(file) => file.finish_unsealed().expect(IN_MEMORY).into_inner(),
+            Stage::Hashing(file, _) | Stage::Done(file) => file,
+        }
     }
 
     /// Gathers no more, and lets go of the backend. A restore prefills whatever is then missing.

@@ -77,6 +77,9 @@ pub(crate) fn fit(transcript: &mut Transcript, room: Option<Room>, extent: Exten
     let (turns, size) = (transcript.turns(), transcript.size());
     let older = &turns[..turns.len() - usize::from(room.is_some())];
     let Cut { unpinned, count: cut, .. } = Cut::of(transcript, older.len());
+    if let Some(mut rest) = without_a_misfit(transcript, &unpinned, room.is_some())? {
+        return fit(&mut rest, room, extent).map(|()| *transcript = rest);
+    }
     let (least_count, excess) =
         (if extent == Extent::Cut { cut } else { 0 }, transcript.used() + wanted - transcript.capacity());
     let (mut count, mut gone) = (0, 0);
@@ -108,6 +111,35 @@ pub(crate) fn fit(transcript: &mut Transcript, room: Option<Room>, extent: Exten
     }
     *transcript = shorter;
     Ok(())
+}
+
+/// In less room than before, a turn may not fit even without the other `unpinned` ones. It must not take those with it.
+fn without_a_misfit(transcript: &Transcript, unpinned: &[usize], is_open: bool) -> Result<Option<Transcript>, Error> {
+    let is_long = |&index: &usize| transcript.turns()[index].len() > transcript.size() / 2;
+    for index in unpinned.iter().copied().skip(1).filter(is_long).filter(|_| transcript.when_full == WhenFull::Forget) {
+        let mut alone =
+            transcript.displacing(&Vec::from_iter(unpinned.iter().copied().filter(|&other| other != index)))?;
+        if is_open {
+            alone.pop();
+        }
+        if alone.used() > alone.capacity() {
+            return transcript.displacing(&[index]).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+/// Makes the last turn history. If its reply `never_began`, the turns that it displaced come back as far as they fit.
+pub(crate) fn close_last(transcript: &mut Transcript, never_began: bool) {
+    transcript.last_mut().close();
+    if never_began
+        && !transcript.forgotten.displaced.is_empty()
+        && let Ok(mut whole) = transcript.with_displaced()
+        && fit(&mut whole, Some(Room::default()), Extent::Least).is_ok()
+    {
+        *transcript = whole;
+    }
+    transcript.settle();
 }
 
 /// Removes the last turn. The turns that it displaced come back, as far as they fit. So does the layout that it changed, if

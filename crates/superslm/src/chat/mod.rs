@@ -13,7 +13,7 @@ mod transcript;
 mod turn;
 mod turn_tokens;
 
-pub(crate) use forget::{Extent, Room, after_next_cut, fit, may_cut, remove_last};
+pub(crate) use forget::{Extent, Room, after_next_cut, close_last, fit, may_cut, remove_last};
 pub(crate) use input::{Ephemeral, Input};
 pub use preamble::Preamble;
 pub(crate) use prefix::{MAX_DEPTH, TokenizedPrefix};

@@ -281,13 +281,7 @@ impl Transcript {
         self.last_mut().body.truncate(kept);
     }
 
-    /// Makes the last turn history. The turns that it displaced are then gone for good.
-    pub(crate) fn close_turn(&mut self) {
-        self.last_mut().close();
-        self.settle();
-    }
-
-    /// The same for those turns alone.
+    /// The turns that the last one displaced are now gone for good.
     pub(crate) fn settle(&mut self) {
         self.forgotten.settle(&self.weights);
         self.has_switched_layout = false;

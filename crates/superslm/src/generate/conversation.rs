@@ -8,7 +8,7 @@ use super::feed::Kept;
 use super::generator::{Generation, Generator};
 use super::reply::{FinishReason, Reply};
 use super::sampler::Decoder;
-use crate::chat::{Extent, Room, Transcript, Turn, after_next_cut, fit, may_cut};
+use crate::chat::{Extent, Room, Transcript, Turn, after_next_cut, close_last, fit, may_cut};
 use crate::error::Error;
 use crate::scheduler::{self, Change, Forecast, OutputConsumer, SequenceState, TurnCounts};
 use crate::tokenizer::TextStream;
@@ -152,11 +152,15 @@ impl Conversation {
         }
     }
 
+    fn never_began(&self) -> bool {
+        self.finish_reason() == Some(FinishReason::Interrupted) && self.transcript.body().is_empty()
+    }
+
     /// The transcript as it will be once the last reply is taken.
     pub(crate) fn closed_transcript(&self) -> Transcript {
         let mut transcript = self.transcript.clone();
         if self.generation().is_some() {
-            transcript.close_turn();
+            close_last(&mut transcript, self.never_began());
         }
         transcript
     }
@@ -165,7 +169,8 @@ impl Conversation {
         let (finish_reason, thought, tokens) = (self.finish_reason()?, self.thought(), self.transcript.body().to_vec());
         let prompt = self.transcript.len() - tokens.len() - self.transcript.thought().len();
         let prompt_tokens = self.transcript.runs().flatten().take(prompt).copied().collect();
-        self.transcript.close_turn();
+        let never_began = self.never_began();
+        close_last(&mut self.transcript, never_began);
         self.task = Task::None;
         Some(Reply { text: self.stream.text().to_owned(), thought, tokens, prompt_tokens, finish_reason })
     }

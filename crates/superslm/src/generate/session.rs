@@ -117,8 +117,10 @@ impl Session {
     }
 
     pub(crate) fn take_reply(&mut self) -> Option<Reply> {
+        let turns = self.conversation.transcript.turns().len();
         let reply = self.conversation.take_reply()?;
-        self.conversation.sync(&mut self.state, self.conversation.transcript.turns().len() - 1);
+        let has_same_turns = self.conversation.transcript.turns().len() == turns;
+        self.conversation.sync(&mut self.state, if has_same_turns { turns - 1 } else { 0 });
         Some(reply)
     }
 

@@ -14,6 +14,7 @@ use super::fairness::Waiting;
 use super::forward::Forward;
 use super::member::{Hold, Member};
 use super::meter::Meter;
+use super::queue::Cursor;
 use crate::backend::OpenPass;
 
 /// The rows that prefills get beside sequences that are decoding: as many as those have, within these limits. With fewer,
@@ -98,8 +99,10 @@ fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
         rider.state.truncate(rider.state.cache.cached);
         chunk::start(rider.state, CHEAP_ROWS - (MAX_BATCH - rows));
     }
-    // A batch counts as missed even if it is cancelled before its end.
-    let is_left_out = |member: &&mut Member<'_>| member.state.needs_rows() && member.state.queue.chunk.is_none();
+    // A batch counts as missed even if it is cancelled before its end, and by those who are in the middle of another.
+    let is_left_out = |member: &&mut Member<'_>| {
+        member.state.needs_rows() && member.state.queue.chunk.as_ref().is_none_or(|chunk| chunk.cursor != Cursor::START)
+    };
     for Member { waiting, .. } in members.iter_mut().filter(is_left_out) {
         *waiting = Waiting { batches: waiting.batches + u64::from(waiting.is_passed_over), is_passed_over: true };
     }

@@ -3,41 +3,25 @@
 //! There are two kinds. A sequence's *tail* is the tokens that its KV cache lacks, as when a turn has lost its context. Its
 //! shadow is for when it next forgets turns.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::member::{Hold, Member};
 use super::meter::Meter;
 use super::{round, shadow};
 
-/// Tells the models of `members` that someone waits for them.
-pub(super) fn note_demand(members: &mut [Member<'_>]) {
-    for member in members.iter_mut().filter(|member| member.state.is_urgent()) {
-        member.state.note_demand();
-    }
-}
-
-/// Says who may look ahead in this call, in which nobody is urgent.
-///
-/// A game may pass one budget from sequence to sequence, and the next may be urgent. So under a time budget, a sequence
-/// does not look ahead if its model has had urgent work since its last step. A layer budget must not depend on others.
-pub(super) fn allow(members: &mut [Member<'_>], is_timed: bool) {
-    for member in members {
-        let demand = member.state.executor.demand.load(Relaxed);
-        let is_quiet = std::mem::replace(&mut member.state.foresight.demand, demand) == demand;
-        member.looks_ahead = !member.state.needs_rows() && member.state.can_look_ahead() && (is_quiet || !is_timed);
-    }
-}
-
 /// Queues the tails, for the length of this call.
 pub(super) fn queue_tails(members: &mut [Member<'_>]) {
-    for Member { state, .. } in members.iter_mut().filter(|member| member.looks_ahead && member.state.has_tail()) {
-        state.queue.end = state.cache.tokens.len();
+    for member in members {
+        let state = &mut *member.state;
+        member.has_queued_tail =
+            !member.stands_back && !state.needs_rows() && state.failure.is_none() && state.has_tail();
+        if member.has_queued_tail {
+            state.queue.end = state.cache.tokens.len();
+        }
     }
 }
 
 /// Takes them out of the queue again, so that the game sees no work. Half a chunk stays where it is.
 pub(super) fn unqueue_tails(members: &mut [Member<'_>]) {
-    for Member { state, .. } in members.iter_mut().filter(|member| member.looks_ahead) {
+    for Member { state, .. } in members.iter_mut().filter(|member| member.has_queued_tail) {
         state.unqueue();
         state.foresight.has_failed |= state.failure.take().is_some();
     }
@@ -46,7 +30,7 @@ pub(super) fn unqueue_tails(members: &mut [Member<'_>]) {
 /// Prefills shadows, one at a time, the one that is likeliest to be needed first.
 pub(super) fn prefill_shadows(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     let is_ready = |member: &&mut Member<'_>| {
-        member.looks_ahead
+        member.state.failure.is_none()
             && member.hold == Hold::Free
             && !member.state.has_tail()
             && member.state.foresight.wants_shadow()

@@ -51,7 +51,7 @@ pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) -> Outcome 
             }
         }
         if is_prefix && member.state.import.is_none() {
-            member.state.spent_save = None;
+            member.state.spent_saves.clear();
             (member.hold, outcome.has_ended_a_prefix) = (Hold::Import, true);
         }
     }
@@ -60,21 +60,18 @@ pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) -> Outcome 
 
 /// Frees the saves that are of no more use, in the time that a call has left. One that has no time limit does it at once.
 pub(super) fn tidy(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
-    for Member { state, .. } in members {
+    for Member { state, .. } in members.iter_mut().filter(|member| !member.stands_back) {
         if state.cache.tokens.len() <= state.cache.cached + 1 && !state.queue.is_awaited() {
-            end(state);
+            state.end_import();
         }
-        while state.spent_save.is_some() && meter.has_time() {
-            state.spent_save =
-                state.spent_save.take().filter(|_| meter.is_timed()).and_then(|bytes| bytes.shed(FREED_AT_ONCE));
+        if !meter.is_timed() {
+            state.spent_saves.clear();
+        }
+        while !state.spent_saves.is_empty() && meter.has_time() {
+            let rest = state.spent_saves.pop().and_then(|bytes| bytes.shed(FREED_AT_ONCE));
+            state.spent_saves.extend(rest);
             meter.note_chore();
         }
-    }
-}
-
-fn end(state: &mut SequenceState) {
-    if let Some(bytes) = state.import.take().and_then(SavedKv::into_bytes) {
-        state.spent_save = Some(bytes);
     }
 }
 
@@ -101,7 +98,8 @@ pub(super) fn into_prefix(
             std::thread::yield_now();
         }
     }
-    (owner.import, owner.spent_save) = (None, None);
+    owner.end_import();
+    owner.spent_saves.clear();
     if let Some(total) = saturation.filter(|_| owner.cache.cached > before) {
         owner.saturation.counts.total = total;
     }
@@ -112,7 +110,7 @@ pub(super) fn into_prefix(
 fn next_page(state: &mut SequenceState) -> Option<Range<usize>> {
     let saved = state.import.as_ref()?;
     if !state.can_import(saved) {
-        end(state);
+        state.end_import();
         // Between turns, a full save lacks at most the last token, which can wait for the next request.
         if !state.queue.is_awaited() && state.pending() == 1 {
             state.unqueue();
@@ -128,7 +126,7 @@ fn advance(state: &mut SequenceState, is_prefix: bool) -> Result<Poll<()>, Backe
     let (Some(positions), Some(saved)) = (next_page(state), state.import.clone()) else { return Ok(Poll::Ready(())) };
     let Poll::Ready(is_whole) = saved.is_whole() else { return Ok(Poll::Ready(())) };
     let Some(words) = saved.words(state.executor.config(), positions.clone()).filter(|_| is_whole) else {
-        end(state);
+        state.end_import();
         return Ok(Poll::Ready(()));
     };
     state.truncate(positions.start);

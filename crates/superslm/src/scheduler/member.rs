@@ -25,8 +25,9 @@ pub(crate) struct Member<'a> {
     pub(super) is_shadow: bool,
     /// Whether it is a shadow that only fills the rows which a reply leaves.
     pub(super) is_rider: bool,
-    /// Whether this call does its idle work.
-    pub(super) looks_ahead: bool,
+    /// Whether it leaves this call's budget to urgent sequences that are not members.
+    pub(super) stands_back: bool,
+    pub(super) has_queued_tail: bool,
     /// Whether the time is up, and only the one piece of a batch that a fresh budget owes is left.
     pub(super) skips_chores: bool,
     pub(super) hold: Hold,
@@ -50,6 +51,8 @@ pub(super) enum Hold {
     Pages,
     /// A full save that is still being copied in.
     Import,
+    /// Urgent sequences that are not members.
+    Demand,
 }
 
 impl Hold {
@@ -69,7 +72,8 @@ impl<'a> Member<'a> {
             gives_way: false,
             is_shadow: false,
             is_rider: false,
-            looks_ahead: false,
+            stands_back: false,
+            has_queued_tail: false,
             skips_chores: false,
             hold: Hold::Free,
             waiting: Waiting::default(),
@@ -97,6 +101,8 @@ impl<'a> Member<'a> {
     pub(super) fn can_export(&self) -> bool {
         let (state, is_held) = (&self.state, matches!(self.hold, Hold::Device | Hold::Import));
         let awaits_import = state.import.is_some() && state.pending() > 0;
+        // One that stands back has not looked for its prefix's pages yet.
+        let is_held = is_held || (self.hold == Hold::Demand && state.missing_base().is_some());
         state.is_exporting() && state.failure.is_none() && self.pieces_left > 0 && !is_held && !awaits_import
     }
 

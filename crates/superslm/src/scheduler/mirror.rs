@@ -27,6 +27,7 @@ pub(crate) struct Marks {
     request: Option<OutputRequest>,
     needs_plan: bool,
     has_failed: bool,
+    can_look_ahead: bool,
 }
 
 impl Marks {
@@ -38,6 +39,7 @@ impl Marks {
             request: queue.request,
             needs_plan: queue.needs_plan,
             has_failed: state.failure.is_some(),
+            can_look_ahead: state.can_look_ahead(),
         }
     }
 }
@@ -52,6 +54,10 @@ impl Standing {
             counts: state.saturation.counts,
             failure: state.failure.clone(),
         }
+    }
+
+    pub(crate) fn can_look_ahead(&self) -> bool {
+        self.marks.can_look_ahead
     }
 
     pub(crate) fn into_failure(self) -> Option<BackendError> {

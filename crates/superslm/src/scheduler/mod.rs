@@ -11,6 +11,7 @@ mod budget;
 mod chunk;
 mod cost_model;
 mod delivery;
+mod demand;
 mod drafter;
 mod executor;
 mod fairness;

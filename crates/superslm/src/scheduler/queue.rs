@@ -24,7 +24,7 @@ pub(crate) struct Queue {
     /// The most tokens in a chunk.
     pub(crate) chunk_limit: usize,
     /// Counts the times that the game gave it work when it had none.
-    pub(super) epoch: u64,
+    pub(crate) epoch: u64,
 }
 
 /// The outputs that someone waits for: those of the queued tokens from `first_result` on.

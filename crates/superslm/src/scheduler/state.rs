@@ -39,8 +39,8 @@ pub(crate) struct SequenceState {
     /// How many it has been asked for.
     pub(crate) exports: u64,
     pub(crate) import: Option<Arc<SavedKv>>,
-    /// What is left of that save, while steps free it.
-    pub(super) spent_save: Option<Bytes>,
+    /// Full saves that are of no more use. Steps free them, since that takes milliseconds.
+    pub(crate) spent_saves: Vec<Bytes>,
     pub(super) foresight: Foresight,
     pub(crate) cache: KvCache,
     pub(super) base: Option<Base<Self>>,
@@ -82,7 +82,7 @@ impl SequenceState {
             export: None,
             exports: 0,
             import: None,
-            spent_save: None,
+            spent_saves: Vec::new(),
             foresight: Foresight { demand: executor.demand.load(Relaxed), ..Foresight::default() },
             cache: KvCache::new(&pages, capacity),
             base,
@@ -108,7 +108,8 @@ impl SequenceState {
         self.export.iter_mut().for_each(KvExport::stop_gathering);
         cache.tokens.extend(&self.cache.tokens);
         cache.adapters = std::mem::take(&mut self.cache.adapters);
-        (self.cache, self.import, self.id) = (cache, None, Arc::new(*self.id));
+        self.end_import();
+        (self.cache, self.id) = (cache, Arc::new(*self.id));
         (self.executor, self.base) = (executor, base);
         Ok(())
     }
@@ -165,6 +166,11 @@ impl SequenceState {
         self.needs_rows() && self.urgency().is_some() && self.failure.is_none()
     }
 
+    /// Whether the game waits for that, or for a full save.
+    pub(crate) fn is_waited_for(&self) -> bool {
+        self.is_urgent() || (self.is_exporting() && self.failure.is_none())
+    }
+
     /// Whether a step that has nothing urgent would find something to prepare for it.
     pub(crate) fn can_look_ahead(&self) -> bool {
         self.failure.is_none() && (self.has_tail() || self.foresight.wants_shadow())
@@ -197,7 +203,7 @@ impl SequenceState {
     }
 
     pub(super) fn is_done(&self) -> bool {
-        !self.needs_rows() && !self.is_exporting() && self.spent_save.is_none()
+        !self.needs_rows() && !self.is_exporting() && self.spent_saves.is_empty()
     }
 
     /// Whether it has more to do than saving, of which other lockstep peers know nothing.
@@ -312,7 +318,9 @@ impl SequenceState {
         (self.queue.end, self.queue.request, self.queue.needs_plan) = (self.cache.cached, None, false);
         self.failure = None;
         self.cache.table.release_outputs();
-        self.import.take_if(|_| self.cache.tokens.len() <= self.cache.cached + 1);
+        if self.cache.tokens.len() <= self.cache.cached + 1 {
+            self.end_import();
+        }
         self.revision += 1;
     }
 
@@ -368,8 +376,13 @@ impl SequenceState {
         self.cache.agreement_with_save(saved).min(self.queue.first_result())
     }
 
+    pub(super) fn end_import(&mut self) {
+        self.spent_saves.extend(self.import.take().and_then(SavedKv::into_bytes));
+    }
+
     pub(crate) fn start_export(&mut self, export: KvExport) {
-        self.export = Some(export);
+        let replaced = self.export.replace(export);
+        self.spent_saves.extend(replaced.and_then(|export| Bytes::new(export.into_file()).ok()));
         self.exports += 1;
     }
 
@@ -379,7 +392,7 @@ impl SequenceState {
 
     /// The full save, once it is whole.
     pub(crate) fn take_export(&mut self) -> Option<Vec<u8>> {
-        self.export.take_if(|export| export.is_done())?.into_file()
+        self.export.take_if(|export| export.is_done()).map(KvExport::into_file)
     }
 
     /// Whether the work of earlier steps is done.

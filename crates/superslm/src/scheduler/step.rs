@@ -9,17 +9,17 @@ use super::member::{Hold, Member};
 use super::meter::Meter;
 use super::prefix::reach_base;
 use super::state::SequenceState;
-use super::{idle, import, round, shadow};
+use super::{demand, idle, import, round, shadow};
 use crate::error::Error;
 
 /// Works for `members` until they are done or `budget` is spent. A failure is left with each member that it hit.
 ///
-/// A call that finishes the work that was asked for says that it is done, and leaves any idle work to the next. A lone member
+/// A call that finishes a reply, a feed or a save says that it is done, and leaves any idle work to the next. A lone member
 /// competes with nobody, and needs no `ledger`.
 pub(crate) fn step(members: &mut [Member<'_>], budget: &mut Budget, ledger: Option<&mut Ledger>) -> Step {
-    let had_work = members.iter().any(|member| member.had_work);
-    let is_left = |member: &Member<'_>| if had_work { member.state.has_work() } else { member.state.can_look_ahead() };
-    idle::note_demand(members);
+    let is_waited_for = members.iter().any(|member| member.state.is_waited_for());
+    let is_left = |member: &Member<'_>| member.state.has_work() || (!is_waited_for && member.state.can_look_ahead());
+    demand::announce(members);
     if members.iter().any(is_left) && !budget.is_spent() {
         work_undisturbed(members, budget, ledger);
     }
@@ -71,19 +71,19 @@ fn work_undisturbed(members: &mut [Member<'_>], budget: &mut Budget, ledger: Opt
 }
 
 fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut Ledger>) {
-    // Saving does not count, because other lockstep peers know nothing of it.
-    let needed_rows = members.iter().any(|member| member.had_work && member.state.needs_rows());
-    let pieces = budget.units;
+    let (is_idle, pieces) = (!members.iter().any(|member| member.state.is_urgent()), budget.units);
     let mut meter = Meter::start(budget);
-    if !members.iter().any(|member| member.state.is_urgent()) {
-        idle::allow(members, meter.is_timed());
-    }
     members.iter_mut().for_each(|member| member.pieces_left = pieces);
-
-    idle::queue_tails(members);
+    if meter.is_timed() {
+        demand::make_way(members);
+    }
+    if is_idle {
+        idle::queue_tails(members);
+    }
     while round_with_loans(members, &mut meter, ledger.as_deref_mut(), pieces) {}
     idle::unqueue_tails(members);
-    if !needed_rows {
+    // Saving does not count, because other lockstep peers know nothing of it.
+    if is_idle && !members.iter().any(|member| member.state.has_work() && member.state.needs_rows()) {
         idle::prefill_shadows(members, &mut meter);
     }
     import::tidy(members, &mut meter);
@@ -101,7 +101,7 @@ fn round_with_loans(
     let mut loans = Vec::new();
     for member in members.iter_mut() {
         let urgency = member.state.urgency();
-        member.hold = reach_base(member.state, urgency, &mut loans);
+        member.hold = if member.stands_back { Hold::Demand } else { reach_base(member.state, urgency, &mut loans) };
     }
     let mut rider = borrow_rider(members);
     if loans.is_empty() && rider.is_none() {

@@ -142,6 +142,15 @@ impl Expected {
         self.displaced = Some((std::mem::replace(&mut self.turns, kept.turns), gone));
     }
 
+    /// Forgets as many old turns as the sequence did, and checks that one fewer would not do.
+    pub(super) fn forget_no_more_than_needed(&mut self, oracle: &Model, count: usize) {
+        let fits = |count| self.without(count, 1).0.used(oracle) <= self.allowance;
+        assert!(fits(count) && (count == 0 || !fits(count - 1)));
+        let (kept, gone) = self.without(count, 1);
+        self.turns = kept.turns;
+        self.forgotten.extend(gone);
+    }
+
     /// The turn that displaced others is over, and `turn` is what came of it.
     pub(super) fn settle(&mut self, turn: Option<Remembered>) {
         self.forgotten.extend(self.displaced.take().into_iter().flat_map(|(_, gone)| gone));

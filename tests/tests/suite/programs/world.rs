@@ -106,9 +106,11 @@ impl World {
                 let asked = sequence.ask(max_tokens.into_iter().fold(request, Request::max_tokens));
                 assert_eq!(asked.is_ok(), fits_alone, "{asked:?}");
                 if fits_alone {
-                    let mut copy = oracle.restore(sequence.save()).build().unwrap();
-                    assert!(copy.interrupt() && copy.take_reply().is_some());
-                    expected.displace(oracle, copy.forgotten_turns() - sequence.forgotten_turns(), 0, most.max(1));
+                    let is_as_full = |&count: &usize| {
+                        expected.without(count, 0).0.used(oracle) + sequence.free_tokens() == expected.allowance
+                    };
+                    let displaced = (0..=expected.turns.len()).find(is_as_full).unwrap();
+                    expected.displace(oracle, displaced, 0, most.max(1));
                 } else {
                     *expected = before;
                 }
@@ -188,7 +190,17 @@ impl World {
                     let (reply, text) = (sequence.take_reply().unwrap(), oracle.detokenize(&generated).unwrap());
                     assert_eq!((reply.tokens(), reply.finish_reason()), (&*generated, FinishReason::Interrupted));
                     assert_eq!((reply.text(), open.streamed + &sequence.take_text()), (&*text, text.clone()));
-                    expected.settle(Some((Turn::new(open.line, text), Some(generated), open.adapter)));
+                    let never_began = generated.is_empty();
+                    let turn = (Turn::new(open.line, text), Some(generated), open.adapter);
+                    if never_began {
+                        expected.cancel();
+                        expected.turns.push(turn);
+                        expected.all_turns += 1;
+                        let count = expected.turns.len() - sequence.history().len();
+                        expected.forget_no_more_than_needed(oracle, count);
+                    } else {
+                        expected.settle(Some(turn));
+                    }
                 }
             }
             Operation::Drop => drop(self.cast.remove(index)),
