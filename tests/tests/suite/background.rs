@@ -191,3 +191,21 @@ fn a_flush_prepares_for_the_next_request_in_both_modes_whoever_is_talking() {
         assert!(pool.stats().used_tokens() > 900 - mara.free_tokens() + 400);
     }
 }
+
+#[test]
+fn a_call_that_blocked_leaves_no_work_that_outlasts_a_pause() {
+    let model = background(1);
+    let pool = pool(&model, 4000);
+    for _ in 0..10 {
+        let mut mara = pool.sequence().tokens(1900).build().unwrap();
+        (0..12).for_each(|_| mara.add_turn(Turn::user(digits(90))).unwrap());
+        model.set_background_share(0);
+        mara.ask(endless("Hi", 3)).and_then(|()| mara.step(&mut Budget::unlimited())).unwrap();
+        while mara.status().is_working() {
+            // The second finds its report waiting.
+            mara.wait().and_then(|()| mara.wait()).and_then(|()| mara.step(&mut Budget::unlimited())).unwrap();
+        }
+        say(&mut model.sequence().build().unwrap(), &digits(500));
+        assert!(pool.stats().used_tokens() < 1900 - mara.free_tokens() + 100);
+    }
+}

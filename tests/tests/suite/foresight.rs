@@ -8,7 +8,7 @@ use superslm_gpu::Options as GpuOptions;
 
 use crate::accuracy::overdriven;
 use crate::programs::full_save;
-use crate::{digits, on_gpu, pool, steady, tiny};
+use crate::{digits, on_gpu, pool, steady, tiny, units_used};
 
 const SIZE: usize = 1000;
 
@@ -308,4 +308,15 @@ fn a_bystander_who_overhears_does_not_take_the_speakers_spare_room() {
         units
     };
     assert_no_pause(&(0..50).map(&mut talk).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_loop_that_waits_for_a_reply_or_a_save_does_not_wait_for_idle_work() {
+    let model = steady(tiny());
+    let (mut members, mut cast) = ([(); 2].map(|()| alone(&model)), Cast::new());
+    (0..8).for_each(|_| members[0].add_turn(Turn::user(digits(90))).unwrap());
+    members[1].ask(request(0)).unwrap();
+    while cast.step(&mut members, &mut Budget::layers(1)).is_working() {}
+    members[0].request_full_save().and_then(|()| members[0].flush()).unwrap();
+    assert!(members[0].take_full_save().is_some() && units_used(&mut members[0]) > 20);
 }

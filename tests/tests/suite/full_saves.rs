@@ -161,6 +161,10 @@ fn neither_saving_nor_loading_keeps_a_time_budget_from_the_character_who_is_aske
         // Endless chatter does not stall a save.
         let endless = Request::new("Go on.").decoder(Decoder::greedy().bias(959, f32::NEG_INFINITY));
         while members[0].status() == Status::Saving {
+            // One by one, it never gets as far as a first word.
+            if is_one_by_one {
+                members[others].cancel();
+            }
             _ = members[others].ask(endless.clone());
             frame(&mut members);
         }

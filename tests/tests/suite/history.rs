@@ -240,3 +240,12 @@ fn biases_survive_a_patch_that_keeps_the_tokenizer_and_a_decoder_can_be_replaced
     other.set_decoder(rambler()).unwrap();
     assert_eq!(say(&mut other, "?").text(), token(b'x').repeat(5));
 }
+
+#[test]
+fn a_turn_that_cannot_fit_beside_the_pinned_ones_goes_alone() {
+    let mut mara = model().sequence().tokens(600).build().unwrap();
+    let turns = fill(&mut mara, &[180, 5, 110]);
+    mara.set_pinned(0, true).unwrap();
+    let mut smaller = mara.model().restore(mara.save()).tokens(300).build().unwrap();
+    assert_eq!((smaller.history().len(), &smaller.take_forgotten()[..]), (2, &turns[2..]));
+}

@@ -39,6 +39,8 @@ use crate::scheduler::{self, Budget, Ledger, Step};
 #[derive(Debug, Clone, Default)]
 pub struct Cast {
     ledger: Ledger,
+    /// Whether anyone has waited for a member since it last said that it was done.
+    is_waited_for: bool,
 }
 
 impl Cast {
@@ -65,22 +67,25 @@ impl Cast {
             (None, state) => state.has_work() || state.can_look_ahead(),
         };
         let mut working: Vec<_> = members.into_iter().filter(is_due).collect();
-        let (was_waited_for, mut background) =
-            (working.iter().any(|member| member.session.state.is_waited_for()), Step::Done);
+        self.is_waited_for |= working.iter().any(|member| member.session.state.is_waited_for());
+        let mut step = Step::Done;
         for mut member in working.extract_if(.., |member| member.link.is_some()) {
             let Sequence { link: Some(link), session, .. } = &mut *member else { continue };
             link.exchange(session);
-            if link.is_working(&session.state, was_waited_for) {
-                background = Step::InFlight;
+            if link.is_working(&session.state, self.is_waited_for) {
+                step = Step::InFlight;
             }
         }
         if working.iter().any(|member| member.session.state.is_urgent()) {
             working.retain(|member| member.session.state.has_work());
         }
         let mut members: Vec<_> = working.iter_mut().map(|member| member.session.as_member()).collect();
-        match scheduler::step(&mut members, budget, Some(&mut self.ledger)) {
-            Step::Done => background,
-            step => step,
+        let own = scheduler::step(&mut members, budget, Some(&mut self.ledger));
+        // A loop that began with a reply ends without the idle work, even if a restore has outlasted that reply.
+        if own.is_working() && (!self.is_waited_for || working.iter().any(|member| member.session.state.has_work())) {
+            step = own;
         }
+        self.is_waited_for &= step.is_working();
+        step
     }
 }

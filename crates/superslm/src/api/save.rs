@@ -22,8 +22,9 @@ impl Sequence {
     /// Starts a full save of the sequence as it stands now: a small one, and its KV cache, the
     /// prefix's included. That takes [`kv_bytes_per_token`](crate::Model::kv_bytes_per_token), and needs no prefill.
     ///
-    /// Steps gather the KV cache before their other work, and then [`take_full_save`](Self::take_full_save) gives the bytes.
-    /// A new request replaces one that was not taken. Gathering costs a budget time, but no layer units.
+    /// Steps gather the KV cache before the sequence's other work, and then [`take_full_save`](Self::take_full_save) gives the bytes.
+    /// A new request replaces one that was not taken. Gathering costs a budget time, but no layer units. Under a time budget it
+    /// goes slowly while another character is being answered.
     ///
     /// If the sequence loses part of its KV cache before that is gathered, as by a rebase or an undo, the save goes without that part, and a
     /// restore prefills it again.

@@ -24,7 +24,7 @@ pub(super) enum Request {
     /// Has it free what would keep a frame waiting.
     Free(Vec<Bytes>),
     Prioritise(u64, Priority),
-    /// Someone is blocked until its next report, so it must work even in a pause or a rest.
+    /// Someone has blocked until its next report. If they still are, it must work even in a pause or a rest.
     Hurry(u64),
     Close(u64),
     /// The worker's share of time has changed.
@@ -57,6 +57,8 @@ pub(super) struct Mail {
     pub(super) report: Option<Report>,
     /// A full save, and its number.
     pub(super) save: Option<(u64, Vec<u8>)>,
+    /// Whether a call is blocked until the next report.
+    is_awaited: bool,
     is_abandoned: bool,
 }
 
@@ -89,10 +91,12 @@ impl Mailbox {
         std::mem::take(&mut mail)
     }
 
-    /// Blocks until there is a save, or a report of this `revision`.
-    pub(super) fn wait(&self, revision: u64) {
+    /// Blocks until there is a save, or a report of this `revision`. If it has to, it calls `hurry` first.
+    pub(super) fn wait(&self, revision: u64, hurry: impl Fn()) {
         let mut mail = self.lock();
         while mail.save.is_none() && mail.report.as_ref().is_none_or(|report| report.revision != revision) {
+            mail.is_awaited = true;
+            hurry();
             assert!(!mail.is_abandoned, "{PANICKED}");
             mail = self.changed.wait(mail).unwrap_or_else(PoisonError::into_inner);
         }
@@ -100,6 +104,10 @@ impl Mailbox {
 }
 
 impl Outbox {
+    pub(super) fn is_awaited(&self) -> bool {
+        self.0.lock().is_awaited
+    }
+
     /// The last report, if the game has not taken it. A new one must follow.
     pub(super) fn take_back(&self) -> Option<Report> {
         self.0.lock().report.take()
@@ -107,7 +115,7 @@ impl Outbox {
 
     pub(super) fn send(&self, report: Report, save: Option<(u64, Vec<u8>)>) {
         let mut mail = self.0.lock();
-        mail.report = Some(report);
+        (mail.report, mail.is_awaited) = (Some(report), false);
         let _replaced = save.and_then(|save| mail.save.replace(save));
         drop(mail);
         self.0.changed.notify_all();

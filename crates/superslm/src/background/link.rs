@@ -88,8 +88,7 @@ impl Link {
     pub(crate) fn wait(&mut self, session: &mut Session) {
         self.send_changes(session);
         if self.is_working(&session.state, false) {
-            self.send(Request::Hurry(self.replica));
-            self.mailbox.wait(session.state.revision);
+            self.mailbox.wait(session.state.revision, || self.send(Request::Hurry(self.replica)));
         }
     }
 

@@ -28,9 +28,9 @@ pub(super) struct Worker {
     share: Arc<AtomicU32>,
     replicas: BTreeMap<u64, Replica>,
     ledger: Ledger,
-    /// When its last slice ended, and how long that took.
+    /// When its last slice for everyone ended, and how long that took.
     last_slice: (Instant, Duration),
-    /// Whether that slice was only for the replicas that a call is blocked for.
+    /// Whether its very last slice was only for the replicas that a call is blocked for.
     was_for_hurried: bool,
 }
 
@@ -121,7 +121,10 @@ impl Worker {
             }
             Request::Free(saves) => drop(saves),
             Request::Prioritise(id, priority) => self.replica(id).state.priority = priority,
-            Request::Hurry(id) => self.replica(id).is_hurried = true,
+            Request::Hurry(id) => {
+                let replica = self.replica(id);
+                replica.is_hurried = replica.outbox.is_awaited();
+            }
             Request::Close(id) => drop(self.replicas.remove(&id)),
             Request::Wake => {}
         }
@@ -156,7 +159,9 @@ impl Worker {
         if step == Step::InFlight && !is_on_a_device {
             thread::sleep(NAP);
         }
-        self.last_slice = (Instant::now(), start.elapsed());
+        if !if_hurried {
+            self.last_slice = (Instant::now(), start.elapsed());
+        }
     }
 }
 

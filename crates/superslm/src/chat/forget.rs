@@ -115,7 +115,8 @@ pub(crate) fn fit(transcript: &mut Transcript, room: Option<Room>, extent: Exten
 
 /// In less room than before, a turn may not fit even without the other `unpinned` ones. It must not take those with it.
 fn without_a_misfit(transcript: &Transcript, unpinned: &[usize], is_open: bool) -> Result<Option<Transcript>, Error> {
-    let is_long = |&index: &usize| transcript.turns()[index].len() > transcript.size() / 2;
+    let pinned: usize = transcript.turns().iter().filter(|turn| turn.is_pinned).map(|turn| turn.len()).sum();
+    let is_long = |&index: &usize| transcript.turns()[index].len() > transcript.size().saturating_sub(pinned) / 2;
     for index in unpinned.iter().copied().skip(1).filter(is_long).filter(|_| transcript.when_full == WhenFull::Forget) {
         let mut alone =
             transcript.displacing(&Vec::from_iter(unpinned.iter().copied().filter(|&other| other != index)))?;

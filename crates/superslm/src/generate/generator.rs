@@ -166,6 +166,7 @@ impl Generator<'_> {
             reason = FinishReason::ForcedShut;
         }
         self.generation.finish_reason = Some(reason);
+        self.transcript.last_mut().is_finished = true;
         self.stream.show_all();
     }
 
@@ -181,8 +182,8 @@ impl Generator<'_> {
         }
         assert!(self.push(token), "a mask has only tokens that the schema allows");
         if self.stream.show_until(&self.generation.ending.stops) {
-            self.retokenize();
             self.finish(FinishReason::Stop);
+            self.retokenize();
         } else if self.tokens_left() == 0 && self.generation.constraint.is_none() {
             let is_at_limit = self.generation.ending.max_tokens == Some(self.transcript.body().len());
             self.finish(if is_at_limit { FinishReason::TokenLimit } else { FinishReason::Full });

@@ -39,8 +39,8 @@ impl Progress {
     pub(crate) fn apply(self, original: &mut Conversation) {
         original.task = self.task;
         if let Some((thought, body, mut stream)) = self.reply {
-            let turn = original.transcript.last_mut();
-            (turn.thought, turn.body) = (thought, body);
+            let (is_finished, turn) = (original.finish_reason().is_some(), original.transcript.last_mut());
+            (turn.thought, turn.body, turn.is_finished) = (thought, body, is_finished);
             stream.skip(original.stream.taken());
             original.stream = stream;
         }

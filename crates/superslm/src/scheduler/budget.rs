@@ -58,6 +58,11 @@ impl Budget {
         Self { units: self.units.min(count.max(1) as u64), ..self }
     }
 
+    pub(super) fn is_unlimited(&self) -> bool {
+        // Drawing it down never takes half.
+        self.time.is_none() && self.units > u64::MAX / 2
+    }
+
     /// Whether nothing is left.
     pub fn is_spent(&self) -> bool {
         self.units == 0 || (self.time == Some(Duration::ZERO) && !self.is_fresh)

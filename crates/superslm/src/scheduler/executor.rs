@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 
 use superslm_format::Config;
 
@@ -16,14 +16,14 @@ pub(crate) struct Executor {
     pub(super) costs: CostModel,
     /// Rises whenever one of its sequences is asked for something, or is stepped for that.
     pub(super) demand: AtomicU64,
-    /// Whether a full save may have a piece of the time meanwhile.
-    pub(super) may_export: AtomicBool,
+    /// What full saves have earned meanwhile towards their next piece.
+    pub(super) export_credit: AtomicU64,
 }
 
 impl Executor {
     pub(crate) fn new(weights: Arc<Weights>, max_draft: usize) -> Arc<Self> {
-        let (costs, demand, may_export) = Default::default();
-        Arc::new(Self { weights, max_draft, costs, demand, may_export })
+        let (costs, demand, export_credit) = Default::default();
+        Arc::new(Self { weights, max_draft, costs, demand, export_credit })
     }
 
     pub(super) fn engine(&self) -> &dyn Engine {

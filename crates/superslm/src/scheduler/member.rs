@@ -101,8 +101,6 @@ impl<'a> Member<'a> {
     pub(super) fn can_export(&self) -> bool {
         let (state, is_held) = (&self.state, matches!(self.hold, Hold::Device | Hold::Import));
         let awaits_import = state.import.is_some() && state.pending() > 0;
-        // One that stands back has not looked for its prefix's pages yet.
-        let is_held = is_held || (self.hold == Hold::Demand && state.missing_base().is_some());
         state.is_exporting() && state.failure.is_none() && self.pieces_left > 0 && !is_held && !awaits_import
     }
 

@@ -71,7 +71,10 @@ fn work_undisturbed(members: &mut [Member<'_>], budget: &mut Budget, ledger: Opt
 }
 
 fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut Ledger>) {
-    let (is_idle, pieces) = (!members.iter().any(|member| member.state.is_urgent()), budget.units);
+    // A save leaves the idle work as it is, for lockstep's sake, unless the call would then block until all that is done.
+    let is_busy =
+        |member: &Member<'_>| member.state.is_urgent() || (member.state.is_exporting() && budget.is_unlimited());
+    let (is_idle, pieces) = (!members.iter().any(is_busy), budget.units);
     let mut meter = Meter::start(budget);
     members.iter_mut().for_each(|member| member.pieces_left = pieces);
     if meter.is_timed() {
@@ -82,7 +85,6 @@ fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut
     }
     while round_with_loans(members, &mut meter, ledger.as_deref_mut(), pieces) {}
     idle::unqueue_tails(members);
-    // Saving does not count, because other lockstep peers know nothing of it.
     if is_idle && !members.iter().any(|member| member.state.has_work() && member.state.needs_rows()) {
         idle::prefill_shadows(members, &mut meter);
     }

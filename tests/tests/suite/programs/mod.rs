@@ -66,7 +66,8 @@ fn run_programs(models: [Model; 2], cases: u32, seed: u64) {
 
 #[test]
 fn on_the_cpu() {
-    run_programs([1, 2].map(|threads| Model::builder().threads(threads).load(tiny()).unwrap()), 400, 1);
+    // Among this seed's programs, a stop string makes a reply take more tokens in a sequence that is full.
+    run_programs([1, 2].map(|threads| Model::builder().threads(threads).load(tiny()).unwrap()), 400, 221);
 }
 
 #[test]
