@@ -15,6 +15,8 @@ fn main() {
 
     let mut town: Vec<_> = (0..500).map(|_| world.sequence().tokens(64).build().unwrap()).collect();
     let mut cast = Cast::new();
+    // Their first idle steps prefill the world.
+    while cast.step(&mut town, &mut Budget::unlimited()).is_working() {}
     criterion.bench_function("step/500 idle", |timer| timer.iter(|| cast.step(&mut town, &mut Budget::layers(8))));
 
     for tokens in [512, CONTEXT] {

@@ -20,6 +20,7 @@ pub struct ModelFile {
     token_count: usize,
     longest_token: usize,
     added_index: AddedIndex,
+    merge_starts: Vec<u32>,
 }
 
 impl ModelFile {
@@ -49,9 +50,9 @@ impl ModelFile {
         let goldens = Golden::read_all(&container, &config)?;
         let schemas = NamedSchema::read_all(&container)?;
         let unindexed = AddedIndex::default();
-        let vocabulary = Vocabulary::read(&container, &unindexed)?;
+        let vocabulary = Vocabulary::read(&container, &unindexed, &[])?;
         vocabulary.validate(&config)?;
-        let added_index = AddedIndex::read(&container, &vocabulary)?;
+        let (added_index, merge_starts) = (AddedIndex::read(&container, &vocabulary)?, vocabulary.merge_starts());
         let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.token_bytes(token).len());
         let (token_count, longest_token) = (vocabulary.count(), lengths.max().unwrap_or(0));
 
@@ -83,7 +84,7 @@ impl ModelFile {
         if let Some(stranger) = container.sections().find(|section| !known.contains(&section.id)) {
             return Err(stranger.id.error("has no place in this model"));
         }
-        Ok(Self { container, config, chat_format, goldens, token_count, longest_token, added_index })
+        Ok(Self { container, config, chat_format, goldens, token_count, longest_token, added_index, merge_starts })
     }
 
     /// The header and the section table.
@@ -113,7 +114,7 @@ impl ModelFile {
 
     /// The tokenizer's tables.
     pub fn vocabulary(&self) -> Vocabulary<'_> {
-        Vocabulary::read(&self.container, &self.added_index).expect(CHECKED)
+        Vocabulary::read(&self.container, &self.added_index, &self.merge_starts).expect(CHECKED)
     }
 
     /// A hash of each token's bytes. Token ids mean the same in two models that agree on it.

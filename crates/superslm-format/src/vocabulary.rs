@@ -86,6 +86,8 @@ pub struct Vocabulary<'a> {
     offsets: &'a [u32],
     text: &'a [u8],
     merges: &'a [Merge],
+    /// Where the merges of each left token start, and where the last end.
+    merge_starts: &'a [u32],
     classes: &'a [u32],
 }
 
@@ -119,7 +121,21 @@ impl<'a> Vocabulary<'a> {
 
     /// The merge of two neighbours, if they have one.
     pub fn merge(&self, pair: [u32; 2]) -> Option<Merge> {
-        self.merges.binary_search_by_key(&pair, |merge| merge.pair).ok().map(|index| self.merges[index])
+        let &[start, end, ..] = self.merge_starts.get(pair[0] as usize..)? else { return None };
+        let merges = &self.merges[start as usize..end as usize];
+        merges.binary_search_by_key(&pair[1], |merge| merge.pair[1]).ok().map(|index| merges[index])
+    }
+
+    /// Indexes the merges, which have been validated. A search of them all would miss the CPU's cache at most of its steps.
+    pub(crate) fn merge_starts(&self) -> Vec<u32> {
+        let mut starts = vec![0; self.count() + 1];
+        for merge in self.merges {
+            starts[merge.pair[0] as usize + 1] += 1;
+        }
+        for token in 0..self.count() {
+            starts[token + 1] += starts[token];
+        }
+        starts
     }
 
     /// The class of a character.
@@ -129,7 +145,11 @@ impl<'a> Vocabulary<'a> {
     }
 
     /// Finds the tables, at a cost that does not depend on their size.
-    pub(crate) fn read(file: &'a Container, added_index: &'a AddedIndex) -> Result<Self, FormatError> {
+    pub(crate) fn read(
+        file: &'a Container,
+        added_index: &'a AddedIndex,
+        merge_starts: &'a [u32],
+    ) -> Result<Self, FormatError> {
         let rules = file.exactly::<u32>(RULES, 3 + 256)?;
         let normalises = within("the normalisation form", rules[1], 0..=1)? == 1;
         Ok(Self {
@@ -144,6 +164,7 @@ impl<'a> Vocabulary<'a> {
             offsets: file.values(OFFSETS)?,
             text: file.values(TEXT)?,
             merges: file.values(MERGES)?,
+            merge_starts,
             classes: file.values(CLASSES)?,
         })
     }

@@ -320,3 +320,12 @@ fn a_loop_that_waits_for_a_reply_or_a_save_does_not_wait_for_idle_work() {
     members[0].request_full_save().and_then(|()| members[0].flush()).unwrap();
     assert!(members[0].take_full_save().is_some() && units_used(&mut members[0]) > 20);
 }
+
+#[test]
+fn with_time_for_only_one_cache_it_prepares_the_one_that_the_next_request_needs() {
+    // Six units prefill a turn again, or add it to the second cache, but not both.
+    let mut mara = alone(&steady(tiny()));
+    let units = talk(&mut mara, 60, 6).1;
+    assert!(mara.forgotten_turns() > 40);
+    assert_no_pause(&units);
+}

@@ -53,6 +53,8 @@ pub(crate) struct Transcript {
     pub(crate) forgotten: Forgotten,
     /// Whether the request under way has changed the layout, which cancelling it changes back.
     pub(crate) has_switched_layout: bool,
+    /// The tokens that the last request wanted, with its context and the room for its reply. The next will want about as many.
+    pub(crate) last_need: usize,
     turns: Vec<TurnTokens>,
 }
 
@@ -72,6 +74,7 @@ impl Transcript {
             when_full,
             forgotten: Forgotten::default(),
             has_switched_layout: false,
+            last_need: 0,
             turns: Vec::new(),
         }
     }

@@ -52,7 +52,7 @@ impl TurnTokens {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.prompt.len() + self.thought.len() + self.body.len()
     }
 

@@ -139,7 +139,11 @@ impl Conversation {
         let (start, runs) = transcript.runs_from(index, self.finish_reason().is_some());
         let forgotten =
             TurnCounts { for_good: transcript.forgotten.count, displaced: transcript.forgotten.displaced.len() };
-        scheduler::sync_tokens(state, Change { start, runs, adapters, may_forget: may_cut(transcript), forgotten });
+        let is_nearly_full = transcript.free() < transcript.last_need;
+        scheduler::sync_tokens(
+            state,
+            Change { start, runs, adapters, may_forget: may_cut(transcript), is_nearly_full, forgotten },
+        );
     }
 
     /// Queues every token that is not in the KV cache of `state`, with the outputs that the task needs.
@@ -212,7 +216,7 @@ impl OutputConsumer for Conversation {
         Some(Forecast {
             tokens: left.runs_from(0, true).1.flatten().copied().collect(),
             adapters: left.adapters(),
-            slack: transcript.free().saturating_sub(reply_room),
+            slack: transcript.free().saturating_sub(reply_room + transcript.last_need),
         })
     }
 }

@@ -277,6 +277,7 @@ impl Session {
         if let Some(mut generation) = generation {
             generation.counts_before = self.state.saturation.counts;
             room = generation.begin(&new.transcript)?;
+            new.transcript.last_need = new.transcript.last_mut().len() + room.wanted;
             new.task = Task::Reply(Box::new(generation));
         }
         fit(&mut new.transcript, Some(room), Extent::Cut)?;

@@ -27,7 +27,9 @@ pub(crate) struct TurnCounts {
 pub(super) struct Foresight {
     /// Whether the conversation must be asked for a forecast.
     pub(super) needs_forecast: bool,
-    /// The last one, for as long as the shadow lacks some of it and can get more.
+    /// Whether the next request will probably need the shadow, and not the first KV cache.
+    pub(super) is_nearly_full: bool,
+    /// The last forecast, for as long as the shadow lacks some of it and can get more.
     pub(super) forecast: Option<Forecast>,
     /// Where the shadow is, and how many tokens it had when it was put there.
     pub(super) spare: Option<Spare>,

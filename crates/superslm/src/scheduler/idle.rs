@@ -11,8 +11,11 @@ use super::{round, shadow};
 pub(super) fn queue_tails(members: &mut [Member<'_>]) {
     for member in members {
         let state = &mut *member.state;
-        member.has_queued_tail =
-            !member.stands_back && !state.needs_rows() && state.failure.is_none() && state.has_tail();
+        member.has_queued_tail = !member.stands_back
+            && member.hold == Hold::Free
+            && !state.needs_rows()
+            && state.failure.is_none()
+            && state.has_tail();
         if member.has_queued_tail {
             state.queue.end = state.cache.tokens.len();
         }
@@ -27,13 +30,24 @@ pub(super) fn unqueue_tails(members: &mut [Member<'_>]) {
     }
 }
 
-/// Prefills shadows, one at a time, the one that is likeliest to be needed first.
-pub(super) fn prefill_shadows(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
+/// Prefills shadows, one at a time, the one that is likeliest to be needed first. It does nothing while any member has rows
+/// that were asked for. `before_tails`, it does only those that the very next request will probably need.
+pub(super) fn prefill_shadows(members: &mut [Member<'_>], meter: &mut Meter<'_>, before_tails: bool) {
+    if members.iter().any(|member| member.state.has_work() && member.state.needs_rows()) {
+        return;
+    }
     let is_ready = |member: &&mut Member<'_>| {
-        member.state.failure.is_none()
+        let state = &*member.state;
+        let is_due = if before_tails {
+            state.foresight.is_nearly_full && state.missing_base().is_none()
+        } else {
+            !state.has_tail()
+        };
+        is_due
+            && state.foresight.wants_shadow()
+            && state.failure.is_none()
             && member.hold == Hold::Free
-            && !member.state.has_tail()
-            && member.state.foresight.wants_shadow()
+            && !member.stands_back
     };
     while let Some(member) = members.iter_mut().filter(is_ready).max_by_key(|member| member.state.likelihood()) {
         if meter.is_spent() || !meter.has_time() {

@@ -25,12 +25,14 @@ pub(crate) struct Change<R> {
     pub(crate) adapters: Option<AdapterSpans>,
     /// Whether it may have a forecast.
     pub(crate) may_forget: bool,
+    /// Whether the next request will probably have to forget.
+    pub(crate) is_nearly_full: bool,
     pub(crate) forgotten: TurnCounts,
 }
 
 /// Gives `state` its new tokens, and whichever KV cache has more of them.
 pub(crate) fn sync_tokens<'a>(state: &mut SequenceState, change: Change<impl IntoIterator<Item = &'a [u32]>>) {
-    let Change { start, runs, adapters, may_forget, forgotten } = change;
+    let Change { start, runs, adapters, may_forget, is_nearly_full, forgotten } = change;
     let before = std::mem::replace(&mut state.foresight.forgotten, forgotten);
     let is_cancelled = before.displaced > 0 && forgotten == TurnCounts { displaced: 0, ..before };
     // The next request is likely to forget the same turns as the one that was cancelled.
@@ -47,6 +49,7 @@ pub(crate) fn sync_tokens<'a>(state: &mut SequenceState, change: Change<impl Int
 
     let foresight = &mut state.foresight;
     (foresight.needs_forecast, foresight.forecast, foresight.has_failed) = (may_forget, None, false);
+    foresight.is_nearly_full = is_nearly_full;
     if !may_forget {
         foresight.drop_shadow();
     }

@@ -81,12 +81,13 @@ fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut
         demand::make_way(members);
     }
     if is_idle {
+        idle::prefill_shadows(members, &mut meter, true);
         idle::queue_tails(members);
     }
     while round_with_loans(members, &mut meter, ledger.as_deref_mut(), pieces) {}
     idle::unqueue_tails(members);
-    if is_idle && !members.iter().any(|member| member.state.has_work() && member.state.needs_rows()) {
-        idle::prefill_shadows(members, &mut meter);
+    if is_idle {
+        idle::prefill_shadows(members, &mut meter, false);
     }
     import::tidy(members, &mut meter);
     meter.stop();

@@ -3,6 +3,9 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use superslm_format::{NO_TOKEN, Vocabulary};
 
+/// In a word of up to so many bytes, looking at every symbol is faster than keeping a queue.
+const SHORT_WORD: usize = 24;
+
 /// Merges the bytes of a word: the lowest rank first, and within a rank from the left.
 #[derive(Default)]
 pub(super) struct Merger {
@@ -40,7 +43,7 @@ impl Merger {
         self.symbols.extend((0..).zip(bytes).map(symbol));
         (0..self.symbols.len() as u32).for_each(|index| self.offer(vocabulary, index));
 
-        while let Some((rank, index)) = self.queue.pop() {
+        while let Some((rank, index)) = self.next_merge() {
             let left = self.symbols[index as usize];
             if left.merged == NO_TOKEN || left.rank != rank {
                 continue;
@@ -60,13 +63,25 @@ impl Merger {
         tokens.extend(linked.map(|symbol| symbol.token));
     }
 
+    /// The rank and the index of a merge, which a long word's queue may have kept past its time.
+    fn next_merge(&mut self) -> Option<(u32, u32)> {
+        if self.symbols.len() > SHORT_WORD {
+            return self.queue.pop();
+        }
+        (0..)
+            .zip(&self.symbols)
+            .filter(|(_, symbol)| symbol.merged != NO_TOKEN)
+            .map(|(index, symbol)| (symbol.rank, index))
+            .min()
+    }
+
     /// Looks up what the symbol at `index`, if there is one, makes with the next.
     fn offer(&mut self, vocabulary: &Vocabulary<'_>, index: u32) {
         let Some(left) = self.symbols.get(index as usize) else { return };
         let merge = self.symbols.get(left.next as usize).and_then(|right| vocabulary.merge([left.token, right.token]));
         let (merged, rank) = merge.map_or((NO_TOKEN, 0), |merge| (merge.merged, merge.rank));
         self.symbols[index as usize] = Symbol { merged, rank, ..*left };
-        if let Some(merge) = merge {
+        if let Some(merge) = merge.filter(|_| self.symbols.len() > SHORT_WORD) {
             self.queue.push(merge.rank, index);
         }
     }
