@@ -18,9 +18,11 @@ impl Times {
         outcome
     }
 
+    /// Steps until the work that was asked for is done, and for as long as it then takes to free a full save.
     fn steps(&mut self, name: &'static str, sequence: &mut Sequence) {
-        while self.of(name, || sequence.step(&mut Budget::time(BUDGET))).unwrap().is_working() {
-            sequence.wait().unwrap();
+        let mut more = 8;
+        while more > 0 && self.of(name, || sequence.step(&mut Budget::time(BUDGET))).unwrap().is_working() {
+            if sequence.status().is_working() { sequence.wait().unwrap() } else { more -= 1 }
         }
     }
 
@@ -61,7 +63,7 @@ fn calls(title: &str, builder: &SequenceBuilder, pool: Option<&PrefixPool>) {
         }
         times.of("load, small", || other.load(&small)).unwrap();
         times.of("load, full and lent", || other.load(&full)).unwrap();
-        other.flush().unwrap();
+        Times::default().steps("", &mut other);
         let copy = full.clone();
         times.of("load, full and given", || other.load(copy)).unwrap();
         times.steps("step, taking in a full save", &mut other);
@@ -71,7 +73,7 @@ fn calls(title: &str, builder: &SequenceBuilder, pool: Option<&PrefixPool>) {
         let other = times.of("restore, full and given", || {
             if let Some(pool) = pool { pool.restore(full) } else { model.restore(full) }.build()
         });
-        other.unwrap().flush().unwrap();
+        Times::default().steps("", &mut other.unwrap());
         times.of("build", || builder.clone().build()).unwrap();
     }
     times.print(title);

@@ -38,7 +38,7 @@ pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) -> Outcome 
         let (is_prefix, gives_way) = (member.prefix_progress.is_some(), is_any_urgent && !member.state.is_urgent());
         while next_page(member.state).is_some() && member.is_free() {
             outcome.has_given_way |= gives_way;
-            if gives_way || member.pieces_left == 0 || !meter.has_time() {
+            if gives_way || member.pieces_left == 0 || !meter.has_time_for_a_piece() {
                 member.hold = Hold::Import;
                 break;
             }
@@ -58,7 +58,7 @@ pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) -> Outcome 
     outcome
 }
 
-/// Frees the saves that are of no more use, in the time that a call has left. One that has no time limit does it at once.
+/// Frees the saves that are of no more use, as far as there is time. A call that has no time limit does it at once.
 pub(super) fn tidy(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     for Member { state, .. } in members.iter_mut().filter(|member| !member.stands_back) {
         if state.cache.tokens.len() <= state.cache.cached + 1 && !state.queue.is_awaited() {

@@ -22,6 +22,8 @@ pub(super) struct Meter<'a> {
     /// Whether the time left was found too short for anything.
     is_out_of_time: bool,
     has_done_a_chore: bool,
+    /// When the last piece of a full save began.
+    piece_start: Option<Duration>,
 }
 
 impl<'a> Meter<'a> {
@@ -34,6 +36,7 @@ impl<'a> Meter<'a> {
             usage: Usage::default(),
             is_out_of_time: false,
             has_done_a_chore: false,
+            piece_start: None,
         }
     }
 
@@ -83,7 +86,14 @@ impl<'a> Meter<'a> {
         self.has_time_for(Duration::ZERO)
     }
 
-    /// The same for one that is `expected` to take so long.
+    /// The same for a piece of a full save, which is expected to take as long as the last.
+    pub(super) fn has_time_for_a_piece(&mut self) -> bool {
+        let now = self.elapsed();
+        let last = self.piece_start.replace(now).map_or(Duration::ZERO, |start| now - start);
+        self.has_time_for(last)
+    }
+
+    /// The same for a task that is `expected` to take so long.
     pub(super) fn has_time_for(&mut self, expected: Duration) -> bool {
         let is_first = self.budget.is_fresh && !self.has_done_a_chore;
         let fits = |(start, limit): (Instant, Duration)| start.elapsed() + expected.saturating_sub(GRACE) < limit;

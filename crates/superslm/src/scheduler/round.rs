@@ -115,7 +115,7 @@ fn do_chores(pass: &mut dyn OpenPass, member: &mut Member<'_>, room_to_draft: us
     if !member.has_chore() {
         return;
     }
-    while member.can_export() && !pass.must_pause() && meter.has_time() {
+    while member.can_export() && !pass.must_pause() && meter.has_time_for_a_piece() {
         let outcome = member.state.export.as_mut().expect("it is exporting").advance(&member.state.cache, pass);
         member.pieces_left -= u64::from(outcome != Ok(Poll::Pending));
         meter.note_chore();

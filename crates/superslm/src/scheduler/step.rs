@@ -81,15 +81,16 @@ fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut
         demand::make_way(members);
     }
     if is_idle {
+        import::tidy(members, &mut meter);
         idle::prefill_shadows(members, &mut meter, true);
         idle::queue_tails(members);
     }
     while round_with_loans(members, &mut meter, ledger.as_deref_mut(), pieces) {}
     idle::unqueue_tails(members);
+    import::tidy(members, &mut meter);
     if is_idle {
         idle::prefill_shadows(members, &mut meter, false);
     }
-    import::tidy(members, &mut meter);
     meter.stop();
 }
 
