@@ -1,5 +1,5 @@
-//! How long a player waits for the first word. `MODEL` may name a `.sslm` file instead of SmolLM2-135M, and an argument one
-//! of the parts.
+//! How long a player waits for the first word. `MODEL` may name a `.sslm` file instead of SmolLM2-135M, and an argument
+//! one of the parts.
 
 use std::time::{Duration, Instant};
 

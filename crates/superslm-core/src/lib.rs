@@ -1,5 +1,6 @@
 //! The integer arithmetic of [SuperSLM](https://docs.rs/superslm), the [`ComputeBackend`] trait, and the transformer,
-//! written once against it; also the synthetic models, the clock, the lock and the random numbers that the crates above share.
+//! written once against it; also the synthetic models, the clock, the lock and the random numbers that the crates above
+//! share.
 //!
 //! This crate serves the other SuperSLM crates and makes no promise of its own; games use `superslm`.
 //! `docs/internals/arithmetic.md` in the repository specifies every rounding.

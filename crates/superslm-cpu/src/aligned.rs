@@ -20,8 +20,8 @@ impl<T: Pod> Aligned<T> {
         Self::in_storage(length, |padded| bytemuck::try_zeroed_vec(padded).ok())
     }
 
-    /// One that must be [touched](Self::touch) before it is used. Unlike zeroed memory, which an allocator may clear, that
-    /// takes no time for its size.
+    /// One that must be [touched](Self::touch) before it is used. Unlike zeroed memory, which an allocator may clear,
+    /// that takes no time for its size.
     pub(crate) fn untouched(length: usize) -> Result<Self, BackendError> {
         Self::in_storage(length, |padded| {
             let mut storage = Vec::new();

@@ -94,7 +94,8 @@ impl Bytes {
         Ok(Self(Box::new(AlignedCopy { words, length: bytes.len() })))
     }
 
-    /// Frees up to `most` bytes from the end, and gives what is left. Freeing tens of megabytes at once takes milliseconds.
+    /// Frees up to `most` bytes from the end, and gives what is left. Freeing tens of megabytes at once takes
+    /// milliseconds.
     pub fn shed(mut self, most: usize) -> Option<Self> {
         let owner: &mut dyn Any = &mut *self.0;
         let goes_on = match owner.downcast_mut::<AlignedCopy>() {

@@ -84,8 +84,8 @@ impl Container {
         Self::open(bytes, kind, Hashing::OnThreads(1))
     }
 
-    /// Checks all but the hash. Until the caller has compared that with [`identity`](Self::identity), any section may be
-    /// damaged.
+    /// Checks all but the hash. Until the caller has compared that with [`identity`](Self::identity), any section may
+    /// be damaged.
     pub fn unhashed(bytes: Bytes, kind: Kind) -> Result<Self, FormatError> {
         Self::open(bytes, kind, Hashing::Elsewhere)
     }

@@ -126,7 +126,8 @@ impl<'a> Vocabulary<'a> {
         merges.binary_search_by_key(&pair[1], |merge| merge.pair[1]).ok().map(|index| merges[index])
     }
 
-    /// Indexes the merges, which have been validated. A search of them all would miss the CPU's cache at most of its steps.
+    /// Indexes the merges, which have been validated. A search of them all would miss the CPU's cache at most of its
+    /// steps.
     pub(crate) fn merge_starts(&self) -> Vec<u32> {
         let mut starts = vec![0; self.count() + 1];
         for merge in self.merges {

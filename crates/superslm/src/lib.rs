@@ -43,8 +43,8 @@
 //! # Ok::<(), superslm::Error>(())
 //! ```
 //!
-//! With a core to spare, add [`background`](ModelBuilder::background) to the builder. The same loop then gets its words at full
-//! speed, and `step` takes microseconds.
+//! With a core to spare, add [`background`](ModelBuilder::background) to the builder. The same loop then gets its words
+//! at full speed, and `step` takes microseconds.
 //!
 //! A [`Decoder`] varies the replies, and a [`Schema`] makes them parse into the game's own types.
 //! For a town, a [`PrefixPool`] reserves the memory and stores the world's prompt once, a [`Cast`] steps everyone in

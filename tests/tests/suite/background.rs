@@ -1,4 +1,5 @@
-//! A model on threads of its own. `programs` tries all calls in that mode, and `superslm` tests the hand-off under shuttle.
+//! A model on threads of its own. `programs` tries all calls in that mode, and `superslm` tests the hand-off under
+//! shuttle.
 
 use std::thread::sleep;
 use std::time::Duration;

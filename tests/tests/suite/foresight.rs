@@ -191,8 +191,8 @@ fn idle_work_waits_for_whoever_was_asked() {
     assert!((0..1_000_000).any(|_| waiting.step(&mut Budget::time(Duration::ZERO)).unwrap() == Step::Done));
 }
 
-/// Random calls whose outcome no budget decides, with so many `idle_units` after each. Gives the save after each, which has
-/// the turns and the saturation counts.
+/// Random calls whose outcome no budget decides, with so many `idle_units` after each. Gives the save after each, which
+/// has the turns and the saturation counts.
 fn script(model: &Model, seed: u64, idle_units: usize) -> Vec<Vec<u8>> {
     let world = pool(model, 1000).prefix(digits(20)).unwrap();
     let builder = if seed.is_multiple_of(2) { world.sequence() } else { model.sequence().system(digits(20)) };

@@ -112,7 +112,8 @@ fn a_device_lost_in_mid_token_is_its_own_error_and_the_model_can_be_opened_again
 fn a_device_lost_or_wrong_while_opening_fails_or_falls_back() {
     let Some(device) = gpu() else { return };
     let expected = reply(&Model::load(small()).unwrap()).unwrap();
-    // The upload, the golden run's prompt, its token, and a readback of its KV cache. At 0, the kernels are wrong instead.
+    // The upload, the golden run's prompt, its token, and a readback of its KV cache. At 0, the kernels are wrong
+    // instead.
     for submission in 0..=4 {
         let builder = || {
             let options = GpuOptions::default();

@@ -46,7 +46,8 @@ pub(crate) struct Bench {
     /// Steps under a time budget of X milliseconds, and reports how long the calls took
     #[arg(long, value_name = "X", value_parser = milliseconds)]
     frame_ms: Option<Duration>,
-    /// Steps N times a second, as a game does, and reports how long the calls took; the rates are then by the wall clock
+    /// Steps N times a second, as a game does, and reports how long the calls took; the rates are then by the wall
+    /// clock
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     hz: Option<u32>,
     /// Prints JSON

@@ -1,5 +1,5 @@
-//! Version 1 of a saved sequence lacks the last fields of the state: three flags and three lists, all of which are zeros when
-//! they say nothing. A saved prefix has not changed.
+//! Version 1 of a saved sequence lacks the last fields of the state: three flags and three lists, all of which are
+//! zeros when they say nothing. A saved prefix has not changed.
 
 use super::Migrated;
 use crate::{Container, FormatError, Tag};

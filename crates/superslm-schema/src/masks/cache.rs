@@ -68,8 +68,8 @@ impl Cache {
         self.endings.fit(tokens, &mut self.automaton, node, spare)
     }
 
-    /// The tokens that may come next, and after which the end can be reached in `spare` more. If they take long to find,
-    /// this does a piece of the work, leaves that in `unfinished`, and gives nothing.
+    /// The tokens that may come next, and after which the end can be reached in `spare` more. If they take long to
+    /// find, this does a piece of the work, leaves that in `unfinished`, and gives nothing.
     pub(super) fn try_mask(
         &mut self,
         tokens: &Tokens,

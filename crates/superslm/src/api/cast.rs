@@ -34,8 +34,8 @@ use crate::scheduler::{self, Budget, Ledger, Step};
 /// starves. Among equal scores, the sequence that was built first goes first.
 ///
 /// While anyone is replying, the prefills of no higher priority share 8 to 16 of a batch's tokens. A long prompt
-/// therefore slows the replies, but never stops them. A prefill that no request waits for, as after a restore, gets only
-/// the budget that is left over.
+/// therefore slows the replies, but never stops them. A prefill that no request waits for, as after a restore, gets
+/// only the budget that is left over.
 #[derive(Debug, Clone, Default)]
 pub struct Cast {
     ledger: Ledger,
@@ -53,8 +53,8 @@ impl Cast {
     /// spent.
     ///
     /// A member that fails is left out until its [error is taken](Sequence::take_error), and the others go on. Members
-    /// may be of different pools and models, though only those of one model share batches. One that has no work, and nothing to
-    /// prepare, is only looked at, and never borrowed mutably.
+    /// may be of different pools and models, though only those of one model share batches. One that has no work, and
+    /// nothing to prepare, is only looked at, and never borrowed mutably.
     ///
     /// While nobody is waiting, it prepares the members for their next requests, as [`Sequence::step`] does.
     pub fn step<M: DerefMut<Target = Sequence>>(

@@ -1,4 +1,5 @@
-//! Runs the real background worker under shuttle, which picks a new order of the threads' locks and messages in each run.
+//! Runs the real background worker under shuttle, which picks a new order of the threads' locks and messages in each
+//! run.
 //!
 //! A run fails if it deadlocks, as after a lost wake-up, or if the worker is still asleep once everything is dropped.
 

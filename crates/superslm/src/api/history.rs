@@ -10,7 +10,8 @@ use crate::scheduler::Home;
 impl Sequence {
     /// The turns that it remembers, oldest first, with the one under way as far as it has come.
     ///
-    /// Turns that make room for a request stay here until its reply is taken, because cancelling it would bring them back.
+    /// Turns that make room for a request stay here until its reply is taken, because cancelling it would bring them
+    /// back.
     pub fn history(&self) -> Vec<Turn> {
         self.session.conversation.history()
     }
@@ -42,8 +43,8 @@ impl Sequence {
         self.session.conversation.transcript.forgotten.take()
     }
 
-    /// Says whether the turn at `index` of its [history](Self::history) is pinned. A pinned turn is never forgotten to make
-    /// room, but [`undo`](Self::undo) and [`reset`](Self::reset) still remove it.
+    /// Says whether the turn at `index` of its [history](Self::history) is pinned. A pinned turn is never forgotten to
+    /// make room, but [`undo`](Self::undo) and [`reset`](Self::reset) still remove it.
     ///
     /// ```
     /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
@@ -54,8 +55,8 @@ impl Sequence {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     ///
-    /// Pinned turns keep their tokens, so fewer are left for the rest. When they leave no room for a new turn, that turn
-    /// fails with [`Error::Full`].
+    /// Pinned turns keep their tokens, so fewer are left for the rest. When they leave no room for a new turn, that
+    /// turn fails with [`Error::Full`].
     ///
     /// # Errors
     ///
@@ -114,8 +115,8 @@ impl Sequence {
 
     /// Makes a second sequence that stands exactly where this one does, in the middle of a reply too.
     ///
-    /// It reserves as many tokens as this one, in the same pool, and nothing is prefilled again. The two share their pages
-    /// until one writes to them. Only on a GPU and without a pool are they copied, by the device.
+    /// It reserves as many tokens as this one, in the same pool, and nothing is prefilled again. The two share their
+    /// pages until one writes to them. Only on a GPU and without a pool are they copied, by the device.
     ///
     /// ```
     /// use superslm::Request;

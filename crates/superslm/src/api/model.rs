@@ -125,8 +125,8 @@ impl Model {
         self.weights().cpu.kernel()
     }
 
-    /// Lets its [background](crate::ModelBuilder::background) threads work for this `percent` of the time, for a heavy scene.
-    /// Zero pauses them, and 100 or more is the default. They follow within a few milliseconds.
+    /// Lets its [background](crate::ModelBuilder::background) threads work for this `percent` of the time, for a heavy
+    /// scene. Zero pauses them, and 100 or more is the default. They follow within a few milliseconds.
     ///
     /// ```
     /// let model = superslm::Model::builder().background(1).load(superslm_core::synthetic::synthetic())?;
@@ -135,8 +135,8 @@ impl Model {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     ///
-    /// A pause loses nothing. A call that blocks for a sequence, such as [`finish`](crate::Sequence::finish), still has that
-    /// sequence's work done at full speed. A model that does not run in the background ignores this.
+    /// A pause loses nothing. A call that blocks for a sequence, such as [`finish`](crate::Sequence::finish), still has
+    /// that sequence's work done at full speed. A model that does not run in the background ignores this.
     pub fn set_background_share(&self, percent: u32) {
         self.background.iter().for_each(|background| background.set_share(percent));
     }
@@ -155,8 +155,8 @@ impl Model {
     }
 }
 
-/// The bytes of its file, as [`Model::load`] takes them. Loading a clone of a model therefore gives a second model, perhaps
-/// on another backend, that shares those bytes.
+/// The bytes of its file, as [`Model::load`] takes them. Loading a clone of a model therefore gives a second model,
+/// perhaps on another backend, that shares those bytes.
 impl AsRef<[u8]> for Model {
     fn as_ref(&self) -> &[u8] {
         self.weights().file().container().bytes()

@@ -108,14 +108,16 @@ impl ModelBuilder {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     ///
-    /// The calls and the replies are the same as without it. A step hands over what the game has asked since the last step, and
-    /// takes what has come of that. It never waits, uses none of its budget, and returns [`Step::InFlight`](crate::Step::InFlight)
-    /// until the work is done. A sequence changes only in the game's own calls.
+    /// The calls and the replies are the same as without it. A step hands over what the game has asked since the last
+    /// step, and takes what has come of that. It never waits, uses none of its budget, and returns
+    /// [`Step::InFlight`](crate::Step::InFlight) until the work is done. A sequence changes only in the game's own
+    /// calls.
     ///
-    /// The threads sleep when there is nothing to do, and [`Model::set_background_share`] pauses or slows them. They end when the
-    /// model and all that was made from it are dropped. With a GPU, one of them drives the device.
+    /// The threads sleep when there is nothing to do, and [`Model::set_background_share`] pauses or slows them. They
+    /// end when the model and all that was made from it are dropped. With a GPU, one of them drives the device.
     ///
-    /// In which frame a word comes depends on the machine, so this does not suit lockstep. A browser has no such threads.
+    /// In which frame a word comes depends on the machine, so this does not suit lockstep. A browser has no such
+    /// threads.
     pub fn background(mut self, count: usize) -> Self {
         self.workers = Workers::Background(count);
         self
@@ -150,8 +152,9 @@ impl ModelBuilder {
     /// return when all those calls have. `tasks` is never above `max_tasks`. If it skips or repeats a task, the step
     /// fails with [`Error::ParallelFor`] and can be called again.
     ///
-    /// It is called about five times a layer, so it should cost no more than a few microseconds. A step that may prefill
-    /// a prefix, or turns that are to outlast forgetting, calls it only once, and its tasks then last for the whole step.
+    /// It is called about five times a layer, so it should cost no more than a few microseconds. A step that may
+    /// prefill a prefix, or turns that are to outlast forgetting, calls it only once, and its tasks then last for the
+    /// whole step.
     ///
     /// ```
     /// let builder = superslm::Model::builder().parallel_for(4, |tasks, task| {
@@ -290,7 +293,8 @@ impl ModelBuilder {
         self
     }
 
-    /// On a GPU, the most bytes of KV cache that one pool, or one sequence without a pool, may reserve. The default is 2 GiB.
+    /// On a GPU, the most bytes of KV cache that one pool, or one sequence without a pool, may reserve. The default is
+    /// 2 GiB.
     ///
     /// Raise it with care: some drivers drop the device when they are asked for more.
     pub fn gpu_pool_limit(mut self, bytes: u64) -> Self {

@@ -68,8 +68,9 @@ impl PoolBuilder {
     ///
     /// A sequence in this pool that is given no size has this one, or the smallest if there are several.
     ///
-    /// The pool also gets spare room for two thirds of the largest size, once. In that room, idle steps prefill the turns that a
-    /// sequence will keep when it next [forgets](crate::WhenFull::Forget). Any other room that is not reserved serves too.
+    /// The pool also gets spare room for two thirds of the largest size, once. In that room, idle steps prefill the
+    /// turns that a sequence will keep when it next [forgets](crate::WhenFull::Forget). Any other room that is not
+    /// reserved serves too.
     pub fn sequences(mut self, count: usize, tokens: usize) -> Self {
         if count > 0 {
             self.sequence_tokens = Some(self.sequence_tokens.map_or(tokens, |other| other.min(tokens)));
@@ -91,7 +92,8 @@ impl PoolBuilder {
         (self.all_pages() as u64).saturating_mul((PAGE * self.model.kv_bytes_per_token()) as u64)
     }
 
-    /// Allocates the pool, of at most 16 million tokens. It blocks while it writes to all of it, so do this on a loading screen.
+    /// Allocates the pool, of at most 16 million tokens. It blocks while it writes to all of it, so do this on a
+    /// loading screen.
     ///
     /// # Errors
     ///

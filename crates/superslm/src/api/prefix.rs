@@ -9,7 +9,8 @@ use crate::error::Error;
 use crate::generate::Status;
 use crate::scheduler::{Budget, PooledPrefix, Step, flush_alone, step_alone};
 
-/// Text that many sequences start with: a world, a persona, a scene. It is prefilled once, and its KV cache is stored once.
+/// Text that many sequences start with: a world, a persona, a scene. It is prefilled once, and its KV cache is stored
+/// once.
 ///
 /// ```
 /// use superslm::{Budget, PrefixPool, Status};
@@ -24,9 +25,9 @@ use crate::scheduler::{Budget, PooledPrefix, Step, flush_alone, step_alone};
 /// # Ok::<(), superslm::Error>(())
 /// ```
 ///
-/// Made by [`PrefixPool::prefix`](crate::PrefixPool::prefix). Clones are cheap, and its pages return to the pool when the last clone, and the last
-/// prefix or sequence on it, is dropped. Whichever step needs it first prefills it, under that step's budget; a loading
-/// screen can [`step`](Self::step) it beforehand.
+/// Made by [`PrefixPool::prefix`](crate::PrefixPool::prefix). Clones are cheap, and its pages return to the pool when
+/// the last clone, and the last prefix or sequence on it, is dropped. Whichever step needs it first prefills it, under
+/// that step's budget; a loading screen can [`step`](Self::step) it beforehand.
 #[derive(Clone)]
 pub struct Prefix {
     pub(super) pooled: PooledPrefix,
@@ -65,7 +66,8 @@ impl Prefix {
         }
     }
 
-    /// Steps until it is prefilled. This blocks, and works on the calling thread even if the model runs in the background.
+    /// Steps until it is prefilled. This blocks, and works on the calling thread even if the model runs in the
+    /// background.
     ///
     /// # Errors
     ///

@@ -59,9 +59,9 @@ impl Request {
 
     /// Ends the reply after this many tokens.
     ///
-    /// The default is a quarter of the sequence's [tokens](crate::SequenceBuilder::tokens), so that one reply cannot push
-    /// the rest of the conversation out. A [schema](Self::schema) gets the tokens of its shortest document on top of that.
-    /// With `usize::MAX`, the reply goes on until the model stops or the sequence is full.
+    /// The default is a quarter of the sequence's [tokens](crate::SequenceBuilder::tokens), so that one reply cannot
+    /// push the rest of the conversation out. A [schema](Self::schema) gets the tokens of its shortest document on top
+    /// of that. With `usize::MAX`, the reply goes on until the model stops or the sequence is full.
     pub fn max_tokens(mut self, count: usize) -> Self {
         self.ending.max_tokens = Some(count);
         self

@@ -20,17 +20,18 @@ use crate::scheduler::Home;
 /// # Ok::<(), superslm::Error>(())
 /// ```
 ///
-/// It comes back on the prefix text that it was saved with. To put it on the game's present one, use [`Sequence::load`].
+/// It comes back on the prefix text that it was saved with. To put it on the game's present one, use
+/// [`Sequence::load`].
 ///
-/// In a pool the sequence shares its prefixes with whoever has them. Those that are not alive are made, once for all who
-/// need them: from the KV cache of a full save, or else by being prefilled in the next steps.
+/// In a pool the sequence shares its prefixes with whoever has them. Those that are not alive are made, once for all
+/// who need them: from the KV cache of a full save, or else by being prefilled in the next steps.
 ///
 /// Load the [adapters](crate::Adapter) that it had first, or it fails with [`Error::MissingAdapter`]. If the very file
 /// is not there, the one of the same name stands in for it.
 ///
-/// A save that another model file made is restored from its text, and
-/// [says so](Sequence::is_restored_from_text). A [damaged](SaveBytes) one is refused with [`Error::Save`]. The KV cache of a
-/// full save cannot be checked against its text, so take only small saves from other players.
+/// A save that another model file made is restored from its text, and [says so](Sequence::is_restored_from_text). A
+/// [damaged](SaveBytes) one is refused with [`Error::Save`]. The KV cache of a full save cannot be checked against its
+/// text, so take only small saves from other players.
 #[derive(Debug)]
 #[must_use]
 pub struct RestoreBuilder {

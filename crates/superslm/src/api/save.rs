@@ -13,8 +13,8 @@ impl Sequence {
     /// [`Model::restore`](crate::Model::restore) brings it back.
     ///
     /// It can be made at any moment, and never touches a GPU, so it works after that is lost. The restored sequence
-    /// prefills its tokens again, in its steps, and then says exactly what this one would have. Between turns, the bytes
-    /// are the same on every machine.
+    /// prefills its tokens again, in its steps, and then says exactly what this one would have. Between turns, the
+    /// bytes are the same on every machine.
     pub fn save(&self) -> Vec<u8> {
         save::small_save(&self.session)
     }
@@ -22,12 +22,12 @@ impl Sequence {
     /// Starts a full save of the sequence as it stands now: a small one, and its KV cache, the
     /// prefix's included. That takes [`kv_bytes_per_token`](crate::Model::kv_bytes_per_token), and needs no prefill.
     ///
-    /// Steps gather the KV cache before the sequence's other work, and then [`take_full_save`](Self::take_full_save) gives the bytes.
-    /// A new request replaces one that was not taken. Gathering costs a budget time, but no layer units. Under a time budget it
-    /// goes slowly while another character is being answered.
+    /// Steps gather the KV cache before the sequence's other work, and then [`take_full_save`](Self::take_full_save)
+    /// gives the bytes. A new request replaces one that was not taken. Gathering costs a budget time, but no layer
+    /// units. Under a time budget it goes slowly while another character is being answered.
     ///
-    /// If the sequence loses part of its KV cache before that is gathered, as by a rebase or an undo, the save goes without that part, and a
-    /// restore prefills it again.
+    /// If the sequence loses part of its KV cache before that is gathered, as by a rebase or an undo, the save goes
+    /// without that part, and a restore prefills it again.
     ///
     /// ```
     /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
@@ -52,8 +52,8 @@ impl Sequence {
         save::request_full_save(&mut self.session, None)
     }
 
-    /// As [`request_full_save`](Self::request_full_save), without the KV cache of a `prefix` that it shares with others. The
-    /// game [saves](Prefix::save) that once, or ships it.
+    /// As [`request_full_save`](Self::request_full_save), without the KV cache of a `prefix` that it shares with
+    /// others. The game [saves](Prefix::save) that once, or ships it.
     ///
     /// ```
     /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
@@ -124,7 +124,8 @@ impl Sequence {
 }
 
 impl Prefix {
-    /// Saves it with its KV cache and that of the prefixes beneath it, so that a game can ship its world already prefilled.
+    /// Saves it with its KV cache and that of the prefixes beneath it, so that a game can ship its world already
+    /// prefilled.
     ///
     /// This prefills it first, if need be, and blocks. [`PrefixPool::restore_prefix`] brings it back, on any backend.
     ///
@@ -137,7 +138,8 @@ impl Prefix {
 }
 
 impl PrefixPool {
-    /// Brings back a [saved prefix](Prefix::save), or finds it alive. It blocks, for about as long as hashing the bytes twice.
+    /// Brings back a [saved prefix](Prefix::save), or finds it alive. It blocks, for about as long as hashing the bytes
+    /// twice.
     ///
     /// If another model file made the save, only the text is used: the prefix's [status](Prefix::status) then says that
     /// it has yet to be prefilled. A KV cache cannot be checked against its text, so restore only what the game wrote.

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
-/// A saved sequence, on its way to [`load`](crate::Sequence::load) or [`restore`](crate::PrefixPool::restore). A `Vec<u8>`
-/// converts into one, and so does a reference to any bytes.
+/// A saved sequence, on its way to [`load`](crate::Sequence::load) or [`restore`](crate::PrefixPool::restore). A
+/// `Vec<u8>` converts into one, and so does a reference to any bytes.
 ///
 /// ```
 /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
@@ -14,9 +14,11 @@ use std::borrow::Cow;
 ///
 /// The difference matters for a [full save](crate::Sequence::request_full_save), which has megabytes.
 ///
-/// - **Give it, in a frame.** The call checks only the conversation, and steps check the KV cache. If only that is damaged,
-///   the conversation is prefilled instead, and nothing is lost. A full save of format version 1 is checked as if it were lent.
-/// - **Lend it, on a loading screen.** The call blocks while it copies and checks all the bytes, and refuses any damage.
+/// - **Give it, in a frame.** The call checks only the conversation, and steps check the KV cache. If only that is
+///   damaged, the conversation is prefilled instead, and nothing is lost. A full save of format version 1 is checked as
+///   if it were lent.
+/// - **Lend it, on a loading screen.** The call blocks while it copies and checks all the bytes, and refuses any
+///   damage.
 #[derive(Debug)]
 pub struct SaveBytes<'a>(pub(super) Cow<'a, [u8]>);
 

@@ -26,9 +26,9 @@ use crate::weights::Adapter;
 /// ```
 ///
 /// [`ask`](Self::ask) queues a turn, [`step`](Self::step) or a [`Cast`](crate::Cast) does the work, and
-/// [`take_text`](Self::take_text) and [`take_reply`](Self::take_reply) give what has come of it. Each turn sees all those
-/// before it, and reuses their KV cache. Beneath that lies a raw level, for base models and tools: [`feed`](Self::feed) and
-/// [`logits`](Self::logits).
+/// [`take_text`](Self::take_text) and [`take_reply`](Self::take_reply) give what has come of it. Each turn sees all
+/// those before it, and reuses their KV cache. Beneath that lies a raw level, for base models and tools:
+/// [`feed`](Self::feed) and [`logits`](Self::logits).
 ///
 /// A sequence can be [saved](Self::save) or dropped at any moment, and different sequences can be stepped on different
 /// threads at once. Dropping one that is in no pool blocks while the system takes its memory back, so a game that drops
@@ -88,11 +88,11 @@ impl Sequence {
     /// Does queued work until it is done or `budget` is spent. All model work happens here, or in a
     /// [`Cast`](crate::Cast), of which this is the case with one member.
     ///
-    /// **Step it in every frame, even when it has no work.** It then prepares for the next request, so that the first word
-    /// comes sooner. Its [status](Self::status) stays [`Status::Idle`] meanwhile.
+    /// **Step it in every frame, even when it has no work.** It then prepares for the next request, so that the first
+    /// word comes sooner. Its [status](Self::status) stays [`Status::Idle`] meanwhile.
     ///
-    /// In the [background](crate::ModelBuilder::background) it only hands over requests and takes results, and uses none of the
-    /// budget.
+    /// In the [background](crate::ModelBuilder::background) it only hands over requests and takes results, and uses
+    /// none of the budget.
     ///
     /// On a GPU it submits that work and never waits: until the work is done, later calls return [`Step::InFlight`] at
     /// once. A call gets no further than one token of a reply, or about a thousand dispatches of a prompt.
@@ -124,7 +124,8 @@ impl Sequence {
         Ok(())
     }
 
-    /// Steps until no work is left. Unless that was a reply, a feed or a save, it prepares for the next request too. This blocks, as [`finish`](Self::finish) does.
+    /// Steps until no work is left. Unless that was a reply, a feed or a save, it prepares for the next request too.
+    /// This blocks, as [`finish`](Self::finish) does.
     ///
     /// # Errors
     ///
@@ -170,8 +171,9 @@ impl Sequence {
         self.session.state.take_error()
     }
 
-    /// Ends the reply under way where it stands, with [`FinishReason::Interrupted`](crate::FinishReason::Interrupted). What was said stays in the history.
-    /// If nothing was, old turns that made room for the request come back as far as they fit.
+    /// Ends the reply under way where it stands, with [`FinishReason::Interrupted`](crate::FinishReason::Interrupted).
+    /// What was said stays in the history. If nothing was, old turns that made room for the request come back as far as
+    /// they fit.
     ///
     /// Says whether there was one.
     ///
@@ -248,8 +250,8 @@ impl Sequence {
 
     /// Switches to another adapter, or to `None`, from the next turn on. It takes microseconds.
     ///
-    /// Nothing is prefilled again: the prefix and the earlier turns keep the adapters that they had, and so does a reply
-    /// under way. The sequence's own [system prompt](crate::SequenceBuilder::system) goes with its oldest turn.
+    /// Nothing is prefilled again: the prefix and the earlier turns keep the adapters that they had, and so does a
+    /// reply under way. The sequence's own [system prompt](crate::SequenceBuilder::system) goes with its oldest turn.
     ///
     /// # Errors
     ///

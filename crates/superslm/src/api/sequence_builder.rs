@@ -89,7 +89,8 @@ impl SequenceBuilder {
         self
     }
 
-    /// How many tokens the sequence holds after its prefix and system prompt: requests, replies and the chat template's text around them.
+    /// How many tokens the sequence holds after its prefix and system prompt: requests, replies and the chat template's
+    /// text around them.
     ///
     /// Their KV cache is reserved by [`build`](Self::build). The default is the size that the pool was
     /// [planned for](crate::PoolBuilder::sequences), or else 2,048. The most is the model's
@@ -139,8 +140,8 @@ impl SequenceBuilder {
     ///
     /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`]. [`Error::TooLong`] if the system prompt fills the
     /// model's context. [`Error::OutOfRange`], [`Error::Decoder`] or [`Error::OtherModel`] for a setting that cannot
-    /// be.
-    /// [`Error::MissingAdapter`] or [`Error::NoChatTemplate`] if the model lacks what its adapter or system prompt needs.
+    /// be. [`Error::MissingAdapter`] or [`Error::NoChatTemplate`] if the model lacks what its adapter or system prompt
+    /// needs.
     pub fn build(self) -> Result<Sequence, Error> {
         let model = self.model.clone();
         Ok(Sequence::new(self.session()?, model, false, None))

@@ -40,8 +40,8 @@ pub(crate) trait BlockTable: Any + Debug + Send + Sync {
     /// copied, and then this one's pool must have them free.
     fn share(&mut self, other: &dyn BlockTable, positions: usize) -> Result<(), BackendError>;
 
-    /// Takes pages for `positions`, or copies of those that it shares, and says whether it had to. It is pending if the pool
-    /// has too few free. Allowed in a pass.
+    /// Takes pages for `positions`, or copies of those that it shares, and says whether it had to. It is pending if the
+    /// pool has too few free. Allowed in a pass.
     fn own(&mut self, positions: Range<usize>) -> Result<Poll<bool>, BackendError>;
 
     /// Adds one page with canonical `words`, if the pool has one free.

@@ -9,7 +9,8 @@ use super::typed::TypedBackend;
 pub(crate) enum Supply {
     /// All are allocated and written now, so that the system cannot run short of them later.
     Shared,
-    /// For one sequence. Where the backend allows, only so many are allocated now, and none is written until it is used.
+    /// For one sequence. Where the backend allows, only so many are allocated now, and none is written until it is
+    /// used.
     Private { at_first: usize },
 }
 
@@ -17,7 +18,8 @@ pub(crate) enum Supply {
 #[derive(Debug)]
 pub(super) struct TypedStore<B: ComputeBackend> {
     pub(super) typed: Arc<TypedBackend<B>>,
-    /// Whether it allocates a page when it has none. Two such stores can share pages, since neither has to get them back.
+    /// Whether it allocates a page when it has none. Two such stores can share pages, since neither has to get them
+    /// back.
     pub(super) is_elastic: bool,
     /// A page is only let go under this lock, so that exactly one of its holders finds itself the last.
     free: Mutex<Vec<Arc<B::Page>>>,
@@ -59,8 +61,8 @@ impl<B: ComputeBackend> TypedStore<B> {
 
     /// Replaces a shared `page` with a copy, and says whether there was a page for that.
     pub(super) fn unshare(&self, page: &mut Arc<B::Page>) -> Result<bool, BackendError> {
-        // Locked until the original is let go: for that moment the block table holds a page more than it reserved, which is
-        // there only as long as the original's other holder is.
+        // Locked until the original is let go: for that moment the block table holds a page more than it reserved,
+        // which is there only as long as the original's other holder is.
         let free = &mut *lock(&self.free);
         if Arc::get_mut(page).is_some() {
             return Ok(true);

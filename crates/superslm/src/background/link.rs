@@ -65,7 +65,8 @@ impl Link {
         self.is_working(state, false) || (self.revision != Some(state.revision) && state.failure.is_none())
     }
 
-    /// As a step on the game's thread would say. Idle work does not count if anyone `was_waited_for` when the step began.
+    /// As a step on the game's thread would say. Idle work does not count if anyone `was_waited_for` when the step
+    /// began.
     pub(crate) fn is_working(&self, state: &SequenceState, was_waited_for: bool) -> bool {
         state.has_work() || (self.is_preparing && !was_waited_for && state.failure.is_none())
     }

@@ -1,8 +1,9 @@
 //! Runs a model on threads of its own.
 //!
 //! The game's sequence keeps its conversation, and answers every call from that. The worker has a *replica* of the
-//! conversation, and the KV cache. A step sends the worker a new copy if the game has changed the conversation, and otherwise
-//! takes what the replica has generated. A report that is of an older copy is ignored, so a cancel needs no answer.
+//! conversation, and the KV cache. A step sends the worker a new copy if the game has changed the conversation, and
+//! otherwise takes what the replica has generated. A report that is of an older copy is ignored, so a cancel needs no
+//! answer.
 
 mod handoff;
 mod link;

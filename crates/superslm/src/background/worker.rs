@@ -17,7 +17,8 @@ use crate::scheduler::{self, Budget, Ledger, Marks, Member, SequenceState, Stand
 
 /// A share of time, in percent, with which the worker never rests.
 pub(super) const WHOLE_SHARE: u32 = 100;
-/// The work between two looks at the requests. It is short beside a frame, and long beside the cost of cutting the work.
+/// The work between two looks at the requests. It is short beside a frame, and long beside the cost of cutting the
+/// work.
 const SLICE: Duration = Duration::from_millis(4);
 const SLICE_UNITS: usize = 4;
 /// The wait before it looks again at work that another thread has.
@@ -135,7 +136,8 @@ impl Worker {
     }
 
     fn work(&mut self) {
-        // Work that is not urgent gives way to any chatter. If a call is blocked for such work, that has every other slice.
+        // Work that is not urgent gives way to any chatter. If a call is blocked for such work, that has every other
+        // slice.
         let is_kept_waiting = |replica: &Replica| replica.can_work(true) && !replica.state.is_urgent();
         self.was_for_hurried = self.rest_by_share() != Some(Duration::ZERO)
             || (!self.was_for_hurried && self.replicas.values().any(is_kept_waiting));

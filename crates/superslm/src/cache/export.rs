@@ -17,7 +17,8 @@ const IN_MEMORY: &str = "memory takes every write";
 #[derive(Debug)]
 pub(crate) struct KvExport {
     stage: Stage,
-    /// What the file says that its keys and values are of. The cache may have other tokens by the time that they are gathered.
+    /// What the file says that its keys and values are of. The cache may have other tokens by the time that they are
+    /// gathered.
     source: (Vec<u32>, AdapterSpans),
     /// The positions that the file still lacks.
     left: Range<usize>,
@@ -35,7 +36,8 @@ enum Stage {
 }
 
 impl KvExport {
-    /// Of the positions of `source` from `first` on, as far as the cache turns out to have them. `file` has room for them all.
+    /// Of the positions of `source` from `first` on, as far as the cache turns out to have them. `file` has room for
+    /// them all.
     pub(crate) fn new(file: Writer<Cursor<Vec<u8>>>, source: (Vec<u32>, AdapterSpans), first: usize) -> Self {
         Self { left: first..source.0.len(), source, ..Self::at(Stage::Gathering(file)) }
     }

@@ -1,8 +1,8 @@
 //! Keeps the books of a pool's pages.
 //!
-//! A reservation is only a count, and pages are taken as they are written. So a sequence always gets the pages that it has
-//! reserved, but it may have to evict a pool's spares first. It waits for a moment if another thread is using those, or if a
-//! background thread has yet to let go of a dropped sequence.
+//! A reservation is only a count, and pages are taken as they are written. So a sequence always gets the pages that it
+//! has reserved, but it may have to evict a pool's spares first. It waits for a moment if another thread is using
+//! those, or if a background thread has yet to let go of a dropped sequence.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;

@@ -37,7 +37,8 @@ pub(crate) struct Slot<T> {
     pub(crate) owner: Option<Box<T>>,
     /// As of the owner's last return.
     progress: PrefixProgress,
-    /// Calls that are blocked until they have the owner. Steps leave it to them, or one that follows another at once would keep it.
+    /// Calls that are blocked until they have the owner. Steps leave it to them, or one that follows another at once
+    /// would keep it.
     pub(crate) waiters: usize,
     /// Saves that may have its KV cache, for the owner to try while the sequences that they came with have yet to.
     pub(crate) offers: Vec<Weak<SavedKv>>,

@@ -60,8 +60,8 @@ impl Spare {
         contents.downcast().ok()
     }
 
-    /// Asks for `wanted` of the pool's `unreserved` pages, at the cost of those who rank lower, and says how many it has.
-    /// Its contents must have been taken out.
+    /// Asks for `wanted` of the pool's `unreserved` pages, at the cost of those who rank lower, and says how many it
+    /// has. Its contents must have been taken out.
     pub(crate) fn ask_for(&self, wanted: usize, unreserved: usize, rank: u64) -> usize {
         let entries = &mut *lock(&self.spares.0);
         entries.retain(|entry| entry.id != self.id);

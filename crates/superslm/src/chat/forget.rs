@@ -143,8 +143,8 @@ pub(crate) fn close_last(transcript: &mut Transcript, never_began: bool) {
     transcript.settle();
 }
 
-/// Removes the last turn. The turns that it displaced come back, as far as they fit. So does the layout that it changed, if
-/// the transcript in that layout `is_possible`.
+/// Removes the last turn. The turns that it displaced come back, as far as they fit. So does the layout that it
+/// changed, if the transcript in that layout `is_possible`.
 pub(crate) fn remove_last(transcript: &mut Transcript, is_possible: impl FnOnce(&Transcript) -> bool) {
     transcript.pop();
     if (!transcript.forgotten.displaced.is_empty() || transcript.has_switched_layout)

@@ -23,13 +23,14 @@ use crate::weights::{Adapter, AdapterSpans, Weights};
 /// ```
 ///
 /// The room for a reply is its [`max_tokens`](crate::Request::max_tokens), up to half of the sequence's
-/// [tokens](crate::SequenceBuilder::tokens). By default it is a quarter of them. A [thought](crate::Request::think) adds
-/// its own limit, up to a quarter. Nothing is forgotten during a reply.
+/// [tokens](crate::SequenceBuilder::tokens). By default it is a quarter of them. A [thought](crate::Request::think)
+/// adds its own limit, up to a quarter. Nothing is forgotten during a reply.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenFull {
-    /// It forgets its oldest whole turns, until the new turn fits and a third of its tokens have been freed. That third never
-    /// takes the latest turn. Idle steps prefill the other turns beforehand, so that forgetting need not delay a reply.
+    /// It forgets its oldest whole turns, until the new turn fits and a third of its tokens have been freed. That third
+    /// never takes the latest turn. Idle steps prefill the other turns beforehand, so that forgetting need not delay a
+    /// reply.
     ///
     /// Its prefix, its system prompt and its [pinned](crate::Sequence::set_pinned) turns stay. The game can
     /// [take](crate::Sequence::take_forgotten) the turns that go.
@@ -53,7 +54,8 @@ pub(crate) struct Transcript {
     pub(crate) forgotten: Forgotten,
     /// Whether the request under way has changed the layout, which cancelling it changes back.
     pub(crate) has_switched_layout: bool,
-    /// The tokens that the last request wanted, with its context and the room for its reply. The next will want about as many.
+    /// The tokens that the last request wanted, with its context and the room for its reply. The next will want about
+    /// as many.
     pub(crate) last_need: usize,
     turns: Vec<TurnTokens>,
 }

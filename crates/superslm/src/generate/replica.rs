@@ -22,7 +22,8 @@ pub(crate) fn replica(conversation: &Conversation) -> Conversation {
 }
 
 impl Progress {
-    /// A feed's outputs are moved, since they are large. They come from an `earlier` one that was never applied, if that has them.
+    /// A feed's outputs are moved, since they are large. They come from an `earlier` one that was never applied, if
+    /// that has them.
     pub(crate) fn of(replica: &mut Conversation, earlier: Option<Self>) -> Self {
         let Conversation { transcript, task, stream, kept, .. } = replica;
         let reply = matches!(task, Task::Reply(_))

@@ -18,7 +18,8 @@ use crate::scheduler::{
     self, Budget, Home, Member, OutputConsumer, PooledPrefix, SaturationCounts, SequenceState, Step,
 };
 
-/// What the public `Sequence` wraps, and whose methods of the same names document these. If one fails, nothing has changed.
+/// What the public `Sequence` wraps, and whose methods of the same names document these. If one fails, nothing has
+/// changed.
 #[derive(Debug)]
 pub(crate) struct Session {
     pub(crate) state: SequenceState,

@@ -17,7 +17,8 @@
 pub enum Status {
     /// It has no work that was asked for. Steps may still prepare it for the next request.
     Idle,
-    /// It is prefilling a prompt, a prefix, tokens that it was fed, or its history again, or it is copying in a full save.
+    /// It is prefilling a prompt, a prefix, tokens that it was fed, or its history again, or it is copying in a full
+    /// save.
     #[non_exhaustive]
     Reading {
         /// Tokens prefilled so far.

@@ -62,8 +62,8 @@ fn start(bytes: Vec<u8>, kind: Kind, sections: usize, state: &StateWriter) -> Wr
 }
 
 impl<T> Save<T> {
-    /// Bytes that are only lent take long to copy, so they are hashed now too. Those that are given are left to steps, if the
-    /// state has a hash of its own.
+    /// Bytes that are only lent take long to copy, so they are hashed now too. Those that are given are left to steps,
+    /// if the state has a hash of its own.
     pub(super) fn read(
         bytes: Cow<'_, [u8]>,
         kind: Kind,

@@ -1,4 +1,5 @@
-//! The state section of a save, as `docs/internals/format.md` specifies it. Each part's writer stands beside its reader.
+//! The state section of a save, as `docs/internals/format.md` specifies it. Each part's writer stands beside its
+//! reader.
 
 use superslm_core::{Output, Saturation};
 use superslm_format::{Digest, FormatError, limits};

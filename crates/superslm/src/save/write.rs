@@ -14,7 +14,8 @@ pub(crate) fn small_save(session: &Session) -> Vec<u8> {
     file::small(Kind::Sequence, &state_of(session))
 }
 
-/// Writes the state now, and leaves the KV cache to the next steps. That goes `without` the pages of a prefix, if one is given.
+/// Writes the state now, and leaves the KV cache to the next steps. That goes `without` the pages of a prefix, if one
+/// is given.
 pub(crate) fn request_full_save(session: &mut Session, without: Option<&PooledPrefix>) -> Result<(), Error> {
     let (state, weights) = (&session.state, &session.state.executor.weights);
     let (tokens, mut first) = (state.settled_tokens(), 0);

@@ -17,8 +17,8 @@ use super::meter::Meter;
 use super::queue::Cursor;
 use crate::backend::OpenPass;
 
-/// The rows that prefills get beside sequences that are decoding: as many as those have, within these limits. With fewer,
-/// the weights would be read for too little. With more, decoding a token would take over twice its usual time.
+/// The rows that prefills get beside sequences that are decoding: as many as those have, within these limits. With
+/// fewer, the weights would be read for too little. With more, decoding a token would take over twice its usual time.
 const PREFILL_ROWS: [usize; 2] = [8, MAX_BATCH / 2];
 
 /// Takes the first of `members`, who are in order of rank, through the layers or the head, with all who can join.

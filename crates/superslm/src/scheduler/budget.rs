@@ -14,9 +14,9 @@ use std::time::Duration;
 /// # Ok::<(), superslm::Error>(())
 /// ```
 ///
-/// Make one for each frame. A fresh budget always makes progress, and a spent one does nothing. The one exception is that a
-/// sequence which nobody waits for leaves a time budget unspent while another of its model is being stepped for a request. The
-/// budget never changes what the model says.
+/// Make one for each frame. A fresh budget always makes progress, and a spent one does nothing. The one exception is
+/// that a sequence which nobody waits for leaves a time budget unspent while another of its model is being stepped for
+/// a request. The budget never changes what the model says.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Budget {
     pub(super) units: u64,
@@ -83,8 +83,8 @@ impl Budget {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Step {
-    /// No work that was asked for is left. Unless this call has finished a reply, a feed or a save, nothing is left to prepare for the
-    /// next request either.
+    /// No work that was asked for is left. Unless this call has finished a reply, a feed or a save, nothing is left to
+    /// prepare for the next request either.
     Done,
     /// The budget is spent.
     OutOfBudget,

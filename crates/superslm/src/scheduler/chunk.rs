@@ -26,8 +26,8 @@ pub(super) fn start(state: &mut SequenceState, most: usize) -> usize {
     rows
 }
 
-/// Gets the chunk pages of its own, rows, and room for its outputs, and says whether it lacked pages or rows. It is pending
-/// if another thread has the pages.
+/// Gets the chunk pages of its own, rows, and room for its outputs, and says whether it lacked pages or rows. It is
+/// pending if another thread has the pages.
 pub(super) fn equip(state: &mut SequenceState, pass: &mut dyn OpenPass) -> Result<Poll<bool>, BackendError> {
     let (position, rows) = (state.cache.cached, state.queue.chunk().rows);
     if result_rows(state) > 0 {

@@ -13,9 +13,9 @@ use crate::backend::OpenPass;
 pub(crate) trait OutputConsumer: Send {
     fn receive(&mut self, values: OutputValues<'_>);
 
-    /// If a reply is under way, adds to `tokens` what it has generated beyond them, and says which output it needs next.
-    /// For [`Output::ListedLogits`] it fills `listed`. It is pending if it has done a short piece of that, and must be asked
-    /// again.
+    /// If a reply is under way, adds to `tokens` what it has generated beyond them, and says which output it needs
+    /// next. For [`Output::ListedLogits`] it fills `listed`. It is pending if it has done a short piece of that, and
+    /// must be asked again.
     fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Poll<Option<Output>>;
 
     /// If a reply has finished, gives `state` the tokens that its turn has as history, and says so.

@@ -1,12 +1,15 @@
-//! Keeps a time budget for whoever is waiting, even if the game passes that budget from one sequence's step to the next.
+//! Keeps a time budget for whoever is waiting, even if the game passes that budget from one sequence's step to the
+//! next.
 //!
-//! None of this applies to a layer budget. What that buys must depend only on the members, or lockstep peers would drift.
+//! None of this applies to a layer budget. What that buys must depend only on the members, or lockstep peers would
+//! drift.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::member::Member;
 
-/// While anyone waits for a first word, a full save gets one piece for so many urgent steps. Otherwise it gets one for each.
+/// While anyone waits for a first word, a full save gets one piece for so many urgent steps. Otherwise it gets one for
+/// each.
 const STEPS_A_PIECE: u64 = 16;
 
 /// Tells the models of `members` that someone waits for them, if anyone does.

@@ -89,7 +89,8 @@ impl Home {
         self.move_in(state, reservation, transcript)
     }
 
-    /// Brings `state` and its `reservation` here for `transcript`, with an empty KV cache. If this fails, nothing has changed.
+    /// Brings `state` and its `reservation` here for `transcript`, with an empty KV cache. If this fails, nothing has
+    /// changed.
     pub(crate) fn move_in(
         &self,
         state: &mut SequenceState,

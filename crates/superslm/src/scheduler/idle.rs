@@ -1,7 +1,7 @@
 //! Work that no call has asked for, but that the next request will need. It is done by steps that have nothing urgent.
 //!
-//! There are two kinds. A sequence's *tail* is the tokens that its KV cache lacks, as when a turn has lost its context. Its
-//! shadow is for when it next forgets turns.
+//! There are two kinds. A sequence's *tail* is the tokens that its KV cache lacks, as when a turn has lost its context.
+//! Its shadow is for when it next forgets turns.
 
 use super::member::{Hold, Member};
 use super::meter::Meter;
@@ -30,8 +30,8 @@ pub(super) fn unqueue_tails(members: &mut [Member<'_>]) {
     }
 }
 
-/// Prefills shadows, one at a time, the one that is likeliest to be needed first. It does nothing while any member has rows
-/// that were asked for. `before_tails`, it does only those that the very next request will probably need.
+/// Prefills shadows, one at a time, the one that is likeliest to be needed first. It does nothing while any member has
+/// rows that were asked for. `before_tails`, it does only those that the very next request will probably need.
 pub(super) fn prefill_shadows(members: &mut [Member<'_>], meter: &mut Meter<'_>, before_tails: bool) {
     if members.iter().any(|member| member.state.has_work() && member.state.needs_rows()) {
         return;

@@ -75,8 +75,8 @@ pub(super) fn tidy(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     }
 }
 
-/// Does it all now for a prefix and those beneath it, with the counts of all its tokens if those were saved. It waits for the
-/// end of another thread's step on them.
+/// Does it all now for a prefix and those beneath it, with the counts of all its tokens if those were saved. It waits
+/// for the end of another thread's step on them.
 pub(super) fn into_prefix(
     shared: &Arc<Shared<SequenceState>>,
     saved: &Arc<SavedKv>,

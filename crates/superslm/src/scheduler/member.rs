@@ -32,8 +32,8 @@ pub(crate) struct Member<'a> {
     pub(super) skips_chores: bool,
     pub(super) hold: Hold,
     pub(super) waiting: Waiting,
-    /// Pieces of a full save that this call may still make or take in. They cost no layer units, so that one peer's saving does
-    /// not put it out of step with the others.
+    /// Pieces of a full save that this call may still make or take in. They cost no layer units, so that one peer's
+    /// saving does not put it out of step with the others.
     pub(super) pieces_left: u64,
 }
 

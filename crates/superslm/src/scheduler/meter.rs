@@ -46,8 +46,8 @@ impl<'a> Meter<'a> {
         self.budget.is_fresh &= !self.has_done_a_chore;
     }
 
-    /// A fresh budget buys one chore and one piece of a batch, however little time it has. If it bought only one of them, a
-    /// member who always has a chore would keep all batches waiting.
+    /// A fresh budget buys one chore and one piece of a batch, however little time it has. If it bought only one of
+    /// them, a member who always has a chore would keep all batches waiting.
     pub(super) fn is_spent(&self) -> bool {
         self.budget.units == 0 || (self.is_out_of_time && !self.budget.is_fresh)
     }

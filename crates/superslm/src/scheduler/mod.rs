@@ -1,8 +1,8 @@
 //! All model work, for sequences and prefixes alike, is done here: batches, budgets, priorities and drafts.
 //!
-//! `step.rs` is the way in. It calls `round.rs`, which opens a pass and fills it. For each batch, `batch.rs` chooses the
-//! members and `forward.rs` runs the operations. `delivery.rs` hands the outputs to the layer above. A step
-//! with nothing urgent does the work of `idle.rs`.
+//! `step.rs` is the way in. It calls `round.rs`, which opens a pass and fills it. For each batch, `batch.rs` chooses
+//! the members and `forward.rs` runs the operations. `delivery.rs` hands the outputs to the layer above. A step with
+//! nothing urgent does the work of `idle.rs`.
 //!
 //! Work that is half done lies in each [`SequenceState`], so the members may change from one call to the next.
 

@@ -31,8 +31,8 @@ struct Known {
     claim: Weak<Claim>,
 }
 
-/// A prefix's room in its pool. Only the game's own objects hold this, so the room is free as soon as those are dropped,
-/// even if a background thread still has the pages.
+/// A prefix's room in its pool. Only the game's own objects hold this, so the room is free as soon as those are
+/// dropped, even if a background thread still has the pages.
 #[derive(Debug)]
 struct Claim {
     /// What has a background thread prefill it, which this layer does not know.
@@ -154,8 +154,8 @@ impl PooledPrefix {
         (base.cached(), base.tokens)
     }
 
-    /// A sequence whose only work is to wait for this prefix. Stepping that prefills the prefix. It writes no page, so it
-    /// needs no reservation.
+    /// A sequence whose only work is to wait for this prefix. Stepping that prefills the prefix. It writes no page, so
+    /// it needs no reservation.
     pub(crate) fn follower(&self) -> SequenceState {
         let base = self.base_for(&self.text);
         let (end, mut follower) = (base.tokens, SequenceState::new(self.pool.seat(Some(base), 0)));

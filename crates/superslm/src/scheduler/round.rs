@@ -47,7 +47,8 @@ fn give_way(members: &mut [Member<'_>]) {
     }
 }
 
-/// If a device still has work of anyone's, all its members wait: they then stay in one batch, and its queue stays short.
+/// If a device still has work of anyone's, all its members wait: they then stay in one batch, and its queue stays
+/// short.
 fn hold_those_in_flight(members: &mut [Member<'_>]) {
     for index in 0..members.len() {
         let member = &mut members[index];

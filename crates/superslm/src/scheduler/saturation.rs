@@ -1,7 +1,8 @@
 //! Counts a sequence's clamped values, so that the counts do not depend on how its work was sliced or repeated.
 //!
-//! The backend's counts are cleared when the forward pass reaches the first token that is not counted yet, and are added
-//! here when outputs are delivered. So a token that is only prefilled again, as after a restore, is not counted twice.
+//! The backend's counts are cleared when the forward pass reaches the first token that is not counted yet, and are
+//! added here when outputs are delivered. So a token that is only prefilled again, as after a restore, is not counted
+//! twice.
 
 use superslm_core::Saturation;
 

@@ -1,7 +1,7 @@
 //! Forgetting without a pause. A sequence's *shadow* is a second KV cache, for the turns that it will keep.
 //!
-//! The shadow is prefilled beforehand, in spare pages, and takes the place of the first cache when the tokens come to be
-//! its own. Both equal a fresh prefill, so whether there was a shadow decides only how soon a reply comes.
+//! The shadow is prefilled beforehand, in spare pages, and takes the place of the first cache when the tokens come to
+//! be its own. Both equal a fresh prefill, so whether there was a shadow decides only how soon a reply comes.
 
 use superslm_core::PAGE;
 

@@ -211,7 +211,8 @@ impl SequenceState {
         self.pending() > 0 || self.queue.is_awaited()
     }
 
-    /// Whether it is past its prefill: someone waits for outputs, and only the tokens that a reply just added are pending.
+    /// Whether it is past its prefill: someone waits for outputs, and only the tokens that a reply just added are
+    /// pending.
     pub(crate) fn is_decoding(&self) -> bool {
         self.pending() <= self.queue.last_added && (self.queue.output() != Output::None || self.queue.needs_plan)
     }

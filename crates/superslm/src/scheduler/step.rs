@@ -14,8 +14,8 @@ use crate::error::Error;
 
 /// Works for `members` until they are done or `budget` is spent. A failure is left with each member that it hit.
 ///
-/// A call that finishes a reply, a feed or a save says that it is done, and leaves any idle work to the next. A lone member
-/// competes with nobody, and needs no `ledger`.
+/// A call that finishes a reply, a feed or a save says that it is done, and leaves any idle work to the next. A lone
+/// member competes with nobody, and needs no `ledger`.
 pub(crate) fn step(members: &mut [Member<'_>], budget: &mut Budget, ledger: Option<&mut Ledger>) -> Step {
     let is_waited_for = members.iter().any(|member| member.state.is_waited_for());
     let is_left = |member: &Member<'_>| member.state.has_work() || (!is_waited_for && member.state.can_look_ahead());
@@ -51,8 +51,8 @@ pub(crate) fn flush_alone(state: &mut SequenceState) -> Result<(), Error> {
     Ok(())
 }
 
-/// Others may wait for what a step borrows. So a step that borrows must not call a job system, which might start one of them
-/// on top of it.
+/// Others may wait for what a step borrows. So a step that borrows must not call a job system, which might start one of
+/// them on top of it.
 fn work_undisturbed(members: &mut [Member<'_>], budget: &mut Budget, ledger: Option<&mut Ledger>) {
     let may_borrow =
         |member: &Member<'_>| member.state.missing_base().is_some() || member.state.foresight.wants_shadow();
@@ -71,7 +71,8 @@ fn work_undisturbed(members: &mut [Member<'_>], budget: &mut Budget, ledger: Opt
 }
 
 fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut Ledger>) {
-    // A save leaves the idle work as it is, for lockstep's sake, unless the call would then block until all that is done.
+    // A save leaves the idle work as it is, for lockstep's sake, unless the call would then block until all that is
+    // done.
     let is_busy =
         |member: &Member<'_>| member.state.is_urgent() || (member.state.is_exporting() && budget.is_unlimited());
     let (is_idle, pieces) = (!members.iter().any(is_busy), budget.units);
@@ -94,8 +95,8 @@ fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut
     meter.stop();
 }
 
-/// A round in which the prefixes that members wait for are members too, and perhaps a shadow. Says whether anyone who was
-/// held can now go on.
+/// A round in which the prefixes that members wait for are members too, and perhaps a shadow. Says whether anyone who
+/// was held can now go on.
 fn round_with_loans(
     members: &mut [Member<'_>],
     meter: &mut Meter<'_>,

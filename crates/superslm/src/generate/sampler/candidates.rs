@@ -34,7 +34,8 @@ impl Candidate {
     }
 }
 
-/// Fills `best` with the first `count` allowed tokens, in no order. `adjusted`, in order of token, replace their logits.
+/// Fills `best` with the first `count` allowed tokens, in no order. `adjusted`, in order of token, replace their
+/// logits.
 pub(super) fn find_best(
     logits: OutputValues<'_>,
     mask: Option<&Mask>,

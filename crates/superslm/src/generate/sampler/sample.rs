@@ -8,8 +8,8 @@ pub(super) fn random(seed: u64, turn: usize, position: usize) -> u64 {
     [turn, position].into_iter().fold(split_mix(seed), |state, key| split_mix(state.wrapping_add(key as u64)))
 }
 
-/// Candidates are put in bands by their distance from the best. With a band of a sixteenth to an eighth of the temperature,
-/// these cover all that have any weight.
+/// Candidates are put in bands by their distance from the best. With a band of a sixteenth to an eighth of the
+/// temperature, these cover all that have any weight.
 const BANDS: usize = 384;
 
 /// The candidates in order of score, each with its weight. Only the band that a question falls in is sorted.
