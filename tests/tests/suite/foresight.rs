@@ -217,7 +217,12 @@ fn script(model: &Model, seed: u64, idle_units: usize) -> Vec<Vec<u8>> {
                 let save = full_save(&mut mara);
                 mara.load(save).unwrap();
             }
-            _ => _ = mara.set_pinned(1, random / 16 % 2 == 0 && mara.history().iter().all(|turn| !turn.is_pinned())),
+            _ => {
+                _ = mara.set_pinned(
+                    1,
+                    (random / 16).is_multiple_of(2) && mara.history().iter().all(|turn| !turn.is_pinned()),
+                )
+            }
         }
         for _ in 0..idle_units {
             mara.wait().and_then(|()| mara.step(&mut Budget::layers(1))).unwrap();
@@ -258,7 +263,7 @@ fn idle_steps_keep_lockstep_peers_together_though_one_saves() {
             if frame % 17 == 16 {
                 _ = members[frame / 60 % 3].ask(request(frame % 100).max_tokens(9));
             }
-            if saves && frame % 5 == 0 {
+            if saves && frame.is_multiple_of(5) {
                 members[frame % 3].request_full_save().unwrap();
             }
             cast.step(&mut members, &mut Budget::layers(3));
