@@ -86,9 +86,17 @@ pub struct Vocabulary<'a> {
     offsets: &'a [u32],
     text: &'a [u8],
     merges: &'a [Merge],
-    /// Where the merges of each left token start, and where the last end.
+    /// Where each [group](merge_group) of them starts, and where the last ends.
     merge_starts: &'a [u32],
     classes: &'a [u32],
+}
+
+const MERGE_GROUPS: usize = 1 << 14;
+
+/// Each of the first tokens, which are the common ones, has a group for the merges that it starts. The rest share one, so
+/// that the index stays small for any vocabulary.
+fn merge_group([left, _]: [u32; 2]) -> usize {
+    (left as usize).min(MERGE_GROUPS - 1)
 }
 
 impl<'a> Vocabulary<'a> {
@@ -121,20 +129,19 @@ impl<'a> Vocabulary<'a> {
 
     /// The merge of two neighbours, if they have one.
     pub fn merge(&self, pair: [u32; 2]) -> Option<Merge> {
-        let &[start, end, ..] = self.merge_starts.get(pair[0] as usize..)? else { return None };
-        let merges = &self.merges[start as usize..end as usize];
-        merges.binary_search_by_key(&pair[1], |merge| merge.pair[1]).ok().map(|index| merges[index])
+        let group = merge_group(pair);
+        let merges = &self.merges[self.merge_starts[group] as usize..self.merge_starts[group + 1] as usize];
+        merges.binary_search_by_key(&pair, |merge| merge.pair).ok().map(|index| merges[index])
     }
 
-    /// Indexes the merges, which have been validated. A search of them all would miss the CPU's cache at most of its
-    /// steps.
+    /// Indexes the merges, which have been validated. A search of them all would miss the CPU's cache at most steps.
     pub(crate) fn merge_starts(&self) -> Vec<u32> {
-        let mut starts = vec![0; self.count() + 1];
+        let mut starts = vec![0; MERGE_GROUPS + 1];
         for merge in self.merges {
-            starts[merge.pair[0] as usize + 1] += 1;
+            starts[merge_group(merge.pair) + 1] += 1;
         }
-        for token in 0..self.count() {
-            starts[token + 1] += starts[token];
+        for group in 0..MERGE_GROUPS {
+            starts[group + 1] += starts[group];
         }
         starts
     }
