@@ -44,8 +44,9 @@ fn soak(operations: usize) {
         growth + helper.install(Meter::held) - before
     });
     println!("bytes kept by each round: {growth:?}");
-    // Spare workspaces grow now and then, to the most that were needed at once. A leak would show in every round.
-    assert!(growth[1..].iter().any(|&bytes| bytes < 256) && growth[1..].iter().sum::<isize>() < 1 << 20, "{growth:?}");
+    // Spare workspaces and logits grow now and then, to the most that were needed at once, and the pool remembers its
+    // last few prefixes. A leak would show in every round.
+    assert!(growth[1..].iter().any(|&bytes| bytes < 2048) && growth[1..].iter().sum::<isize>() < 1 << 20, "{growth:?}");
 }
 
 #[test]
