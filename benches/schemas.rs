@@ -37,7 +37,7 @@ fn masks(model: &Model) {
     let vocabulary = file.vocabulary();
     let bytes = |token| if vocabulary.is_control(token) { &[][..] } else { vocabulary.token_bytes(token) };
     let tokens =
-        timed(&mut sorting, || Arc::new(Tokens::new((0..vocabulary.count() as u32).map(bytes), vocabulary.ends)));
+        timed(&mut sorting, || Arc::new(Tokens::new((0..vocabulary.count() as u32).map(bytes), vocabulary.ends, None)));
     for case in schema_cases() {
         let source = Source::Json(case.schema.to_string(), Vec::new());
         for (times, has_limit) in [(&mut free, false), (&mut hurried, true)] {

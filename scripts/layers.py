@@ -13,6 +13,7 @@ from pathlib import Path
 
 LAYERS = [
     "strings",
+    "probability",
     "error",
     "backend",
     "weights",

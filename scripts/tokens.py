@@ -1,4 +1,5 @@
-"""Checks a converted model's token ids against transformers', on varied strings and on whole conversations.
+"""Checks a converted model's token ids against transformers', on varied strings, on whole conversations, and on
+conversations with tools.
 
 Needs `pip install transformers jinja2`, and the example `prompts`: `cargo build -p superslm-tests --example prompts`.
 """
@@ -7,8 +8,10 @@ import argparse
 import json
 import random
 import subprocess
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from typing import Any
+from unittest.mock import Mock, patch
 
 from transformers import PreTrainedTokenizerFast
 
@@ -26,6 +29,8 @@ class Conversation:
     turns: list[tuple[str, str]]
     request: str
     thinks: bool
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
 
 
 def text(parts: list[str]) -> str:
@@ -43,17 +48,52 @@ def conversation(thinks: bool) -> Conversation:
     return Conversation(random.choice([None, text(PARTS)]), turns, text(PARTS), thinks)
 
 
+def with_tools(thinks: bool) -> Conversation:
+    def words() -> str:
+        return " ".join(random.choices(WORDS, k=3))
+
+    values: dict[str, Any] = {"item": words(), "count": 12, "extras": [True, None, {"size": -2.5}], "rush": False}
+    constants = {name: {"const": value} for name, value in random.sample(list(values.items()), random.randint(0, 4))}
+    first = {"name": "first", "parameters": {"type": "object", "properties": constants, "required": list(constants)}}
+    second = {"name": "second", "description": words(), "parameters": {"type": "object", "properties": {}}}
+    tools = [{"type": "function", "function": function} for function in (first, second)]
+    results = [random.choice([words(), json.dumps({"left": 3})]) for _ in range(random.randint(1, 2))]
+    return Conversation(random.choice([None, words()]), [], words(), thinks, tools, results)
+
+
+def call_message(template: str, function: dict[str, Any]) -> dict[str, Any]:
+    """Where a template leaves calls to its user to write, they are written as the model's makers document."""
+    arguments = {name: schema["const"] for name, schema in function["parameters"]["properties"].items()}
+    call = {"name": "first", "arguments": arguments}
+    if "tool_calls" in template:
+        return {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": call}]}
+    if "<tool_call>" in template:
+        return {"role": "assistant", "content": f"<tool_call>\n{json.dumps(call, ensure_ascii=False)}\n</tool_call>"}
+    values = {name: json.dumps(value, ensure_ascii=False) for name, value in arguments.items()}
+    listed = ", ".join(f"{name}={value}" for name, value in values.items())
+    listed = listed.replace("true", "True").replace("false", "False").replace("null", "None")
+    return {"role": "assistant", "content": f"<|tool_call_start|>[first({listed})]<|tool_call_end|>"}
+
+
+@patch("transformers.utils.chat_template_utils.datetime", Mock(now=lambda: datetime(2024, 7, 26)))
 def rendered(tokenizer: PreTrainedTokenizerFast, talk: Conversation) -> str:
-    messages = [] if talk.system is None else [("system", talk.system)]
+    def message(role: str, content: str) -> dict[str, Any]:
+        return {"role": role, "content": content}
+
+    messages = [] if talk.system is None else [message("system", talk.system)]
+    for result in talk.results:
+        call = call_message(tokenizer.chat_template, talk.tools[0]["function"])
+        messages += [message("user", talk.request), call, message("tool", result), message("assistant", "")]
     for request, reply in talk.turns:
-        messages += [("user", request), ("assistant", reply)]
+        messages += [message("user", request), message("assistant", reply)]
     return str(
         tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in [*messages, ("user", talk.request)]],
+            [*messages, message("user", talk.request)],
+            tools=talk.tools or None,
+            xml_tools=talk.tools or None,  # SmolLM3's name for them
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=talk.thinks,
-            strftime_now=datetime(2024, 7, 26).strftime,
         )
     )
 
@@ -72,6 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a .sslm file")
     parser.add_argument("checkpoint", help="the folder or Hugging Face name that it came from")
+    parser.add_argument("--strings", type=int, default=20_000)
     parser.add_argument("--superslm", default="target/release/superslm")
     parser.add_argument("--prompts", default="target/debug/examples/prompts")
     options = parser.parse_args()
@@ -79,13 +120,21 @@ def main() -> None:
     random.seed(0)
     tokenizer = PreTrainedTokenizerFast.from_pretrained(options.checkpoint)
     added = sorted(tokenizer.get_added_vocab())
-    texts = [text(PARTS + random.sample(added, min(3, len(added)))) for _ in range(20_000)]
+    texts = [text(PARTS + random.sample(added, min(3, len(added)))) for _ in range(options.strings)]
     strings = differences(tokenizer, texts, [options.superslm, "tokenize", options.model, "--special"], list(texts))
     talks = [conversation(thinks) for thinks in (False, True) for _ in range(300)]
     prompts = [rendered(tokenizer, talk) for talk in talks]
     chats = differences(tokenizer, prompts, [options.prompts, options.model], [asdict(talk) for talk in talks])
     print(f"{strings} of {len(texts)} strings and {chats} of {len(talks)} conversations differ")
-    raise SystemExit(strings + chats > 0)
+
+    talks = [with_tools(thinks) for thinks in (False, True) for _ in range(10)]
+    prompts = [rendered(tokenizer, talk) for talk in talks]
+    if "second" not in prompts[0]:
+        print("the template declares no tools, so the model has the plain format")
+        raise SystemExit(strings + chats > 0)
+    calls = differences(tokenizer, prompts, [options.prompts, options.model], [asdict(talk) for talk in talks])
+    print(f"{calls} of {len(talks)} conversations with tools differ")
+    raise SystemExit(strings + chats + calls > 0)
 
 
 if __name__ == "__main__":

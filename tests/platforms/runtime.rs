@@ -51,7 +51,7 @@ fn a_cast_says_and_saves_the_same() {
     assert_eq!(pool.restore(&saves[2]).build().unwrap().save(), saves[2]);
     assert_eq!(
         [digests, saves.concat(), world.save().unwrap()].map(|bytes| fingerprint(&bytes)),
-        ["aea796a3402b1641", "8bd43dedf409a81e", "f62dfc7c731282fb"]
+        ["aea796a3402b1641", "c33735dce9ab7c6a", "f62dfc7c731282fb"]
     );
 }
 

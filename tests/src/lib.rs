@@ -18,6 +18,7 @@ mod peft;
 mod schemas;
 #[cfg(feature = "machine")]
 mod smol;
+mod tool_templates;
 
 pub use checkpoint::Checkpoint;
 pub use excess::{Excess, excesses};
@@ -53,6 +54,16 @@ struct DecodingPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/manual/schemas.md")]
 struct SchemasPage;
+
+/// Compiles the examples in the tools' page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/manual/tools.md")]
+struct ToolsPage;
+
+/// Compiles the examples in the replies' page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/manual/replies.md")]
+struct RepliesPage;
 
 /// Compiles the example in the models' page.
 #[cfg(doctest)]

@@ -101,6 +101,55 @@ fn built_in() -> Vec<(&'static str, Value, Value)> {
             json!([{"id": 3.25, "kind": "buy", "note": "two swords"}, {"kind": "sell", "price": 40}]),
         ),
         (
+            "sets",
+            json!({"type": "array", "minItems": 5, "items": false, "prefixItems": [
+                {"uniqueItems": true, "minItems": 3, "items": {"type": "string", "maxLength": 3}},
+                {"uniqueItems": true, "minItems": 2, "items": {"enum": ["rope", "ropes", 1, 12]}},
+                {"uniqueItems": true, "maxItems": 4, "items": {"type": "number", "minimum": 0}},
+                {"uniqueItems": true, "minItems": 2, "items": {"properties": {"a": {"type": "boolean"}, "b": {"uniqueItems": true}}}},
+                {"minProperties": 2, "maxProperties": 3, "additionalProperties": {"type": "integer"}},
+            ]}),
+            json!([[["a", "ab", ""], [12, 1, "ropes", "rope"], [1.5, 1, 15], [{"a": true}, {"a": true, "b": [1, "1"]}, {}], {"a": 1, "ab": 1}]]),
+        ),
+        (
+            "as zod writes them",
+            json!({"type": "array", "minItems": 7, "items": false, "prefixItems": [
+                {"anyOf": [{"anyOf": [{"not": {}}, {"type": "string"}]}, {"type": "null"}]},
+                {"type": "integer", "minimum": -9007199254740991i64, "maximum": 9007199254740991i64, "multipleOf": 1000},
+                {"type": "number", "multipleOf": 0.25},
+                {"type": "string", "format": "nanoid", "pattern": "^[a-z_-]{4}$"},
+                {"type": "string", "format": "includes", "allOf": [{"pattern": "^a-.*"}, {"pattern": "x"}]},
+                {"type": "string", "format": "email", "pattern": "^(?!\\.)(?!.*\\.\\.)[\\w.]*\\w@([a-z]+\\.)+[a-z]{2,}$"},
+                {"type": "object", "properties": {"a": {"not": {}}, "b": {"not": {"type": ["null", "object", "array"]}}}},
+            ]}),
+            json!([[null, -17000, 2.75, "a_-b", "a-x", "a.b@ember.example", {"b": 1}], ["", 0, 3, "abcd", "a-bx", "a@b.cc", {}]]),
+        ),
+        (
+            "as TypeBox writes them",
+            json!({"$id": "Node", "unevaluatedProperties": false, "minProperties": 2, "allOf": [
+                {"type": "object", "properties": {"name": {"type": "string", "not": {"const": "x"}}, "size": {"type": "null"}}},
+                {"type": "object", "properties": {"twigs": {"type": "array", "maxItems": 2, "items": {"$ref": "Node"}}}},
+            ]}),
+            json!([{"name": "xy", "twigs": [{"name": "", "size": null}]}]),
+        ),
+        (
+            "as pydantic writes them",
+            json!({"type": "array", "minItems": 10, "items": false, "prefixItems":
+                (["duration", "uuid4", "path", "ipv4", "ipv6", "uri", "uri-reference", "hostname", "json-pointer", "base64"].map(string))}),
+            json!([[
+                "P3DT4H5M",
+                "123e4567-e89b-42d3-a456-426614174000",
+                "a b/c",
+                "10.0.0.255",
+                "fe80::1",
+                "https://ember.example/a%20b?c=1#d",
+                "../a",
+                "mine-2.example",
+                "/a~1b/0",
+                "aGk="
+            ]]),
+        ),
+        (
             "maps",
             json!({"type": "object", "propertyNames": {"maxLength": 3}, "additionalProperties": false,
                 "patternProperties": {"^a": {"type": "object", "additionalProperties": {"type": "integer"}}, "^b": {"type": "null"}}}),

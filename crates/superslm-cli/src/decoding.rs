@@ -21,6 +21,9 @@ pub(crate) struct Decoding {
     /// The temperature for sampling [default: 0.8]
     #[arg(long, value_name = "X")]
     temperature: Option<f32>,
+    /// How strongly a reply avoids repeating earlier sentences [default: 1 for sample, and otherwise 0]
+    #[arg(long, value_name = "X")]
+    loop_penalty: Option<f32>,
     /// A JSON Schema that the reply keeps to: a file, or the name of one in the model
     #[arg(long, value_name = "FILE|NAME")]
     schema: Option<PathBuf>,
@@ -58,6 +61,7 @@ impl Decoding {
             Kind::Greedy => Decoder::greedy(),
             Kind::Damped => Decoder::damped(),
         };
+        let decoder = self.loop_penalty.into_iter().fold(decoder, Decoder::loop_penalty);
         let schema = self.schema.as_deref().map(|argument| schema(model, argument)).transpose()?;
         Ok(move |request: Request| {
             let request = schema.iter().fold(request.decoder(decoder.clone()), Request::schema);

@@ -12,6 +12,7 @@ mod frames;
 mod lines;
 mod output;
 mod progress;
+mod prompt;
 mod reply;
 mod source;
 mod terminal;
@@ -22,7 +23,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    bench, chat, compare, convert, convert_adapter, devices, inspect, logits, run, schema, selfcheck, tokenize,
+    bench, chat, compare, convert, convert_adapter, devices, inspect, logits, rank, run, schema, selfcheck, tokenize,
     try_template, verify,
 };
 
@@ -47,6 +48,8 @@ enum Command {
     Run(run::Run),
     /// Holds a conversation, one turn a line
     Chat(chat::Chat),
+    /// Prints how likely each of several replies is
+    Rank(rank::Rank),
     /// Reads a JSON string a line, and prints a JSON list of token ids a line
     Tokenize(tokenize::Tokenize),
     /// Writes every position's logits, as f32 [tokens, vocabulary]
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::ConvertAdapter(command) => command.execute(out),
         Command::Run(command) => command.execute(out),
         Command::Chat(command) => command.execute(out),
+        Command::Rank(command) => command.execute(out),
         Command::Tokenize(command) => command.execute(out),
         Command::Logits(command) => command.execute(),
         Command::Compare(command) => command.execute(out),

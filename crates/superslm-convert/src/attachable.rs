@@ -48,6 +48,11 @@ pub(crate) fn check(folder: &Path, peft: &Peft, base: &ModelFile) -> Result<(), 
         let mut format = template.chat_format()?;
         let stripping = known.iter().filter(|(_, added)| added.strips_left()).map(|(text, _)| text.as_bytes());
         processor::fit(&mut format, (0..vocabulary.count() as u32).map(|id| vocabulary.token_bytes(id)), stripping);
+        if base.chat_format().is_some_and(|own| own.layout.tools.is_none()) {
+            // A model of version 1 has no tool format, whatever its template had.
+            format.layout.tools = None;
+            format.thinking.iter_mut().for_each(|thinking| thinking.layout.tools = None);
+        }
         if Some(&format) != base.chat_format() {
             return Err(must_merge("a chat template of its own"));
         }

@@ -83,7 +83,7 @@ pub use template::trial;
 
 /// Rises whenever a checkpoint that converted before would now give another file.
 #[doc(hidden)]
-pub const REVISION: u32 = 4;
+pub const REVISION: u32 = 5;
 
 const _: () = {
     const fn can_go_to_a_worker<T: Send>() {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use superslm_format::chat::{ChatFormat, ChatLayout};
+use superslm_format::chat::{ChatFormat, ChatLayout, ToolFormat};
 use superslm_format::{VocabularyTables, limits};
 
 use crate::folder::TOKENIZER_FILE;
@@ -13,7 +13,7 @@ use crate::tokenizer::{Declared, Tokenizer};
 use crate::{Error, generation};
 
 /// What models are trained to mark thoughts and tools with, even where their templates do not.
-const TAGS: [&str; 4] = ["think", "tools", "tool_call", "tool_response"];
+const TAGS: [&str; 6] = ["think", "tools", "tool_call", "tool_response", "tool_call_start", "tool_call_end"];
 
 pub(crate) struct Processor {
     pub(crate) vocabulary: VocabularyTables,
@@ -85,13 +85,18 @@ pub(crate) fn template(sources: &[(&Path, &Declared)]) -> Result<Option<Template
 /// Fits a chat format to a tokenizer with these `token_bytes`, of which `stripping` take in the white space before.
 pub(crate) fn fit<'a>(
     format: &mut ChatFormat,
-    mut token_bytes: impl Iterator<Item = &'a [u8]>,
+    token_bytes: impl Iterator<Item = &'a [u8]> + Clone,
     stripping: impl Iterator<Item = &'a [u8]> + Clone,
 ) {
+    let is_token = |text: &str| token_bytes.clone().any(|bytes| bytes == text.as_bytes());
     // A thought ends at the first token of its tag, so that must be the tag and nothing else.
-    format.thinking.take_if(|thinking| !token_bytes.any(|bytes| bytes == thinking.close.trim().as_bytes()));
+    format.thinking.take_if(|thinking| !is_token(thinking.close.trim()));
     for layout in [&mut format.layout].into_iter().chain(format.thinking.as_mut().map(|thinking| &mut thinking.layout))
     {
+        if let Some(tools) = layout.tools.take_if(|tools| tools.calls.open.is_empty()) {
+            let calls = template::conventional_calls(&tools.declaration, is_token);
+            layout.tools = calls.map(|calls| ToolFormat { calls, ..tools });
+        }
         // Turns are tokenized apart, so the token that opens one cannot reach the end of the one before.
         if stripping.clone().any(|bytes| layout.user.open.as_bytes().starts_with(bytes)) {
             layout.assistant.close.truncate(layout.assistant.close.trim_end().len());
@@ -108,7 +113,10 @@ fn markup(
 ) -> Result<impl Fn(&str) -> bool + use<>, Error> {
     let listed: Option<BTreeSet<String>> = declared.config.get("chat_control_tokens")?;
     let turns = chat_format.iter().flat_map(|format| format.layouts()).flat_map(ChatLayout::wrappers);
-    let marks: Vec<_> = turns.flat_map(|wrapper| [wrapper.open.clone(), wrapper.close.clone()]).collect();
+    let tools = chat_format.and_then(|format| format.layout.tools.as_ref());
+    let tools =
+        tools.into_iter().flat_map(|tools| tools.calls.texts().chain([&tools.results.open, &tools.results.close]));
+    let marks: Vec<_> = turns.flat_map(|wrapper| [&wrapper.open, &wrapper.close]).chain(tools).cloned().collect();
     let guards_all = listed.is_none() && declared.config.is_on("sanitize_control_tokens");
     let source = template.map(|template| template.source.clone()).unwrap_or_default();
     Ok(move |text: &str| {
@@ -116,7 +124,7 @@ fn markup(
         let is_word = text.chars().all(|letter| letter.is_alphanumeric() || letter.is_whitespace());
         let is_tag = text.len() > 2 && text.starts_with(['<', '[']) && text.ends_with(['>', ']']);
         listed.as_ref().is_some_and(|listed| listed.contains(text))
-            || is_tag && TAGS.contains(&text.trim_matches(['<', '/', '>']))
+            || is_tag && TAGS.contains(&text.trim_matches(['<', '|', '/', '>']))
             || (is_tag || guards_all && !text.trim().is_empty()) && source.contains(text)
             || !is_word && marks.iter().any(|mark| mark.contains(text))
     })

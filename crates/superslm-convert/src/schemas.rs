@@ -10,7 +10,7 @@ use crate::Error;
 pub(crate) fn check(schemas: &[NamedSchema], vocabulary: &VocabularyTables) -> Result<(), Error> {
     // Whether a schema compiles depends only on which bytes have tokens.
     let bytes = vocabulary.token_bytes.iter().filter(|bytes| bytes.len() == 1).map(Vec::as_slice);
-    let tokens = Arc::new(Tokens::new(bytes, &[]));
+    let tokens = Arc::new(Tokens::new(bytes, &[], None));
     for (index, NamedSchema { name, source }) in schemas.iter().enumerate() {
         let refuse = |problem: String| Err(Error::Schema { name: name.clone(), problem });
         if !NamedSchema::is_name(name) {

@@ -17,6 +17,7 @@ pub mod kv;
 mod lock;
 mod output;
 mod patience;
+pub mod probability;
 pub mod random;
 mod route;
 mod saturation;

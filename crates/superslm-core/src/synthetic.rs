@@ -275,6 +275,7 @@ fn chat_format() -> ChatFormat {
         user: wrapper("user"),
         assistant: wrapper("assistant"),
         folded_user: None,
+        tools: None,
         skipped_system: Skipped::Nothing,
     };
     let for_thinking = ChatLayout { generation_prompt: wrapper("thinker").open, ..layout.clone() };

@@ -138,6 +138,11 @@ impl<'a> Vocabulary<'a> {
         self.as_added(token).is_some_and(|added| added.is(AddedKind::Control))
     }
 
+    /// Whether `token` is a tag that a reply shows, but that no plain text becomes.
+    pub fn is_markup(&self, token: u32) -> bool {
+        self.as_added(token).is_some_and(|added| added.is(AddedKind::Markup))
+    }
+
     fn as_added(&self, token: u32) -> Option<AddedToken> {
         self.added.binary_search_by_key(&token, |added| added.id()).ok().map(|index| self.added[index])
     }

@@ -1,4 +1,5 @@
-/// Why a schema was refused. A path is a JSON pointer into the schema, such as `#/properties/price`.
+/// Why a schema was refused. A path is a JSON pointer into the schema, such as `#/properties/price`. For a tool, its
+/// name comes first.
 ///
 /// The other texts in it are for people, and their wording may change.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +53,13 @@ pub enum SchemaError {
         /// What serde said.
         cause: String,
     },
+    /// A list of tools is malformed, or lacks a tool that was named.
+    #[error("the tools cannot be used: {problem}")]
+    #[non_exhaustive]
+    Tools {
+        /// What is wrong.
+        problem: String,
+    },
     /// A choice or a regular expression was to be narrowed.
     #[error("only a JSON schema has fields to narrow")]
     NotJson,
@@ -64,6 +72,16 @@ pub enum SchemaError {
         /// What was looked for there.
         kind: &'static str,
     },
+}
+
+impl SchemaError {
+    /// The same error, for the schema of this tool.
+    pub(crate) fn in_tool(mut self, name: &str) -> Self {
+        if let Self::Keyword { path, .. } = &mut self {
+            path.insert_str(0, name);
+        }
+        self
+    }
 }
 
 pub(crate) fn at_most(count: usize, most: usize, what: &'static str) -> Result<(), SchemaError> {

@@ -26,3 +26,13 @@ pub const MEMORY: usize = 32 << 20;
 pub const SHORTEST_BYTES: usize = 1 << 16;
 /// Narrowings of one schema.
 pub const NARROWINGS: usize = 64;
+/// The least count of a list whose items, or of a map whose names, must differ.
+pub const DISTINCT_ITEMS: usize = 64;
+/// Where that count is two or more: the bytes of the shortest item, and those times the count.
+pub const DISTINCT_BYTES: [usize; 2] = [128, 1024];
+/// The bytes of the shortest item, if that has such a list in it.
+pub const NESTED_DISTINCT_BYTES: usize = 16;
+/// Tools in a list.
+pub const TOOLS: usize = 256;
+/// Calls in one reply.
+pub const CALLS: usize = 8;

@@ -10,25 +10,70 @@ const DIGIT: &str = "0-9";
 const WORD: &str = "0-9A-Za-z_";
 const SPACE: &str = r"\t-\r \u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff";
 
+/// Look-aheads in one pattern.
+const MOST_LOOK_AHEADS: usize = 16;
+
+/// A pattern in which each look-ahead has become an empty capture group, and no other group captures.
+#[derive(Default)]
+pub(crate) struct Translation {
+    pub(crate) regex: String,
+    /// For each of those groups: whether the text from there must match or must not, and what.
+    pub(crate) look_aheads: Vec<(bool, String)>,
+}
+
 /// The error says what the pattern does wrong.
-pub(crate) fn translate(pattern: &str) -> Result<String, String> {
+pub(crate) fn translate(pattern: &str) -> Result<Translation, String> {
     if pattern.len() > PATTERN_BYTES {
         return Err(format!("is too long: the limit is {PATTERN_BYTES} bytes"));
     }
-    let (mut translated, mut rest) = (String::new(), pattern.chars());
+    let (mut translation, mut rest) = (Translation::default(), pattern.chars());
     while let Some(character) = rest.next() {
-        match character {
-            '\\' if skip(&mut rest, 'b') => translated += r"(?-u:\b)",
-            '\\' => translated += &escape(&mut rest)?,
-            '[' => translated += &class(&mut rest)?,
-            '.' => translated += r"[^\n\r\u2028\u2029]",
-            '(' if rest.as_str().starts_with('?') && !is_plain_group(rest.as_str()) => {
-                return Err("has a look-around or flags, which are not supported".to_owned());
+        if character == '(' && (rest.as_str().starts_with("?=") || rest.as_str().starts_with("?!")) {
+            if translation.look_aheads.len() == MOST_LOOK_AHEADS {
+                return Err(format!("has too many look-aheads: the limit is {MOST_LOOK_AHEADS}"));
             }
-            _ => translated.push(character),
+            let (must_match, is_at_start) = (rest.nth(1) == Some('='), translation.regex.trim_end_matches("()") == "^");
+            translation.look_aheads.push((must_match, look_ahead(&mut rest, is_at_start)?));
+            translation.regex += "()";
+        } else {
+            translation.regex += &atom(character, &mut rest)?;
         }
     }
-    Ok(translated)
+    Ok(translation)
+}
+
+/// Reads a look-ahead from after its sign. It is matched on its own, so it cannot ask what came before it.
+fn look_ahead(rest: &mut Chars<'_>, is_at_start: bool) -> Result<String, String> {
+    let (mut regex, mut depth) = (String::new(), 0usize);
+    loop {
+        match rest.next().ok_or("has a look-ahead with no end")? {
+            ')' if depth == 0 => return Ok(regex),
+            character
+                if !is_at_start && (character == '^' || (character == '\\' && rest.as_str().starts_with('b'))) =>
+            {
+                return Err(r"has ^ or \b in a look-ahead that is not at its start, which is not supported".to_owned());
+            }
+            character => {
+                depth = depth + usize::from(character == '(') - usize::from(character == ')');
+                regex += &atom(character, rest)?;
+            }
+        }
+    }
+}
+
+/// Reads what starts with `character`.
+fn atom(character: char, rest: &mut Chars<'_>) -> Result<String, String> {
+    Ok(match character {
+        '\\' if skip(rest, 'b') => r"(?-u:\b)".to_owned(),
+        '\\' => escape(rest)?,
+        '[' => class(rest)?,
+        '.' => r"[^\n\r\u2028\u2029]".to_owned(),
+        '(' if !skip(rest, '?') || skip(rest, ':') || skip_name(rest) => "(?:".to_owned(),
+        '(' => {
+            return Err("has a look-behind, a look-ahead inside another, or flags, which are not supported".to_owned());
+        }
+        _ => character.to_string(),
+    })
 }
 
 /// Passes `wanted`, if that is next.
@@ -40,9 +85,9 @@ fn literal(character: char) -> String {
     format!("\\x{{{:x}}}", u32::from(character))
 }
 
-fn is_plain_group(after_bracket: &str) -> bool {
-    let is_named = after_bracket.strip_prefix("?<").is_some_and(|name| !name.starts_with(['=', '!']));
-    is_named || after_bracket.starts_with("?:")
+/// Passes a group's name, if that is next.
+fn skip_name(rest: &mut Chars<'_>) -> bool {
+    skip(rest, '<') && rest.find(|&letter| !(letter.is_alphanumeric() || "_$".contains(letter))) == Some('>')
 }
 
 /// Reads a class from after its bracket. Each character is escaped, since the two dialects differ on several.
@@ -90,6 +135,7 @@ mod tests {
     #[test]
     fn classes_mean_what_they_do_in_javascript() {
         for (pattern, inside, outside) in [
+            ("(?<first>a)|(?=[b-d])(?!c).", "abd", "ce"),
             ("[^--0]", "a,1", "-./0"),
             (r"[\w-.]", "a_-.", ",é"),
             ("[a&&b~~[:]", "a&b~[:", "c"),

@@ -124,7 +124,7 @@ pub enum Error {
         /// What is wrong.
         problem: &'static str,
     },
-    /// A schema does not compile.
+    /// A schema or a list of tools does not compile.
     #[error(transparent)]
     Schema(#[from] SchemaError),
     /// The model has no schema of this name.
@@ -136,14 +136,39 @@ pub enum Error {
         /// The names that it has.
         names: Vec<String>,
     },
-    /// A request's token limit is below its schema's shortest document.
-    #[error("the token limit is {max_tokens}, and the schema's shortest document takes {needed}")]
+    /// A request's token limit is below its schema's shortest document, or the shortest call that it requires.
+    #[error("the token limit is {max_tokens}, and the shortest document or call takes {needed}")]
     #[non_exhaustive]
     LimitTooLow {
         /// The limit.
         max_tokens: usize,
         /// [`Schema::min_tokens`](crate::Schema::min_tokens).
         needed: usize,
+    },
+    /// A request has a tool that its sequence has not declared, or requires a call of a sequence that has no tools.
+    #[error("{} not declared: give the same `Tools` to `Preamble::tools` or `SequenceBuilder::tools`", tool.as_ref().map_or("tools are".to_owned(), |name| format!("the tool {name:?} is")))]
+    #[non_exhaustive]
+    UndeclaredTool {
+        /// The first such tool's name.
+        tool: Option<String>,
+    },
+    /// A result was given for a call that the last turn is not waiting for.
+    #[error(
+        "this sequence is not waiting for the result of that call of {tool:?}: it has one, or another turn has followed"
+    )]
+    #[non_exhaustive]
+    NoSuchCall {
+        /// The tool's name.
+        tool: String,
+    },
+    /// Two settings rule each other out.
+    #[error("{first} cannot be used with {second}")]
+    #[non_exhaustive]
+    Conflict {
+        /// One of them.
+        first: &'static str,
+        /// The other.
+        second: &'static str,
     },
     /// A reply is not JSON of the type that was asked for.
     #[error("the reply does not parse: {0}")]
@@ -209,7 +234,7 @@ pub enum Error {
     )]
     CannotThink,
     /// [`finish`](crate::Sequence::finish) was called with no reply under way or waiting.
-    #[error("there is no reply to finish: call `ask` first")]
+    #[error("there is no reply to finish: call `ask` first, or `answer_tool` for each call")]
     NothingAsked,
     /// A run did not give the digests that it must.
     #[error(

@@ -46,7 +46,8 @@
 //! With a core to spare, add [`background`](ModelBuilder::background) to the builder. The same loop then gets its words
 //! at full speed, and `step` takes microseconds.
 //!
-//! A [`Decoder`] varies the replies, and a [`Schema`] makes them parse into the game's own types.
+//! A [`Decoder`] varies the replies, and a [`Schema`] makes them parse into the game's own types. With [`Tools`] a
+//! character acts, [`Request::rank`] weighs replies that the game has written, and [`Bans`] keep words out.
 //! For a town, a [`PrefixPool`] reserves the memory and stores the world's prompt once, a [`Cast`] steps everyone in
 //! one budget, and [`Sequence::save`] puts a character in the game's save file. An [`Adapter`] gives one a
 //! fine-tuned voice, without a second model.
@@ -78,6 +79,7 @@ mod chat;
 mod error;
 mod generate;
 mod golden;
+mod probability;
 mod save;
 mod scheduler;
 mod strings;
@@ -87,11 +89,11 @@ mod weights;
 
 pub use api::{
     Backend, Cast, Model, ModelBuilder, PoolBuilder, PoolStats, Prefix, PrefixPool, Request, RestoreBuilder, SaveBytes,
-    Schema, Sequence, SequenceBuilder,
+    Schema, Sequence, SequenceBuilder, Tools, TypedSchema,
 };
-pub use chat::{Preamble, Turn, WhenFull};
+pub use chat::{Preamble, ToolCall, Turn, WhenFull};
 pub use error::Error;
-pub use generate::{Decoder, FinishReason, Keep, Reply, Status};
+pub use generate::{Bans, Decoder, FinishReason, Keep, Reply, Status, ToolChoice};
 pub use scheduler::{Budget, Priority, Step};
 pub use superslm_core::{Saturation, Site};
 pub use superslm_cpu::Kernel;
@@ -111,5 +113,5 @@ const _: () = {
     const fn fits_in_a_component<T: Send + Sync + std::fmt::Debug + 'static>() {}
     fits_in_a_component::<(Model, ModelBuilder, Sequence, SequenceBuilder, Budget, Request, Reply, Error)>();
     fits_in_a_component::<(PrefixPool, PoolBuilder, PoolStats, Prefix, Preamble, Cast, Turn, RestoreBuilder)>();
-    fits_in_a_component::<(Adapter, Decoder, Schema)>();
+    fits_in_a_component::<(Adapter, Decoder, Schema, TypedSchema<u8>, Tools, ToolCall, Bans)>();
 };

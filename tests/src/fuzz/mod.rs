@@ -39,9 +39,10 @@ mod tests {
 
     seeded!(model: 1500, adapter: 500, save: 3000, prefix: 1500, schema: 1000, tokenizer: 1500, checkpoint: 60);
 
-    /// The pattern `ééééééemail|éobjectobject`, whose branch of fewer characters has more bytes.
+    /// The branch of fewer characters has more bytes.
     #[test]
     fn a_reply_at_its_least_limit_closes_when_characters_differ_in_width() {
-        assert!(super::schema(b"\xee\x0b\xff\xff\xff\xff\xff\xffp c"));
+        let schema = superslm::Schema::regex(&super::seeds::BASE, "ééééééemail|éobjectobject").unwrap();
+        assert!((0..8).all(|seed| super::schemas::generate(&schema, false, seed, 0)));
     }
 }

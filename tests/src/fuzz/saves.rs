@@ -2,13 +2,16 @@
 
 use std::sync::LazyLock;
 
-use superslm::{Budget, Decoder, Keep, Kernel, Model, Preamble, Prefix, PrefixPool, Request, Schema, Sequence, Turn};
+use superslm::{
+    Bans, Budget, Decoder, Keep, Kernel, Model, Preamble, Prefix, PrefixPool, Request, Schema, Sequence, ToolChoice,
+    Tools, Turn,
+};
 use superslm_format::Kind;
 
 use super::choices::Choices;
 use super::forge::Seed;
 use super::run::{full_save, live_on, results};
-use super::seeds::{BASE, BASE_BYTES, HYBRID_BYTES, VOICE};
+use super::seeds::{BASE, BASE_BYTES, CALLER, HYBRID_BYTES, VOICE};
 
 fn pool(model: &Model) -> PrefixPool {
     PrefixPool::builder(model).tokens(640).build().unwrap()
@@ -42,6 +45,24 @@ static SAVES: LazyLock<Vec<Seed>> = LazyLock::new(|| {
         sequence.step(&mut Budget::layers(24)).unwrap();
         sequences.push(sequence);
     }
+    let tools = Tools::json(&CALLER, r#"[{"name": "f", "parameters": {"properties": {"a": {"type": "string"}}}}]"#);
+    let (tools, bans) =
+        (tools.and_then(|tools| tools.with_choices("f.a", ["x", "y"])).unwrap(), Bans::new(["a", "b c"]).unwrap());
+    let ruled = Request::new("Hi").spoken_by("Al").bans(&bans).max_sentences(2).whole_sentences().with_probability();
+    for request in [ruled, Request::new("So?").rank(["a", "no 12"])] {
+        let mut sequence = BASE.sequence().tokens(100).build().unwrap();
+        sequence.ask(request).and_then(|()| sequence.step(&mut Budget::layers(12))).unwrap();
+        sequences.push(sequence);
+    }
+    let mut odo = CALLER.sequence().tokens(200).tools(&tools).build().unwrap();
+    odo.ask(Request::new("Hi").tool_choice(ToolChoice::Required).bans(&bans).max_tokens(56)).unwrap();
+    while odo.step(&mut Budget::layers(40)).unwrap().is_working() {
+        sequences.push(odo.fork().unwrap());
+    }
+    let reply = odo.finish().unwrap();
+    sequences.push(odo.fork().unwrap());
+    odo.answer_tool(&reply.tool_calls()[0], "ok").unwrap();
+    sequences.push(odo);
     let mut fed = BASE.sequence().tokens(40).build().unwrap();
     fed.ask(Request::raw("a").max_tokens(2)).and_then(|()| fed.finish()).unwrap();
     sequences.push(fed.fork().unwrap_or_else(|_| BASE.restore(fed.save()).build().unwrap()));
@@ -72,7 +93,11 @@ pub fn save(input: &[u8]) -> bool {
         seed if choices.any() => seed.forged(choices),
         seed => seed.forged_within(choices, "STAT"),
     };
-    let restorer = if choices.any() { pool.restore(&bytes) } else { BASE.restore(&bytes) };
+    let restorer = match choices.below(3) {
+        0 => pool.restore(&bytes),
+        1 => BASE.restore(&bytes),
+        _ => CALLER.restore(&bytes),
+    };
     let is_accepted = restorer.build().map(live_on).is_ok();
     assert_empty(&pool);
     is_accepted

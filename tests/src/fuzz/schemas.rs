@@ -17,12 +17,12 @@ const WORDS: Words = Words {
         "type", "enum", "const", "properties", "required", "additionalProperties", "patternProperties", "propertyNames",
         "items", "prefixItems", "additionalItems", "minItems", "maxItems", "minLength", "maxLength", "pattern", "format",
         "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "anyOf", "allOf", "oneOf", "$ref",
-        "$defs", "$id", "not", "uniqueItems", "a", "b", "name",
+        "$defs", "$id", "not", "uniqueItems", "minProperties", "maxProperties", "unevaluatedProperties", "a", "b", "name",
     ],
     texts: &[
         "object", "array", "string", "integer", "number", "boolean", "null", "date", "email", "uint8", "int128", "#", "#/",
         "$defs/", "properties/", "items", "~1", "%2", "a", "b", "name", "0", "é", "\"", "\\", "\n", "^", "$", ".", "*", "+",
-        "?", "|", "(", ")", "(?:", "[", "[^", "]", "-", "{2}", "{0,99}", "{999}", "\\d", "\\W", "\\s", "\\b", "\\u00e9",
+        "?", "|", "(", ")", "(?:", "(?=", "(?!", "[", "[^", "]", "-", "{2}", "{0,99}", "{999}", "\\d", "\\W", "\\s", "\\b", "\\u00e9",
     ],
 };
 
@@ -40,12 +40,14 @@ pub fn schema(input: &[u8]) -> bool {
         7 => schema.with_choices(field, [choices.text(WORDS.texts, 2), "buy".to_owned()]),
         _ => Ok(schema),
     });
-    let Ok(schema) = narrowed else { return false };
+    narrowed.is_ok_and(|schema| generate(&schema, is_json, choices.any(), choices.below(24)))
+}
 
+/// Checks a reply that has `spare` tokens more than it needs, and says whether there was room for one.
+pub(super) fn generate(schema: &Schema, is_json: bool, seed: u64, spare: usize) -> bool {
     // So hot that the walk goes anywhere that the masks allow.
-    let decoder = Decoder::sample(choices.any()).temperature(10.0).top_k(0).top_p(1.0);
-    let request =
-        Request::raw("a").schema(&schema).decoder(decoder).max_tokens(schema.min_tokens() + choices.below(24));
+    let decoder = Decoder::sample(seed).temperature(10.0).top_k(0).top_p(1.0);
+    let request = Request::raw("a").schema(schema).decoder(decoder).max_tokens(schema.min_tokens() + spare);
     let mut sequence = BASE.sequence().build().unwrap();
     if let Err(error) = sequence.ask(request) {
         assert!(schema.min_tokens() + 2 > BASE.context(), "{error}");

@@ -26,6 +26,10 @@ const SHAPE: Config = Config {
 
 pub(crate) static BASE_BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| random_model(&SHAPE));
 pub(crate) static BASE: LazyLock<Model> = LazyLock::new(|| Model::load(&**BASE_BYTES).unwrap());
+/// It calls tools in few tokens, and has the context for their declaration.
+pub(crate) static CALLER: LazyLock<Model> = LazyLock::new(|| {
+    Model::load(Checkpoint::tool_users()[3].1.converted(|conversion| conversion.context(400))).unwrap()
+});
 pub(crate) static VOICE: LazyLock<Adapter> =
     LazyLock::new(|| Adapter::load(&BASE, random_adapter(&*BASE, "voice", 16)).unwrap());
 

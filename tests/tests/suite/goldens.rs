@@ -6,8 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use superslm::{
-    Adapter, Budget, Decoder, Keep, Model, Preamble, Prefix, Priority, Request, Schema, Sequence, Status, Turn,
-    WhenFull,
+    Adapter, Bans, Budget, Decoder, Keep, Model, Preamble, Prefix, Priority, Request, Schema, Sequence, Status, Tools,
+    Turn, WhenFull,
 };
 use superslm_core::synthetic::{HYBRID, SYNTHETIC, layers, random_adapter, random_packed_model};
 use superslm_format::Config;
@@ -15,7 +15,7 @@ use superslm_tests::Checkpoint;
 
 use crate::programs::full_save;
 use crate::saves::backends;
-use crate::{pool, say, units_used};
+use crate::{pool, reply, say, units_used};
 
 /// The synthetic model, with all its features and both kinds of weights, at a size that can be committed.
 const SHAPE: Config = Config {
@@ -46,9 +46,24 @@ fn asked(prefix: &Prefix) -> Sequence {
     mara.add_turn(Turn::assistant("Ho")).and_then(|()| mara.feed("12", Keep::Nothing)).unwrap();
     say(&mut mara, "Hi");
     let schema = Schema::json(mara.model(), ORDER).and_then(|schema| schema.with_range("count", 1..=9)).unwrap();
-    let decoder = Decoder::sample(7).repetition_penalty(1.2).bias(70, 2.0);
+    let decoder = Decoder::sample(7).loop_penalty(0.0).repetition_penalty(1.2).bias(70, 2.0);
     mara.ask(Request::new("Go on").context("Rain.").schema(&schema).decoder(decoder).max_tokens(30)).unwrap();
     mara
+}
+
+/// Has answered a call, and is making another, under every rule that a request can have.
+fn in_the_middle_of_a_call(model: &Model) -> Sequence {
+    let tools = Tools::json(model, &format!(r#"[{{"name": "buy", "parameters": {ORDER}}}]"#)).unwrap();
+    let mut odo = model.sequence().tools(&tools).build().unwrap();
+    let request = Request::new("Hi").spoken_by("Wren").context("Rain.").max_sentences(2).whole_sentences();
+    let request = request.tools(&tools.with_range("buy.count", 1..=9).unwrap()).bans(&Bans::new(["a"]).unwrap());
+    let first = reply(&mut odo, request.decoder(Decoder::sample(7).bias(260, 1000.0)).max_tokens(60));
+    odo.answer_tool(&first.tool_calls()[0], "Sold.").unwrap();
+    while odo.status() != Status::Replying {
+        assert!(odo.step(&mut Budget::layers(1)).unwrap().is_working());
+    }
+    odo.step(&mut Budget::layers(8)).unwrap();
+    odo
 }
 
 fn write(folder: &Path) {
@@ -67,6 +82,7 @@ fn write(folder: &Path) {
     let mut clerk =
         hybrid.sequence().adapter(&Adapter::load(&hybrid, hybrid_adapter.clone()).unwrap()).build().unwrap();
     say(&mut clerk, "Hi");
+    let tools_file = Checkpoint::tool_users()[0].1.converted(|conversion| conversion.context(640));
     let files = [
         ("model.sslm", model_file),
         ("adapter.sslm", adapter_file),
@@ -80,6 +96,8 @@ fn write(folder: &Path) {
         ("hybrid.sslm", hybrid_file),
         ("hybrid_adapter.sslm", hybrid_adapter),
         ("hybrid.save", full_save(&mut clerk)),
+        ("tools.save", in_the_middle_of_a_call(&Model::load(tools_file.clone()).unwrap()).save()),
+        ("tools.sslm", tools_file),
     ];
     fs::create_dir_all(folder).unwrap();
     files.into_iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
@@ -159,6 +177,16 @@ fn so_do_those_with_the_other_kinds_of_layer() {
             insta::assert_snapshot!("v2_layers", lines.join("\n"));
         }
     }
+}
+
+#[test]
+fn and_so_do_those_with_tools() {
+    let model = Model::open(folder(2).join("tools.sslm")).unwrap();
+    let mut odo = model.restore(fs::read(folder(2).join("tools.save")).unwrap()).build().unwrap();
+    let second = odo.finish().unwrap();
+    assert!(!odo.is_restored_from_text() && second == in_the_middle_of_a_call(&model).finish().unwrap());
+    let prompt = model.detokenize(second.prompt_tokens()).unwrap();
+    insta::assert_snapshot!("v2_tools", format!("{prompt:?}\n{:?}", second.tool_calls()));
 }
 
 /// A game that was patched to a new release still has its old model, and makes adapters and saves of the new version.

@@ -7,6 +7,7 @@ mod allocation;
 mod architectures;
 mod backend;
 mod background;
+mod bans;
 mod calibration;
 mod cast;
 mod chat_formats;
@@ -31,15 +32,19 @@ mod peft;
 mod peft_merging;
 mod prefixes;
 mod programs;
+mod ranking;
 mod saves;
 mod schemas;
+mod sentences;
 mod sequence;
 mod speculation;
 mod thinking;
 mod threads;
 mod tokenizer;
+mod tool_formats;
+mod tools;
 
-use superslm::{Backend, Budget, GpuDevice, Model, ModelBuilder, PrefixPool, Reply, Request, Sequence};
+use superslm::{Backend, Budget, Decoder, GpuDevice, Model, ModelBuilder, PrefixPool, Reply, Request, Sequence};
 use superslm_core::synthetic::{HYBRID, SYNTHETIC, layers, random_model, synthetic};
 use superslm_format::{Config, Layers};
 use superslm_gpu::Options as GpuOptions;
@@ -76,6 +81,50 @@ fn digits(count: usize) -> String {
 
 fn say(sequence: &mut Sequence, text: &str) -> Reply {
     sequence.ask(Request::new(text).max_tokens(5)).and_then(|()| sequence.finish()).unwrap()
+}
+
+fn reply(sequence: &mut Sequence, request: Request) -> Reply {
+    sequence.ask(request).and_then(|()| sequence.finish()).unwrap()
+}
+
+/// The same in small steps. What is streamed must add up to the reply's text, and `watch` sees it after each step.
+fn streamed(sequence: &mut Sequence, request: Request, mut watch: impl FnMut(&mut Sequence, &str)) -> Reply {
+    sequence.ask(request).unwrap();
+    let mut text = String::new();
+    loop {
+        sequence.step(&mut Budget::layers(2)).unwrap();
+        text += &sequence.take_text();
+        watch(sequence, &text);
+        if let Some(reply) = sequence.take_reply() {
+            assert_eq!(text, reply.text());
+            return reply;
+        }
+    }
+}
+
+/// So hot that a reply goes anywhere that it may.
+fn hot(seed: u64) -> Decoder {
+    Decoder::sample(seed).temperature(20.0).top_k(0).top_p(1.0).min_p(0.0)
+}
+
+/// The same, but it says only these characters where it can.
+fn hot_among(model: &Model, seed: u64, characters: &str) -> Decoder {
+    let tokens = characters.chars().flat_map(|character| model.tokenize(&character.to_string()).unwrap());
+    tokens.fold(hot(seed), |decoder, token| decoder.bias(token, 1000.0))
+}
+
+/// Checks that a fork and a restored save, made after any step, finish the reply as `sequence` does.
+fn assert_goes_on_the_same(sequence: &mut Sequence, request: Request) -> Reply {
+    let mut copies = Vec::new();
+    let expected = streamed(sequence, request, |sequence, text| {
+        for mut copy in [sequence.model().restore(sequence.save()).build().unwrap(), sequence.fork().unwrap()] {
+            let reply = copy.finish().unwrap();
+            assert_eq!([text, &copy.take_text()].concat(), reply.text());
+            copies.push((reply, copy.history()));
+        }
+    });
+    assert_eq!(copies.iter().find(|&(reply, history)| *reply != expected || *history != sequence.history()), None);
+    expected
 }
 
 /// On a GPU, calls that only collect a result count too.

@@ -1,6 +1,6 @@
 //! Whatever the masks allow is valid, and always ends in time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngAlgorithm, RngSeed, TestRng};
@@ -28,12 +28,17 @@ fn walk(model: &Model, schema: &Schema, random: &mut TestRng) -> String {
         let mask = matcher.mask(spare);
         let words = mask.words().len().min(if random.random() { 4 } else { usize::MAX });
         let mut from_there = (random.random_range(0..words)..mask.words().len()).chain(0..words);
-        let word = from_there.find(|&word| mask.words()[word] != 0).unwrap() as u32;
+        let word = from_there.find(|&word| mask.words()[word] != 0).unwrap_or(0) as u32;
         let allowed: Vec<_> = (64 * word..64 * (word + 1)).filter(|&token| mask.contains(token)).collect();
-        let token = allowed[random.random_range(0..allowed.len())];
-        if vocabulary.ends.contains(&token) {
+        // Where items must differ, a mask has tokens that would repeat one.
+        let picked = allowed
+            .get(random.random_range(0..allowed.len().max(1)))
+            .copied()
+            .filter(|token| vocabulary.ends.contains(token) || matcher.allows(vocabulary.token_bytes(*token), spare));
+        let Some(token) = picked.filter(|token| !vocabulary.ends.contains(token)).or_else(|| matcher.ending_token())
+        else {
             break;
-        }
+        };
         assert!(!vocabulary.is_control(token) && matcher.push(vocabulary.token_bytes(token), spare));
         text.extend(vocabulary.token_bytes(token));
     }
@@ -96,17 +101,27 @@ fn any_schema() -> impl Strategy<Value = Value> {
         json!({"required": ["b"]}),
         json!({"minItems": 1}),
         json!({"maxItems": 1}),
+        json!({"uniqueItems": true}),
+        json!({"uniqueItems": true, "minItems": 3}),
+        json!({"minProperties": 2}),
+        json!({"maxProperties": 1}),
+        json!({"multipleOf": 1.5}),
+        json!({"multipleOf": 20}),
         json!({"additionalProperties": false}),
         json!({"propertyNames": {"const": "a"}}),
     ];
     proptest::sample::select(leaves.to_vec()).prop_recursive(4, 24, 3, |inner| {
-        let keyword = (0..9usize, inner.clone(), inner).prop_map(|(kind, a, b)| match kind {
+        let keyword = (0..13usize, inner.clone(), inner).prop_map(|(kind, a, b)| match kind {
             0..3 => json!({(["anyOf", "oneOf", "allOf"][kind]): [a, b]}),
             3 => json!({"properties": {"a": a, "b": b}}),
             4 => json!({"properties": {"a": a}, "required": ["a"], "additionalProperties": b}),
             5 => json!({"prefixItems": [a], "items": b}),
             6 => json!({"patternProperties": {"^a": a}, "additionalProperties": b}),
             7 => json!({"type": "array", "items": {"oneOf": [a, b]}}),
+            8 => json!({"allOf": [a], "not": b}),
+            9 => json!({"items": {"anyOf": [a, b]}, "uniqueItems": true, "minItems": 2}),
+            10 => json!({"allOf": [{"properties": {"a": a}}, b], "unevaluatedProperties": false}),
+            11 => json!({"propertyNames": {"enum": ["a", "b", "c"]}, "additionalProperties": a, "minProperties": 2}),
             _ => json!({"anyOf": [{"additionalProperties": a}, {"items": b}]}),
         });
         (keyword.clone(), keyword, any::<bool>()).prop_map(|(mut a, b, is_merged)| {
@@ -168,6 +183,12 @@ fn numbers_are_exactly_those_within_their_bounds() {
     });
 }
 
+/// As pydantic writes a discriminated union.
+fn tagged_with_a_default() -> Value {
+    let branch = |tag: &str, field: &str| json!({"required": [field], "properties": {"t": {"const": tag, "default": tag}, field: {"type": "string"}}, "type": "object"});
+    json!({"discriminator": {"propertyName": "t"}, "oneOf": [branch("say", "text"), branch("give", "item")]})
+}
+
 #[test]
 fn what_is_nearly_right_is_not_allowed() {
     let model = synthetic_model();
@@ -181,6 +202,40 @@ fn what_is_nearly_right_is_not_allowed() {
         (json!({"format": "time"}), vec!["\"24:00:00Z\"", "\"12:00:00\""]),
         (json!({"type": "integer", "format": "int8"}), vec!["128", "-129", "1.0"]),
         (json!({"pattern": "^\\d\\w$"}), vec!["\"٣a\"", "\"1é\"", "\"1a\\n\""]),
+        (json!({"type": "object"}), vec![r#"{"a": 1, "a": 2}"#, r#"{"a": {"": 1, "b": 1, "": 1}}"#]),
+        (json!({"minProperties": 2, "maxProperties": 2}), vec!["{}", r#"{"a": 1}"#, r#"{"a": 1, "b": 1, "c": 1}"#]),
+        (
+            json!({"uniqueItems": true}),
+            vec![
+                "[1, 1]",
+                "[1, 1.0]",
+                "[10, 1e1]",
+                "[0.5, 0.50]",
+                r#"["a", "b", "a"]"#,
+                "[[1], [1]]",
+                r#"[{"a": 1, "b": 1}, {"b": 1, "a": 1}]"#,
+            ],
+        ),
+        (
+            json!({"uniqueItems": true, "items": {"anyOf": [{"const": 2.0}, {"type": "integer"}]}}),
+            vec!["[2, 2.0]", "[2, 2]"],
+        ),
+        (json!({"multipleOf": 0.25}), vec!["0.2", "1.255", "3.1", "25e-3"]),
+        (json!({"multipleOf": 300}), vec!["30", "100", "301", "3000.5"]),
+        (json!({"type": "string", "not": {"enum": ["x", ""]}}), vec!["\"x\"", "\"\""]),
+        (json!({"pattern": "^(?!\\.)(?!.*\\.\\.)(?=.*b)[ab.]+$"}), vec!["\".b\"", "\"a..b\"", "\"a.a\""]),
+        (tagged_with_a_default(), vec![r#"{"text": "x"}"#]),
+        (json!({"enum": [1e300, 3], "not": {"multipleOf": 2}}), vec!["1e+300", "1e300"]),
+        (
+            json!({"uniqueItems": true, "items": {"enum": [1e19, 10_000_000_000_000_000_000u64]}}),
+            vec!["[1e+19, 10000000000000000000]"],
+        ),
+        (
+            json!({"$schema": "http://json-schema.org/draft-07/schema#", "definitions": {"s": {"type": "string"}},
+                "enum": ["a", 1], "not": {"$ref": "#/definitions/s", "minLength": 3}}),
+            vec!["\"a\""],
+        ),
+        (json!({"patternProperties": {"^a": {}}, "unevaluatedProperties": false}), vec![r#"{"b": 1}"#]),
         (json!({"properties": {"a": {}, "b": {}}}), vec!["{\"b\": 1, \"a\": 1}", "{\"c\": 1}", "{\"a\": 1, \"a\": 1}"]),
     ] {
         let schema = Schema::json(&model, &source.to_string()).unwrap();
@@ -197,9 +252,9 @@ fn what_cannot_be_enforced_is_refused_by_name_and_path() {
         other => panic!("{other:?}"),
     };
     let keywords = json!({
-        "not": {}, "if": {}, "contains": {}, "uniqueItems": true, "multipleOf": 2, "minProperties": 1, "maxProperties": 1,
-        "dependencies": {}, "dependentRequired": {}, "dependentSchemas": {}, "unevaluatedProperties": false,
-        "unevaluatedItems": false, "$dynamicRef": "#a", "format": "uri", "$ref": "other.json", "pattern": "(?=a)",
+        "not": {"minLength": 2}, "if": {}, "contains": {}, "uniqueItems": 1, "multipleOf": 0, "minProperties": -1,
+        "dependencies": {}, "dependentRequired": {}, "dependentSchemas": {}, "unevaluatedProperties": {},
+        "unevaluatedItems": false, "$dynamicRef": "#a", "format": "isbn", "$ref": "other.json", "pattern": "(?<=a)",
         "oneOf": [{"type": "integer"}, {"type": "number"}], "patternProperties": {"a": {}, "b": {}}, "type": "text",
         "minLength": -1, "required": true, "enum": 3, "minimum": "1", "properties": [], "anyOf": {},
     });
@@ -213,6 +268,10 @@ fn what_cannot_be_enforced_is_refused_by_name_and_path() {
     for source in [
         json!(false),
         json!({"enum": []}),
+        json!({"not": {}}),
+        json!({"items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3}),
+        json!({"properties": {"a": {}}, "additionalProperties": false, "minProperties": 2}),
+        json!({"type": "integer", "multipleOf": 7, "minimum": 1, "maximum": 6}),
         json!({"type": "integer", "minimum": 1.2, "maximum": 1.8}),
         json!({"type": "string", "pattern": "^(aa)*$", "minLength": 3, "maxLength": 3}),
         json!({"properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
@@ -224,6 +283,8 @@ fn what_cannot_be_enforced_is_refused_by_name_and_path() {
         json!({"$ref": "#"}),
         json!({"minItems": 1e9}),
         json!({"minLength": 1e9}),
+        json!({"uniqueItems": true, "minItems": 64, "items": {"minLength": 20}}),
+        json!({"uniqueItems": true, "minItems": 2, "items": {"uniqueItems": true, "minItems": 2, "items": {"minLength": 20}}}),
         json!({"const": "a".repeat(60_000), "anyOf": vec![json!({}); 1000]}),
         json!({"properties": {"a".repeat(100_000): {"allOf": vec![json!({}); 30_000]}}}),
         json!({"allOf": halves}),
@@ -342,6 +403,8 @@ fn serde_parses_every_walk_of_a_derived_type() {
         json!({"by_name": {"a": null}, "by_id": {"255": null}, "by_floor": {"-128": 1}, "by_side": {}, "extra": 1}),
     ]);
     check::<types::Flat>(&[json!({"id": 1, "type": "wait"})]);
+    check::<BTreeSet<types::Metal>>(&[json!(["Steel", "Iron"])]);
+    check::<(std::net::IpAddr, BTreeSet<i8>)>(&[json!(["10.0.0.1", [1, 12, -1]])]);
     check::<Option<Vec<String>>>(&[json!(null), json!(["a"])]);
     check::<std::num::NonZeroI16>(&[json!(-1), json!(32767)]);
 }
@@ -378,6 +441,21 @@ fn what_a_branch_or_a_reference_means_is_not_guessed() {
     let text =
         compile(json!({"$ref": "#/$defs/inner/$defs/a", "$defs": {"inner": inner, "b": {"type": "integer"}}})).unwrap();
     assert!(text.accepts("\"\"").unwrap() && !text.accepts("1").unwrap());
+    let named = |kind: &str| json!({"$id": kind, "$defs": {"i": {"$id": "item", "type": kind}}, "$ref": "item"});
+    assert!(compile(json!({"properties": {"a": named("string"), "b": named("integer")}})).is_err());
+    assert!(
+        compile(json!({"properties": {"default": named("string")}})).unwrap().accepts(r#"{"default": ""}"#).unwrap()
+    );
+    assert!(compile(json!({"uniqueItems": true, "items": {"anyOf": [{"const": 1e-6}, {"type": "number"}]}})).is_err());
+    let closed =
+        |tag: u8| json!({"properties": {"t": {"const": tag}}, "required": ["t"], "unevaluatedProperties": false});
+    assert!(
+        compile(json!({"type": "object", "oneOf": [closed(1), closed(2)]})).unwrap().accepts(r#"{"t": 2}"#).unwrap()
+    );
+    let (xy, yx) = (json!({"required": ["x", "y"]}), json!({"required": ["y", "x"]}));
+    let set = |items: &[&Value]| json!({"uniqueItems": true, "items": {"anyOf": items}});
+    assert!(compile(json!({"properties": {"a": set(&[&xy, &closed(1)]), "b": set(&[&yx])}})).is_ok());
+    assert!(compile(set(&[&xy, &yx])).is_err());
     assert!(compile(json!({"type": "integer", "minimum": 1e18})).unwrap().accepts("1000000000000000001").unwrap());
 }
 

@@ -1,12 +1,14 @@
 //! Replies under a schema.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::{Value, json};
-use superslm::{Budget, Decoder, Error, FinishReason, Model, Reply, Request, Schema, Status};
+use superslm::{Budget, Decoder, Error, FinishReason, Model, Reply, Request, Schema, Status, TypedSchema};
 use superslm_convert::Conversion;
 use superslm_format::ModelFile;
 use superslm_tests::{Checkpoint, schema_cases, smol};
 
-use crate::{synthetic_model, tiny, units_to_finish};
+use crate::{hot_among, synthetic_model, tiny, units_to_finish};
 
 const NOTE: &str =
     r#"{"properties": {"note": {"type": "string"}, "done": {"type": "boolean"}}, "required": ["note", "done"]}"#;
@@ -109,7 +111,7 @@ fn the_schema_enters_the_prompt_only_when_asked_and_never_the_history() {
     };
     let shown = prompt(Request::new("Hi").context("Rain.").show_schema());
     assert!(
-        shown.contains("Rain.\n\nAnswer with JSON") && shown.contains("\"done\"]}\nnote is one of: a, b\n\nHi"),
+        shown.contains("Rain.\n\nAnswer with JSON") && shown.contains("\"done\"]}\nnote is one of: \"a\", \"b\"\n\nHi"),
         "{shown}"
     );
     assert!(!prompt(Request::new("Again")).contains("required"));
@@ -145,4 +147,62 @@ fn a_model_stores_schemas_by_name() {
         .parse::<bool>()
         .unwrap();
     assert!(Schema::named(&model, "nope").unwrap_err().to_string().ends_with("it has note, flag"));
+}
+
+#[test]
+fn sets_and_maps_never_repeat_at_any_token_limit() {
+    let model = Model::load(tiny()).unwrap();
+    let items =
+        TypedSchema::<HashSet<String>>::new(&model).and_then(|it| it.with_choices("", ["a", "ab", "b"])).unwrap();
+    let (stock, mut mara) =
+        (TypedSchema::<HashMap<String, u8>>::new(&model).unwrap(), model.sequence().build().unwrap());
+    let names = Schema::json(&model, r#"{"uniqueItems": true, "minItems": 4, "items": {"type": "string"}}"#).unwrap();
+    let mut longest = [0; 3];
+    for more in 0..80 {
+        let mut ask = |schema: &Schema| {
+            let request = Request::new("Hi").decoder(hot_among(&model, more as u64, "a\", 1")).schema(schema);
+            let reply = crate::reply(&mut mara, request.max_tokens(schema.min_tokens() + more));
+            mara.undo();
+            reply
+        };
+        let replies = [ask(&items), ask(&stock), ask(&names)];
+        let counts = [
+            items.parse(&replies[0]).unwrap().len(),
+            stock.parse(&replies[1]).unwrap().len(),
+            replies[2].parse::<HashSet<String>>().unwrap().len(),
+        ];
+        let written = |index: usize| replies[index].parse::<Vec<String>>().unwrap().len();
+        assert_eq!(counts, [written(0), replies[1].text().matches("\": ").count(), written(2)], "{replies:?}");
+        assert!(counts[2] >= 4);
+        longest = std::array::from_fn(|index| counts[index].max(longest[index]));
+    }
+    assert!(longest[0] == 3 && longest[1] > 3 && longest[2] > 5, "{longest:?}");
+}
+
+#[test]
+fn a_reply_says_when_a_string_was_cut() {
+    let Some(smol) = smol() else { return };
+    let ask = |question: &str, most: usize| {
+        let source = format!(
+            r#"{{"properties": {{"answer": {{"type": "string", "maxLength": {most}}}}}, "required": ["answer"]}}"#
+        );
+        let schema = Schema::json(&smol.model, &source).unwrap();
+        let reply = crate::reply(&mut smol.model.sequence().build().unwrap(), Request::new(question).schema(&schema));
+        (reply.parse::<serde_json::Value>().unwrap()["answer"].as_str().unwrap().chars().count(), reply.finish_reason())
+    };
+    let (length, reason) = ask("What is the capital of France? Answer in JSON.", 300);
+    assert_eq!(reason, FinishReason::End);
+    assert_eq!(ask("What is the capital of France? Answer in JSON.", length), (length, FinishReason::End));
+    for most in [length - 1, length - 2, length / 2] {
+        assert_eq!(ask("What is the capital of France? Answer in JSON.", most).1, FinishReason::MaxLength, "{most}");
+    }
+}
+
+#[test]
+fn choices_that_are_shown_cannot_be_misread() {
+    let model = synthetic_model();
+    let request = Request::new("Well?").schema(&Schema::choice(&model, ["Yes, sir", "No"]).unwrap()).show_schema();
+    let prompt =
+        model.detokenize(crate::reply(&mut model.sequence().build().unwrap(), request).prompt_tokens()).unwrap();
+    assert!(prompt.contains(r#": "Yes, sir", "No""#), "{prompt}");
 }

@@ -1,18 +1,14 @@
 //! A thought comes before a reply, and is kept apart from it.
 
-use superslm::{Budget, Decoder, Error, FinishReason, Keep, Model, Reply, Request, Schema, Sequence, Status};
+use superslm::{Budget, Decoder, Error, FinishReason, Keep, Model, Request, Schema, Status};
 use superslm_core::argmax;
 use superslm_core::synthetic::{SYNTHETIC, random_model};
 use superslm_format::Config;
 
 use crate::programs::full_save;
-use crate::{say, synthetic_model, tiny};
+use crate::{reply, say, synthetic_model, tiny};
 
 const END: u32 = 959;
-
-fn reply(sequence: &mut Sequence, request: Request) -> Reply {
-    sequence.ask(request).and_then(|()| sequence.finish()).unwrap()
-}
 
 /// Prefills `tokens`, and then adds `count` more greedily.
 fn continued(model: &Model, mut tokens: Vec<u32>, count: usize) -> Vec<u32> {

@@ -40,7 +40,7 @@ impl Chat {
         self.decoding.check()?;
         let model = self.engine.open(&self.model)?;
         ensure!(model.has_chat_template(), "the model has no chat template: use an instruct model, or `run --raw`");
-        let decode = self.decoding.prepare(&model)?;
+        let (decode, shape) = (self.decoding.prepare(&model)?, self.reply.prepare()?);
         let builder = self
             .system
             .iter()
@@ -59,7 +59,7 @@ impl Chat {
                 }
                 line => line?,
             };
-            match sequence.ask(self.reply.apply(decode(Request::new(text)))) {
+            match sequence.ask(shape(decode(Request::new(text)))) {
                 Err(error) if is_typed => note(format_args!("error: {error}")),
                 asked => {
                     asked.with_context(|| format!("line {number}"))?;

@@ -123,6 +123,7 @@ fn facts(model: &Model, file: &ModelFile) -> Value {
             "end_tokens": file.vocabulary().ends,
             "chat_template": model.has_chat_template(),
             "thinking": model.can_think(),
+            "tool_format": file.chat_format().map(|chat| if chat.layout.tools.is_some() { "own" } else { "plain" }),
             "schemas": file.schemas().iter().map(|schema| schema.name).collect::<Vec<_>>(),
         },
         "limits": {

@@ -6,6 +6,7 @@ pub(crate) mod convert_adapter;
 pub(crate) mod devices;
 pub(crate) mod inspect;
 pub(crate) mod logits;
+pub(crate) mod rank;
 pub(crate) mod run;
 pub(crate) mod schema;
 pub(crate) mod selfcheck;

@@ -81,7 +81,8 @@ impl Desk {
 fn run_gives_the_librarys_reply_under_any_engine_options() {
     let desk = Desk::new();
     let mut sequence = Model::load(synthetic()).unwrap().sequence().system("You are Mara.").build().unwrap();
-    let reply = sequence.ask(Request::new("Hi").max_tokens(9)).and_then(|()| sequence.finish()).unwrap();
+    let reply =
+        sequence.ask(Request::new("Hi").max_tokens(9).with_probability()).and_then(|()| sequence.finish()).unwrap();
     let run = ["run", "m.sslm", "Hi", "--system", "You are Mara.", "--max-tokens", "9"];
     for options in
         [&[][..], &["--threads", "3"], &["--kernel", "scalar", "--layers-per-step", "1"], &["--layers-per-step", "999"]]
@@ -90,6 +91,7 @@ fn run_gives_the_librarys_reply_under_any_engine_options() {
     }
     let expected = json!({
         "text": reply.text(), "tokens": reply.tokens(), "prompt_tokens": reply.prompt_tokens(), "finish": "token_limit",
+        "tool_calls": [], "log_probability": reply.log_probability(),
     });
     assert_eq!(desk.json(&[&run[..], &["--json"]].concat()), expected);
     assert_eq!(
@@ -98,6 +100,57 @@ fn run_gives_the_librarys_reply_under_any_engine_options() {
     );
     assert_eq!(desk.json(&["run", "m.sslm", "", "--max-tokens", "1", "--json"])["finish"], "token_limit");
     assert_eq!(desk.json(&["run", "m.sslm", &"1".repeat(2046), "--raw", "--json"])["finish"], "full");
+}
+
+#[test]
+fn run_calls_tools_from_a_file_however_it_was_saved() {
+    let desk = Desk::new();
+    let tools = r#"[{"type": "function", "function": {"name": "sell", "description": "Sell é.",
+        "parameters": {"type": "object", "properties": {"count": {"enum": [2]}}, "required": ["count"]}}}]"#;
+    let run = ["run", "m.sslm", "Hi", "--tools", "tools.json", "--max-tokens", "60"];
+    let utf16 = "\u{feff}"
+        .encode_utf16()
+        .chain(tools.replace('\n', "\r\n").encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let replies = [tools.as_bytes().to_vec(), utf16].map(|bytes| {
+        fs::write(desk.path("tools.json"), bytes).unwrap();
+        desk.json(&[&run[..], &["--tool-choice", "required", "--json"]].concat())
+    });
+    let call = &replies[0]["tool_calls"][0];
+    assert_eq!(
+        (&call["name"], &call["arguments"], &replies[0]["text"]),
+        (&json!("sell"), &json!({"count": 2}), &json!(""))
+    );
+    assert!(replies[0] == replies[1] && call["probability"].is_f64());
+    assert_eq!(desk.json(&[&run[..], &["--tool-choice", "required"]].concat()), *call);
+    assert_eq!(desk.json(&[&run[..], &["--tool-choice", "none", "--json"]].concat())["tool_calls"], json!([]));
+    fs::write(desk.path("tools.json"), "{}").unwrap();
+    desk.fails(&run, "tools.json: the tools cannot be used: they are not in a list");
+}
+
+#[test]
+fn rank_gives_the_librarys_probabilities() {
+    let mut sequence = Model::load(synthetic()).unwrap().sequence().system("S").build().unwrap();
+    let reply = sequence.ask(Request::new("Hi").rank(["a", "b"])).and_then(|()| sequence.finish()).unwrap();
+    let (desk, rank) = (Desk::new(), ["rank", "m.sslm", "Hi", "a", "b", "--system", "S"]);
+    let expected = json!({"log_probabilities": reply.log_probabilities(), "probabilities": reply.probabilities()});
+    assert_eq!(desk.stdout(&[&rank[..], &["--json"]].concat()), format!("{expected}\n"));
+    assert!(desk.stdout(&rank).ends_with(&format!("{:.3}  \"b\"\n", reply.log_probabilities()[1])));
+}
+
+#[test]
+fn run_keeps_to_bans_and_to_a_number_of_sentences() {
+    let (desk, run) =
+        (Desk::new(), ["run", "m.sslm", "Hi", "--max-tokens", "400", "--seed", "6", "--temperature", "5", "--json"]);
+    let text = |options: &[&str]| desk.json(&[&run[..], options].concat())["text"].as_str().unwrap().to_owned();
+    let whole = text(&[]);
+    let word =
+        whole.split(' ').find(|word| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_alphabetic())).unwrap();
+    assert_ne!(text(&["--ban", &word.to_uppercase()]), whole, "{word}");
+    assert_eq!(text(&["--ban", "never said"]), whole);
+    let first = text(&["--max-sentences", "1"]);
+    assert!(first.len() < whole.len() && whole.starts_with(&first));
 }
 
 #[test]
@@ -145,12 +198,12 @@ fn run_takes_a_decoder_and_a_schema_from_a_file_or_the_model() {
     assert!(desk.stdout(&["schema", "s.sslm", "count"]).starts_with("ok"));
     let output = desk.run(&["schema", "m.sslm", "my schéma.json", "--check"], "{\"n\": -3}\r\n{\"n\": 1.5}\nno\n");
     assert_eq!(output.stdout, b"accept\nreject\nreject\n");
-    fs::write(desk.path("not.json"), r#"{"items": {"not": {}}}"#).unwrap();
+    fs::write(desk.path("not.json"), r#"{"items": {"if": {}}}"#).unwrap();
     fs::write(desk.path("wide.json"), "{}".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
-    desk.fails(&["schema", "m.sslm", "not.json"], "not.json: `not` at #/items is not supported");
+    desk.fails(&["schema", "m.sslm", "not.json"], "not.json: `if` at #/items is not supported");
     desk.fails(&["schema", "m.sslm", "wide.json"], "it is not UTF-8");
     desk.fails(&["run", "s.sslm", "Hi", "--schema", "order"], "there is no file order, and the model has no schema");
-    desk.fails(&["run", "s.sslm", "Hi", "--schema", "count", "--max-tokens", "2"], "shortest document takes");
+    desk.fails(&["run", "s.sslm", "Hi", "--schema", "count", "--max-tokens", "2"], "shortest document or call takes");
     desk.fails(&["run", "s.sslm", "Hi", "--temperature", "101"], "temperature must be from 0 to 100");
 }
 

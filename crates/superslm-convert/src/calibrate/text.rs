@@ -3,7 +3,7 @@
 
 use superslm::{Budget, Cast, Decoder, Error, FinishReason, Model, Request, Sequence, WhenFull};
 use superslm_format::ModelFile;
-use superslm_format::chat::{Message, Piece, Position, Renderer, Role};
+use superslm_format::chat::{Message, Position, Renderer, Role};
 
 use super::prompts::{OPENINGS, PERSONAS, REQUESTS, SUBJECTS};
 
@@ -105,7 +105,7 @@ pub(super) fn cut_from(model: &Model, text: &str, most: usize) -> Result<Vec<Vec
         let mut renderer = Renderer::new(&format.layout, Position::Start);
         renderer.message(&Message::text(Role::User, "Go on."), char::is_whitespace);
         renderer.generation_prompt();
-        model.tokenize_trusted(&renderer.into_pieces().into_iter().map(Piece::text).collect::<String>())
+        model.tokenize_trusted(&renderer.text())
     });
     let prompt = prompt.transpose()?.filter(|prompt| prompt.len() <= length / 2).unwrap_or_else(|| start.clone());
     let tokens = model.tokenize(text)?;

@@ -43,7 +43,7 @@ pub(crate) fn runs(
             for (role, text) in [(Role::System, SYSTEM), (Role::User, REQUEST), (Role::Assistant, REPLY)] {
                 renderer.message(&Message::text(role, text), char::is_whitespace);
             }
-            superslm::tokenize_pieces(vocabulary, &renderer.into_pieces())?
+            superslm::tokenize_pieces(vocabulary, &renderer.pieces())?
         }
         None => raw(REPLY)?,
     };

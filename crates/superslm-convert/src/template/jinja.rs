@@ -6,7 +6,6 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, ErrorKind};
 use serde_json::{Value, json};
-use superslm_format::chat::Role;
 
 use super::SUPPORTED;
 use crate::Error;
@@ -81,13 +80,20 @@ impl Jinja {
         Err(failed(refusal(format!("it has over {MOST_GENERATION_TAGS} generation tags"))))
     }
 
-    pub(super) fn render(&self, messages: &[(Role, &str)], options: Options) -> Result<String, Error> {
-        let messages: Value =
-            messages.iter().map(|(role, text)| json!({"role": role.name(), "content": text})).collect();
+    pub(super) fn render(
+        &self,
+        messages: &[Value],
+        tools: Option<&[Value]>,
+        options: Options,
+    ) -> Result<String, Error> {
         let mut variables = json!({
-            "messages": messages, "tools": null, "documents": null,
+            "messages": messages, "tools": tools, "documents": null,
             "add_generation_prompt": options.adds_generation_prompt,
         });
+        if tools.is_some() {
+            // The name by which SmolLM3's first template takes them.
+            variables["xml_tools"] = tools.into();
+        }
         if let Some(thinks) = options.thinks {
             variables["enable_thinking"] = thinks.into();
         }

@@ -1,14 +1,15 @@
 //! Works out a chat layout from what a template renders, and checks it with the library's own renderer.
 
+use serde_json::{Value, json};
 use superslm_format::chat::Role::{self, Assistant, System, User};
-use superslm_format::chat::{ChatLayout, Message, Piece, Position, Renderer, Skipped, Trim, Wrapper};
+use superslm_format::chat::{ChatLayout, Message, Position, Renderer, Skipped, Trim, Wrapper};
 
 use super::SUPPORTED;
 use super::jinja::{Jinja, Options};
 use crate::Error;
 
 /// Stands for the text of a message.
-const MARK: &str = "\u{e000}turn\u{e001}";
+pub(super) const MARK: &str = "\u{e000}turn\u{e001}";
 /// The conversation from which a layout is worked out.
 const ROLES: [Role; 4] = [System, User, Assistant, User];
 /// Messages in the longest test conversation, which ends with a user's.
@@ -54,7 +55,14 @@ impl Probe<'_> {
     }
 
     fn render(self, messages: &[(Role, &str)], adds_generation_prompt: bool) -> Result<String, Error> {
-        self.jinja.render(messages, Options { adds_generation_prompt, thinks: self.thinks })
+        let messages: Vec<_> =
+            messages.iter().map(|(role, text)| json!({"role": role.name(), "content": text})).collect();
+        self.jinja.render(&messages, None, Options { adds_generation_prompt, thinks: self.thinks })
+    }
+
+    /// Gives nothing if the template refuses.
+    pub(super) fn render_with_tools(self, messages: &[Value], tools: &[Value]) -> Option<String> {
+        self.jinja.render(messages, Some(tools), Options { adds_generation_prompt: true, thinks: self.thinks }).ok()
     }
 
     /// What follows each role's message when it is the last.
@@ -90,6 +98,7 @@ impl Probe<'_> {
             user: self.wrapper(3, user_open, &closes.user)?,
             assistant: self.wrapper(2, assistant_open, &closes.assistant)?,
             folded_user,
+            tools: None,
             skipped_system: match ["", " "].map(|text| self.render(&[(System, text), (User, MARK)], true).ok()) {
                 [_, Some(blank)] if blank == alone.join(MARK) => Skipped::Blank,
                 [Some(empty), _] if empty == alone.join(MARK) => Skipped::Empty,
@@ -134,7 +143,7 @@ impl Probe<'_> {
                 renderer.message(&Message::text(role, text), char::is_whitespace);
             }
             renderer.generation_prompt();
-            if self.render(messages, true)? != renderer.into_pieces().into_iter().map(Piece::text).collect::<String>() {
+            if self.render(messages, true)? != renderer.text() {
                 return Ok(false);
             }
         }

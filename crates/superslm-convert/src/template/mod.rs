@@ -4,6 +4,7 @@ mod jinja;
 mod layout;
 mod thinking;
 mod tojson;
+mod tools;
 #[doc(hidden)]
 pub mod trial;
 
@@ -17,6 +18,7 @@ use jinja::Jinja;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use superslm_format::chat::ChatFormat;
+pub(crate) use tools::conventional_calls;
 
 use crate::folder::{self, DEFAULT_TEMPLATE_FILE, TEMPLATE_FILE, TEMPLATES_FOLDER};
 use crate::settings::Settings;

@@ -1,6 +1,7 @@
 //! A chat template, reduced to the fixed text that it puts around each message. That text may hold control tokens.
 
 use super::message::Role;
+use super::tools::ToolFormat;
 
 /// How a model wants a conversation written.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -42,6 +43,8 @@ pub struct ChatLayout {
     /// If the system prompt is folded into the first user message: what stands around that user's text, instead of
     /// the system prompt's `close` and the user's wrapper.
     pub folded_user: Option<Wrapper>,
+    /// If the template has a format for tools.
+    pub tools: Option<ToolFormat>,
 }
 
 /// The text around one role's message.
@@ -88,8 +91,8 @@ impl ChatFormat {
     pub fn depends_on_thinking(&self) -> bool {
         self.thinking.as_ref().is_some_and(|Thinking { layout: other, .. }| {
             let own = &self.layout;
-            (&own.no_system, &own.separator, own.skipped_system)
-                != (&other.no_system, &other.separator, other.skipped_system)
+            (&own.no_system, &own.separator, own.skipped_system, &own.tools)
+                != (&other.no_system, &other.separator, other.skipped_system, &other.tools)
                 || own.wrappers().ne(other.wrappers())
         })
     }
@@ -123,12 +126,15 @@ impl ChatLayout {
             separator: _,
             generation_prompt: _,
             skipped_system: _,
+            tools: _,
         } = self;
         [system, user, assistant].into_iter().chain(folded_user)
     }
 
     fn texts(&self) -> impl Iterator<Item = &str> {
         let wrappers = self.wrappers().flat_map(|wrapper| [&*wrapper.open, &wrapper.close]);
-        [&*self.no_system, &self.separator, &self.generation_prompt].into_iter().chain(wrappers)
+        let tools = self.tools.iter().flat_map(|tools| tools.texts().chain(&tools.declaration.close));
+        let own = [&*self.no_system, &self.separator, &self.generation_prompt];
+        own.into_iter().chain(wrappers).chain(tools.map(String::as_str))
     }
 }

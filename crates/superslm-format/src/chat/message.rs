@@ -27,6 +27,8 @@ impl Role {
 pub enum Part<'a> {
     /// Text.
     Text(&'a str),
+    /// Text whose line breaks become spaces.
+    Line(&'a str),
     /// Facts for one request only. A blank line follows them, unless they are empty.
     Context(&'a str),
     /// The rest of the message is tokens that the model generated. The caller adds those, and the next message closes

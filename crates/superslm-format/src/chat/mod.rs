@@ -4,10 +4,16 @@
 
 mod format;
 mod message;
+mod notation;
+mod plain_tools;
 mod render;
+mod render_tools;
 mod section;
+mod tools;
 
 pub use format::{ChatFormat, ChatLayout, Skipped, Thinking, Trim, Wrapper};
 pub use message::{Message, Part, Role};
+pub use notation::Notation;
 pub use render::{Piece, Position, Renderer};
 pub(crate) use section::SectionReader;
+pub use tools::{CallFormat, Declaration, ResultFormat, ToolFormat};

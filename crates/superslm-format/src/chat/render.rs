@@ -1,7 +1,11 @@
 //! The one renderer of messages.
 
+use std::borrow::Cow;
+
 use super::format::{ChatLayout, Skipped, Trim};
 use super::message::{Message, Part, Role};
+
+const LINE_BREAKS: [char; 7] = ['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
 
 /// Part of a prompt. The pieces are tokenized as their whole would be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub enum Position {
     Start,
     /// After a system prompt that the first user message is to be folded into.
     InSystem,
+    /// After tools that are declared at the start of the first user message.
+    InUser,
     /// After generated tokens, whose message has yet to be closed.
     InReply,
     /// After a whole message, or raw text.
@@ -37,9 +43,10 @@ pub enum Position {
 /// Turns messages into pieces of text.
 #[derive(Debug)]
 pub struct Renderer<'a> {
-    layout: &'a ChatLayout,
-    position: Position,
-    pieces: Vec<Piece<'a>>,
+    pub(super) layout: &'a ChatLayout,
+    pub(super) position: Position,
+    /// Each with whether it is trusted.
+    pieces: Vec<(Cow<'a, str>, bool)>,
 }
 
 impl<'a> Renderer<'a> {
@@ -54,8 +61,7 @@ impl<'a> Renderer<'a> {
         let is_folded = self.position == Position::InSystem && message.role == Role::User;
         let folded = layout.folded_user.as_ref().filter(|_| is_folded);
         let wrapper = folded.unwrap_or(layout.wrapper(message.role));
-        // What Python's `strip` takes: white space, and the four separators of ASCII.
-        let is_space = |character| is_space(character) || matches!(character, '\u{1c}'..='\u{1f}');
+        let is_space = |character| is_stripped(character, &is_space);
         let texts = trimmed(texts_of(message), wrapper.trim, is_space);
         let is_empty = texts.iter().all(|text| text.is_empty());
         let is_skipped = || match layout.skipped_system {
@@ -67,22 +73,24 @@ impl<'a> Renderer<'a> {
             return;
         }
 
-        if folded.is_none() {
+        if self.position == Position::InUser && message.role == Role::User {
+            // It is open already.
+        } else if folded.is_none() {
             self.open(message.role, &wrapper.open);
         } else if is_empty && wrapper.trim.end && !wrapper.trim.start {
             // Such a template trims the system prompt and the user's text as one, and so reaches what is between them.
-            self.pieces.push(Piece::Trusted(wrapper.open.trim_end_matches(is_space)));
+            self.trusted(wrapper.open.trim_end_matches(is_space));
         } else {
-            self.pieces.push(Piece::Trusted(&wrapper.open));
+            self.trusted(&wrapper.open);
         }
-        self.pieces.extend(texts.into_iter().map(Piece::Plain));
+        texts.into_iter().for_each(|text| self.plain(text));
 
         self.position = if message.parts.contains(&Part::Generated) {
             Position::InReply
         } else if message.role == Role::System && layout.folded_user.is_some() {
             Position::InSystem
         } else {
-            self.pieces.push(Piece::Trusted(&wrapper.close));
+            self.trusted(&wrapper.close);
             Position::BetweenMessages
         };
     }
@@ -95,13 +103,11 @@ impl<'a> Renderer<'a> {
 
     /// Adds text that is no message. It goes straight on from generated tokens, without closing their message.
     pub fn raw(&mut self, pieces: impl IntoIterator<Item = Piece<'a>>) {
-        if self.position == Position::InSystem {
-            self.pieces.push(Piece::Trusted(&self.layout.system.close));
-        }
         if self.position != Position::InReply {
+            self.close_message();
             self.position = Position::BetweenMessages;
         }
-        self.pieces.extend(pieces);
+        self.pieces.extend(pieces.into_iter().map(|piece| (piece.text().into(), matches!(piece, Piece::Trusted(_)))));
     }
 
     /// Where it stands.
@@ -110,25 +116,51 @@ impl<'a> Renderer<'a> {
     }
 
     /// All that was added.
-    pub fn into_pieces(self) -> Vec<Piece<'a>> {
+    pub fn pieces(&self) -> Vec<Piece<'_>> {
         self.pieces
+            .iter()
+            .map(|(text, is_trusted)| if *is_trusted { Piece::Trusted(text) } else { Piece::Plain(text) })
+            .collect()
+    }
+
+    /// The same as one text.
+    pub fn text(&self) -> String {
+        self.pieces.iter().map(|(text, _)| &**text).collect()
+    }
+
+    pub(super) fn trusted(&mut self, text: impl Into<Cow<'a, str>>) {
+        self.pieces.push((text.into(), true));
+    }
+
+    pub(super) fn plain(&mut self, text: impl Into<Cow<'a, str>>) {
+        self.pieces.push((text.into(), false));
     }
 
     /// Closes what was left open, and opens a message.
     fn open(&mut self, role: Role, mut open: &'a str) {
         let layout = self.layout;
-        match self.position {
-            Position::Start if role == Role::System => {}
-            Position::Start => {
-                self.pieces.push(Piece::Trusted(&layout.no_system));
-                open = open.strip_prefix(&layout.separator).unwrap_or(open);
-            }
-            Position::InSystem => self.pieces.push(Piece::Trusted(&layout.system.close)),
-            Position::InReply => self.pieces.push(Piece::Trusted(&layout.assistant.close)),
-            Position::BetweenMessages => {}
+        if self.position == Position::Start && role != Role::System {
+            self.trusted(&layout.no_system);
+            open = open.strip_prefix(&layout.separator).unwrap_or(open);
         }
-        self.pieces.push(Piece::Trusted(open));
+        self.close_message();
+        self.trusted(open);
     }
+
+    pub(super) fn close_message(&mut self) {
+        let layout = self.layout;
+        match self.position {
+            Position::Start | Position::BetweenMessages => {}
+            Position::InSystem => self.trusted(&layout.system.close),
+            Position::InUser => self.trusted(&layout.user.close),
+            Position::InReply => self.trusted(&layout.assistant.close),
+        }
+    }
+}
+
+/// What Python's `strip` takes: white space, and the four separators of ASCII.
+pub(super) fn is_stripped(character: char, is_space: impl Fn(char) -> bool) -> bool {
+    is_space(character) || matches!(character, '\u{1c}'..='\u{1f}')
 }
 
 fn texts_of<'a>(message: &Message<'a>) -> Vec<&'a str> {
@@ -136,6 +168,7 @@ fn texts_of<'a>(message: &Message<'a>) -> Vec<&'a str> {
     for part in &message.parts {
         match *part {
             Part::Text(text) => texts.push(text),
+            Part::Line(text) => texts.extend(text.split(LINE_BREAKS).flat_map(|line| [" ", line]).skip(1)),
             Part::Context("") | Part::Generated => {}
             Part::Context(facts) => texts.extend([facts, "\n\n"]),
         }
@@ -144,7 +177,7 @@ fn texts_of<'a>(message: &Message<'a>) -> Vec<&'a str> {
 }
 
 /// Trims `texts` as if they were one.
-fn trimmed(mut texts: Vec<&str>, trim: Trim, is_space: impl Fn(char) -> bool + Copy) -> Vec<&str> {
+pub(super) fn trimmed(mut texts: Vec<&str>, trim: Trim, is_space: impl Fn(char) -> bool + Copy) -> Vec<&str> {
     if trim.start || trim.first_lines {
         for text in &mut texts {
             *text = text.trim_start_matches(|character| character == '\n' || trim.start && is_space(character));

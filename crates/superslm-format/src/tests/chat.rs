@@ -4,7 +4,7 @@ use crate::chat::*;
 
 /// Renders a message at a time, as the library does. Plain text stands in brackets.
 fn render(layout: &ChatLayout, messages: &[(Role, &[Part<'_>])], asks: bool) -> String {
-    let (mut position, mut pieces) = (Position::Start, Vec::new());
+    let (mut position, mut text) = (Position::Start, String::new());
     for (index, &(role, parts)) in messages.iter().enumerate() {
         let mut renderer = Renderer::new(layout, position);
         renderer.message(&Message { role, parts: parts.to_vec() }, char::is_whitespace);
@@ -12,9 +12,9 @@ fn render(layout: &ChatLayout, messages: &[(Role, &[Part<'_>])], asks: bool) -> 
             renderer.generation_prompt();
         }
         position = renderer.position();
-        pieces.extend(renderer.into_pieces());
+        text += &shown(renderer.pieces());
     }
-    shown(pieces)
+    text
 }
 
 fn shown(pieces: Vec<Piece<'_>>) -> String {
@@ -78,7 +78,7 @@ fn raw_text_closes_a_system_prompt_but_not_a_reply() {
     {
         let mut renderer = Renderer::new(&layout, before);
         renderer.raw([Piece::Plain("x")]);
-        assert_eq!((renderer.position(), &*shown(renderer.into_pieces())), (after, expected));
+        assert_eq!((renderer.position(), &*shown(renderer.pieces())), (after, expected));
     }
 }
 
@@ -96,6 +96,24 @@ fn a_format_depends_on_thinking_if_more_than_its_generation_prompt_does() {
 }
 
 #[test]
+fn a_tool_format_is_stored_whole_unless_its_calls_are_ambiguous() {
+    let with = |tools| ChatFormat { layout: ChatLayout { tools: Some(tools), ..folding() }, thinking: None };
+    for flags in 0..16 {
+        let mut tools = folding().tool_format().into_owned();
+        tools.declaration.close.take_if(|_| flags & 1 == 0);
+        tools.declaration.notation = Notation { indent: 4, margin: 2, ..Notation::PYTHON };
+        (tools.declaration.is_function_only, tools.results.is_quoted) = (flags & 2 != 0, flags & 4 != 0);
+        if flags & 8 != 0 {
+            tools.calls = CallFormat::python("<", ">");
+        }
+        let format = with(tools.clone());
+        assert_eq!(model().with("CHAT.0", &format.to_bytes()).model().chat_format(), Some(&format));
+        tools.calls.before_value.clear();
+        model().with("CHAT.0", &with(tools).to_bytes()).is_refused("could be read in two ways");
+    }
+}
+
+#[test]
 fn the_section_is_whole_and_bounded() {
     for flags in 0..48 {
         let mut format = ChatFormat { layout: ChatLayout { separator: "|".to_owned(), ..folding() }, ..chat_format() };
@@ -106,7 +124,8 @@ fn the_section_is_whole_and_bounded() {
     }
     let long = ChatFormat { layout: ChatLayout { no_system: "a".repeat(16_385), ..folding() }, thinking: None };
     model().with("CHAT.0", &long.to_bytes()).is_refused("the chat format is 16385, but must be from 0 to 16384");
-    model().word("CHAT.0", 0, 6).is_refused("a flag of the chat format is 6, but must be from 0 to 5");
+    model().word("CHAT.0", 0, 6).is_refused("a flag of the chat format is 3, but must be from 0 to 2");
+    model().word("CHAT.0", 0, 14).is_refused("a flag of the chat format is 14, but must be from 0 to 13");
     model().length("CHAT.0", 10).is_refused("a text of the chat format is 6, but must be from 0 to 2");
     model().word("CHAT.0", 2, -1).is_refused("section CHAT.0 is not UTF-8");
     model().edit("CHAT.0", |bytes| bytes.push(0)).is_refused("section CHAT.0 has bytes past its end");

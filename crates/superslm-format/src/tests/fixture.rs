@@ -154,6 +154,7 @@ pub(super) fn chat_format() -> ChatFormat {
         user: wrapper("user", false),
         assistant: wrapper("assistant", true),
         folded_user: None,
+        tools: None,
         skipped_system: Skipped::Nothing,
     };
     let thinking = ChatLayout { generation_prompt: "Think:".to_owned(), ..layout.clone() };

@@ -51,6 +51,7 @@ fn chat_format(mut from: SectionReader<'_>) -> Result<ChatFormat, FormatError> {
         generation_prompt: from.text()?,
         separator: String::new(),
         folded_user: None,
+        tools: None,
         skipped_system: Skipped::Nothing,
     };
     let mut thinking = None;

@@ -23,6 +23,11 @@ impl ByteSet {
         self.0[usize::from(byte / 64)] >> (byte % 64) & 1 == 1
     }
 
+    pub(crate) fn without(mut self, byte: u8) -> Self {
+        self.0[usize::from(byte / 64)] &= !(1 << (byte % 64));
+        self
+    }
+
     pub(crate) fn len(&self) -> u32 {
         self.0.iter().map(|word| word.count_ones()).sum()
     }

@@ -66,6 +66,8 @@ impl Automaton {
                 self.then(inside, rest)
             }
             Expression::Text(text) => self.derive_text(text, byte),
+            Expression::Starting(inner, _) => self.step(inner, byte),
+            Expression::Distinct(distinct) => self.derive_distinct(distinct, byte),
         }
     }
 
@@ -90,6 +92,16 @@ impl Automaton {
                 let mut counts = options.iter().map(|&option| self.free_characters(option));
                 counts.next()?.filter(|&first| counts.all(|count| count == Some(first)))
             }
+            _ => None,
+        }
+    }
+
+    /// If `node` may be inside a string that the model makes up: how many more characters that can have.
+    pub(crate) fn characters_left(&self, node: Node) -> Option<u32> {
+        match &self.entry(node).expression {
+            Expression::Text(text) => self.string_room(*text),
+            Expression::Then(a, _) => self.characters_left(*a),
+            Expression::AnyOf(options) => options.iter().filter_map(|&option| self.characters_left(option)).max(),
             _ => None,
         }
     }

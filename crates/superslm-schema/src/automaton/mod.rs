@@ -8,14 +8,17 @@
 
 mod bytes;
 mod derive;
+mod distinct;
 mod examples;
 mod text;
 
 use std::sync::Arc;
 
 pub(crate) use bytes::{ByteSet, set_bits};
+pub(crate) use distinct::Set;
+use distinct::{Distinct, Sets};
 use rustc_hash::FxHashMap;
-pub(crate) use text::needs_escape;
+pub(crate) use text::Quoting;
 use text::{Table, Text};
 
 /// Stands for no limit on a count.
@@ -41,6 +44,9 @@ enum Expression {
     /// The node cannot be empty.
     Repeat(Node, u32, u32),
     Text(Text),
+    /// The texts of the node that start with one of these bytes.
+    Starting(Node, ByteSet),
+    Distinct(Distinct),
 }
 
 #[derive(Debug, Clone)]
@@ -61,6 +67,7 @@ pub(crate) struct Automaton {
     entries: Vec<Entry>,
     nodes: FxHashMap<Expression, Node>,
     tables: Vec<Arc<Table>>,
+    sets: Sets,
     /// Known successors: in a row for a node with many, where an unknown one is dead, and otherwise in a map.
     rows: Vec<[Node; 256]>,
     sparse: FxHashMap<(Node, u8), Node>,
@@ -76,14 +83,15 @@ impl Automaton {
             row: None,
             was_left: false,
         };
-        let (nodes, tables, rows, sparse) = Default::default();
-        Self { alphabet, entries: vec![entry(u32::MAX), entry(0)], nodes, tables, rows, sparse, other_bytes: 0 }
+        let (nodes, tables, sets, rows, sparse) = Default::default();
+        Self { alphabet, entries: vec![entry(u32::MAX), entry(0)], nodes, tables, sets, rows, sparse, other_bytes: 0 }
     }
 
     /// About how much memory it takes.
     pub(crate) fn bytes(&self) -> usize {
         let entries = self.entries.len() * (size_of::<Entry>() + size_of::<(Expression, Node)>());
-        entries + size_of_val(&self.rows[..]) + self.sparse.len() * size_of::<((Node, u8), Node)>() + self.other_bytes
+        let successors = size_of_val(&self.rows[..]) + self.sparse.len() * size_of::<((Node, u8), Node)>();
+        entries + successors + self.sets.bytes() + self.other_bytes
     }
 
     #[inline]

@@ -24,7 +24,7 @@ pub(super) struct Text {
 #[derive(Debug)]
 pub(super) struct Table {
     language: Arc<Language>,
-    is_json: bool,
+    quoting: Option<Quoting>,
     edges: Vec<Vec<Edge>>,
     /// By the least number of characters left, and then by state.
     costs: Vec<Vec<Cost>>,
@@ -42,8 +42,31 @@ struct Edge {
     bytes: u32,
 }
 
-pub(crate) fn needs_escape(byte: u8) -> bool {
-    byte < b' ' || byte == b'"' || byte == b'\\'
+/// How a string stands among other text. None has a control character that is not escaped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Quoting {
+    /// Without quotes it has no escapes either.
+    pub(crate) quote: Option<u8>,
+    /// Whether a `<` would start a tag, so that it can have none.
+    pub(crate) is_among_tags: bool,
+}
+
+impl Quoting {
+    pub(crate) const JSON: Self = Self { quote: Some(b'"'), is_among_tags: false };
+
+    /// Whether `byte` cannot stand for itself.
+    pub(crate) fn is_special(self, byte: u8) -> bool {
+        byte < b' '
+            || self.quote.is_some_and(|quote| byte == quote || byte == b'\\')
+            || (self.is_among_tags && byte == b'<')
+    }
+
+    /// What follows the backslash that stands for such a byte.
+    fn escape(self, byte: u8) -> Option<Vec<u8>> {
+        self.quote.filter(|_| byte != b'<')?;
+        let quoted = serde_json::Value::from(char::from(byte).to_string()).to_string();
+        Some(if byte < b' ' { quoted.as_bytes()[2..quoted.len() - 1].to_vec() } else { vec![byte] })
+    }
 }
 
 fn starts_a_character(byte: u8) -> bool {
@@ -51,16 +74,16 @@ fn starts_a_character(byte: u8) -> bool {
 }
 
 impl Automaton {
-    /// With `is_json`, the strings are written as they are between a JSON string's quotes.
+    /// Without `quoting`, every byte stands for itself.
     pub(crate) fn text(
         &mut self,
         language: &Arc<Language>,
         length: RangeInclusive<u32>,
-        is_json: bool,
+        quoting: Option<Quoting>,
     ) -> Result<Node, SchemaError> {
         let (least, most) = length.into_inner();
         let suits = |table: &Arc<Table>| {
-            Arc::ptr_eq(&table.language, language) && table.is_json == is_json && table.costs.len() > least as usize
+            Arc::ptr_eq(&table.language, language) && table.quoting == quoting && table.costs.len() > least as usize
         };
         let table = match self.tables.iter().position(suits) {
             Some(table) => table,
@@ -68,16 +91,16 @@ impl Automaton {
                 let per_state = (least as usize).saturating_mul(size_of::<Cost>()).saturating_add(1024);
                 self.other_bytes = self.other_bytes.saturating_add(per_state.saturating_mul(language.states.len()));
                 at_most(self.bytes(), limits::MEMORY, "bytes when compiled")?;
-                let edges: Vec<_> = language.states.iter().map(|state| self.edges(&state.next, is_json)).collect();
+                let edges: Vec<_> = language.states.iter().map(|state| self.edges(&state.next, quoting)).collect();
                 let costs = costs(language, &edges, least);
-                self.tables.push(Arc::new(Table { language: Arc::clone(language), is_json, edges, costs }));
+                self.tables.push(Arc::new(Table { language: Arc::clone(language), quoting, edges, costs }));
                 self.tables.len() - 1
             }
         };
         Ok(self.text_node(Some(Text { table: table as u32, state: 0, least, most })))
     }
 
-    fn edges(&mut self, next: &[Option<u16>; 256], is_json: bool) -> Vec<Edge> {
+    fn edges(&mut self, next: &[Option<u16>; 256], quoting: Option<Quoting>) -> Vec<Edge> {
         let mut groups: Vec<((u16, bool), ByteSet, Vec<Node>)> = Vec::new();
         for (byte, target) in (0..=u8::MAX).zip(next).filter_map(|(byte, target)| Some((byte, (*target)?))) {
             let key = (target, starts_a_character(byte));
@@ -85,11 +108,12 @@ impl Automaton {
                 groups.push((key, ByteSet::default(), Vec::new()));
                 groups.len() - 1
             });
-            if !(is_json && needs_escape(byte)) {
-                groups[index].1.insert(byte);
-            } else if self.alphabet.contains(b'\\') {
-                let quoted = serde_json::Value::from(char::from(byte).to_string()).to_string();
-                groups[index].2.push(self.literal(&quoted.as_bytes()[2..quoted.len() - 1]));
+            match quoting.filter(|quoting| quoting.is_special(byte)) {
+                None => groups[index].1.insert(byte),
+                Some(quoting) => {
+                    let escape = quoting.escape(byte).filter(|_| self.alphabet.contains(b'\\'));
+                    groups[index].2.extend(escape.map(|escape| self.literal(&escape)));
+                }
             }
         }
         let edge = |((target, starts_a_character), plain, escapes)| {
@@ -122,7 +146,7 @@ impl Automaton {
     pub(super) fn derive_text(&mut self, text: Text, byte: u8) -> Node {
         let table = &self.tables[text.table as usize];
         let edges = &table.edges[usize::from(text.state)];
-        if !(table.is_json && byte == b'\\') {
+        if !(table.quoting.is_some_and(|quoting| quoting.quote.is_some()) && byte == b'\\') {
             let next = edges.iter().find(|edge| edge.plain.contains(byte)).and_then(|edge| text.along(edge));
             return self.text_node(next);
         }
@@ -138,7 +162,11 @@ impl Automaton {
     pub(super) fn free_text(&self, text: Text) -> Option<u32> {
         let table = &self.tables[text.table as usize];
         let is_between_characters = table.language.states[usize::from(text.state)].accepts;
-        (table.is_json && table.language.is_universal && is_between_characters).then_some(text.most)
+        self.string_room(text).filter(|_| table.language.is_universal && is_between_characters)
+    }
+
+    pub(super) fn string_room(&self, text: Text) -> Option<u32> {
+        self.tables[text.table as usize].quoting.map(|_| text.most)
     }
 }
 

@@ -48,7 +48,8 @@ impl<'a> Compiler<'a, '_> {
                 let number = Decimal::new(number);
                 (
                     if number.is_integer() { INTEGER } else { FRACTION },
-                    rules.bounds.iter().all(|bound| bound.admits(number)),
+                    rules.bounds.iter().all(|bound| bound.admits(number))
+                        && rules.steps.iter().all(|(step, _)| step.divides(number)),
                 )
             }
             Value::String(text) => (
@@ -56,10 +57,14 @@ impl<'a> Compiler<'a, '_> {
                 within(rules.length, text.chars().count()) && rules.language.iter().all(|language| language.has(text)),
             ),
             Value::Array(items) => {
+                self.count_visits(rules.unique_items.as_ref().map_or(0, |_| items.len().saturating_pow(2) / 256))?;
+                let repeats = |index: usize| items[..index].iter().any(|earlier| are_equal(earlier, &items[index]));
                 let item_is_valid = |(index, item)| self.is_valid(&rules.item(index), item);
                 (
                     ARRAY,
-                    within(rules.item_count, items.len()) && !any_is(false, items.iter().enumerate(), item_is_valid)?,
+                    within(rules.item_count, items.len())
+                        && !(rules.unique_items.is_some() && (0..items.len()).any(repeats))
+                        && !any_is(false, items.iter().enumerate(), item_is_valid)?,
                 )
             }
             Value::Object(members) => {
@@ -69,7 +74,8 @@ impl<'a> Compiler<'a, '_> {
                 };
                 (
                     OBJECT,
-                    rules.required.iter().all(|&name| members.contains_key(name))
+                    within(rules.property_count, members.len())
+                        && rules.required.iter().all(|&name| members.contains_key(name))
                         && !any_is(false, members, member_is_valid)?,
                 )
             }

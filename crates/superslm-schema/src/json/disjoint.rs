@@ -1,5 +1,7 @@
 //! Proves that what is written for one branch of a `oneOf` satisfies no other. It errs towards no.
 
+use serde_json::Value;
+
 use super::admit::any_is;
 use super::rules::*;
 use super::{Compiler, Result};
@@ -12,15 +14,29 @@ fn are_apart(a: (u32, u32), b: (u32, u32)) -> bool {
 }
 
 impl<'a> Compiler<'a, '_> {
-    pub(super) fn check_rivals(&mut self, rules: &Rules<'a>) -> Result<()> {
+    /// Gives the strings that a `not` lists, which are left to the writer to avoid.
+    pub(super) fn check_rivals(&mut self, rules: &Rules<'a>) -> Result<Vec<&'a Value>> {
+        let mut strings = Vec::new();
         for rivals in &rules.rivals {
-            if any_is(false, rivals.iter(), |rival| self.avoids(rules, rival, DEPTH))? {
-                return Err(rivals
-                    .owner
-                    .error("oneOf", "has branches that may overlap: tell them apart, or use `anyOf`"));
+            let is_avoided = |rival: &Rules<'a>| match &rival.values {
+                Some(values) if rivals.own.is_none() && values.iter().all(|value| value.is_string()) => {
+                    strings.extend(values);
+                    Ok(true)
+                }
+                _ => self.avoids(rules, rival, DEPTH),
+            };
+            if any_is(false, rivals.iter(), is_avoided)? {
+                return Err(match rivals.own {
+                    Some(_) => {
+                        rivals.owner.error("oneOf", "has branches that may overlap: tell them apart, or use `anyOf`")
+                    }
+                    None => {
+                        rivals.owner.error("not", "can rule out only types, listed strings, and members of an `enum`")
+                    }
+                });
             }
         }
-        Ok(())
+        Ok(strings)
     }
 
     fn all_avoid(&mut self, written: &[Subschema<'a>], rival: &[Subschema<'a>], depth: usize) -> Result<bool> {

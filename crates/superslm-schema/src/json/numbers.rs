@@ -42,7 +42,7 @@ impl Decimal {
     }
 
     /// Times `10^places`, rounded down, and whether that was exact. It stops at the ends of the type.
-    fn scaled(self, places: i32) -> (i128, bool) {
+    pub(super) fn scaled(self, places: i32) -> (i128, bool) {
         let exponent = self.exponent.saturating_add(places);
         let factor = power(exponent.unsigned_abs());
         if exponent >= 0 {
@@ -50,6 +50,15 @@ impl Decimal {
         } else {
             (self.digits.div_euclid(factor), self.digits % factor == 0)
         }
+    }
+
+    /// Whether it is a multiple of `factor` once it is times `10^places`.
+    pub(super) fn is_multiple(self, factor: u64, places: i32) -> bool {
+        // No factor has more twos or fives than this.
+        let zeros = self.exponent.saturating_add(places).clamp(0, 64);
+        let (digits, is_exact) = self.scaled(places.min(self.exponent.saturating_neg()));
+        let factor = i128::from(factor);
+        is_exact && (0..zeros).fold(digits % factor, |remainder, _| remainder * 10 % factor) == 0
     }
 
     pub(super) fn is_integer(self) -> bool {

@@ -6,19 +6,17 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::admit::are_equal;
-use super::numbers::Bound;
+use super::multiples::Step;
+use super::numbers::{Bound, Decimal};
 use super::rules::*;
 use super::{Compiler, Result, formats};
 use crate::error::at_most;
 use crate::language::Language;
 use crate::limits;
 
-const UNSUPPORTED: [&str; 17] = [
-    "not",
+const UNSUPPORTED: [&str; 12] = [
     "if",
     "contains",
-    "minProperties",
-    "maxProperties",
     "dependencies",
     "dependentRequired",
     "dependentSchemas",
@@ -26,8 +24,6 @@ const UNSUPPORTED: [&str; 17] = [
     "unevaluatedProperties",
     "$dynamicRef",
     "$recursiveRef",
-    "multipleOf",
-    "uniqueItems",
     "divisibleBy",
     "extends",
     "disallow",
@@ -53,7 +49,7 @@ impl<'a> Compiler<'a, '_> {
         outcome
     }
 
-    fn apply(&mut self, mut options: Vec<Rules<'a>>, schema: &Subschema<'a>, depth: usize) -> Result<Vec<Rules<'a>>> {
+    fn apply(&mut self, options: Vec<Rules<'a>>, schema: &Subschema<'a>, depth: usize) -> Result<Vec<Rules<'a>>> {
         self.count_visits(options.len().max(1))?;
         at_most(
             depth,
@@ -66,6 +62,53 @@ impl<'a> Compiler<'a, '_> {
             other => return Err(schema.error(&other.to_string(), "is not a schema, which is an object, true or false")),
         };
         self.count_visits(keywords.len() * options.len() / 16)?;
+        if self.reads_a_rival {
+            // A rival may be taken to allow more than it does. Old drafts ignore what stands beside a reference.
+            let only_refers = self.is_old_draft && keywords.contains_key("$ref");
+            let counts = |name: &str| if only_refers { name == "$ref" } else { name != "unevaluatedProperties" };
+            return self.apply_keywords(options, schema, keywords.iter().filter(|(name, _)| counts(name)), depth);
+        } else if keywords.get("unevaluatedProperties") == Some(&Value::Bool(false)) {
+            let closed = options.into_iter().map(|rules| self.apply_closed(rules, schema, keywords, depth));
+            let closed = closed.collect::<Result<Vec<_>>>()?.concat();
+            return at_most(closed.len(), limits::ALTERNATIVES, "alternatives for one value").map(|()| closed);
+        }
+        self.apply_keywords(options, schema, keywords.iter(), depth)
+    }
+
+    /// For a schema that allows only the properties which it declares somewhere in itself.
+    fn apply_closed(
+        &mut self,
+        rules: Rules<'a>,
+        schema: &Subschema<'a>,
+        keywords: &'a serde_json::Map<String, Value>,
+        depth: usize,
+    ) -> Result<Vec<Rules<'a>>> {
+        let (known, others) =
+            (rules.objects.len(), keywords.iter().filter(|(name, _)| *name != "unevaluatedProperties"));
+        let mut options = self.apply_keywords(vec![rules], schema, others, depth)?;
+        for rules in &mut options {
+            let own = &rules.objects[known..];
+            if own.iter().all(|members| members.others.is_none()) {
+                let declared: Vec<_> = own.iter().flat_map(|members| members.declared.clone()).collect();
+                let patterned = own.iter().flat_map(|members| members.patterned.clone()).collect();
+                self.count_visits(declared.len())?;
+                let others = schema.one("unevaluatedProperties");
+                // It takes the place of a single one, whose patterns it would otherwise overlap.
+                let only = if own.len() == 1 { rules.objects.pop() } else { None };
+                let names = only.and_then(|only| only.names.clone());
+                rules.objects.push(Rc::new(Members { owner: schema.clone(), declared, patterned, others, names }));
+            }
+        }
+        Ok(options)
+    }
+
+    fn apply_keywords(
+        &mut self,
+        mut options: Vec<Rules<'a>>,
+        schema: &Subschema<'a>,
+        keywords: impl Iterator<Item = (&'a String, &'a Value)>,
+        depth: usize,
+    ) -> Result<Vec<Rules<'a>>> {
         // In the order in which they stand, which is that of the properties that they bring.
         for (keyword, value) in keywords {
             match keyword.as_str() {
@@ -76,7 +119,8 @@ impl<'a> Compiler<'a, '_> {
                     }
                 }
                 "anyOf" | "oneOf" => options = self.branch(&options, schema, keyword, depth + 1)?,
-                _ if is_first_about_members(keywords, keyword) => {
+                "not" => self.rule_out(&mut options, schema, depth + 1)?,
+                _ if is_first_about_members(schema.value, keyword) => {
                     let members = Rc::new(self.members(schema)?);
                     self.count_visits(members.declared.len() * options.len())?;
                     for rules in &mut options {
@@ -89,6 +133,20 @@ impl<'a> Compiler<'a, '_> {
         }
         options.retain(|rules| rules.types != 0 && rules.values.as_ref().is_none_or(|values| !values.is_empty()));
         Ok(options)
+    }
+
+    fn rule_out(&mut self, options: &mut [Rules<'a>], schema: &Subschema<'a>, depth: usize) -> Result<()> {
+        let Some(unwanted) = schema.one("not") else { return Ok(()) };
+        let alternatives = self.as_rival(|this| this.apply(vec![Rules::default()], &unwanted, depth))?;
+        let is_type = |rules: &Rules<'_>| rules.is_only_a_type() && rules.types & NUMBER != INTEGER;
+        let (types, others): (Vec<_>, Vec<_>) = alternatives.into_iter().partition(is_type);
+        let rivals =
+            (!others.is_empty()).then(|| Rivals { owner: schema.clone(), branches: [others].into(), own: None });
+        for rules in options {
+            rules.types = types.iter().fold(rules.types, |kept, unwanted| kept & !unwanted.types);
+            rules.rivals.extend(rivals.clone());
+        }
+        Ok(())
     }
 
     fn branch(
@@ -106,7 +164,7 @@ impl<'a> Compiler<'a, '_> {
         let alone: Rc<[_]> = alone.collect::<Result<_>>()?;
         for (own, branch) in branches.iter().enumerate() {
             for mut rules in self.apply(options.to_vec(), branch, depth)? {
-                let rivals = Rivals { owner: schema.clone(), branches: Rc::clone(&alone), own };
+                let rivals = Rivals { owner: schema.clone(), branches: Rc::clone(&alone), own: Some(own) };
                 rules.rivals.extend((alone.len() > 1).then_some(rivals));
                 all.push(rules);
             }
@@ -156,6 +214,14 @@ impl<'a> Compiler<'a, '_> {
                 hint = NUMBER;
             }
             "multipleOf" if value.as_f64() == Some(1.0) => rules.types &= !FRACTION,
+            "multipleOf" => {
+                let step = value.as_number().and_then(|number| Step::new(Decimal::new(number)));
+                let step = step
+                    .ok_or_else(|| must_be("a number above 0, with at most 13 digits before its point and 6 after"))?;
+                rules.types &= if step.is_whole() { !FRACTION } else { ANY };
+                rules.steps.push((step, schema.clone()));
+                hint = NUMBER;
+            }
             "minLength" => (rules.length.0, hint) = (rules.length.0.max(count()?), STRING),
             "maxLength" => (rules.length.1, hint) = (rules.length.1.min(count()?), STRING),
             "pattern" => {
@@ -169,11 +235,11 @@ impl<'a> Compiler<'a, '_> {
                 if let Some((language, longest)) = formats::of_strings(name) {
                     self.restrict(rules, language).map_err(|problem| schema.error(keyword, problem))?;
                     (rules.length.1, hint) = (rules.length.1.min(longest), STRING);
-                } else {
-                    let bounds = formats::of_numbers(name)
-                        .ok_or_else(|| schema.error(keyword, format!("is {value}, which is not supported")))?;
+                } else if let Some(bounds) = formats::of_numbers(name) {
                     rules.bounds.extend(bounds);
                     rules.is_single |= name == "float";
+                } else if !formats::needs_no_check(name, schema.value) {
+                    return Err(schema.error(keyword, format!("is {value}, which is not supported")));
                 }
             }
             "minItems" => (rules.item_count.0, hint) = (rules.item_count.0.max(count()?), ARRAY),
@@ -198,7 +264,13 @@ impl<'a> Compiler<'a, '_> {
                 at_most(rules.required.len(), 4 * limits::PROPERTIES, "required properties")?;
                 hint = OBJECT;
             }
+            "minProperties" => (rules.property_count.0, hint) = (rules.property_count.0.max(count()?), OBJECT),
+            "maxProperties" => (rules.property_count.1, hint) = (rules.property_count.1.min(count()?), OBJECT),
+            // OpenAPI's way to name the tag of a union. pydantic needs the tag even if that has a default.
+            "discriminator" if !self.reads_a_rival => rules.required.extend(value["propertyName"].as_str()),
             "uniqueItems" if *value == false => {}
+            "uniqueItems" if *value == true => (rules.unique_items, hint) = (Some(schema.clone()), ARRAY),
+            "uniqueItems" => return Err(must_be("true or false")),
             _ if UNSUPPORTED.contains(&keyword) => return Err(schema.error(keyword, "is not supported")),
             _ => {}
         }
@@ -241,9 +313,9 @@ impl<'a> Compiler<'a, '_> {
 }
 
 /// These four are read together.
-fn is_first_about_members(keywords: &serde_json::Map<String, Value>, keyword: &str) -> bool {
+fn is_first_about_members(schema: &Value, keyword: &str) -> bool {
     let all = ["properties", "patternProperties", "additionalProperties", "propertyNames"];
-    all.contains(&keyword) && all.into_iter().find(|&name| keywords.contains_key(name)) == Some(keyword)
+    all.contains(&keyword) && all.into_iter().find(|&name| schema.get(name).is_some()) == Some(keyword)
 }
 
 fn type_named(name: &str) -> Option<u8> {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::multiples::Step;
 use super::numbers::Bound;
 pub(super) use super::subschema::Subschema;
 use crate::automaton::UNBOUNDED;
@@ -27,15 +28,20 @@ pub(super) struct Rules<'a> {
     pub(super) hinted_types: u8,
     pub(super) values: Option<Vec<&'a Value>>,
     pub(super) bounds: Vec<Bound>,
+    /// What it is a multiple of, each with the schema that says so.
+    pub(super) steps: Vec<(Step, Subschema<'a>)>,
     /// Whether an exponent could take it past a 32-bit float.
     pub(super) is_single: bool,
     pub(super) length: (u32, u32),
     pub(super) language: Option<Arc<Language>>,
     pub(super) item_count: (u32, u32),
     pub(super) arrays: Vec<Items<'a>>,
+    /// The schema that wants its items to differ.
+    pub(super) unique_items: Option<Subschema<'a>>,
+    pub(super) property_count: (u32, u32),
     pub(super) required: Vec<&'a str>,
     pub(super) objects: Vec<Rc<Members<'a>>>,
-    /// The other branches of each `oneOf` that it came from, none of which it may satisfy.
+    /// The other branches of each `oneOf` that it came from, and each `not`, none of which it may satisfy.
     pub(super) rivals: Vec<Rivals<'a>>,
 }
 
@@ -60,12 +66,13 @@ pub(super) struct Rivals<'a> {
     pub(super) owner: Subschema<'a>,
     /// The alternatives of each branch.
     pub(super) branches: Rc<[Vec<Rules<'a>>]>,
-    pub(super) own: usize,
+    /// Which of them it came from. There is none for a `not`.
+    pub(super) own: Option<usize>,
 }
 
 impl<'a> Rivals<'a> {
     pub(super) fn iter(&self) -> impl Iterator<Item = &Rules<'a>> {
-        self.branches.iter().enumerate().filter(|&(index, _)| index != self.own).flat_map(|(_, branch)| branch)
+        self.branches.iter().enumerate().filter(|&(index, _)| Some(index) != self.own).flat_map(|(_, branch)| branch)
     }
 }
 
@@ -77,6 +84,9 @@ impl Default for Rules<'_> {
             types: ANY,
             hinted_types: 0,
             is_single: false,
+            steps: Vec::new(),
+            unique_items: None,
+            property_count: (0, UNBOUNDED),
             values,
             bounds,
             length,
@@ -93,6 +103,12 @@ impl Default for Rules<'_> {
 impl<'a> Rules<'a> {
     pub(super) fn written_types(&self) -> u8 {
         if self.types == ANY && self.hinted_types != 0 { self.hinted_types } else { self.types }
+    }
+
+    /// Whether every value of its types satisfies it.
+    pub(super) fn is_only_a_type(&self) -> bool {
+        let is_unlimited = self.bounds.is_empty() && self.required.is_empty() && self.rivals.is_empty();
+        is_unlimited && self.hinted_types == 0 && self.values.is_none()
     }
 
     pub(super) fn item(&self, index: usize) -> Vec<Subschema<'a>> {

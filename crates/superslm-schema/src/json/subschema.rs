@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::Result;
@@ -14,6 +15,9 @@ pub(super) struct Subschema<'a> {
     pub(super) value: &'a Value,
     /// What its references start from.
     base: &'a Value,
+    /// The subschemas of the whole document that have an `$id`. There is none for an id that several differing ones
+    /// have.
+    named: Rc<FxHashMap<&'a str, Option<&'a Value>>>,
     path: Rc<Path<'a>>,
 }
 
@@ -41,11 +45,19 @@ fn base_of<'a>(value: &'a Value, outer: &'a Value) -> &'a Value {
 
 impl<'a> Subschema<'a> {
     pub(super) fn root(value: &'a Value) -> Self {
-        Self { value, base: value, path: Path::Reference("#").into() }
+        let (mut named, mut waiting) = (FxHashMap::default(), vec![value]);
+        while let Some(value) = waiting.pop() {
+            if let Some(id) = value.get("$id").and_then(Value::as_str) {
+                named.entry(id).or_insert(Some(value)).take_if(|known| !std::ptr::eq(*known, value) && *known != value);
+            }
+            let members = value.as_object().into_iter().flatten();
+            waiting.extend(members.map(|(_, member)| member).chain(value.as_array().into_iter().flatten()));
+        }
+        Self { value, base: value, named: named.into(), path: Path::Reference("#").into() }
     }
 
     fn child(&self, path: Path<'a>, value: &'a Value) -> Self {
-        Self { value, base: base_of(value, self.base), path: path.into() }
+        Self { value, base: base_of(value, self.base), named: Rc::clone(&self.named), path: path.into() }
     }
 
     pub(super) fn error(&self, keyword: &str, problem: impl Into<String>) -> SchemaError {
@@ -79,15 +91,22 @@ impl<'a> Subschema<'a> {
         let reference = &self.value["$ref"];
         let find = || {
             let text = reference.as_str().filter(|text| text.len() <= limits::REFERENCE_BYTES)?;
+            let path = Path::Reference(text);
+            if let Some(value) = self.named.get(text).filter(|_| !text.starts_with('#')) {
+                return value.map(|value| self.child(path, value));
+            }
             let pointer = percent_decoded(text.strip_prefix('#')?)?;
             let on_the_way = pointer.match_indices('/').map(|(end, _)| &pointer[..end]).chain([&*pointer]);
             let base = on_the_way
                 .map_while(|part| self.base.pointer(part))
                 .fold(self.base, |outer, value| base_of(value, outer));
-            Some(Self { value: self.base.pointer(&pointer)?, base, path: Path::Reference(text).into() })
+            Some(Self { value: self.base.pointer(&pointer)?, base, named: Rc::clone(&self.named), path: path.into() })
         };
         find().ok_or_else(|| {
-            self.error("$ref", format!("is {reference}, which is no JSON pointer to a part of this schema"))
+            self.error(
+                "$ref",
+                format!("is {reference}, which is neither a JSON pointer to nor the `$id` of one part of this schema"),
+            )
         })
     }
 

@@ -3,36 +3,37 @@
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-use super::numbers::{self, Bound};
+use super::numbers::Bound;
 use super::rules::*;
-use super::{Compiler, Pending, Result, formats};
-use crate::automaton::{Node, UNBOUNDED, one_fewer};
+use super::{Compiler, Pending, Result, Strings, formats};
+use crate::automaton::{Node, Quoting};
 use crate::error::at_most;
 use crate::{Narrowing, limits};
-
-fn spell(value: &Value) -> String {
-    let join = |parts: Vec<String>| parts.join(", ");
-    match value {
-        Value::Array(items) => format!("[{}]", join(items.iter().map(spell).collect())),
-        Value::Object(members) => {
-            let member = |(name, value): (&String, _)| format!("{}: {}", Value::from(name.as_str()), spell(value));
-            format!("{{{}}}", join(members.iter().map(member).collect()))
-        }
-        _ => value.to_string(),
-    }
-}
 
 impl<'a> Compiler<'a, '_> {
     /// The values that satisfy all of `schemas`, with arrays and objects `depth` deep at most.
     pub(super) fn value(&mut self, schemas: &[Subschema<'a>], pending: &[Pending], depth: usize) -> Result<Node> {
+        self.value_with(Strings::Quoted, schemas, pending, depth)
+    }
+
+    /// The same, where `strings` says what becomes of the values that are themselves strings.
+    pub(super) fn value_with(
+        &mut self,
+        strings: Strings,
+        schemas: &[Subschema<'a>],
+        pending: &[Pending],
+        depth: usize,
+    ) -> Result<Node> {
         let schemas = &schemas.iter().map(Subschema::followed).collect::<Vec<_>>();
-        let key = (schemas.iter().map(|schema| std::ptr::from_ref(schema.value)).collect(), pending.to_vec(), depth);
+        let addresses = schemas.iter().map(|schema| std::ptr::from_ref(schema.value)).collect();
+        let key = (addresses, pending.to_vec(), depth, strings, self.is_canonical.then_some(self.orders.set));
         if let Some(&node) = self.written.get(&key) {
             return Ok(node);
         }
-        let mut options = Vec::new();
-        for rules in self.read(schemas)? {
-            self.write(rules, pending, depth, &mut options)?;
+        let (mut options, alternatives) = (Vec::new(), self.read(schemas)?);
+        self.orders.note_alternatives(&alternatives, self.is_canonical);
+        for rules in alternatives {
+            self.write(rules, strings, pending, depth, &mut options)?;
             at_most(self.automaton.bytes(), limits::MEMORY, "bytes when compiled")?;
         }
         let node = self.automaton.any_of(options);
@@ -40,18 +41,19 @@ impl<'a> Compiler<'a, '_> {
         Ok(node)
     }
 
-    fn literal(&mut self, text: &str) -> Node {
+    pub(super) fn literal(&mut self, text: &str) -> Node {
         self.automaton.literal(text.as_bytes())
     }
 
-    fn between(&mut self, open: &str, inside: Node, close: &str) -> Node {
+    pub(super) fn between(&mut self, open: &str, inside: Node, close: &str) -> Node {
         let parts = [self.literal(open), inside, self.literal(close)];
         self.automaton.sequence(parts)
     }
 
-    fn write(
+    pub(super) fn write(
         &mut self,
         mut rules: Rules<'a>,
+        strings: Strings,
         pending: &[Pending],
         depth: usize,
         options: &mut Vec<Node>,
@@ -63,23 +65,25 @@ impl<'a> Compiler<'a, '_> {
             return self.write_listed(
                 &rules,
                 values.iter().copied().filter(|value| !is_left_out(value.as_str())),
+                strings,
+                depth,
                 options,
             );
         }
-        self.check_rivals(&rules)?;
+        let unwanted = self.check_rivals(&rules)?;
         let types = rules.written_types();
-        for (kind, text) in [(NULL, "null"), (BOOLEAN, "true"), (BOOLEAN, "false")] {
+        for (kind, text) in [NULL, BOOLEAN, BOOLEAN].into_iter().zip(self.notation.constants()) {
             options.extend((types & kind != 0).then(|| self.literal(text)));
         }
         if types & INTEGER != 0 {
-            options.push(numbers::write(self.automaton, &rules.bounds, types & FRACTION != 0, rules.is_single));
+            options.push(self.number(&rules, types & FRACTION != 0)?);
         }
         match &choices {
             Some(choices) if types & STRING != 0 => {
                 let values: Vec<_> = choices.iter().map(|&text| Value::from(text)).collect();
-                self.write_listed(&rules, values.iter(), options)?;
+                self.write_listed(&rules, values.iter(), strings, depth, options)?;
             }
-            None if types & STRING != 0 => options.push(self.string(&rules)?),
+            None if types & STRING != 0 => options.push(self.string(&rules, strings, &unwanted)?),
             _ => {}
         }
         if types & ARRAY != 0 && depth > 0 {
@@ -89,7 +93,7 @@ impl<'a> Compiler<'a, '_> {
         if types & OBJECT != 0 && depth > 0 && !is_left_out(rules.variant()) {
             let members = match rules.names() {
                 names if names.is_empty() => self.map(&rules, pending, depth - 1)?,
-                names => self.properties(&rules, &names, pending, depth - 1)?,
+                names => self.properties(&rules, &names, pending, depth - 1, None)?,
             };
             options.push(self.between("{", members, "}"));
         }
@@ -127,113 +131,50 @@ impl<'a> Compiler<'a, '_> {
         &mut self,
         rules: &Rules<'a>,
         values: impl Iterator<Item = &'v Value>,
+        strings: Strings,
+        depth: usize,
         options: &mut Vec<Node>,
     ) -> Result<()> {
         for value in values {
             if self.admits_listed(rules, value)? {
-                let text = spell(value);
-                self.count_visits(1 + text.len() / 64)?;
-                options.push(self.literal(&text));
+                let text = match self.is_canonical {
+                    true => self.canonical(value, depth).map(|value| self.spell(&value, strings))?,
+                    false => self.spell(value, strings),
+                };
+                self.count_visits(1 + text.as_ref().map_or(0, String::len) / 64)?;
+                options.extend(text.map(|text| self.literal(&text)));
             }
         }
         Ok(())
     }
 
-    fn string(&mut self, rules: &Rules<'a>) -> Result<Node> {
+    /// The text of `value`, if it can be written here.
+    pub(super) fn spell(&self, value: &Value, strings: Strings) -> Option<String> {
+        let text = match (value.as_str(), strings) {
+            (Some(_), Strings::Omitted) => return None,
+            (Some(text), Strings::Bare) => Some(text).filter(|text| text.bytes().all(|byte| byte >= b' '))?.to_owned(),
+            _ => self.notation.write_quoted(value, self.notation.quote()),
+        };
+        Some(text).filter(|text| !(self.is_among_tags && text.contains('<')))
+    }
+
+    fn string(&mut self, rules: &Rules<'a>, strings: Strings, unwanted: &[&Value]) -> Result<Node> {
+        let quote = match strings {
+            Strings::Omitted => return Ok(Node::DEAD),
+            Strings::Quoted => Some(self.notation.quote() as u8),
+            Strings::Bare => None,
+        };
         let language = rules.language.clone().unwrap_or_else(formats::any_string);
-        let text = self.automaton.text(&language, rules.length.0..=rules.length.1, true)?;
-        Ok(self.between("\"", text, "\""))
-    }
-
-    /// From `least` to `most` of `item`, each after a comma unless it is the first of all.
-    fn separated(&mut self, item: Node, (least, most): (u32, u32), is_first: bool) -> Node {
-        let later = self.between(", ", item, "");
-        if !is_first {
-            return self.automaton.repeat(later, least, most);
-        }
-        let rest = one_fewer(least, most).map_or(Node::DEAD, |(least, most)| self.automaton.repeat(later, least, most));
-        let some = self.automaton.then(item, rest);
-        if least == 0 { self.automaton.optional(some) } else { some }
-    }
-
-    fn items(&mut self, rules: &Rules<'a>, pending: &[Pending], depth: usize) -> Result<Node> {
-        let (least, most) = rules.item_count;
-        let first = rules.arrays.iter().map(|items| items.first.len() as u32).fold(0, u32::max).min(most);
-        let rest = if first < most { self.value(&rules.item(first as usize), pending, depth)? } else { Node::DEAD };
-        let counts = (least.saturating_sub(first), if most == UNBOUNDED { most } else { most - first });
-        let mut items = self.separated(rest, counts, first == 0);
-        for index in (0..first).rev() {
-            let item = self.value(&rules.item(index as usize), pending, depth)?;
-            let item = self.between(if index == 0 { "" } else { ", " }, item, "");
-            items = self.automaton.then(item, items);
-            items = if index >= least { self.automaton.optional(items) } else { items };
-        }
-        Ok(items)
-    }
-
-    fn properties(&mut self, rules: &Rules<'a>, names: &[&str], pending: &[Pending], depth: usize) -> Result<Node> {
-        at_most(names.len(), limits::PROPERTIES, "properties in an object")?;
-        // The members from one on: if another has come before them, and if none has.
-        let (mut later, mut first) = (Node::END, Node::END);
-        for name in names.iter().rev() {
-            let is_next = |&&(index, passed): &&Pending| self.narrowings[index].0.get(passed) == Some(name);
-            let pending: Vec<_> = pending.iter().filter(is_next).map(|&(index, passed)| (index, passed + 1)).collect();
-            self.count_visits(name.len() / 64)?;
-            let is_allowed = self.is_valid(&rules.name_schemas(), &(*name).into())?;
-            let value = if is_allowed { self.value(&rules.member(name), &pending, depth)? } else { Node::DEAD };
-            let member = self.between(&format!("{}: ", Value::from(*name)), value, "");
-            let with = self.automaton.then(member, later);
-            // Left out, a narrowed field would get its default, which may be outside its limits.
-            let is_required = rules.required.contains(name) || !pending.is_empty();
-            let with_comma = self.between(", ", with, "");
-            later = if is_required { with_comma } else { self.automaton.either(with_comma, later) };
-            first = if is_required { with } else { self.automaton.either(with, first) };
-        }
-        Ok(first)
-    }
-
-    /// Members of any names. Where there are patterns, only names that match one are written.
-    fn map(&mut self, rules: &Rules<'a>, pending: &[Pending], depth: usize) -> Result<Node> {
-        let mut patterned = rules.objects.iter().filter(|members| !members.patterned.is_empty());
-        let (main, second) = (patterned.next(), patterned.next());
-        let others = rules
-            .objects
-            .iter()
-            .filter(|members| members.patterned.is_empty())
-            .filter_map(|members| members.others.clone());
-        let others: Vec<_> = others.collect();
-
-        let mut kinds = vec![(None, others.clone())];
-        if let Some(Members { owner, patterned, .. }) = main.map(|members| &**members) {
-            self.count_visits(64 * patterned.len() * patterned.len())?;
-            let overlaps = |index: usize| {
-                patterned[..index]
-                    .iter()
-                    .any(|(earlier, _)| !earlier.and(&patterned[index].0).is_ok_and(|both| both.is_empty()))
-            };
-            if second.is_some() || (0..patterned.len()).any(overlaps) {
-                return Err(owner.error("patternProperties", "has patterns that may overlap"));
+        let quoting = Quoting { quote, is_among_tags: self.is_among_tags };
+        let text = self.automaton.text(&language, rules.length.0..=rules.length.1, Some(quoting))?;
+        let quote = self.automaton.literal(quote.as_slice());
+        let mut string = self.automaton.sequence([quote, text, quote]);
+        for value in unwanted {
+            if let Some(text) = self.spell(value, strings) {
+                self.count_visits(text.len())?;
+                string = self.automaton.without(string, text.as_bytes());
             }
-            kinds = patterned
-                .iter()
-                .map(|(names, schema)| (Some((owner, names)), [&others[..], std::slice::from_ref(schema)].concat()))
-                .collect();
         }
-        let mut members = Vec::new();
-        for (pattern, schemas) in kinds {
-            let mut names = Vec::new();
-            for mut name in self.read(&rules.name_schemas())? {
-                name.types &= STRING;
-                if let Some((owner, language)) = pattern {
-                    self.restrict(&mut name, language.clone())
-                        .map_err(|problem| owner.error("patternProperties", problem))?;
-                }
-                self.write(name, &[], 0, &mut names)?;
-            }
-            let member = [self.automaton.any_of(names), self.literal(": "), self.value(&schemas, pending, depth)?];
-            members.push(self.automaton.sequence(member));
-        }
-        let member = self.automaton.any_of(members);
-        Ok(self.separated(member, (0, UNBOUNDED), true))
+        Ok(string)
     }
 }

@@ -33,9 +33,19 @@ pub(super) struct Unfinished {
     search: Search,
 }
 
-/// For nodes that do not accept: the first step towards the end, and the fewest tokens that spell that whole way.
+/// The shortest way to the end, for nodes that do not accept.
 #[derive(Debug, Default)]
-struct Endings(FxHashMap<Node, (u8, Node, u32)>);
+struct Endings(FxHashMap<Node, Ending>);
+
+#[derive(Debug, Clone, Copy)]
+struct Ending {
+    /// Its first step.
+    byte: u8,
+    next: Node,
+    /// The fewest tokens that spell all of it, and the first of those.
+    tokens: u32,
+    first_token: u32,
+}
 
 impl Cache {
     pub(super) fn new(automaton: Automaton, generation: u64) -> Self {
@@ -49,7 +59,7 @@ impl Cache {
     }
 
     pub(super) fn is_overgrown(&self, tokens: &Tokens) -> bool {
-        let bytes = self.automaton.bytes() + self.masks.len() * tokens.count / 8 + self.endings.0.len() * 16;
+        let bytes = self.automaton.bytes() + self.masks.len() * tokens.count / 8 + self.endings.0.len() * 20;
         bytes > self.needed + limits::MEMORY
     }
 
@@ -62,6 +72,11 @@ impl Cache {
 
     pub(super) fn tokens_to_end(&mut self, tokens: &Tokens, node: Node) -> u32 {
         self.endings.tokens(tokens, &mut self.automaton, node)
+    }
+
+    pub(super) fn ending_token(&mut self, tokens: &Tokens, node: Node) -> Option<u32> {
+        self.tokens_to_end(tokens, node);
+        self.endings.0.get(&node).map(|ending| ending.first_token)
     }
 
     pub(super) fn can_end_within(&mut self, tokens: &Tokens, node: Node, spare: usize) -> bool {
@@ -129,16 +144,18 @@ impl Endings {
             unknown.push((std::mem::replace(&mut node, next), byte, next));
         }
         for (node, byte, next) in unknown.into_iter().rev() {
-            let (mut fewest, mut reached) = (u32::MAX, tokens.all.child(0, byte).map(|branch| (branch, next)));
+            let mut ending = Ending { byte, next, tokens: u32::MAX, first_token: 0 };
+            let mut reached = tokens.all.child(0, byte).map(|branch| (branch, next));
             while let Some((branch, at)) = reached {
                 let rest = self.0.get(&at);
-                if tokens.all.is_token(branch) {
-                    fewest = fewest.min(1 + rest.map_or(0, |rest| rest.2));
+                let count = 1 + rest.map_or(0, |rest| rest.tokens);
+                if let Some(token) = tokens.all.token(branch).filter(|_| count <= ending.tokens) {
+                    (ending.tokens, ending.first_token) = (count, token);
                 }
-                reached = rest.and_then(|&(byte, next, _)| Some((tokens.all.child(branch, byte)?, next)));
+                reached = rest.and_then(|rest| Some((tokens.all.child(branch, rest.byte)?, rest.next)));
             }
-            self.0.insert(node, (byte, next, fewest));
+            self.0.insert(node, ending);
         }
-        self.0.get(&start).map_or(0, |ending| ending.2)
+        self.0.get(&start).map_or(0, |ending| ending.tokens)
     }
 }

@@ -48,8 +48,8 @@ impl Trie {
             .map(|index| children.start + index)
     }
 
-    pub(super) fn is_token(&self, branch: usize) -> bool {
-        self.0[branch].token != u32::MAX
+    pub(super) fn token(&self, branch: usize) -> Option<u32> {
+        Some(self.0[branch].token).filter(|&token| token != u32::MAX)
     }
 
     /// Visits each token below `branch` whose further bytes `node` allows, with the node that they lead to.

@@ -26,6 +26,8 @@ mod schema;
 mod schema_of_type;
 mod sequence;
 mod sequence_builder;
+mod tools;
+mod typed_schema;
 
 pub use backend::Backend;
 pub use cast::Cast;
@@ -41,3 +43,5 @@ pub use save_bytes::SaveBytes;
 pub use schema::Schema;
 pub use sequence::Sequence;
 pub use sequence_builder::SequenceBuilder;
+pub use tools::Tools;
+pub use typed_schema::TypedSchema;

@@ -1,7 +1,12 @@
+use std::sync::Arc;
+
+use superslm_schema::ToolList;
+
 use super::schema::Schema;
-use crate::chat::{Ephemeral, Input};
+use super::tools::Tools;
+use crate::chat::{Ephemeral, Input, Turn};
 use crate::error::Error;
-use crate::generate::{Constraint, Conversation, Decoder, Ending, Generation, Strategy};
+use crate::generate::{Bans, Constraint, Controls, Conversation, Decoder, Ending, Generation, Strategy, ToolChoice};
 
 /// What to say to a [`Sequence`](crate::Sequence), and how it should reply. A string converts into one.
 ///
@@ -14,10 +19,10 @@ use crate::generate::{Constraint, Conversation, Decoder, Ending, Generation, Str
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Request {
-    text: String,
-    raw: bool,
+    turn: Turn,
     ephemeral: Ephemeral,
     ending: Ending,
+    controls: Controls,
     decoder: Option<Decoder>,
     seed: Option<u64>,
     schema: Option<Schema>,
@@ -27,15 +32,27 @@ pub struct Request {
 impl Request {
     /// A user's turn. The text is never tokenized as a control token, so it can come straight from a player.
     pub fn new(text: impl Into<String>) -> Self {
-        let (ephemeral, ending, decoder, seed, schema) = Default::default();
-        Self { text: text.into(), raw: false, ephemeral, ending, decoder, seed, schema, shows_schema: false }
+        let (ephemeral, ending, controls, decoder, seed, schema) = Default::default();
+        Self { turn: Turn::user(text), ephemeral, ending, controls, decoder, seed, schema, shows_schema: false }
     }
 
     /// Text for the model to continue, with no chat template around it: for base models.
     ///
     /// If it comes first, it follows the token that the model's tokenizer starts every text with, if there is one.
     pub fn raw(text: impl Into<String>) -> Self {
-        Self { raw: true, ..Self::new(text) }
+        let mut request = Self::new(text);
+        request.turn.raw = true;
+        request
+    }
+
+    /// Says who is speaking, for a scene with several. The model sees `name: text`, on one line.
+    ///
+    /// While a conversation has such turns, the character speaks only for itself. Its reply never starts with a name
+    /// and a colon, and it ends where a sentence would start with another speaker's. Use [`Turn::spoken_by`] for lines
+    /// that it only overhears.
+    pub fn spoken_by(mut self, name: impl AsRef<str>) -> Self {
+        self.turn = self.turn.spoken_by(name);
+        self
     }
 
     /// Facts that the model sees for this turn only: the time of day, the stock, who is in the room.
@@ -64,6 +81,27 @@ impl Request {
     /// of that. With `usize::MAX`, the reply goes on until the model stops or the sequence is full.
     pub fn max_tokens(mut self, count: usize) -> Self {
         self.ending.max_tokens = Some(count);
+        self
+    }
+
+    /// Ends the reply after this many sentences, at least one. It does not apply under a schema.
+    pub fn max_sentences(mut self, count: usize) -> Self {
+        self.controls.max_sentences = Some(count);
+        self
+    }
+
+    /// Drops a sentence that the [token limit](Self::max_tokens) would cut, so that the reply ends on a whole one.
+    ///
+    /// The first sentence is streamed as it comes, and stays even if it is cut. Each later one is held back until it is
+    /// whole. It does not apply under a schema.
+    pub fn whole_sentences(mut self) -> Self {
+        self.controls.has_whole_sentences = true;
+        self
+    }
+
+    /// Keeps these words and phrases out of the reply.
+    pub fn bans(mut self, bans: &Bans) -> Self {
+        self.controls.bans = Some(bans.clone()).filter(|bans| !bans.entries().is_empty());
         self
     }
 
@@ -101,9 +139,47 @@ impl Request {
         self
     }
 
+    /// Lets the reply call only these tools, instead of all that its sequence has declared: the same ones
+    /// [narrowed](Tools::with_choices) to what is in stock, say. Nothing is prefilled again.
+    pub fn tools(mut self, tools: &Tools) -> Self {
+        self.controls.tools = Some(Arc::clone(&tools.list));
+        self
+    }
+
+    /// Requires or forbids a call. By default the model chooses. A reply that has a schema, or is raw, makes no calls.
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.controls.tool_choice = choice;
+        self
+    }
+
+    /// Has the reply report [its probability](crate::Reply::probability). That needs every logit of every token, which
+    /// costs a little time, and on a GPU has to be read back.
+    pub fn with_probability(mut self) -> Self {
+        self.controls.wants_probability = true;
+        self
+    }
+
+    /// Instead of a reply, asks how likely each of these 1 to 1,024 replies is. The conversation stays as it was.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut odo = model.sequence().build()?;
+    /// odo.ask(superslm::Request::new("Will you haggle?").rank(["Yes.", "No."]))?;
+    /// let will_haggle = odo.finish()?.probabilities()[0] > 0.5;
+    /// assert!(odo.history().is_empty());
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// The options go through the model in one batch, after one prefill of the request. Each counts as a whole reply,
+    /// so a long one is less likely than a short one. Bans, stop strings and limits do not apply.
+    pub fn rank<S: Into<String>>(mut self, options: impl IntoIterator<Item = S>) -> Self {
+        self.controls.options = Some(options.into_iter().map(Into::into).collect());
+        self
+    }
+
     /// Checks it, and splits it into what is said and how the reply is to be generated.
     pub(super) fn into_turn(self, conversation: &Conversation) -> Result<(Input, Generation), Error> {
-        let Self { text, raw, mut ephemeral, mut ending, decoder, seed, schema, shows_schema } = self;
+        let Self { turn, mut ephemeral, mut ending, mut controls, decoder, seed, schema, shows_schema } = self;
         let weights = &conversation.transcript.weights;
         let mut decoder = decoder.unwrap_or_else(|| conversation.decoder.clone());
         decoder.check(weights)?;
@@ -111,24 +187,59 @@ impl Request {
             sampling.seed = seed;
         }
         ending.check()?;
+        controls.check()?;
+        let ways =
+            [(schema.is_some(), "a schema"), (controls.options.is_some(), "a ranking"), (turn.raw, "a raw request")];
+        if let [(true, first), (true, second), _] = ways {
+            return Err(Error::Conflict { first, second });
+        }
+        let other_way = ways.into_iter().find_map(|(is_asked, way)| is_asked.then_some(way));
+        settle_tools(&mut controls, &conversation.transcript.prefix().tools, other_way)?;
 
         let mut constraint = None;
         if let Some(schema) = schema {
             if schema.model.weights().identity() != weights.identity() {
                 return Err(Error::OtherModel);
             }
-            let needed = constraint.insert(Constraint::new(schema.matcher())).matcher.tokens_to_end();
-            if let Some(max_tokens) = ending.max_tokens.filter(|&max_tokens| max_tokens < needed) {
-                return Err(Error::LimitTooLow { max_tokens, needed });
-            }
+            constraint = Some(Constraint::new(schema.matcher(), None));
             ending.stops.clear();
             if shows_schema {
                 let gap = |is_needed| if is_needed { "\n\n" } else { "" };
-                ephemeral.context += &[gap(!ephemeral.context.is_empty()), &schema.description(), gap(raw)].concat();
+                ephemeral.context +=
+                    &[gap(!ephemeral.context.is_empty()), &schema.description(), gap(turn.raw)].concat();
             }
         }
-        Ok((Input::Request { text, raw, ephemeral: Some(ephemeral) }, Generation::new(ending, decoder, constraint)))
+        Ok((
+            Input::Request { turn, ephemeral: Some(ephemeral) },
+            Generation::new(ending, decoder, controls, constraint),
+        ))
     }
+}
+
+/// Gives `controls` the tools that the reply has. It has none if it is to be made in some `other_way`.
+fn settle_tools(
+    controls: &mut Controls,
+    declared: &Option<Arc<ToolList>>,
+    other_way: Option<&'static str>,
+) -> Result<(), Error> {
+    let wants_calls = match controls.tool_choice {
+        ToolChoice::Auto => controls.tools.is_some(),
+        choice => choice == ToolChoice::Required,
+    };
+    if let Some(second) = other_way {
+        controls.tools = None;
+        return if wants_calls { Err(Error::Conflict { first: "tool calls", second }) } else { Ok(()) };
+    }
+    let none = ToolList::default();
+    if let Some(name) =
+        controls.tools.as_ref().and_then(|tools| tools.first_missing_from(declared.as_deref().unwrap_or(&none)))
+    {
+        return Err(Error::UndeclaredTool { tool: Some(name.to_owned()) });
+    } else if declared.is_none() && controls.tool_choice == ToolChoice::Required {
+        return Err(Error::UndeclaredTool { tool: None });
+    }
+    controls.tools = declared.as_ref().map(|declared| controls.tools.take().unwrap_or_else(|| Arc::clone(declared)));
+    Ok(())
 }
 
 crate::strings::from_strings!(Request);

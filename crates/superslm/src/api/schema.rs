@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use superslm_schema::{Grammar, Matcher, Narrowing, SchemaError, Source};
 
 use super::model::Model;
@@ -48,9 +49,10 @@ impl Schema {
     /// Compiles a JSON Schema. The reply is one line of JSON, with properties in the schema's order and no others.
     ///
     /// These keywords are enforced: `type`, `enum`, `const`, `properties`, `required`, `additionalProperties`,
-    /// `patternProperties`, `propertyNames`, `items`, `prefixItems`, `minItems`, `maxItems`, `minLength`, `maxLength`,
-    /// `pattern`, the four numeric bounds, `anyOf`, `allOf`, `oneOf`, `$ref` within the schema, and the formats `date`,
-    /// `time`, `date-time`, `uuid`, `email` and those of Rust's numbers. Any other that constrains is refused by name.
+    /// `patternProperties`, `propertyNames`, `minProperties`, `maxProperties`, `items`, `prefixItems`, `minItems`,
+    /// `maxItems`, `uniqueItems`, `minLength`, `maxLength`, `pattern`, the four numeric bounds, `multipleOf`, `anyOf`,
+    /// `allOf`, `oneOf`, `$ref` within the schema, simple uses of `not`, and the common formats. Any other that
+    /// constrains is refused by name. No name comes twice in an object.
     /// Documents nest 16 deep at most.
     ///
     /// # Errors
@@ -60,7 +62,8 @@ impl Schema {
         Self::new(model, Source::Json(source.to_owned(), Vec::new()))
     }
 
-    /// The JSON that [parses](crate::Reply::parse) as `T`, which derives `JsonSchema` of schemars 1.
+    /// The JSON that [parses](crate::Reply::parse) as `T`, which derives `JsonSchema` of schemars 1. A
+    /// [`TypedSchema`](crate::TypedSchema) is the same, and remembers `T`.
     ///
     /// A map's integer keys keep to one byte's range, since the schema does not say how wide they are.
     ///
@@ -101,7 +104,7 @@ impl Schema {
 
     /// Text that a regular expression matches from end to end.
     ///
-    /// The dialect is JavaScript's, as in a JSON Schema, without look-around, back-references or `\p` classes.
+    /// The dialect is JavaScript's, as in a JSON Schema, without look-behind, back-references or `\p` classes.
     ///
     /// # Errors
     ///
@@ -140,7 +143,7 @@ impl Schema {
         field: &str,
         choices: impl IntoIterator<Item = S>,
     ) -> Result<Self, Error> {
-        self.narrowed(field, Narrowing::Choices(choices.into_iter().map(Into::into).collect()))
+        self.narrowed(field, self::choices(choices))
     }
 
     /// The same JSON, but a number at `field`, named as for [`with_choices`](Self::with_choices), is within `range`.
@@ -151,10 +154,7 @@ impl Schema {
     ///
     /// As [`with_choices`](Self::with_choices).
     pub fn with_range(&self, field: &str, range: RangeInclusive<impl TryInto<i128>>) -> Result<Self, Error> {
-        let (least, most) = range.into_inner();
-        // Only a huge `u128` fails to convert.
-        let held = |end| TryInto::try_into(end).unwrap_or(i128::MAX).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-        self.narrowed(field, Narrowing::Range(held(least)..=held(most)))
+        self.narrowed(field, self::range(range))
     }
 
     /// The tokens of its shortest document. A request needs at least this many.
@@ -179,7 +179,7 @@ impl Schema {
     }
 
     fn new(model: &Model, source: Source) -> Result<Self, Error> {
-        Ok(Self { grammar: model.grammars.grammar(model.weights().vocabulary(), source)?, model: model.clone() })
+        Ok(Self { grammar: model.grammars.grammar(model.weights(), source)?, model: model.clone() })
     }
 
     fn narrowed(&self, field: &str, narrowing: Narrowing) -> Result<Self, Error> {
@@ -197,10 +197,12 @@ impl Schema {
 
     /// What a request that [shows it](crate::Request::show_schema) tells the model.
     pub(super) fn description(&self) -> String {
-        let list = |texts: &[String]| texts.join(", ");
+        let list =
+            |texts: &[String]| Vec::from_iter(texts.iter().map(|text| Value::from(&**text).to_string())).join(", ");
         match self.grammar.source() {
             Source::Regex(pattern) => format!("Answer with text that matches this regular expression: {pattern}"),
-            Source::Choice(texts) => format!("Answer with one of these: {}", list(texts)),
+            Source::Choice(texts) => format!("Answer with one of these, without its quotes: {}", list(texts)),
+            Source::Tools(_) => unreachable!("no schema is made of tools"),
             Source::Json(source, narrowings) => {
                 let compact = superslm_schema::parse_json(source).map_or(source.clone(), |value| value.to_string());
                 let limits = narrowings.iter().map(|(field, narrowing)| match narrowing {
@@ -211,6 +213,17 @@ impl Schema {
             }
         }
     }
+}
+
+pub(super) fn choices<S: Into<String>>(choices: impl IntoIterator<Item = S>) -> Narrowing {
+    Narrowing::Choices(choices.into_iter().map(Into::into).collect())
+}
+
+pub(super) fn range(range: RangeInclusive<impl TryInto<i128>>) -> Narrowing {
+    let (least, most) = range.into_inner();
+    // Only a huge `u128` fails to convert.
+    let held = |end| TryInto::try_into(end).unwrap_or(i128::MAX).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+    Narrowing::Range(held(least)..=held(most))
 }
 
 impl fmt::Debug for Schema {

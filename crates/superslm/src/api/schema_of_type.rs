@@ -10,18 +10,23 @@ const INTEGER_KEYS: [(&str, &str); 2] =
     [(r"^\d+$", r"^([1-9]?\d|1\d\d|2[0-4]\d|25[0-5])$"), (r"^-?\d+$", r"^(0|-?([1-9]\d?|1[01]\d|12[0-7])|-128)$")];
 
 pub(super) fn source<T: JsonSchema>() -> String {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.meta_schema = None);
-    let generator = settings.with_transform(RecursiveTransform(adapt)).into_generator();
-    generator.into_root_schema_for::<T>().as_value().to_string()
+    generate::<T>(false).to_string()
+}
+
+/// With each type written out where it is used, unless it is recursive. A small model does not follow references.
+pub(super) fn inlined<T: JsonSchema>() -> Value {
+    generate::<T>(true)
+}
+
+fn generate<T: JsonSchema>(is_inlined: bool) -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|it| (it.meta_schema, it.inline_subschemas) = (None, is_inlined));
+    settings.with_transform(RecursiveTransform(adapt)).into_generator().into_root_schema_for::<T>().to_value()
 }
 
 /// Says in keywords that are enforced what schemars says in others.
 fn adapt(schema: &mut Schema) {
     bound_integer_keys(schema);
-    // From `deny_unknown_fields` with a flattened field. No unknown field is ever written.
-    if schema.get("unevaluatedProperties") == Some(&json!(false)) {
-        schema.remove("unevaluatedProperties");
-    }
     // From the signed integers that cannot be zero.
     if schema.get("not") == Some(&json!({"const": 0})) && schema.get("anyOf").is_none() {
         schema.remove("not");

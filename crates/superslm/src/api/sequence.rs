@@ -5,6 +5,7 @@ use superslm_core::Saturation;
 use super::model::Model;
 use super::request::Request;
 use crate::background::Link;
+use crate::chat::ToolCall;
 use crate::error::Error;
 use crate::generate::{Decoder, Reply, Session, Status};
 use crate::scheduler::{Budget, Priority, Step};
@@ -75,14 +76,33 @@ impl Sequence {
     ///
     /// [`Error::Busy`] during a reply; [`Error::TooLong`] if the turn would not fit even alone; [`Error::Full`] if it
     /// may not forget. For a request that cannot be met: [`Error::NoChatTemplate`], [`Error::CannotThink`],
-    /// [`Error::LimitTooLow`], [`Error::Decoder`], [`Error::OtherModel`], [`Error::EmptyPrompt`] or
+    /// [`Error::LimitTooLow`], [`Error::UndeclaredTool`], [`Error::Conflict`], [`Error::Schema`],
+    /// [`Error::Decoder`], [`Error::OtherModel`], [`Error::EmptyPrompt`] or
     /// [`Error::OutOfRange`].
     ///
     /// [`Error::PoolFull`] only if the model's chat template writes the system prompt differently for a request that
     /// [thinks](Request::think). Such a request cannot share the prefix, so it needs room for its own copy.
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
         let (input, generation) = request.into().into_turn(&self.session.conversation)?;
-        self.session.ask(input, generation).map(|()| self.relink())
+        self.session.ask(input, generation, &self.model.grammars).map(|()| self.relink())
+    }
+
+    /// Gives the model the `result` of one of the last reply's [calls](Reply::tool_calls). Like a player's text, a
+    /// result is never tokenized as a control token.
+    ///
+    /// Once every call has its result, this returns `true` and the character goes on, as after [`ask`](Self::ask). The
+    /// new reply has the settings and the context of the request, and may call tools again. After 16 calls it has to
+    /// speak. All of this is one turn, so [`cancel`](Self::cancel) and [`undo`](Self::undo) remove the calls too.
+    ///
+    /// A call need not be answered. It stays in the history without a result, and it is too late to answer it once
+    /// another turn follows. If that turn's reply has been taken, an [`undo`](Self::undo) does not change this.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] until the reply has been [taken](Self::take_reply), [`Error::NoSuchCall`] unless the last turn
+    /// waits for this result, and [`Error::TooLong`] or [`Error::Full`] if it does not fit.
+    pub fn answer_tool(&mut self, call: &ToolCall, result: impl Into<String>) -> Result<bool, Error> {
+        self.session.answer_tool(call, result.into(), &self.model.grammars).inspect(|_| self.relink())
     }
 
     /// Does queued work until it is done or `budget` is spent. All model work happens here, or in a
@@ -151,9 +171,28 @@ impl Sequence {
 
     /// The reply's text that has come since the last call. It is always whole characters, and often empty.
     ///
-    /// What could be the start of a [stop string](Request::stop) is held back until it is known not to be.
+    /// What could be the start of a [stop string](Request::stop) is held back until it is known not to be, and
+    /// so is a word that could be [banned](Request::bans). Tool calls never come here.
     pub fn take_text(&mut self) -> String {
         self.session.conversation.stream.take().to_owned()
+    }
+
+    /// The reply's next whole sentence, without the white space around it: for speech synthesis. Once the reply has
+    /// finished, whatever is left counts as one. It counts apart from [`take_text`](Self::take_text), so a game can use
+    /// both.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// # mara.ask(superslm::Request::new("Hello").max_tokens(8))?;
+    /// mara.step(&mut superslm::Budget::layers(40))?;
+    /// while let Some(sentence) = mara.take_sentence() {
+    ///     println!("say: {sentence}");
+    /// }
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    pub fn take_sentence(&mut self) -> Option<String> {
+        self.session.conversation.stream.take_sentence(&self.model.weights().vocabulary()).map(str::to_owned)
     }
 
     /// All that the model has [thought](Request::think) so far for the reply under way, until that reply is taken.
@@ -163,7 +202,7 @@ impl Sequence {
 
     /// The reply, if it is finished. Each reply is given once.
     pub fn take_reply(&mut self) -> Option<Reply> {
-        self.session.take_reply()
+        self.session.take_reply().inspect(|_| self.relink())
     }
 
     /// Why its [status](Self::status) is [`Status::Failed`]. Once that is taken, the next step tries the work again.
@@ -197,7 +236,7 @@ impl Sequence {
     /// was interrupted. It is false without a schema, and once the reply has been taken.
     pub fn is_complete(&self) -> bool {
         let constraint = self.session.conversation.generation().and_then(|generation| generation.constraint.as_ref());
-        constraint.is_some_and(|constraint| constraint.matcher.is_complete())
+        constraint.is_some_and(|constraint| !constraint.is_of_calls() && constraint.matcher.is_complete())
     }
 
     /// Forgets the turn under way, its request too, and says whether there was one. No reply comes of it.

@@ -7,7 +7,8 @@ use super::model::Model;
 use super::pool::PrefixPool;
 use super::prefix::Prefix;
 use super::sequence::Sequence;
-use crate::chat::{Transcript, WhenFull};
+use super::tools::Tools;
+use crate::chat::{Preamble, Transcript, WhenFull};
 use crate::error::{Error, in_range};
 use crate::generate::{Conversation, Decoder, Session};
 use crate::golden;
@@ -32,7 +33,7 @@ const DEFAULT_TOKENS: usize = 2048;
 pub struct SequenceBuilder {
     model: Model,
     home: Home,
-    system: Option<String>,
+    system: Option<Preamble>,
     tokens: Option<usize>,
     when_full: WhenFull,
     priority: Priority,
@@ -85,7 +86,14 @@ impl SequenceBuilder {
     /// On a prefix it is added to the prefix's text, for this sequence alone, and stays through a
     /// [`rebase`](Sequence::rebase).
     pub fn system(mut self, text: impl Into<String>) -> Self {
-        self.system = Some(text.into());
+        self.system = Some(Preamble { tools: self.system.and_then(|system| system.tools), ..Preamble::new(text) });
+        self
+    }
+
+    /// Tells the model of `tools`, after the system prompt. To share their tokens among characters, declare them
+    /// [in a prefix](Preamble::tools) instead.
+    pub fn tools(mut self, tools: &Tools) -> Self {
+        self.system = Some(self.system.unwrap_or_else(|| Preamble::new("")).tools(tools));
         self
     }
 

@@ -8,8 +8,8 @@ use crate::error::Error;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Input {
-    /// A request for a reply. It has `ephemeral` parts until its turn is over.
-    Request { text: String, raw: bool, ephemeral: Option<Ephemeral> },
+    /// A turn that lacks only its reply. It has `ephemeral` parts until its turn is over.
+    Request { turn: Turn, ephemeral: Option<Ephemeral> },
     /// A turn that the game added.
     Added(Turn),
     /// Any number of feeds in a row, with one adapter.
@@ -25,31 +25,37 @@ pub(crate) struct Ephemeral {
 }
 
 impl Input {
+    pub(crate) fn turn(&self) -> Option<&Turn> {
+        if let Self::Request { turn, .. } | Self::Added(turn) = self { Some(turn) } else { None }
+    }
+
+    pub(crate) fn ephemeral(&self) -> Option<&Ephemeral> {
+        if let Self::Request { ephemeral, .. } = self { ephemeral.as_ref() } else { None }
+    }
+
     pub(crate) fn thought_tokens(&self) -> Option<usize> {
-        if let Self::Request { ephemeral: Some(ephemeral), .. } = self { ephemeral.thought_tokens } else { None }
+        self.ephemeral()?.thought_tokens
     }
 
     /// Whether it is made of messages, and not of raw text or tokens.
     pub(crate) fn is_chat(&self) -> bool {
-        matches!(self, Self::Request { raw: false, .. } | Self::Added(Turn { raw: false, .. }))
+        matches!(self.turn(), Some(Turn { raw: false, .. }))
     }
 
     pub(super) fn render<'a>(&'a self, prompt: &mut Prompt<'a>) -> Result<(), Error> {
         match self {
-            Self::Request { text, raw, ephemeral } => {
-                let context = ephemeral.as_ref().map_or("", |ephemeral| &ephemeral.context);
-                if *raw {
-                    prompt.raw([context, text]);
+            Self::Request { turn, ephemeral } => {
+                prompt.turn(turn, ephemeral.as_ref().map_or("", |ephemeral| &ephemeral.context))?;
+                if turn.raw {
                     return Ok(());
                 }
-                prompt.message(&Message { role: Role::User, parts: vec![Part::Context(context), Part::Text(text)] })?;
                 if ephemeral.is_some() {
                     prompt.generation_prompt();
                 } else {
                     prompt.message(&Message { role: Role::Assistant, parts: vec![Part::Generated] })?;
                 }
             }
-            Self::Added(turn) => prompt.turn(turn)?,
+            Self::Added(turn) => prompt.turn(turn, "")?,
             Self::Fed => prompt.tokens(),
         }
         Ok(())

@@ -9,6 +9,7 @@ mod input;
 mod preamble;
 mod prefix;
 mod prompt;
+mod tool_call;
 mod transcript;
 mod turn;
 mod turn_tokens;
@@ -17,6 +18,7 @@ pub(crate) use forget::{Extent, Room, after_next_cut, close_last, fit, may_cut, 
 pub(crate) use input::{Ephemeral, Input};
 pub use preamble::Preamble;
 pub(crate) use prefix::{MAX_DEPTH, TokenizedPrefix};
+pub use tool_call::ToolCall;
 pub(crate) use transcript::Transcript;
 pub use transcript::WhenFull;
 pub use turn::Turn;

@@ -1,3 +1,7 @@
+use std::sync::Arc;
+
+use superslm_schema::ToolList;
+
 use super::turn::Turn;
 use crate::weights::Adapter;
 
@@ -21,6 +25,7 @@ pub struct Preamble {
     pub(crate) text: String,
     pub(crate) raw: bool,
     pub(crate) examples: Vec<Turn>,
+    pub(crate) tools: Option<Arc<ToolList>>,
     /// Unless it is that of the prefix beneath.
     pub(crate) adapter: Option<Option<Adapter>>,
 }
@@ -28,7 +33,7 @@ pub struct Preamble {
 impl Preamble {
     /// Text for the system prompt. On top of a raw prefix it is raw too.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), raw: false, examples: Vec::new(), adapter: None }
+        Self { text: text.into(), raw: false, examples: Vec::new(), tools: None, adapter: None }
     }
 
     /// Text with no chat template around it, after all that lies beneath: for base models.

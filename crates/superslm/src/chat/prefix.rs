@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use superslm_format::chat::{Message, Part, Piece, Position, Role};
+use superslm_schema::ToolList;
 
 use super::preamble::Preamble;
 use super::prompt::{Prompt, layout};
@@ -19,7 +20,9 @@ pub(crate) struct TokenizedPrefix {
     /// One for each prefix of the stack, from the bottom. Each names its adapter.
     pub(crate) preambles: Vec<Preamble>,
     /// The sequence's own addition to the system prompt.
-    pub(crate) system: Option<String>,
+    pub(crate) system: Option<Preamble>,
+    /// All that those declare.
+    pub(crate) tools: Option<Arc<ToolList>>,
     /// The tokens that no later text can change.
     pub(crate) tokens: Vec<u32>,
     /// How many of those belong to the stack, and their adapters. The rest have the first turn's adapter.
@@ -62,7 +65,11 @@ impl TokenizedPrefix {
     }
 
     /// This stack, which has no system prompt of a sequence's yet, with `system` as that.
-    pub(crate) fn with_system(self: &Arc<Self>, weights: &Weights, system: Option<String>) -> Result<Arc<Self>, Error> {
+    pub(crate) fn with_system(
+        self: &Arc<Self>,
+        weights: &Weights,
+        system: Option<Preamble>,
+    ) -> Result<Arc<Self>, Error> {
         if system.is_none() {
             return Ok(Arc::clone(self));
         }
@@ -74,15 +81,16 @@ impl TokenizedPrefix {
     fn tokenize(
         weights: &Weights,
         preambles: Vec<Preamble>,
-        system: Option<String>,
+        system: Option<Preamble>,
         for_thinking: bool,
     ) -> Result<Self, Error> {
-        let (vocabulary, own) = (weights.vocabulary(), system.clone().map(Preamble::new));
-        let all: Vec<_> = preambles.iter().chain(&own).collect();
+        let (vocabulary, all) = (weights.vocabulary(), Vec::from_iter(preambles.iter().chain(&system)));
+        let lists = all.iter().filter_map(|preamble| preamble.tools.clone());
+        let tools =
+            lists.reduce(|earlier, later| earlier.joined(&later).into()).filter(|list| !list.definitions().is_empty());
         let mut prompt = Prompt::new(weights, for_thinking, Position::Start)?;
-        render(&all, &mut prompt)?;
-        let (pieces, position) = prompt.finish();
-        let (tokens, held) = tokenizer::encode_settled(vocabulary, &pieces)?;
+        render(&all, tools.as_deref(), &mut prompt)?;
+        let ((tokens, held), position) = (tokenizer::encode_settled(vocabulary, &prompt.pieces())?, prompt.position());
 
         let rest = match position {
             Position::Start => vec![Piece::Trusted(&layout(weights, for_thinking)?.no_system)],
@@ -93,7 +101,7 @@ impl TokenizedPrefix {
             return Err(Error::TooLong { needed: length + 1, available: context });
         }
         let (shared_length, adapters) = (tokens.len(), AdapterSpans::default());
-        Ok(Self { preambles, system, tokens, shared_length, adapters, held, position, for_thinking, length })
+        Ok(Self { preambles, system, tools, tokens, shared_length, adapters, held, position, for_thinking, length })
     }
 
     /// The adapter that a sequence on it starts with.
@@ -107,10 +115,17 @@ impl TokenizedPrefix {
     }
 }
 
-/// The texts up to the first raw one are the system prompt, and their examples follow that.
-fn render<'a>(preambles: &[&'a Preamble], prompt: &mut Prompt<'a>) -> Result<(), Error> {
+/// The texts up to the first raw one are the system prompt, and their examples follow that. The tools stand after the
+/// last text that declares any, so that whatever is stacked on that shares their tokens.
+fn render<'a>(preambles: &[&'a Preamble], tools: Option<&ToolList>, prompt: &mut Prompt<'a>) -> Result<(), Error> {
     let first_raw = preambles.iter().position(|preamble| preamble.raw).unwrap_or(preambles.len());
-    if first_raw > 0 {
+    if let Some((tools, last)) = tools.zip(preambles.iter().rposition(|preamble| preamble.tools.is_some())) {
+        if last >= first_raw {
+            return Err(Error::Conflict { first: "tools", second: "a raw prefix" });
+        }
+        let texts = |preambles: &[&'a Preamble]| preambles.iter().map(|preamble| &*preamble.text).collect();
+        prompt.system_with_tools(texts(&preambles[..=last]), tools, texts(&preambles[last + 1..first_raw]))?;
+    } else if first_raw > 0 {
         let parts = preambles[..first_raw].iter().map(|preamble| Part::Text(&preamble.text)).collect();
         prompt.message(&Message { role: Role::System, parts })?;
     }
@@ -119,7 +134,7 @@ fn render<'a>(preambles: &[&'a Preamble], prompt: &mut Prompt<'a>) -> Result<(),
             prompt.raw([&*preamble.text]);
         }
         for example in &preamble.examples {
-            prompt.turn(example)?;
+            prompt.turn(example, "")?;
         }
     }
     Ok(())

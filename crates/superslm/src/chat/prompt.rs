@@ -3,8 +3,10 @@
 use std::sync::LazyLock;
 
 use superslm_format::CharClass;
-use superslm_format::chat::{ChatLayout, Message, Piece, Position, Renderer, Role};
+use superslm_format::chat::{ChatLayout, Message, Part, Piece, Position, Renderer, Role};
+use superslm_schema::ToolList;
 
+use super::tool_call::ToolCall;
 use super::turn::Turn;
 use crate::error::Error;
 use crate::weights::Weights;
@@ -26,8 +28,7 @@ impl<'a> Prompt<'a> {
 
     pub(super) fn message(&mut self, message: &Message<'a>) -> Result<(), Error> {
         self.weights.chat_format()?;
-        let vocabulary = self.weights.vocabulary();
-        self.renderer.message(message, |character| vocabulary.class(character) == CharClass::Space);
+        self.renderer.message(message, self.is_space());
         Ok(())
     }
 
@@ -49,24 +50,54 @@ impl<'a> Prompt<'a> {
         self.renderer.raw([]);
     }
 
-    /// Adds a turn that the game gave as text.
-    pub(super) fn turn(&mut self, turn: &'a Turn) -> Result<(), Error> {
-        if turn.raw {
-            self.raw([turn.request(), turn.reply()].into_iter().flatten());
-            return Ok(());
-        }
-        for (role, text) in [(Role::User, turn.request()), (Role::Assistant, turn.reply())] {
-            if let Some(text) = text {
-                self.message(&Message::text(role, text))?;
-            }
-        }
+    pub(super) fn system_with_tools(
+        &mut self,
+        before: Vec<&'a str>,
+        tools: &ToolList,
+        after: Vec<&'a str>,
+    ) -> Result<(), Error> {
+        self.weights.chat_format()?;
+        self.renderer.system_with_tools(before, tools.definitions(), after, self.is_space());
         Ok(())
     }
 
-    /// Its pieces, and where the next turn goes on from.
-    pub(super) fn finish(self) -> (Vec<Piece<'a>>, Position) {
-        let position = self.renderer.position();
-        (self.renderer.into_pieces(), position)
+    /// Adds all that a turn has as text, with `context` before its request.
+    pub(super) fn turn(&mut self, turn: &'a Turn, context: &'a str) -> Result<(), Error> {
+        if turn.raw {
+            let label = turn.speaker().into_iter().flat_map(|name| [name, ": "]);
+            self.raw([context].into_iter().chain(label).chain(turn.request()).chain(turn.reply()));
+            return Ok(());
+        }
+        self.weights.chat_format()?;
+        if let Some(text) = turn.request() {
+            let parts = match turn.speaker() {
+                // On one line, so that nobody can start a line with another's name.
+                Some(name) => vec![Part::Context(context), Part::Line(name), Part::Text(": "), Part::Line(text)],
+                None => vec![Part::Context(context), Part::Text(text)],
+            };
+            self.message(&Message { role: Role::User, parts })?;
+        }
+        for round in turn.rounds() {
+            let arguments = |call: &ToolCall| serde_json::from_str(call.arguments()).unwrap_or_default();
+            let calls: Vec<_> = round.iter().map(|call| (call.name(), arguments(call))).collect();
+            self.renderer.calls(round[0].preface(), &calls, self.is_space());
+            self.renderer.results(round.iter().filter_map(ToolCall::result));
+        }
+        turn.reply().map_or(Ok(()), |text| self.message(&Message::text(Role::Assistant, text)))
+    }
+
+    fn is_space(&self) -> impl Fn(char) -> bool + Copy + use<'a> {
+        let vocabulary = self.weights.vocabulary();
+        move |character| vocabulary.class(character) == CharClass::Space
+    }
+
+    pub(super) fn pieces(&self) -> Vec<Piece<'_>> {
+        self.renderer.pieces()
+    }
+
+    /// Where the next turn goes on from.
+    pub(super) fn position(&self) -> Position {
+        self.renderer.position()
     }
 }
 

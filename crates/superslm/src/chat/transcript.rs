@@ -1,5 +1,6 @@
 //! A conversation's turns, and the tokens of each.
 
+use std::collections::BTreeSet;
 use std::iter;
 use std::sync::Arc;
 
@@ -143,6 +144,13 @@ impl Transcript {
         adapters
     }
 
+    /// The names of all who have spoken in its turns, or in those that the last one has displaced.
+    pub(crate) fn speakers(&self) -> Vec<String> {
+        let turns = self.forgotten.displaced.iter().chain(&self.turns);
+        let names = BTreeSet::from_iter(turns.filter_map(|turn| turn.input.turn()?.speaker()));
+        names.into_iter().map(str::to_owned).collect()
+    }
+
     /// The tokens that the model generated in each turn, oldest first.
     pub(crate) fn replies(&self) -> impl DoubleEndedIterator<Item = &[u32]> + Clone {
         self.turns.iter().filter(|turn| matches!(turn.input, Input::Request { .. })).map(|turn| &turn.body[..])
@@ -197,14 +205,13 @@ impl Transcript {
         self.turns.pop_if(|last| last.len() == 0);
         let (prompt, position) = self.tokenize(&turn.input)?;
         let mut closed_prompt = None;
-        if let Input::Request { text, raw, ephemeral: Some(ephemeral) } = &turn.input {
+        if let Input::Request { turn: said, ephemeral: Some(ephemeral) } = &turn.input {
             let layout = layout(&self.weights, self.is_in_thinking_layout())?;
             if layout.generation_prompt != layout.assistant.open
                 || !ephemeral.context.is_empty()
                 || ephemeral.thought_tokens.is_some()
             {
-                closed_prompt =
-                    Some(self.tokenize(&Input::Request { text: text.clone(), raw: *raw, ephemeral: None })?.0);
+                closed_prompt = Some(self.tokenize(&Input::Request { turn: said.clone(), ephemeral: None })?.0);
             }
         }
         let rendered_from = self.turns.last().map(|last| last.position);
@@ -235,9 +242,8 @@ impl Transcript {
         };
         let mut prompt = Prompt::new(&self.weights, thinks || self.is_in_thinking_layout(), start)?;
         input.render(&mut prompt)?;
-        let (own, position) = prompt.finish();
-        pieces.extend(own);
-        Ok((tokenizer::encode(self.weights.vocabulary(), &pieces)?, position))
+        pieces.extend(prompt.pieces());
+        Ok((tokenizer::encode(self.weights.vocabulary(), &pieces)?, prompt.position()))
     }
 
     /// Adds a turn that has no body yet, for the present adapter.
@@ -246,7 +252,7 @@ impl Transcript {
         self.push(TurnTokens::new(number, input, self.adapter.clone(), Vec::new()))
     }
 
-    pub(super) fn pop(&mut self) {
+    pub(crate) fn pop(&mut self) {
         self.turns.pop();
     }
 

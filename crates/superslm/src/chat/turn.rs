@@ -1,4 +1,6 @@
-/// One turn of a conversation: what the user said, what the character said, or both.
+use super::tool_call::ToolCall;
+
+/// One turn of a conversation: what the user said, what the character said, or both, and any tools that it called.
 ///
 /// ```
 /// use superslm::Turn;
@@ -14,12 +16,17 @@
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Turn {
     pub(crate) request: Option<String>,
+    pub(crate) speaker: Option<String>,
+    pub(crate) calls: Vec<ToolCall>,
     pub(crate) reply: Option<String>,
     pub(crate) raw: bool,
     pub(crate) is_pinned: bool,
 }
 
 impl Turn {
+    pub(crate) const EMPTY: Self =
+        Self { request: None, speaker: None, calls: Vec::new(), reply: None, raw: false, is_pinned: false };
+
     /// The user's words and the character's answer.
     pub fn new(request: impl Into<String>, reply: impl Into<String>) -> Self {
         Self { reply: Some(reply.into()), ..Self::user(request) }
@@ -27,12 +34,19 @@ impl Turn {
 
     /// Words to the character that got no answer, or something that it saw happen.
     pub fn user(text: impl Into<String>) -> Self {
-        Self { request: Some(text.into()), reply: None, raw: false, is_pinned: false }
+        Self { request: Some(text.into()), ..Self::EMPTY }
     }
 
     /// Words that the character said unasked, such as a line from the script.
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self { request: None, reply: Some(text.into()), raw: false, is_pinned: false }
+        Self { reply: Some(text.into()), ..Self::EMPTY }
+    }
+
+    /// The same turn, whose request is said by someone with this name. See
+    /// [`Request::spoken_by`](crate::Request::spoken_by).
+    #[must_use]
+    pub fn spoken_by(self, name: impl AsRef<str>) -> Self {
+        Self { speaker: Some(name.as_ref().trim().to_owned()).filter(|name| !name.is_empty()), ..self }
     }
 
     /// The same turn, which a sequence will never forget to make room: a promise, say, or the player's name.
@@ -51,7 +65,22 @@ impl Turn {
         self.request.as_deref()
     }
 
-    /// What the character said.
+    /// Who said that, if they were [named](Self::spoken_by).
+    pub fn speaker(&self) -> Option<&str> {
+        self.speaker.as_deref()
+    }
+
+    /// The tools that the character called before its reply, in order, with their results.
+    pub fn tool_calls(&self) -> &[ToolCall] {
+        &self.calls
+    }
+
+    /// The calls of each message of the character's.
+    pub(crate) fn rounds(&self) -> impl DoubleEndedIterator<Item = &[ToolCall]> {
+        self.calls.chunk_by(|_, later| later.preface.is_none())
+    }
+
+    /// What the character said. It has said nothing yet if it waits for the result of a call.
     pub fn reply(&self) -> Option<&str> {
         self.reply.as_deref()
     }

@@ -1,6 +1,7 @@
 use superslm_format::chat::Position;
 
 use super::input::Input;
+use super::tool_call::ToolCall;
 use super::turn::Turn;
 use crate::tokenizer::detokenize;
 use crate::weights::{Adapter, Weights};
@@ -23,6 +24,8 @@ pub(crate) struct TurnTokens {
     pub(crate) thought: Vec<u32>,
     /// Tokens that never were text: the model's reply, or those that were fed.
     pub(crate) body: Vec<u32>,
+    /// The calls that the body ends in. Once the game answers one, they all move to the input.
+    pub(crate) calls: Vec<ToolCall>,
     /// Where the next turn is rendered from.
     pub(super) position: Position,
     /// Where this one was rendered from, unless it was the first or has not been.
@@ -34,7 +37,7 @@ pub(crate) struct TurnTokens {
 impl TurnTokens {
     /// One that has yet to be tokenized.
     pub(crate) fn new(number: usize, input: Input, adapter: Option<Adapter>, body: Vec<u32>) -> Self {
-        let is_pinned = matches!(input, Input::Added(Turn { is_pinned: true, .. }));
+        let is_pinned = input.turn().is_some_and(Turn::is_pinned);
         let (start, prompt, closed_prompt, thought, position, rendered_from, is_finished) = Default::default();
         Self {
             number,
@@ -46,6 +49,7 @@ impl TurnTokens {
             closed_prompt,
             thought,
             body,
+            calls: Vec::new(),
             position,
             rendered_from,
             is_finished,
@@ -81,11 +85,12 @@ impl TurnTokens {
 
     pub(crate) fn to_turn(&self, weights: &Weights) -> Turn {
         let body = Some(detokenize(weights.vocabulary(), &self.body));
-        let (request, reply, raw) = match &self.input {
-            Input::Request { text, raw, .. } => (Some(text.clone()), body, *raw),
-            Input::Added(turn) => (turn.request.clone(), turn.reply.clone(), turn.raw),
-            Input::Fed => (body, None, true),
+        let turn = match &self.input {
+            Input::Request { turn, .. } if self.calls.is_empty() => Turn { reply: body, ..turn.clone() },
+            Input::Request { turn, .. } => Turn { calls: [&turn.calls[..], &self.calls].concat(), ..turn.clone() },
+            Input::Added(turn) => turn.clone(),
+            Input::Fed => Turn { request: body, raw: true, ..Turn::EMPTY },
         };
-        Turn { request, reply, raw, is_pinned: self.is_pinned }
+        Turn { is_pinned: self.is_pinned, ..turn }
     }
 }

@@ -1,16 +1,22 @@
 //! All of a sequence that a save holds: its transcript, and the task that is under way on it.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
 use std::task::Poll;
 
 use superslm_core::{Output, OutputValues};
 
+use super::controls::{Controls, ToolChoice};
+use super::ending::Ending;
 use super::feed::Kept;
-use super::generator::{Generation, Generator};
+use super::generation::Generation;
+use super::generator::Generator;
 use super::reply::{FinishReason, Reply};
 use super::sampler::Decoder;
-use crate::chat::{Extent, Room, Transcript, Turn, after_next_cut, close_last, fit, may_cut};
+use super::writer::Writer;
+use crate::chat::{Ephemeral, Extent, Room, Transcript, Turn, after_next_cut, close_last, fit, may_cut, remove_last};
 use crate::error::Error;
-use crate::scheduler::{self, Change, Forecast, OutputConsumer, SequenceState, TurnCounts};
+use crate::scheduler::{self, Change, Forecast, OutputConsumer, Plan, Ranking, SequenceState, TurnCounts};
 use crate::tokenizer::TextStream;
 use crate::weights::AdapterSpans;
 
@@ -22,6 +28,19 @@ pub(crate) struct Conversation {
     pub(crate) task: Task,
     pub(crate) stream: TextStream,
     pub(crate) kept: Kept,
+    /// If the last reply that was taken called tools.
+    pub(crate) follow_up: Option<Arc<FollowUp>>,
+}
+
+/// How a reply goes on once its calls have been answered: as its request said.
+#[derive(Debug, Clone)]
+pub(crate) struct FollowUp {
+    /// The number of the turn that made them.
+    pub(crate) turn: usize,
+    pub(crate) ephemeral: Ephemeral,
+    pub(crate) ending: Ending,
+    pub(crate) decoder: Decoder,
+    pub(crate) controls: Controls,
 }
 
 #[derive(Debug, Clone)]
@@ -35,7 +54,14 @@ pub(crate) enum Task {
 
 impl Conversation {
     pub(crate) fn new(transcript: Transcript, decoder: Decoder) -> Self {
-        Self { transcript, decoder, task: Task::None, stream: TextStream::default(), kept: Kept::default() }
+        Self {
+            transcript,
+            decoder,
+            task: Task::None,
+            stream: TextStream::default(),
+            kept: Kept::default(),
+            follow_up: None,
+        }
     }
 
     pub(crate) fn generation(&self) -> Option<&Generation> {
@@ -45,7 +71,7 @@ impl Conversation {
     /// The last turn. An open one has only what has been shown of its reply.
     pub(super) fn last_turn(&self) -> Option<Turn> {
         let mut turn = self.transcript.turns().last()?.to_turn(&self.transcript.weights);
-        if self.generation().is_some() {
+        if self.generation().is_some() && turn.reply.is_some() {
             turn.reply = Some(self.stream.shown().to_owned());
         }
         Some(turn)
@@ -54,7 +80,13 @@ impl Conversation {
     pub(crate) fn history(&self) -> Vec<Turn> {
         let mut earlier = self.transcript.history();
         earlier.pop();
-        earlier.into_iter().map(|turn| turn.to_turn(&self.transcript.weights)).chain(self.last_turn()).collect()
+        let last = self.last_turn().filter(|_| !self.is_ranking());
+        earlier.into_iter().map(|turn| turn.to_turn(&self.transcript.weights)).chain(last).collect()
+    }
+
+    /// Whether the last turn is only there to be ranked, and leaves again.
+    pub(super) fn is_ranking(&self) -> bool {
+        self.generation().is_some_and(|generation| generation.ranking.is_some())
     }
 
     /// Forgets no more turns than it must, after its prefix, its size or its tokenizer has changed.
@@ -104,7 +136,7 @@ impl Conversation {
             return None;
         }
         let Some(generation) = self.open_generation() else { return Some(Room::default()) };
-        let mut least = generation.constraint.clone().map_or(0, |mut it| it.matcher.tokens_to_end()).max(1);
+        let mut least = generation.least_tokens();
         if let (Some(tags), true) = (&generation.thought_tags, generation.is_thinking) {
             least = least.saturating_add(tags.lacking(self.transcript.thought()));
         }
@@ -163,46 +195,79 @@ impl Conversation {
     /// The transcript as it will be once the last reply is taken.
     pub(crate) fn closed_transcript(&self) -> Transcript {
         let mut transcript = self.transcript.clone();
-        if self.generation().is_some() {
+        if self.is_ranking() {
+            remove_last(&mut transcript, |_| false);
+        } else if self.generation().is_some() {
             close_last(&mut transcript, self.never_began());
         }
         transcript
     }
 
-    pub(super) fn take_reply(&mut self) -> Option<Reply> {
-        let (finish_reason, thought, tokens) = (self.finish_reason()?, self.thought(), self.transcript.body().to_vec());
+    /// The reply, if it has finished.
+    pub(super) fn reply(&self) -> Option<Reply> {
+        let (generation, finish_reason, tokens) =
+            (self.generation()?, self.finish_reason()?, self.transcript.body().to_vec());
         let prompt = self.transcript.len() - tokens.len() - self.transcript.thought().len();
-        let prompt_tokens = self.transcript.runs().flatten().take(prompt).copied().collect();
-        let never_began = self.never_began();
-        close_last(&mut self.transcript, never_began);
-        self.task = Task::None;
-        Some(Reply { text: self.stream.text().to_owned(), thought, tokens, prompt_tokens, finish_reason })
+        let ranking = generation.ranking.as_ref().filter(|ranking| ranking.is_done()).map(|it| it.scores.clone());
+        let ranking = ranking.unwrap_or_default();
+        let likeliest =
+            generation.controls.options.iter().flatten().zip(&ranking).min_by_key(|&(_, &score)| Reverse(score));
+        Some(Reply {
+            text: likeliest.map_or(self.stream.text(), |(option, _)| option).to_owned(),
+            thought: self.thought(),
+            prompt_tokens: self.transcript.runs().flatten().take(prompt).copied().collect(),
+            calls: self.transcript.turns().last()?.calls.clone(),
+            log_probability: generation.scores.as_ref().map(|scores| scores.iter().copied().map(i64::from).sum()),
+            tokens,
+            finish_reason,
+            ranking,
+        })
     }
 
-    pub(super) fn generator(&mut self) -> Option<Generator<'_>> {
+    /// Makes the finished reply history.
+    pub(super) fn close_reply(&mut self) {
+        let never_began = self.never_began();
+        let Task::Reply(generation) = std::mem::replace(&mut self.task, Task::None) else { return };
+        let (Generation { ending, sampler, mut controls, .. }, turn) = (*generation, self.transcript.last_mut());
+        // The call that was required has been made.
+        controls.tool_choice = ToolChoice::Auto;
+        let ephemeral = turn.input.ephemeral().filter(|_| !turn.calls.is_empty()).cloned();
+        let (turn, decoder) = (self.transcript.turn_number(), sampler.decoder);
+        self.follow_up = ephemeral.map(|ephemeral| FollowUp { turn, ephemeral, ending, decoder, controls }.into());
+        close_last(&mut self.transcript, never_began);
+    }
+
+    /// For a reply that has not finished.
+    pub(crate) fn writer(&mut self) -> Option<Writer<'_>> {
         let Self { transcript, task: Task::Reply(generation), stream, .. } = self else { return None };
-        generation.finish_reason.is_none().then_some(Generator { generation, transcript, stream })
+        generation.finish_reason.is_none().then_some(Writer { generation, transcript, stream })
     }
 }
 
 impl OutputConsumer for Conversation {
-    fn receive(&mut self, values: OutputValues<'_>) {
+    fn receive(&mut self, values: OutputValues<'_>) -> Poll<()> {
         if let Task::Feed(output, _) = self.task {
             self.kept.fill(output, values);
             self.task = Task::None;
-        } else if let Some(mut generator) = self.generator() {
-            generator.sample(values);
+        } else if let Some(writer) = self.writer() {
+            Generator(writer).sample(values);
         }
+        Poll::Ready(())
     }
 
-    fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Poll<Option<Output>> {
-        let plan = self.generator().map_or(Poll::Ready(None), |mut generator| generator.plan(listed));
-        if let Poll::Ready(Some(_)) = plan {
-            let (thought, body) = (self.transcript.thought(), self.transcript.body());
-            let known = thought.len() + body.len() - (self.transcript.len() - tokens.len());
-            tokens.extend(thought.iter().chain(body).skip(known));
-        }
-        plan
+    fn plan(&mut self, listed: &mut Vec<u32>) -> Poll<Option<Plan>> {
+        self.writer()
+            .map_or(Poll::Ready(None), |writer| Generator(writer).plan(listed))
+            .map(|output| output.map(Plan::Pick))
+    }
+
+    fn generated(&self) -> (usize, [&[u32]; 2]) {
+        let (thought, body) = (self.transcript.thought(), self.transcript.body());
+        (self.transcript.len() - thought.len() - body.len(), [thought, body])
+    }
+
+    fn ranking(&mut self) -> Option<&mut Ranking> {
+        self.writer().filter(|writer| !writer.generation.is_thinking)?.generation.ranking.as_mut()
     }
 
     fn close(&self, state: &mut SequenceState) -> bool {

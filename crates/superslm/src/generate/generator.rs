@@ -1,78 +1,29 @@
-//! The state machine of one reply. Its phases are the thought, if there is one, and then the text.
+//! The state machine of one reply. Its phases are the thought, the words and the tool calls, of which any may be
+//! missing. Under a schema, a document stands in place of the last two.
 //!
 //! The scheduler calls [`Generator::plan`] and [`Generator::sample`] in turn, until the reply has finished.
 
 use std::task::Poll;
 
-use superslm_core::{Output, OutputValues};
-use superslm_format::chat::Piece;
+use superslm_core::probability::log_sum_exp;
+use superslm_core::{Output, OutputValues, argmax};
+use superslm_schema::Mask;
 
-use super::constraint::{Constraint, MOST_LISTED};
-use super::ending::Ending;
+use super::calling::Opening;
+use super::constraint::MOST_LISTED;
+use super::generation::Generation;
 use super::reply::FinishReason;
-use super::sampler::{Decoder, Past, Sampler};
-use super::thought::ThoughtTags;
-use crate::chat::{Room, Transcript};
-use crate::error::Error;
-use crate::scheduler::SaturationCounts;
-use crate::tokenizer::{self, TextStream};
+use super::sampler::{Decoder, Past, logit_of};
+use super::screen::Screen;
+use super::writer::Writer;
 
-/// How a reply is to be generated, and where it stands. Its tokens are in the transcript.
-#[derive(Debug, Clone)]
-pub(crate) struct Generation {
-    pub(crate) ending: Ending,
-    pub(crate) sampler: Sampler,
-    pub(crate) constraint: Option<Constraint>,
-    /// If there is a thought, and whether that is still under way.
-    pub(crate) thought_tags: Option<ThoughtTags>,
-    pub(crate) is_thinking: bool,
-    pub(crate) finish_reason: Option<FinishReason>,
-    /// What cancelling goes back to.
-    pub(crate) counts_before: SaturationCounts,
-}
+/// `ln(2/3)`. A call starts only where it is twice as likely as all the ways to go on in words together. It has one
+/// first token and they have many, so it would otherwise win too often. And a wrong action costs more than a
+/// wrong word.
+const CALL_THRESHOLD: i64 = -26_573;
 
-/// A reply under way, with what it is written to.
-pub(super) struct Generator<'a> {
-    pub(super) generation: &'a mut Generation,
-    pub(super) transcript: &'a mut Transcript,
-    pub(super) stream: &'a mut TextStream,
-}
-
-impl Generation {
-    pub(crate) fn new(ending: Ending, decoder: Decoder, constraint: Option<Constraint>) -> Self {
-        Self {
-            ending,
-            sampler: Sampler::new(decoder),
-            constraint,
-            thought_tags: None,
-            is_thinking: false,
-            finish_reason: None,
-            counts_before: SaturationCounts::default(),
-        }
-    }
-
-    /// Readies it for the last turn of `transcript`, and says how much room it needs there.
-    pub(super) fn begin(&mut self, transcript: &Transcript) -> Result<Room, Error> {
-        self.thought_tags = ThoughtTags::of(transcript)?;
-        self.is_thinking = self.thought_tags.is_some();
-        let (least, quarter) = (self.least_tokens(), transcript.size() / 4);
-        self.ending.max_tokens = match self.ending.max_tokens {
-            None => Some(quarter.max(1) + least - 1),
-            Some(usize::MAX) => None,
-            limit => limit,
-        };
-        let thought_tokens = transcript.turns().last().and_then(|turn| turn.input.thought_tokens()).unwrap_or(0);
-        Ok(Room {
-            least: least + self.thought_tags.as_ref().map_or(0, ThoughtTags::len),
-            wanted: transcript.reply_room(self.ending.max_tokens) + thought_tokens.min(quarter),
-        })
-    }
-
-    /// The tokens of the shortest way to end the text.
-    fn least_tokens(&mut self) -> usize {
-        self.constraint.as_mut().map_or(0, |constraint| constraint.matcher.tokens_to_end()).max(1)
-    }
-}
+/// A reply under way.
+pub(super) struct Generator<'a>(pub(super) Writer<'a>);
 
 impl Generator<'_> {
     /// Adds the tokens that need no model, and says which output the next token needs, unless the reply has finished.
@@ -80,139 +31,171 @@ impl Generator<'_> {
     /// What it adds depends only on the tokens so far, so calling it again, as after a restore, adds nothing. It is
     /// pending while a schema's mask is being made.
     pub(super) fn plan(&mut self, listed: &mut Vec<u32>) -> Poll<Option<Output>> {
-        if self.generation.is_thinking {
-            let reply_room = self.transcript.reply_room(self.generation.ending.max_tokens);
-            let kept = self.generation.least_tokens().max(reply_room);
-            let tags = self.generation.thought_tags.as_ref();
-            self.generation.is_thinking = tags.is_some_and(|tags| tags.plan(self.transcript, kept));
+        let Writer { generation, transcript, .. } = &mut self.0;
+        let usual = generation.sampler.output(transcript.weights.file().token_count());
+        if generation.is_thinking {
+            let kept = generation.least_tokens().max(transcript.reply_room(generation.ending.max_tokens));
+            generation.is_thinking = generation.thought_tags.as_ref().is_some_and(|tags| tags.plan(transcript, kept));
         }
-        if self.generation.is_thinking || self.generation.constraint.is_none() {
-            return Poll::Ready(Some(self.generation.sampler.output(self.transcript.weights.file().token_count())));
+        if generation.is_thinking {
+            return Poll::Ready(Some(usual));
+        } else if generation.ranking.as_ref().is_some_and(|ranking| ranking.is_done()) {
+            self.0.finish(FinishReason::End);
         }
-        self.plan_constrained(listed)
-    }
-
-    fn plan_constrained(&mut self, listed: &mut Vec<u32>) -> Poll<Option<Output>> {
-        while self.generation.finish_reason.is_none() {
-            let left = self.tokens_left();
-            let Some(constraint) = &mut self.generation.constraint else { break };
-            if left == 0 || constraint.matcher.is_at_end() {
-                // It could have gone on, if it stops only for want of room.
-                constraint.was_hurried |= !constraint.matcher.is_at_end();
-                self.finish(FinishReason::End);
-                break;
-            }
-            let mut has_forced = false;
-            for token in constraint.forced_tokens(self.transcript.weights.vocabulary()) {
-                if !self.push(token) {
-                    break;
-                }
-                has_forced = true;
-            }
-            if has_forced {
-                continue;
-            }
-
-            let Some(constraint) = &mut self.generation.constraint else { break };
-            let Some(allowed) = constraint.matcher.try_mask(usize::MAX) else { return Poll::Pending };
-            let Some(in_time) = constraint.matcher.try_mask(left - 1) else { return Poll::Pending };
-            let [allowed, in_time] = constraint.masks.insert([allowed, in_time]);
-            listed.clear();
-            listed.extend(allowed.iter().take(MOST_LISTED + 1));
-            if in_time.iter().next().is_none() {
-                constraint.was_hurried = true;
-                self.finish(FinishReason::End);
-            } else if let [only] = listed[..] {
-                self.accept(only);
-            } else {
-                let output = if listed.len() > MOST_LISTED { Output::AllLogits } else { Output::ListedLogits };
+        while self.0.generation.finish_reason.is_none() {
+            let Generation { constraint, screen, scores, ranking, .. } = &*self.0.generation;
+            if constraint.is_none() {
+                let needs_all =
+                    scores.is_some() || ranking.is_some() || screen.as_ref().is_some_and(|it| it.is_strict());
+                return Poll::Ready(Some(if needs_all { Output::AllLogits } else { usual }));
+            } else if let Some(output) = std::task::ready!(self.advance(listed)) {
                 return Poll::Ready(Some(output));
             }
         }
         Poll::Ready(None)
     }
 
+    /// Takes one step under a constraint, unless that needs an output of the model.
+    fn advance(&mut self, listed: &mut Vec<u32>) -> Poll<Option<Output>> {
+        let (left, writer) = (self.0.tokens_left(), &mut self.0);
+        let Some(constraint) = &mut writer.generation.constraint else { return Poll::Ready(None) };
+        if left == 0 || constraint.matcher.is_at_end() {
+            // It could have gone on, if it stops only for want of room.
+            constraint.was_hurried |= !constraint.matcher.is_at_end() && !constraint.is_of_calls();
+            writer.end();
+            return Poll::Ready(None);
+        } else if constraint.needs_probe() {
+            constraint.masks = None;
+            return Poll::Ready(Some(Output::AllLogits));
+        }
+        let may_jump = writer.generation.calling.as_ref().is_none_or(|calling| calling.may_jump(constraint));
+        let forced =
+            if may_jump { constraint.forced_tokens(writer.transcript.weights.vocabulary()) } else { Vec::new() };
+        if writer.force(&forced) {
+            return Poll::Ready(None);
+        }
+
+        let Some(constraint) = &mut writer.generation.constraint else { return Poll::Ready(None) };
+        let Some(allowed) = constraint.matcher.try_mask(usize::MAX) else { return Poll::Pending };
+        let Some(in_time) = constraint.matcher.try_mask(left - 1) else { return Poll::Pending };
+        listed.clear();
+        listed.extend(allowed.iter().take(MOST_LISTED + 1));
+        if in_time.iter().next().is_none() || (listed.len() == 1 && !constraint.is_of_calls()) {
+            constraint.was_hurried |= listed.len() > 1;
+            writer.take_shortest_way();
+            return Poll::Ready(None);
+        }
+        // A call's probability is among all tokens, and not only those that are allowed.
+        let needs_all = listed.len() > MOST_LISTED || constraint.is_of_calls();
+        constraint.masks = Some([allowed, in_time]);
+        Poll::Ready(Some(if needs_all { Output::AllLogits } else { Output::ListedLogits }))
+    }
+
     /// Picks the token that was planned for.
     pub(super) fn sample(&mut self, mut logits: OutputValues<'_>) {
+        let Writer { generation, transcript, .. } = &mut self.0;
         if let OutputValues::AllLogits(all) = &mut logits {
             // The head may have more rows than the tokenizer has tokens.
-            *all = &all[..self.transcript.weights.file().token_count()];
+            *all = &all[..transcript.weights.file().token_count()];
         }
-        let turn = self.transcript.turn_number();
-        if let Generation { is_thinking: true, thought_tags: Some(tags), sampler, .. } = self.generation {
-            let replies = self.transcript.replies().chain([self.transcript.thought()]);
-            let token = sampler.choose(logits, None, Past { replies, turn });
-            self.generation.is_thinking = tags.accept(self.transcript, token);
+        if let Generation { is_thinking: true, thought_tags: Some(tags), sampler, .. } = generation {
+            let replies = transcript.replies().chain([transcript.thought()]);
+            let past = Past { replies, turn: transcript.turn_number(), prose: Some(transcript.weights.vocabulary()) };
+            let token = sampler.choose(logits, (None, |_, _| true), past).expect("every token is allowed");
+            generation.is_thinking = tags.accept(transcript, token);
             return;
-        }
-        if self.tokens_left() == 0 {
-            return self.finish(FinishReason::TokenLimit);
+        } else if let Some(ranking) = &mut generation.ranking {
+            return ranking.receive(&transcript.weights, logits);
         }
 
-        let Generation { sampler, constraint, .. } = self.generation;
-        let masks = constraint.as_mut().and_then(|constraint| constraint.masks.take());
-        let past = Past { replies: self.transcript.replies(), turn };
-        let token = sampler.choose(logits, masks.as_ref().map(|[_, in_time]| &**in_time), past);
-        if let (Some(constraint), Some([allowed, in_time])) = (constraint, masks)
+        let mut masks = None;
+        if let Some(constraint) = &mut generation.constraint {
+            if let OutputValues::AllLogits(all) = logits
+                && constraint
+                    .matcher
+                    .characters_left()
+                    .is_some_and(|left| left as usize <= transcript.weights.file().longest_token())
+            {
+                constraint.note_favourite(&transcript.weights.vocabulary(), argmax(all));
+            }
+            masks = constraint.masks.take();
+            if masks.is_none() {
+                constraint.probed_at = Some(constraint.matcher.text().len());
+                return;
+            }
+        }
+        if self.0.tokens_left() == 0 {
+            return self.0.finish(FinishReason::TokenLimit);
+        }
+        let [allowed, in_time] = masks.as_ref().map_or([None; 2], |masks| masks.each_ref().map(|mask| Some(&**mask)));
+        let Generation { calling, scores, .. } = &*self.0.generation;
+        let total = scores.as_ref().map(|_| total(logits, allowed.filter(|_| calling.is_none())));
+        let token = self.pick(logits, in_time, total);
+        let Generation { sampler, constraint, calling, .. } = &mut *self.0.generation;
+        if let (Some(constraint), Some(allowed), Some(in_time)) = (constraint, allowed, in_time)
             && allowed != in_time
+            && let Some(favourite) = sampler.favourite(logits, allowed).filter(|&token| !in_time.contains(token))
         {
-            constraint.was_hurried |= sampler.favourite(logits, &allowed).is_some_and(|token| !in_time.contains(token));
+            constraint.was_hurried = true;
+            let favourite = constraint.spelling(&self.0.transcript.weights.vocabulary(), favourite);
+            if calling.as_ref().is_some_and(|it| it.limit_would_pick_the_tool(constraint.matcher.text(), favourite)) {
+                return self.0.finish(FinishReason::TokenLimit);
+            }
         }
-        self.accept(token);
+        let Some(token) = token else { return self.0.take_shortest_way() };
+        self.0.accept(token, score(logits, total, token).clamp(i32::MIN.into(), 0) as i32);
     }
 
-    pub(super) fn finish(&mut self, mut reason: FinishReason) {
-        if reason == FinishReason::End && self.generation.constraint.as_ref().is_some_and(|it| it.was_hurried) {
-            reason = FinishReason::ForcedShut;
-        }
-        self.generation.finish_reason = Some(reason);
-        self.transcript.last_mut().is_finished = true;
-        self.stream.show_all();
-    }
-
-    fn tokens_left(&self) -> usize {
-        let max_tokens = self.generation.ending.max_tokens.unwrap_or(usize::MAX);
-        max_tokens.saturating_sub(self.transcript.body().len()).min(self.transcript.free())
-    }
-
-    /// Adds a chosen token to the reply, and checks the stop conditions.
-    fn accept(&mut self, token: u32) {
-        if self.transcript.weights.vocabulary().ends.contains(&token) {
-            return self.finish(FinishReason::End);
-        }
-        assert!(self.push(token), "a mask has only tokens that the schema allows");
-        if self.stream.show_until(&self.generation.ending.stops) {
-            self.finish(FinishReason::Stop);
-            self.retokenize();
-        } else if self.tokens_left() == 0 && self.generation.constraint.is_none() {
-            let is_at_limit = self.generation.ending.max_tokens == Some(self.transcript.body().len());
-            self.finish(if is_at_limit { FinishReason::TokenLimit } else { FinishReason::Full });
-        }
-    }
-
-    /// Adds a token, unless there is no room, or a schema is against it or would then not finish in time.
-    fn push(&mut self, token: u32) -> bool {
-        let Some(spare) = self.tokens_left().checked_sub(1) else { return false };
-        let vocabulary = self.transcript.weights.vocabulary();
-        if let Some(constraint) = &mut self.generation.constraint
-            && !constraint.push(&vocabulary, token, spare)
+    /// The sampler's token. If that is refused, it picks again among those that are not, which costs more.
+    fn pick(&mut self, logits: OutputValues<'_>, mask: Option<&Mask>, total: Option<i64>) -> Option<u32> {
+        let spare = self.0.tokens_left() - 1;
+        let Writer { generation: Generation { sampler, constraint, calling, screen, .. }, transcript, stream } =
+            &mut self.0;
+        let vocabulary = transcript.weights.vocabulary();
+        let prose = constraint.is_none().then_some(vocabulary);
+        let past = Past { replies: transcript.replies(), turn: transcript.turn_number(), prose };
+        let lookout = screen.as_ref().filter(|screen| {
+            let schema = constraint.as_mut().filter(|constraint| !constraint.is_of_calls());
+            schema.is_some_and(|schema| screen.has_way_on(&vocabulary, &mut schema.matcher, &[]))
+        });
+        let mut fits = |token: u32, decoder: &Decoder, lookout: Option<&Screen>| match (&mut *constraint, &mut *calling)
         {
-            return false;
-        }
-        self.stream.push_token(&vocabulary, token);
-        if self.generation.constraint.is_some() {
-            self.stream.show_all();
-        }
-        self.transcript.last_mut().body.push(token);
-        true
+            (Some(constraint), _) if vocabulary.ends.contains(&token) => constraint.matcher.is_complete(),
+            (Some(constraint), _) => {
+                let (bytes, matcher) = (constraint.spelling(&vocabulary, token), &mut constraint.matcher);
+                matcher.allows(bytes, spare) && lookout.is_none_or(|it| it.has_way_on(&vocabulary, matcher, bytes))
+            }
+            (None, Some(calling)) => match calling.opening(&vocabulary, stream.text(), token, spare) {
+                Opening::Call(_) => score(logits, total, token) + decoder.bias_of(token) > CALL_THRESHOLD,
+                opening => opening == Opening::Words,
+            },
+            (None, None) => true,
+        };
+        let mut is_allowed = |token, decoder: &Decoder| {
+            screen.as_ref().is_none_or(|screen| screen.allows(&vocabulary, token)) && fits(token, decoder, lookout)
+        };
+        let first = sampler
+            .choose(logits, (mask, |_, _| true), past.clone())
+            .filter(|&token| is_allowed(token, &sampler.decoder));
+        first.or_else(|| sampler.choose(logits, (mask, is_allowed), past.clone())).or_else(|| {
+            screen.as_mut().filter(|screen| screen.is_strict())?.standing.is_waived = true;
+            sampler.choose(logits, (mask, |token, decoder| fits(token, decoder, None)), past)
+        })
     }
+}
 
-    /// Makes the reply's tokens match its text again, after a stop string has cut that, perhaps inside a token.
-    fn retokenize(&mut self) {
-        let (vocabulary, text) = (self.transcript.weights.vocabulary(), self.stream.text());
-        let (whole_tokens, length) = TextStream::tokens_within(&vocabulary, self.transcript.body(), text.len());
-        let rest = tokenizer::encode(vocabulary, &[Piece::Plain(&text[length..])]).unwrap_or_default();
-        self.transcript.last_mut().body.splice(whole_tokens.., rest);
-        self.transcript.trim_body();
+/// What the logits of the tokens that `mask` has are measured against.
+fn total(logits: OutputValues<'_>, mask: Option<&Mask>) -> i64 {
+    match (logits, mask) {
+        (OutputValues::AllLogits(all), Some(mask)) => {
+            log_sum_exp((0..).zip(all).filter(|&(token, _)| mask.contains(token)).map(|(_, &logit)| logit))
+        }
+        (OutputValues::AllLogits(all) | OutputValues::ListedLogits(_, all), _) => log_sum_exp(all.iter().copied()),
+        _ => 0,
     }
+}
+
+/// The log probability of `token`, if a `total` was computed.
+fn score(logits: OutputValues<'_>, total: Option<i64>, token: u32) -> i64 {
+    logit_of(logits, token).zip(total).map_or(0, |(logit, total)| i64::from(logit) - total)
 }

@@ -2,14 +2,15 @@
 
 use super::conversation::{Conversation, Task};
 use super::feed::Kept;
+use crate::chat::ToolCall;
 use crate::tokenizer::TextStream;
 
 /// All that steps can have changed in a conversation.
 #[derive(Debug)]
 pub(crate) struct Progress {
     task: Task,
-    /// The last turn's thought, body and text, if that is a reply.
-    reply: Option<(Vec<u32>, Vec<u32>, TextStream)>,
+    /// The last turn's thought and body, its calls and its text, if that is a reply.
+    reply: Option<([Vec<u32>; 2], Vec<ToolCall>, TextStream)>,
     kept: Kept,
 }
 
@@ -26,8 +27,13 @@ impl Progress {
     /// that has them.
     pub(crate) fn of(replica: &mut Conversation, earlier: Option<Self>) -> Self {
         let Conversation { transcript, task, stream, kept, .. } = replica;
-        let reply = matches!(task, Task::Reply(_))
-            .then(|| (transcript.thought().to_vec(), transcript.body().to_vec(), stream.clone()));
+        let reply = matches!(task, Task::Reply(_)).then(|| {
+            (
+                [transcript.thought().to_vec(), transcript.body().to_vec()],
+                transcript.last_mut().calls.clone(),
+                stream.clone(),
+            )
+        });
         let kept = if kept.is_filled() {
             std::mem::take(kept)
         } else {
@@ -39,9 +45,9 @@ impl Progress {
     /// `original` has not changed since it was copied, but for what the game has taken from it.
     pub(crate) fn apply(self, original: &mut Conversation) {
         original.task = self.task;
-        if let Some((thought, body, mut stream)) = self.reply {
+        if let Some(([thought, body], calls, mut stream)) = self.reply {
             let (is_finished, turn) = (original.finish_reason().is_some(), original.transcript.last_mut());
-            (turn.thought, turn.body, turn.is_finished) = (thought, body, is_finished);
+            (turn.thought, turn.body, turn.calls, turn.is_finished) = (thought, body, calls, is_finished);
             stream.skip(original.stream.taken());
             original.stream = stream;
         }

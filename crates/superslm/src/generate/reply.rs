@@ -1,6 +1,8 @@
 use serde::Deserialize;
 
+use crate::chat::ToolCall;
 use crate::error::Error;
+use crate::probability;
 
 /// Why a reply ended.
 ///
@@ -20,13 +22,21 @@ pub enum FinishReason {
     TokenLimit,
     /// The sequence has no room for another token.
     Full,
-    /// The reply came to a [stop string](crate::Request::stop).
+    /// The reply came to a [stop string](crate::Request::stop), or began a line for
+    /// [another speaker](crate::Request::spoken_by).
     Stop,
     /// The game [interrupted](crate::Sequence::interrupt) it.
     Interrupted,
-    /// The reply is a whole document of its [schema](crate::Request::schema), but the token limit or the end of the
-    /// sequence kept the model from saying all that it would have.
+    /// The reply is a whole document of its [schema](crate::Request::schema), or has whole tool calls, but the token
+    /// limit or the end of the sequence kept the model from saying all that it would have.
     ForcedShut,
+    /// The model [called tools](Reply::tool_calls), and goes on once the game has answered them.
+    ToolCalls,
+    /// The reply reached [`Request::max_sentences`](crate::Request::max_sentences), or the last of the
+    /// [whole sentences](crate::Request::whole_sentences) that fit its token limit.
+    SentenceLimit,
+    /// The reply is a whole document or has whole tool calls, but a string in it was cut at its `maxLength`.
+    MaxLength,
 }
 
 /// A finished reply.
@@ -49,10 +59,15 @@ pub struct Reply {
     pub(super) tokens: Vec<u32>,
     pub(super) prompt_tokens: Vec<u32>,
     pub(super) finish_reason: FinishReason,
+    pub(super) calls: Vec<ToolCall>,
+    pub(super) log_probability: Option<i64>,
+    /// For a ranking, that of each option.
+    pub(super) ranking: Vec<i64>,
 }
 
 impl Reply {
-    /// The whole text, including what [`take_text`](crate::Sequence::take_text) has given already.
+    /// The whole text, including what [`take_text`](crate::Sequence::take_text) has given already. Tool calls are no
+    /// part of it. For a [ranking](crate::Request::rank), it is the likeliest option.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -83,6 +98,38 @@ impl Reply {
     /// thought is not among them.
     pub fn prompt_tokens(&self) -> &[u32] {
         &self.prompt_tokens
+    }
+
+    /// The tools that the model called, in order. [Answer](crate::Sequence::answer_tool) each, and it goes on.
+    pub fn tool_calls(&self) -> &[ToolCall] {
+        &self.calls
+    }
+
+    /// How likely the model was to give this reply, from 0 to 1. It is the same on every machine.
+    ///
+    /// It is there for a [choice](crate::Schema::choice), a ranking, a reply that had tools, and any request that
+    /// [asked for it](crate::Request::with_probability). Under a schema it is among the texts that the schema allows,
+    /// and for a ranking it is among the options. The decoder's settings do not change it.
+    pub fn probability(&self) -> Option<f64> {
+        self.probabilities().into_iter().reduce(f64::max).or(self.log_probability.map(probability::of))
+    }
+
+    /// The natural logarithm of that, which does not round to nothing for a long reply. A ranking has
+    /// [several](Self::log_probabilities) instead.
+    pub fn log_probability(&self) -> Option<f64> {
+        self.log_probability.map(probability::nats)
+    }
+
+    /// For a [ranking](crate::Request::rank), the probability of each option, as a share of them all. It is empty for
+    /// any other reply, and if the ranking was interrupted.
+    pub fn probabilities(&self) -> Vec<f64> {
+        probability::shares(&self.ranking)
+    }
+
+    /// For each of those options, the natural logarithm of the probability that the reply is exactly its tokens and
+    /// then the end of the turn.
+    pub fn log_probabilities(&self) -> Vec<f64> {
+        self.ranking.iter().copied().map(probability::nats).collect()
     }
 
     /// Why it ended.

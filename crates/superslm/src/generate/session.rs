@@ -6,17 +6,22 @@ use sha2::{Digest as _, Sha256};
 use superslm_core::{Output, Patience};
 use superslm_format::Digest;
 
-use super::conversation::{Conversation, Task};
+use super::controls::ToolChoice;
+use super::conversation::{Conversation, FollowUp, Task};
 use super::feed::{Keep, MAX_RESULTS};
-use super::generator::Generation;
+use super::generation::Generation;
+use super::grammars::GrammarCache;
 use super::reply::{FinishReason, Reply};
 use super::status::Status;
 use crate::cache::Reservation;
-use crate::chat::{Extent, Input, Room, Turn, fit, may_cut, remove_last};
+use crate::chat::{Extent, Input, Room, ToolCall, Turn, fit, may_cut, remove_last};
 use crate::error::{Error, in_range};
 use crate::scheduler::{
     self, Budget, Home, Member, OutputConsumer, PooledPrefix, SaturationCounts, SequenceState, Step,
 };
+
+/// The calls in one turn after which the character has to speak.
+const MOST_CALLS: usize = 16;
 
 /// What the public `Sequence` wraps, and whose methods of the same names document these. If one fails, nothing has
 /// changed.
@@ -42,13 +47,47 @@ impl Session {
         self.enqueue_from(0);
     }
 
-    pub(crate) fn ask(&mut self, input: Input, generation: Generation) -> Result<(), Error> {
-        self.start_turn(input, Some(generation))
+    pub(crate) fn ask(&mut self, input: Input, generation: Generation, grammars: &GrammarCache) -> Result<(), Error> {
+        self.start_turn(input, Some((generation, grammars)), false)
+    }
+
+    /// Says whether that was the last result that the turn lacked, so that its reply goes on.
+    pub(crate) fn answer_tool(
+        &mut self,
+        call: &ToolCall,
+        result: String,
+        grammars: &GrammarCache,
+    ) -> Result<bool, Error> {
+        self.check_no_reply()?;
+        let missing = || Error::NoSuchCall { tool: call.name.clone() };
+        // Without its request's bans and narrowings, a turn must not go on.
+        let Conversation { transcript, follow_up, .. } = &self.conversation;
+        let follow_up = follow_up.as_ref().filter(|it| it.turn == transcript.turn_number()).ok_or_else(missing)?;
+        let mut turn = self.conversation.last_turn().filter(|turn| turn.reply.is_none()).ok_or_else(missing)?;
+        let first = turn.calls.len() - turn.rounds().next_back().map_or(0, <[_]>::len);
+        let is_same = |other: &&mut ToolCall| {
+            (&other.name, &other.arguments, &other.result) == (&call.name, &call.arguments, &None)
+        };
+        turn.calls[first..].iter_mut().find(is_same).ok_or_else(missing)?.result = Some(result);
+        if turn.calls[first..].iter().any(|call| call.result.is_none()) {
+            return self.start_turn(Input::Added(turn), None, true).map(|()| false);
+        }
+
+        let FollowUp { mut ephemeral, mut ending, decoder, mut controls, .. } = FollowUp::clone(follow_up);
+        ephemeral.thought_tokens.take_if(|_| transcript.weights.thinking().is_err());
+        // The default has been filled in already, so the request had asked for no limit.
+        ending.max_tokens.get_or_insert(usize::MAX);
+        if turn.calls.len() >= MOST_CALLS {
+            controls.tool_choice = ToolChoice::None;
+        }
+        let generation = Generation::new(ending, decoder, controls, None);
+        self.start_turn(Input::Request { turn, ephemeral: Some(ephemeral) }, Some((generation, grammars)), true)
+            .map(|()| true)
     }
 
     pub(crate) fn add_turn(&mut self, turn: Turn) -> Result<(), Error> {
         self.check_no_reply()?;
-        self.start_turn(Input::Added(turn), None)
+        self.start_turn(Input::Added(turn), None, false)
     }
 
     pub(crate) fn set_pinned(&mut self, index: usize, is_pinned: bool) -> Result<(), Error> {
@@ -119,15 +158,20 @@ impl Session {
 
     pub(crate) fn take_reply(&mut self) -> Option<Reply> {
         let turns = self.conversation.transcript.turns().len();
-        let reply = self.conversation.take_reply()?;
+        let reply = self.conversation.reply()?;
+        if self.conversation.is_ranking() {
+            self.remove_last(self.conversation.generation().map(|generation| generation.counts_before));
+            return Some(reply);
+        }
+        self.conversation.close_reply();
         let has_same_turns = self.conversation.transcript.turns().len() == turns;
         self.conversation.sync(&mut self.state, if has_same_turns { turns - 1 } else { 0 });
         Some(reply)
     }
 
     pub(crate) fn interrupt(&mut self) -> bool {
-        let Some(mut generator) = self.conversation.generator() else { return false };
-        generator.finish(FinishReason::Interrupted);
+        let Some(mut writer) = self.conversation.writer() else { return false };
+        writer.finish(FinishReason::Interrupted);
         self.conversation.close(&mut self.state);
         self.state.halt();
         true
@@ -135,15 +179,19 @@ impl Session {
 
     pub(crate) fn undo(&mut self) -> Option<Turn> {
         let turn = self.conversation.last_turn()?;
-        let counts = self.conversation.open_generation().map(|generation| generation.counts_before);
+        self.remove_last(self.conversation.open_generation().map(|generation| generation.counts_before));
+        Some(turn)
+    }
+
+    fn remove_last(&mut self, counts: Option<SaturationCounts>) {
         let Self { state, conversation, reservation, home } = self;
         remove_last(&mut conversation.transcript, |earlier| home.seat_anew(state, reservation, earlier).is_ok());
         self.drop_task(counts);
-        Some(turn)
     }
 
     pub(crate) fn reset(&mut self) {
         self.conversation.transcript.clear();
+        self.conversation.follow_up = None;
         self.drop_task(Some(SaturationCounts::default()));
         self.state.reset_drafter();
     }
@@ -169,6 +217,9 @@ impl Session {
         let start = home.prefix_with(old.prefix().system.clone())?;
         let transcript = old.after(start, home.weights(), old.is_in_thinking_layout())?;
         let mut conversation = Conversation { transcript, ..self.conversation.clone() };
+        if let Some(ranking) = conversation.writer().and_then(|writer| writer.generation.ranking.as_mut()) {
+            ranking.restart();
+        }
         conversation.refit()?;
         if conversation.is_replying() && conversation.transcript.last_is_empty() {
             return Err(Error::EmptyPrompt);
@@ -230,13 +281,19 @@ impl Session {
         if self.conversation.generation().is_some() { Err(Error::Busy) } else { Ok(()) }
     }
 
-    /// Adds a turn, to which the model replies if there is a `generation`.
-    fn start_turn(&mut self, input: Input, generation: Option<Generation>) -> Result<(), Error> {
+    /// Adds a turn, to which the model replies if there is a `generation`. It may take the last one's place.
+    fn start_turn(
+        &mut self,
+        input: Input,
+        generation: Option<(Generation, &GrammarCache)>,
+        replaces: bool,
+    ) -> Result<(), Error> {
         self.check_not_busy()?;
         let old = &mut self.conversation;
-        let thinks = matches!(input, Input::Request { raw: false, .. }).then(|| input.thought_tokens().is_some());
+        let thinks = (input.is_chat() && generation.is_some()).then(|| input.thought_tokens().is_some());
         // Usually the earlier turns stay as they are, and then nothing here takes time in proportion to them.
         let only_adds = old.generation().is_none()
+            && !replaces
             && !old.transcript.last_is_empty()
             && thinks.is_none_or(|thinks| old.transcript.is_in_layout(thinks));
         let was_for_thinking = old.transcript.is_in_thinking_layout();
@@ -245,8 +302,12 @@ impl Session {
             Some(thinks) => old.closed_transcript().into_layout(thinks)?,
             None => old.closed_transcript(),
         };
+        if replaces {
+            transcript.pop();
+        }
         transcript.has_switched_layout = transcript.is_in_thinking_layout() != was_for_thinking;
-        let mut new = Conversation::new(transcript, old.decoder.clone());
+        let mut new =
+            Conversation { follow_up: old.follow_up.clone(), ..Conversation::new(transcript, old.decoder.clone()) };
         let turns = new.transcript.turns().len();
         if let Err(error) = new.transcript.begin(input).and_then(|()| self.make_room(&mut new, generation)) {
             if only_adds {
@@ -270,14 +331,18 @@ impl Session {
     }
 
     /// Gives the last turn of `new` its task, and room for that in the transcript and in memory.
-    fn make_room(&mut self, new: &mut Conversation, generation: Option<Generation>) -> Result<(), Error> {
+    fn make_room(
+        &mut self,
+        new: &mut Conversation,
+        generation: Option<(Generation, &GrammarCache)>,
+    ) -> Result<(), Error> {
         if new.transcript.last_is_empty() {
             return Err(Error::EmptyPrompt);
         }
         let mut room = Room::default();
-        if let Some(mut generation) = generation {
+        if let Some((mut generation, grammars)) = generation {
             generation.counts_before = self.state.saturation.counts;
-            room = generation.begin(&new.transcript)?;
+            room = generation.begin(&new.transcript, grammars)?;
             new.transcript.last_need = new.transcript.last_mut().len() + room.wanted;
             new.task = Task::Reply(Box::new(generation));
         }

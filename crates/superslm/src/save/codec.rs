@@ -36,9 +36,22 @@ impl StateWriter {
         self.0.push(value.into());
     }
 
+    /// Two flags in one byte. With the second unset, that is the first flag alone.
+    pub(super) fn flags(&mut self, [first, second]: [bool; 2]) {
+        self.0.push(u8::from(first) + 2 * u8::from(second));
+    }
+
     pub(super) fn text(&mut self, text: &str) {
         self.number(text.len());
         self.fixed(text.as_bytes());
+    }
+
+    pub(super) fn texts(&mut self, texts: &[impl AsRef<str>]) {
+        self.list(texts, |out, text| out.text(text.as_ref()));
+    }
+
+    pub(super) fn tokens(&mut self, tokens: &[u32]) {
+        self.list(tokens, |out, &token| out.number(token as usize));
     }
 
     pub(super) fn option<T>(&mut self, value: Option<T>, put: impl FnOnce(&mut Self, T)) {
@@ -83,10 +96,18 @@ impl StateReader<'_> {
         self.choice(&[false, true])
     }
 
+    pub(super) fn flags(&mut self) -> Result<[bool; 2], FormatError> {
+        self.choice(&[[false, false], [true, false], [false, true], [true, true]])
+    }
+
     pub(super) fn text(&mut self) -> Result<String, FormatError> {
         let length = self.number()?;
         let bytes = self.0.split_off(..length).ok_or_else(|| malformed("ends early"))?;
         str::from_utf8(bytes).map(str::to_owned).map_err(|_| malformed("has text that is not UTF-8"))
+    }
+
+    pub(super) fn tokens(&mut self, most: usize) -> Result<Vec<u32>, FormatError> {
+        self.list(most, |from| Ok(from.number()? as u32))
     }
 
     pub(super) fn option<T>(

@@ -1,7 +1,9 @@
-//! The parts of a save's state that say how tokens are picked: decoders, and the sources of schemas.
+//! The parts of a save's state that say how tokens are picked: decoders, schemas and tools.
+
+use std::sync::Arc;
 
 use superslm_format::FormatError;
-use superslm_schema::{Narrowing, Source, limits};
+use superslm_schema::{Narrowing, Source, ToolList, limits};
 
 use super::codec::{StateReader, StateWriter, THREE_KINDS, malformed};
 use crate::generate::{Damping, Decoder, MAX_BIASES, Sampling, Strategy};
@@ -23,7 +25,9 @@ pub(super) fn write_decoder(out: &mut StateWriter, decoder: &Decoder) {
             out.number(top_k);
         }
     }
-    out.option(decoder.penalty, StateWriter::long);
+    let penalties = [decoder.penalty, decoder.loop_penalty];
+    out.flags(penalties.map(|penalty| penalty.is_some()));
+    penalties.into_iter().flatten().for_each(|penalty| out.long(penalty));
     out.list(&decoder.biases, |out, &(token, amount)| {
         out.number(token as usize);
         out.long(amount);
@@ -41,29 +45,21 @@ pub(super) fn read_decoder(from: &mut StateReader<'_>) -> Result<Decoder, Format
             Strategy::Sample(Sampling { seed, temperature, top_p, min_p, top_k: from.number()? })
         }
     });
-    decoder.penalty = from.option(StateReader::long)?;
+    let [repeats, loops] = from.flags()?;
+    decoder.penalty = repeats.then(|| from.long()).transpose()?;
+    decoder.loop_penalty = loops.then(|| from.long()).transpose()?;
     decoder.biases = from.list(MAX_BIASES, |from| Ok((from.number()? as u32, from.long()?)))?;
     let is_in_order = decoder.biases.is_sorted_by(|a, b| a.0 < b.0);
     if is_in_order { Ok(decoder) } else { Err(malformed("has biases out of order")) }
 }
 
+/// A reply's tools are among its controls, and are not its schema.
 pub(super) fn write_source(out: &mut StateWriter, source: &Source) {
-    let texts = |out: &mut StateWriter, texts: &[String]| out.list(texts, |out, text| out.text(text));
     match source {
         Source::Json(text, narrowings) => {
             out.choice(0, &THREE_KINDS);
             out.text(text);
-            out.list(narrowings, |out, (field, narrowing)| {
-                out.text(field);
-                out.flag(matches!(narrowing, Narrowing::Range(_)));
-                match narrowing {
-                    Narrowing::Choices(choices) => texts(out, choices),
-                    Narrowing::Range(range) => {
-                        out.long(*range.start());
-                        out.long(*range.end());
-                    }
-                }
-            });
+            write_narrowings(out, narrowings);
         }
         Source::Regex(pattern) => {
             out.choice(1, &THREE_KINDS);
@@ -71,23 +67,50 @@ pub(super) fn write_source(out: &mut StateWriter, source: &Source) {
         }
         Source::Choice(choices) => {
             out.choice(2, &THREE_KINDS);
-            texts(out, choices);
+            out.texts(choices);
         }
+        Source::Tools(_) => unreachable!("no schema is made of tools"),
     }
 }
 
 pub(super) fn read_source(from: &mut StateReader<'_>) -> Result<Source, FormatError> {
-    let texts = |from: &mut StateReader<'_>| from.list(limits::SOURCE_BYTES, StateReader::text);
-    let narrowing = |from: &mut StateReader<'_>| {
-        let field = from.text()?;
-        Ok((
-            field,
-            if from.flag()? { Narrowing::Range(from.long()?..=from.long()?) } else { Narrowing::Choices(texts(from)?) },
-        ))
-    };
     Ok(match from.choice(&THREE_KINDS)? {
-        0 => Source::Json(from.text()?, from.list(limits::NARROWINGS, narrowing)?),
+        0 => Source::Json(from.text()?, read_narrowings(from)?),
         1 => Source::Regex(from.text()?),
-        _ => Source::Choice(texts(from)?),
+        _ => Source::Choice(from.list(limits::SOURCE_BYTES, StateReader::text)?),
+    })
+}
+
+pub(super) fn write_tools(out: &mut StateWriter, tools: &ToolList) {
+    out.text(&tools.to_json());
+    write_narrowings(out, tools.narrowings());
+}
+
+pub(super) fn read_tools(from: &mut StateReader<'_>) -> Result<Arc<ToolList>, FormatError> {
+    ToolList::parse(&from.text()?, read_narrowings(from)?).map(Arc::new).map_err(|_| malformed("has malformed tools"))
+}
+
+fn write_narrowings(out: &mut StateWriter, narrowings: &[(String, Narrowing)]) {
+    out.list(narrowings, |out, (field, narrowing)| {
+        out.text(field);
+        out.flag(matches!(narrowing, Narrowing::Range(_)));
+        match narrowing {
+            Narrowing::Choices(choices) => out.texts(choices),
+            Narrowing::Range(range) => {
+                out.long(*range.start());
+                out.long(*range.end());
+            }
+        }
+    });
+}
+
+fn read_narrowings(from: &mut StateReader<'_>) -> Result<Vec<(String, Narrowing)>, FormatError> {
+    from.list(limits::NARROWINGS, |from| {
+        let field = from.text()?;
+        let narrowing = match from.flag()? {
+            true => Narrowing::Range(from.long()?..=from.long()?),
+            false => Narrowing::Choices(from.list(limits::SOURCE_BYTES, StateReader::text)?),
+        };
+        Ok((field, narrowing))
     })
 }

@@ -4,8 +4,11 @@ mod adapters;
 mod codec;
 mod decoding;
 mod file;
+mod reply;
 mod restore;
+mod resume;
 mod state;
+mod turns;
 mod write;
 
 pub(crate) use file::Save;

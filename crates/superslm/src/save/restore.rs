@@ -5,21 +5,18 @@ use std::sync::Arc;
 
 use superslm_format::Kind;
 use superslm_format::chat::Piece;
-use superslm_schema::Matcher;
 
 use super::adapters::Finder;
 use super::codec::malformed;
 use super::file::Save;
+use super::resume::resume_reply;
 use super::state::{SavedPrefix, SavedSequence, SavedTurn};
 use crate::cache::SavedKv;
-use crate::chat::{Input, TokenizedPrefix, Transcript, TurnTokens, WhenFull};
+use crate::chat::{Input, TokenizedPrefix, Transcript, Turn, TurnTokens, WhenFull};
 use crate::error::Error;
-use crate::generate::{
-    Constraint, Conversation, Decoder, Ending, FinishReason, Generation, GrammarCache, MAX_RESULTS, Session, Task,
-    ThoughtTags,
-};
+use crate::generate::{Conversation, Decoder, FollowUp, GrammarCache, MAX_RESULTS, Session, Task, Writer};
 use crate::scheduler::{self, Home, Pool, PooledPrefix, SaturationCounts};
-use crate::tokenizer::{TextStream, encode_document};
+use crate::tokenizer::encode_document;
 use crate::weights::Weights;
 
 pub(crate) fn restore_prefix(pool: &Arc<Pool>, bytes: &[u8]) -> Result<PooledPrefix, Error> {
@@ -119,13 +116,17 @@ impl<'a> Restorer<'a> {
     fn conversation(&mut self, empty: Transcript, may_close: bool) -> Result<Conversation, Error> {
         let decoder = self.decoder(&self.saved.decoder)?;
         let mut conversation = Conversation::new(self.transcript(empty)?, decoder);
+        if let Some(saved) = &self.saved.follow_up {
+            conversation.follow_up = Some(FollowUp { decoder: self.decoder(&saved.decoder)?, ..saved.clone() }.into());
+        }
         self.resume_task(&mut conversation, self.counts())?;
         match conversation.refit() {
             // A patch must not cost the game its save, even if the open turn has become too long to keep.
             Err(Error::TooLong { .. } | Error::Full { .. })
                 if may_close && conversation.transcript.when_full == WhenFull::Forget =>
             {
-                conversation = Conversation::new(conversation.closed_transcript(), conversation.decoder);
+                let closed = Conversation::new(conversation.closed_transcript(), conversation.decoder);
+                conversation = Conversation { follow_up: conversation.follow_up, ..closed };
                 conversation.refit()?;
             }
             outcome => outcome?,
@@ -167,7 +168,7 @@ impl<'a> Restorer<'a> {
         transcript.has_switched_layout = saved.has_switched_layout && matches!(saved.task, Task::Reply(_));
         transcript.adapter = self.adapters.find(&saved.adapter)?;
         (transcript.forgotten.count, transcript.forgotten.untaken) = (saved.forgotten, Arc::new(saved.untaken.clone()));
-        for (number, SavedTurn { input, adapter, tokens, text, is_pinned, is_displaced }) in
+        for (number, SavedTurn { input, adapter, tokens, text, calls, is_pinned, is_displaced }) in
             saved.turns.iter().enumerate()
         {
             let mut input = input.clone();
@@ -176,12 +177,26 @@ impl<'a> Restorer<'a> {
             {
                 ephemeral.thought_tokens = None;
             }
+            let is_open = number + 1 == saved.turns.len() && matches!(saved.task, Task::Reply(_));
+            let mut calls = calls.clone();
             let body = match self.is_from_text {
+                // Another model writes calls in its own way. A reply that has not been taken keeps them until it is.
+                true if !calls.is_empty() && !is_open => {
+                    let mut turn = input.turn().cloned().unwrap_or(Turn::EMPTY);
+                    turn.calls.append(&mut calls);
+                    input = Input::Added(turn);
+                    Vec::new()
+                }
+                // What has not been shown may be the start of a banned word.
+                true if is_open && saved.progress.controls.bans.is_some() => {
+                    let shown = &text[..text.floor_char_boundary(saved.progress.shown)];
+                    encode_document(self.weights.vocabulary(), Piece::Plain(shown))?
+                }
                 true => encode_document(self.weights.vocabulary(), Piece::Plain(text))?,
                 false => self.tokens(tokens)?,
             };
             let mut turn = TurnTokens::new(number, input, self.adapters.find(adapter)?, body);
-            turn.is_pinned = *is_pinned;
+            (turn.calls, turn.is_pinned) = (calls, *is_pinned);
             if *is_displaced {
                 transcript.forgotten.displaced.push(turn);
             } else {
@@ -202,59 +217,13 @@ impl<'a> Restorer<'a> {
                 let mut generation = saved.clone();
                 generation.counts_before = counts;
                 generation.sampler.decoder = self.decoder(&saved.sampler.decoder)?;
-                self.resume_thought(&mut generation, &mut conversation.transcript)?;
-                self.resume_schema(&mut generation, &conversation.transcript)?;
-                conversation.stream = self.resume_text(&mut generation, &conversation.transcript);
+                let Conversation { transcript, stream, .. } = conversation;
+                let writer = Writer { generation: &mut generation, transcript, stream };
+                resume_reply(writer, self.saved, self.grammars, self.is_from_text)?;
                 Task::Reply(generation)
             }
             task => task.clone(),
         };
         Ok(())
-    }
-
-    /// Gives the last turn its thought again, if it has one and the model can think.
-    fn resume_thought(&self, generation: &mut Generation, transcript: &mut Transcript) -> Result<(), Error> {
-        let (tokens, text) = &self.saved.thought;
-        generation.thought_tags = ThoughtTags::of(transcript)?;
-        generation.is_thinking &= generation.thought_tags.is_some() && transcript.body().is_empty();
-        transcript.last_mut().thought = match generation.thought_tags.as_ref().filter(|_| !tokens.is_empty()) {
-            Some(tags) if self.is_from_text => tags.around(self.weights, text, !generation.is_thinking)?,
-            Some(_) => self.tokens(tokens)?,
-            None => Vec::new(),
-        };
-        Ok(())
-    }
-
-    /// Takes a new constraint through the reply so far. Under another tokenizer the rest may need a higher limit.
-    fn resume_schema(&self, generation: &mut Generation, transcript: &Transcript) -> Result<(), Error> {
-        let Some((source, was_hurried)) = &self.saved.schema else { return Ok(()) };
-        let (vocabulary, reply) = (self.weights.vocabulary(), transcript.body());
-        let mut constraint = Constraint::new(Matcher::new(self.grammars.grammar(vocabulary, source.clone())?));
-        constraint.was_hurried = *was_hurried;
-        if !reply.iter().all(|&token| constraint.push(&vocabulary, token, usize::MAX)) {
-            generation.finish_reason.get_or_insert(FinishReason::Interrupted);
-        }
-        let least = reply.len().saturating_add(constraint.matcher.tokens_to_end());
-        let max_tokens = generation.ending.max_tokens.map(|most| most.max(least));
-        (generation.ending, generation.constraint) = (Ending { max_tokens, stops: Vec::new() }, Some(constraint));
-        Ok(())
-    }
-
-    fn resume_text(&self, generation: &mut Generation, transcript: &Transcript) -> TextStream {
-        if transcript.last_is_empty() {
-            generation.finish_reason.get_or_insert(FinishReason::Interrupted);
-        }
-        let mut stream;
-        if generation.finish_reason.is_some() {
-            stream = TextStream::of_text(self.saved.turns.last().map(|turn| turn.text.clone()).unwrap_or_default());
-            stream.show_all();
-        } else {
-            stream = TextStream::of(&self.weights.vocabulary(), transcript.body());
-            if stream.show_until(&generation.ending.stops) {
-                generation.finish_reason = Some(FinishReason::Stop);
-            }
-        }
-        stream.skip(self.saved.taken);
-        stream
     }
 }

@@ -7,9 +7,11 @@ use superslm_schema::Source;
 
 use super::adapters::{read_adapter, write_adapter};
 use super::codec::{StateReader, StateWriter, THREE_KINDS, malformed};
-use super::decoding::{read_decoder, read_source, write_decoder, write_source};
-use crate::chat::{Ephemeral, Input, MAX_DEPTH, Preamble, TokenizedPrefix, Turn, TurnTokens, WhenFull};
-use crate::generate::{Conversation, Decoder, Ending, FinishReason, Generation, MAX_STOPS, Session, Task};
+use super::decoding::{read_decoder, read_source, read_tools, write_decoder, write_source, write_tools};
+use super::reply::{SavedProgress, read_ending, read_follow_up, write_ending, write_follow_up};
+use super::turns::{read_calls, read_input, read_turn, write_calls, write_input, write_turn};
+use crate::chat::{Input, MAX_DEPTH, Preamble, TokenizedPrefix, ToolCall, Turn, TurnTokens, WhenFull};
+use crate::generate::{Controls, Conversation, Decoder, FinishReason, FollowUp, Generation, Session, Task};
 use crate::scheduler::{Priority, SaturationCounts};
 use crate::tokenizer::detokenize;
 use crate::weights::{AdapterRef, Weights};
@@ -17,13 +19,16 @@ use crate::weights::{AdapterRef, Weights};
 const POLICIES: [WhenFull; 2] = [WhenFull::Forget, WhenFull::Refuse];
 const PRIORITIES: [Priority; 3] = [Priority::Low, Priority::Normal, Priority::High];
 const OUTPUTS: [Output; 3] = [Output::None, Output::AllLogits, Output::Hidden];
-const REASONS: [FinishReason; 6] = [
+const REASONS: [FinishReason; 9] = [
     FinishReason::End,
     FinishReason::TokenLimit,
     FinishReason::Full,
     FinishReason::Stop,
     FinishReason::Interrupted,
     FinishReason::ForcedShut,
+    FinishReason::ToolCalls,
+    FinishReason::SentenceLimit,
+    FinishReason::MaxLength,
 ];
 
 /// What a saved prefix holds, and a saved sequence starts with.
@@ -37,7 +42,7 @@ pub(super) struct SavedPrefix {
 #[derive(Debug)]
 pub(crate) struct SavedSequence {
     pub(super) prefix: SavedPrefix,
-    pub(super) system: Option<String>,
+    pub(super) system: Option<Preamble>,
     pub(super) allowance: usize,
     pub(super) when_full: WhenFull,
     pub(super) priority: Priority,
@@ -58,6 +63,8 @@ pub(crate) struct SavedSequence {
     /// Forgotten turns that the game has yet to take.
     pub(super) untaken: Vec<Turn>,
     pub(super) has_switched_layout: bool,
+    pub(super) progress: SavedProgress,
+    pub(super) follow_up: Option<FollowUp>,
 }
 
 /// The tokens of its body are there twice: as ids for this model, and as text for any other.
@@ -67,6 +74,7 @@ pub(super) struct SavedTurn {
     pub(super) adapter: Option<AdapterRef>,
     pub(super) tokens: Vec<u32>,
     pub(super) text: String,
+    pub(super) calls: Vec<ToolCall>,
     pub(super) is_pinned: bool,
     pub(super) is_displaced: bool,
 }
@@ -78,8 +86,9 @@ impl SavedPrefix {
             out.fixed(&count.to_le_bytes());
         }
         out.list(&prefix.preambles, |out, preamble| {
-            out.flag(preamble.raw);
+            out.flags([preamble.raw, preamble.tools.is_some()]);
             out.text(&preamble.text);
+            preamble.tools.iter().for_each(|tools| write_tools(out, tools));
             out.list(&preamble.examples, write_turn);
             write_adapter(out, preamble.own_adapter());
         });
@@ -91,8 +100,10 @@ impl SavedPrefix {
             saturation.record(site, u64::from_le_bytes(from.fixed()?));
         }
         let preambles = from.list(MAX_DEPTH, |from| {
-            let (raw, text, examples) = (from.flag()?, from.text()?, from.list(limits::CONTEXT, read_turn)?);
-            Ok((Preamble { raw, text, examples, adapter: None }, read_adapter(from)?))
+            let ([raw, has_tools], text) = (from.flags()?, from.text()?);
+            let (tools, examples) =
+                (has_tools.then(|| read_tools(from)).transpose()?, from.list(limits::CONTEXT, read_turn)?);
+            Ok((Preamble { raw, text, examples, tools, adapter: None }, read_adapter(from)?))
         })?;
         Ok(Self { model, saturation, preambles })
     }
@@ -103,7 +114,10 @@ impl SavedSequence {
         let Conversation { transcript, stream, .. } = conversation;
         let (weights, prefix) = (&transcript.weights, transcript.prefix());
         SavedPrefix::write(out, weights, state.saturation.counts.total, prefix);
-        out.option(prefix.system.as_deref(), StateWriter::text);
+        let tools = prefix.system.as_ref().and_then(|system| system.tools.as_deref());
+        out.flags([prefix.system.is_some(), tools.is_some()]);
+        prefix.system.iter().for_each(|system| out.text(&system.text));
+        tools.into_iter().for_each(|tools| write_tools(out, tools));
         out.number(transcript.allowance);
         out.choice(transcript.when_full, &POLICIES);
         out.choice(state.priority, &PRIORITIES);
@@ -118,7 +132,7 @@ impl SavedSequence {
             left -= 1;
             write_input(out, &turn.input);
             write_adapter(out, turn.adapter.as_ref());
-            write_tokens(out, &turn.body);
+            out.tokens(&turn.body);
             match conversation.generation().filter(|_| left == 0) {
                 Some(_) => out.text(stream.text()),
                 None => out.text(&detokenize(weights.vocabulary(), &turn.body)),
@@ -136,16 +150,15 @@ impl SavedSequence {
             Task::Reply(generation) => {
                 let Generation { ending, sampler, constraint, finish_reason, .. } = &**generation;
                 out.choice(2, &THREE_KINDS);
-                out.option(ending.max_tokens, StateWriter::number);
-                out.list(&ending.stops, |out, stop| out.text(stop));
+                write_ending(out, ending);
                 out.option(*finish_reason, |out, reason| out.choice(reason, &REASONS));
-                out.number(stream.taken());
+                out.number(stream.taken()[0]);
                 write_decoder(out, &sampler.decoder);
-                out.option(constraint.as_ref(), |out, constraint| {
-                    write_source(out, constraint.matcher.grammar().source());
+                out.option(constraint.as_ref().filter(|constraint| !constraint.is_of_calls()), |out, constraint| {
+                    write_source(out, constraint.source());
                     out.flag(constraint.was_hurried);
                 });
-                write_tokens(out, transcript.thought());
+                out.tokens(transcript.thought());
                 out.text(&conversation.thought());
                 out.flag(generation.is_thinking);
             }
@@ -156,10 +169,17 @@ impl SavedSequence {
         write_indices(out, &history, |turn| transcript.is_displaced(turn));
         out.list(&transcript.forgotten.untaken, write_turn);
         out.flag(transcript.has_switched_layout);
+        write_indices(out, &history, |turn| !turn.calls.is_empty());
+        history.iter().filter(|turn| !turn.calls.is_empty()).for_each(|turn| write_calls(out, &turn.calls));
+        out.option(conversation.generation(), |out, generation| SavedProgress::write(out, generation, stream));
+        out.option(conversation.follow_up.as_deref(), write_follow_up);
     }
 
     pub(super) fn read(from: &mut StateReader<'_>) -> Result<Self, FormatError> {
-        let (prefix, system, allowance) = (SavedPrefix::read(from)?, from.option(StateReader::text)?, from.number()?);
+        let (prefix, [has_system, has_tools]) = (SavedPrefix::read(from)?, from.flags()?);
+        let (text, tools) =
+            (has_system.then(|| from.text()).transpose()?, has_tools.then(|| read_tools(from)).transpose()?);
+        let (system, allowance) = (text.map(|text| Preamble { tools, ..Preamble::new(text) }), from.number()?);
         let (when_full, priority) = (from.choice(&POLICIES)?, from.choice(&PRIORITIES)?);
         let (decoder, adapter) = (read_decoder(from)?, read_adapter(from)?);
         let counts = SaturationCounts { total: prefix.saturation, tokens: from.number()? };
@@ -168,8 +188,9 @@ impl SavedSequence {
             Ok(SavedTurn {
                 input: read_input(from)?,
                 adapter: read_adapter(from)?,
-                tokens: read_tokens(from)?,
+                tokens: from.tokens(limits::CONTEXT)?,
                 text: from.text()?,
+                calls: Vec::new(),
                 is_pinned: false,
                 is_displaced: false,
             })
@@ -186,16 +207,13 @@ impl SavedSequence {
                 _ => return Err(malformed("awaits results of tokens that were not fed")),
             },
             (2, Some((Input::Request { .. }, _))) => {
-                let ending = Ending {
-                    max_tokens: from.option(StateReader::number)?,
-                    stops: from.list(MAX_STOPS, StateReader::text)?,
-                };
-                ending.check().map_err(|_| malformed("has a stop string that is empty or too long"))?;
+                let ending = read_ending(from)?;
                 let finish_reason = from.option(|from| from.choice(&REASONS))?;
-                let (taken, mut generation) = (from.number()?, Generation::new(ending, read_decoder(from)?, None));
+                let (taken, mut generation) =
+                    (from.number()?, Generation::new(ending, read_decoder(from)?, Controls::default(), None));
                 generation.finish_reason = finish_reason;
                 schema = from.option(|from| Ok((read_source(from)?, from.flag()?)))?;
-                (thought, generation.is_thinking) = ((read_tokens(from)?, from.text()?), from.flag()?);
+                (thought, generation.is_thinking) = ((from.tokens(limits::CONTEXT)?, from.text()?), from.flag()?);
                 (Task::Reply(Box::new(generation)), taken)
             }
             _ => return Err(malformed("has work under way on a turn of another kind")),
@@ -210,6 +228,10 @@ impl SavedSequence {
         // Only a request under way displaces turns, and it is the last.
         for index in read_indices(from, if let Task::Reply(_) = task { turns.len() - 1 } else { 0 })? {
             turns[index].is_displaced = true;
+        }
+        let (untaken, has_switched_layout) = (from.list(usize::MAX, read_turn)?, from.flag()?);
+        for index in read_indices(from, turns.len())? {
+            turns[index].calls = read_calls(from)?;
         }
         Ok(Self {
             prefix,
@@ -228,8 +250,10 @@ impl SavedSequence {
             schema,
             is_in_thinking_layout,
             tokens_digest,
-            untaken: from.list(usize::MAX, read_turn)?,
-            has_switched_layout: from.flag()?,
+            untaken,
+            has_switched_layout,
+            progress: from.option(SavedProgress::read)?.unwrap_or_default(),
+            follow_up: from.option(read_follow_up)?,
         })
     }
 }
@@ -242,57 +266,4 @@ fn write_indices(out: &mut StateWriter, turns: &[&TurnTokens], is_listed: impl F
 fn read_indices(from: &mut StateReader<'_>, turns: usize) -> Result<Vec<usize>, FormatError> {
     let indices = from.list(turns, StateReader::number)?;
     if indices.iter().all(|&index| index < turns) { Ok(indices) } else { Err(malformed("names a turn that it lacks")) }
-}
-
-fn write_tokens(out: &mut StateWriter, tokens: &[u32]) {
-    out.list(tokens, |out, &token| out.number(token as usize));
-}
-
-fn read_tokens(from: &mut StateReader<'_>) -> Result<Vec<u32>, FormatError> {
-    from.list(limits::CONTEXT, |from| Ok(from.number()? as u32))
-}
-
-fn write_turn(out: &mut StateWriter, turn: &Turn) {
-    out.flag(turn.raw);
-    out.option(turn.request(), StateWriter::text);
-    out.option(turn.reply(), StateWriter::text);
-}
-
-fn read_turn(from: &mut StateReader<'_>) -> Result<Turn, FormatError> {
-    Ok(Turn {
-        is_pinned: false,
-        raw: from.flag()?,
-        request: from.option(StateReader::text)?,
-        reply: from.option(StateReader::text)?,
-    })
-}
-
-fn write_input(out: &mut StateWriter, input: &Input) {
-    match input {
-        Input::Request { text, raw, ephemeral } => {
-            out.choice(0, &THREE_KINDS);
-            out.flag(*raw);
-            out.text(text);
-            out.option(ephemeral.as_ref(), |out, ephemeral| {
-                out.text(&ephemeral.context);
-                out.option(ephemeral.thought_tokens, StateWriter::number);
-            });
-        }
-        Input::Added(turn) => {
-            out.choice(1, &THREE_KINDS);
-            write_turn(out, turn);
-        }
-        Input::Fed => out.choice(2, &THREE_KINDS),
-    }
-}
-
-fn read_input(from: &mut StateReader<'_>) -> Result<Input, FormatError> {
-    let ephemeral = |from: &mut StateReader<'_>| {
-        Ok(Ephemeral { context: from.text()?, thought_tokens: from.option(StateReader::number)? })
-    };
-    Ok(match from.choice(&THREE_KINDS)? {
-        0 => Input::Request { raw: from.flag()?, text: from.text()?, ephemeral: from.option(ephemeral)? },
-        1 => Input::Added(read_turn(from)?),
-        _ => Input::Fed,
-    })
 }

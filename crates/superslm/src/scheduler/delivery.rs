@@ -6,22 +6,42 @@ use superslm_core::{BackendError, Output, OutputValues};
 
 use super::foresight::Forecast;
 use super::meter::Meter;
+use super::ranking::Ranking;
 use super::state::SequenceState;
 use crate::backend::OpenPass;
 
 /// Takes the outputs that a [`SequenceState`] was asked for.
 pub(crate) trait OutputConsumer: Send {
-    fn receive(&mut self, values: OutputValues<'_>);
+    /// This and [`plan`](Self::plan) are pending if they have done a short piece of the work, and must be called again.
+    fn receive(&mut self, values: OutputValues<'_>) -> Poll<()>;
 
-    /// If a reply is under way, adds to `tokens` what it has generated beyond them, and says which output it needs
-    /// next. For [`Output::ListedLogits`] it fills `listed`. It is pending if it has done a short piece of that, and
-    /// must be asked again.
-    fn plan(&mut self, tokens: &mut Vec<u32>, listed: &mut Vec<u32>) -> Poll<Option<Output>>;
+    /// Says what it needs next, if it needs anything. For [`Output::ListedLogits`] it fills `listed`.
+    fn plan(&mut self, listed: &mut Vec<u32>) -> Poll<Option<Plan>>;
+
+    /// The position from which it has generated the sequence's tokens, and those tokens. It may take some back.
+    fn generated(&self) -> (usize, [&[u32]; 2]);
 
     /// If a reply has finished, gives `state` the tokens that its turn has as history, and says so.
-    fn close(&self, state: &mut SequenceState) -> bool;
+    fn close(&self, _state: &mut SequenceState) -> bool {
+        false
+    }
 
-    fn forecast(&self) -> Option<Forecast>;
+    fn forecast(&self) -> Option<Forecast> {
+        None
+    }
+
+    /// The ranking that it waits for, if it waits for one.
+    fn ranking(&mut self) -> Option<&mut Ranking> {
+        None
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Plan {
+    /// This output of the last token, to pick the next one from.
+    Pick(Output),
+    /// All logits of so many of the last tokens.
+    Score(usize),
 }
 
 /// Asks for the outputs of the queued tokens, and hands them over if they are there and there is time.
@@ -57,23 +77,34 @@ pub(super) fn collect(
         counts.total.absorb(&base.shared.progress().saturation);
     }
 
-    if let (Some(request), Some(consumer)) = (state.queue.request.take(), consumer.as_deref_mut()) {
+    if let (Some(request), Some(consumer)) = (state.queue.request, consumer.as_deref_mut()) {
         let (config, output) = (state.executor.config(), request.output);
         let (tokens, listed) = (&mut state.cache.tokens, &mut state.queue.listed);
         let draft = state.drafter.retract(tokens);
-        let start = meter.elapsed();
-        consumer.receive(output.read(config, listed, delivery.values, 0..tokens.len() - request.first_result));
-        state.queue.delivery_time = meter.elapsed() - start;
+        loop {
+            let start = meter.elapsed();
+            let received =
+                consumer.receive(output.read(config, listed, delivery.values, 0..tokens.len() - request.first_result));
+            state.queue.delivery_time = meter.elapsed() - start;
+            if received.is_ready() {
+                break;
+            } else if !meter.has_time_for(state.queue.delivery_time) {
+                // The outputs stay where they are, and their clamps must not be counted again.
+                state.saturation.counts.tokens = state.cache.cached;
+                return Ok(Poll::Ready(()));
+            }
+        }
         let mut accepted = 0;
         while accepted < draft.len() && confirm(consumer, draft[accepted], output, tokens, listed, meter) {
             accepted += 1;
-            consumer.receive(output.read(config, listed, delivery.values, accepted..accepted + 1));
+            _ = consumer.receive(output.read(config, listed, delivery.values, accepted..accepted + 1));
         }
         state.drafter.learn(draft.len(), accepted);
         state.queue.end -= draft.len() - accepted;
         state.queue.needs_plan = true;
         state.truncate(state.queue.end);
     }
+    state.queue.request = None;
     state.saturation.counts.tokens = state.cache.cached;
     state.cache.table.release_outputs();
     if consumer.is_some_and(|consumer| consumer.close(state)) {
@@ -92,12 +123,14 @@ fn confirm(
     listed: &mut Vec<u32>,
     meter: &Meter<'_>,
 ) -> bool {
-    let (known, mut next) = (tokens.len(), Poll::Pending);
+    let mut next = Poll::Pending;
     while next.is_pending() && !meter.is_late() {
-        next = consumer.plan(tokens, listed);
+        next = consumer.plan(listed);
     }
-    let is_right = next == Poll::Ready(Some(output)) && tokens[known..] == [drafted];
-    tokens.truncate(known + usize::from(is_right));
+    let (start, generated) = consumer.generated();
+    let is_right = next == Poll::Ready(Some(Plan::Pick(output)))
+        && generated.into_iter().flatten().eq(tokens[start..].iter().chain([&drafted]));
+    tokens.extend(is_right.then_some(drafted));
     is_right
 }
 
@@ -105,19 +138,28 @@ fn confirm(
 /// more, the sequence halts.
 pub(super) fn plan(state: &mut SequenceState, consumer: &mut dyn OutputConsumer, room: usize) {
     let known = state.cache.tokens.len();
-    let output = match consumer.plan(&mut state.cache.tokens, &mut state.queue.listed) {
+    let plan = match consumer.plan(&mut state.queue.listed) {
         Poll::Pending => return,
-        Poll::Ready(Some(output)) => output,
+        Poll::Ready(Some(plan)) => plan,
         Poll::Ready(None) => {
             consumer.close(state);
             return state.halt();
         }
     };
-    state.queue.draft_room = room.min(state.executor.max_draft);
-    if output.needs_whole_head() && state.cache.tokens.len() == known + 1 {
-        let fitting = (state.cache.capacity() - state.cache.tokens.len()).min(state.queue.chunk_limit - 1);
-        state.drafter.extend(&mut state.cache.tokens, state.queue.draft_room.min(fitting));
+    let (start, generated) = consumer.generated();
+    let kept = state.cache.replace_tokens(start, generated, None).min(known);
+    state.truncate(kept);
+    state.saturation.counts.tokens = state.saturation.counts.tokens.min(kept);
+    match plan {
+        Plan::Score(rows) => state.extend_queue(Some((Output::AllLogits, rows))),
+        Plan::Pick(output) => {
+            state.queue.draft_room = room.min(state.executor.max_draft);
+            if output.needs_whole_head() && state.cache.tokens.len() == known + 1 {
+                let fitting = (state.cache.capacity() - state.cache.tokens.len()).min(state.queue.chunk_limit - 1);
+                state.drafter.extend(&mut state.cache.tokens, state.queue.draft_room.min(fitting));
+            }
+            state.extend_queue(Some((output, 1 + state.drafter.pending())));
+        }
     }
-    state.extend_queue(Some((output, 1 + state.drafter.pending())));
-    state.queue.last_added = (state.cache.tokens.len() - known).max(1);
+    state.queue.last_added = (state.cache.tokens.len() - kept).max(1);
 }

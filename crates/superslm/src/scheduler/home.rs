@@ -7,7 +7,7 @@ use super::pool::{Pool, PooledPrefix};
 use super::shadow::shadow_pages;
 use super::state::{Seat, SequenceState};
 use crate::cache::{Base, PagePool, Reservation};
-use crate::chat::{TokenizedPrefix, Transcript, WhenFull};
+use crate::chat::{Preamble, TokenizedPrefix, Transcript, WhenFull};
 use crate::error::{Error, in_range};
 use crate::weights::Weights;
 
@@ -49,7 +49,7 @@ impl Home {
     }
 
     /// What a sequence starts with here, if `system` is its own system prompt.
-    pub(crate) fn prefix_with(&self, system: Option<String>) -> Result<Arc<TokenizedPrefix>, Error> {
+    pub(crate) fn prefix_with(&self, system: Option<Preamble>) -> Result<Arc<TokenizedPrefix>, Error> {
         match self {
             Self::Prefix(prefix) => prefix.text.with_system(self.weights(), system),
             _ => TokenizedPrefix::new(self.weights(), Vec::new())?.with_system(self.weights(), system),

@@ -53,6 +53,8 @@ pub(super) enum Hold {
     Import,
     /// Urgent sequences that are not members.
     Demand,
+    /// The branches that score its ranking.
+    Branches,
 }
 
 impl Hold {
@@ -110,6 +112,13 @@ impl<'a> Member<'a> {
 
     pub(super) fn can_plan(&self) -> bool {
         self.is_free() && self.state.queue.needs_plan
+    }
+
+    /// Whether its prompt is prefilled, and its ranking has options left to score.
+    pub(super) fn awaits_branches(&mut self) -> bool {
+        let is_ready = self.state.queue.needs_plan && self.state.pending() == 0 && self.state.failure.is_none();
+        let ranking = self.consumer.as_mut().filter(|_| is_ready).and_then(|consumer| consumer.ranking());
+        ranking.is_some_and(|ranking| !ranking.firsts.is_empty() && !ranking.is_done())
     }
 
     /// A chore is work that costs no layer units.

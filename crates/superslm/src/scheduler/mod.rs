@@ -7,6 +7,7 @@
 //! Work that is half done lies in each [`SequenceState`], so the members may change from one call to the next.
 
 mod batch;
+mod branches;
 mod budget;
 mod chunk;
 mod cost_model;
@@ -27,14 +28,16 @@ mod pool;
 mod prefix;
 mod priority;
 mod queue;
+mod ranking;
 mod round;
 mod saturation;
 mod shadow;
 mod state;
 mod step;
 
+pub(crate) use branches::room_to_rank;
 pub use budget::{Budget, Step};
-pub(crate) use delivery::OutputConsumer;
+pub(crate) use delivery::{OutputConsumer, Plan};
 pub(crate) use drafter::MAX_DRAFT;
 pub(crate) use executor::Executor;
 pub(crate) use fairness::Ledger;
@@ -45,6 +48,7 @@ pub(crate) use member::Member;
 pub(crate) use mirror::{Marks, Standing, take_counts};
 pub(crate) use pool::{Pool, PooledPrefix};
 pub use priority::Priority;
+pub(crate) use ranking::Ranking;
 pub(crate) use saturation::SaturationCounts;
 pub(crate) use shadow::{Change, shadow_pages, sync_tokens};
 pub(crate) use state::SequenceState;

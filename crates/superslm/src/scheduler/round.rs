@@ -127,6 +127,9 @@ fn do_chores(pass: &mut dyn OpenPass, member: &mut Member<'_>, room_to_draft: us
         let outcome = delivery::collect(member.state, pass, consumer, meter);
         member.settle(outcome);
     }
+    if member.awaits_branches() {
+        member.hold = Hold::Branches;
+    }
     while member.can_plan() && meter.has_time() {
         member.waiting.is_passed_over &= member.state.pending() > 0;
         match &mut member.consumer {

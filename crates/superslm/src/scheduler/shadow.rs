@@ -130,8 +130,8 @@ pub(super) fn give_back(state: &mut SequenceState, shadow: Box<SequenceState>) {
     put(state, shadow);
 }
 
-/// A new shadow, which shares the first `count` positions and counts its clamps from there.
-fn branch(state: &SequenceState, count: usize) -> Box<SequenceState> {
+/// A new state, which shares the first `count` positions and counts its clamps from there.
+pub(super) fn branch(state: &SequenceState, count: usize) -> Box<SequenceState> {
     let mut shadow = Box::new(SequenceState::new(state.seat().without_base()));
     shadow.copy_kv(state, count).expect("pages of one pool are shared without a copy");
     (shadow.saturation.counts.tokens, shadow.queue.chunk_limit) = (count, state.queue.chunk_limit);

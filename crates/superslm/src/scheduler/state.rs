@@ -13,6 +13,7 @@ use super::executor::Executor;
 use super::foresight::Foresight;
 use super::priority::Priority;
 use super::queue::{OutputRequest, Queue};
+use super::ranking::Scorer;
 use super::saturation::{SaturationCounter, SaturationCounts};
 use crate::cache::{Base, KvCache, KvExport, PagePool, PrefixOwner, PrefixProgress, SavedKv};
 use crate::error::Error;
@@ -42,8 +43,17 @@ pub(crate) struct SequenceState {
     /// Full saves that are of no more use. Steps free them, since that takes milliseconds.
     pub(crate) spent_saves: Vec<Bytes>,
     pub(super) foresight: Foresight,
+    /// For the options of a ranking that are being scored.
+    pub(super) branches: Vec<Branch>,
     pub(crate) cache: KvCache,
     pub(super) base: Option<Base<Self>>,
+}
+
+/// A state that goes on from another one's tokens with one option of a ranking.
+#[derive(Debug)]
+pub(super) struct Branch {
+    pub(super) state: SequenceState,
+    pub(super) scorer: Scorer,
 }
 
 /// Where a state's KV cache is, and how large it may get.
@@ -84,6 +94,7 @@ impl SequenceState {
             import: None,
             spent_saves: Vec::new(),
             foresight: Foresight { demand: executor.demand.load(Relaxed), ..Foresight::default() },
+            branches: Vec::new(),
             cache: KvCache::new(&pages, capacity),
             base,
             executor,
@@ -102,6 +113,7 @@ impl SequenceState {
         self.drop_draft();
         self.truncate(0);
         self.foresight.drop_shadow();
+        self.branches.clear();
         if !Arc::ptr_eq(&pages, self.cache.pool()) {
             self.failure = None;
         }
@@ -275,6 +287,7 @@ impl SequenceState {
         adapters: Option<AdapterSpans>,
     ) {
         self.drop_draft();
+        self.branches.clear();
         let same = self.cache.replace_tokens(start, runs, adapters);
         let first_result = self.queue.request.take().map_or(same, |request| request.first_result);
         self.truncate(same.min(first_result));
@@ -318,6 +331,7 @@ impl SequenceState {
         self.truncate(self.cache.cached);
         (self.queue.end, self.queue.request, self.queue.needs_plan) = (self.cache.cached, None, false);
         self.failure = None;
+        self.branches.clear();
         self.cache.table.release_outputs();
         if self.cache.tokens.len() <= self.cache.cached + 1 {
             self.end_import();
@@ -403,6 +417,11 @@ impl SequenceState {
         {
             return Ok(Poll::Pending);
         }
+        for branch in &mut self.branches {
+            if branch.state.poll(waker)?.is_pending() {
+                return Ok(Poll::Pending);
+            }
+        }
         self.cache.table.poll(waker)
     }
 
@@ -421,6 +440,7 @@ impl SequenceState {
             spare.put(shadow);
             outcome?;
         }
+        self.branches.iter_mut().try_for_each(|branch| branch.state.wait())?;
         self.cache.table.wait()
     }
 }

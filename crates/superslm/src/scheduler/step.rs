@@ -9,7 +9,7 @@ use super::member::{Hold, Member};
 use super::meter::Meter;
 use super::prefix::reach_base;
 use super::state::SequenceState;
-use super::{demand, idle, import, round, shadow};
+use super::{branches, demand, idle, import, round, shadow};
 use crate::error::Error;
 
 /// Works for `members` until they are done or `budget` is spent. A failure is left with each member that it hit.
@@ -95,8 +95,8 @@ fn work(members: &mut [Member<'_>], budget: &mut Budget, mut ledger: Option<&mut
     meter.stop();
 }
 
-/// A round in which the prefixes that members wait for are members too, and perhaps a shadow. Says whether anyone who
-/// was held can now go on.
+/// A round in which the prefixes that members wait for are members too, and so are the branches of rankings, and
+/// perhaps a shadow. Says whether anyone who was held can now go on.
 fn round_with_loans(
     members: &mut [Member<'_>],
     meter: &mut Meter<'_>,
@@ -108,15 +108,27 @@ fn round_with_loans(
         let urgency = member.state.urgency();
         member.hold = if member.stands_back { Hold::Demand } else { reach_base(member.state, urgency, &mut loans) };
     }
-    let mut rider = borrow_rider(members);
-    if loans.is_empty() && rider.is_none() {
-        return fair_round(members, meter, ledger);
+    let (mut rider, mut waves) = (borrow_rider(members), Vec::new());
+    for (index, member) in members.iter_mut().enumerate().filter(|(_, member)| member.hold == Hold::Free) {
+        if let Some(wave) = branches::borrow(member) {
+            member.hold = Hold::Branches;
+            waves.push((index, wave));
+        }
+    }
+    let has_next_wave = |members: &mut [Member<'_>], meter: &Meter<'_>| {
+        !meter.is_spent() && members.iter_mut().any(branches::can_go_on)
+    };
+    if loans.is_empty() && rider.is_none() && waves.is_empty() {
+        return fair_round(members, meter, ledger) || has_next_wave(members, meter);
     }
 
     let prefixes = loans.iter_mut().map(|loan| Member { pieces_left: pieces, ..Member::prefix(loan) });
     let riders =
         rider.iter_mut().map(|(_, shadow)| Member { is_shadow: true, is_rider: true, ..Member::new(shadow, None) });
-    let mut all: Vec<_> = members.iter_mut().map(Member::reborrow).chain(prefixes).chain(riders).collect();
+    let options =
+        waves.iter_mut().flat_map(|(_, wave)| wave).map(|it| Member::new(&mut it.state, Some(&mut it.scorer)));
+    let mut all: Vec<_> =
+        members.iter_mut().map(Member::reborrow).chain(prefixes).chain(riders).chain(options).collect();
     let can_go_on = fair_round(&mut all, meter, ledger);
     let [is_any_held, lacked_pages] =
         [Hold::Device, Hold::Pages].map(|hold| all.iter().any(|member| member.hold == hold));
@@ -124,16 +136,20 @@ fn round_with_loans(
     if let Some((index, shadow)) = rider {
         shadow::give_back(members[index].state, shadow);
     }
+    waves.into_iter().for_each(|(index, wave)| branches::give_back(members[index].state, wave));
     loans.iter_mut().filter(|loan| loan.is_done()).for_each(|loan| loan.import = None);
     let failures: Vec<_> = loans.iter_mut().map(|loan| loan.failure.take()).collect();
-    for member in members {
+    for member in members.iter_mut() {
+        if member.hold == Hold::Free && member.awaits_branches() {
+            member.hold = Hold::Branches;
+        }
         match member.hold {
             Hold::Loan(index) if failures[index].is_some() => member.state.failure.clone_from(&failures[index]),
-            Hold::Free | Hold::Loan(_) if is_any_held || lacked_pages => member.hold = Hold::Device,
+            Hold::Free | Hold::Loan(_) | Hold::Branches if is_any_held || lacked_pages => member.hold = Hold::Device,
             _ => {}
         }
     }
-    can_go_on || loans.iter().any(|loan| !loan.has_work())
+    can_go_on || loans.iter().any(|loan| !loan.has_work()) || has_next_wave(members, meter)
 }
 
 /// The shadow of the member who was asked last, if that is replying and its shadow is behind.

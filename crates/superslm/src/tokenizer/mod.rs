@@ -6,10 +6,12 @@ mod encoder;
 mod merge;
 mod nfc;
 mod normal;
+mod sentences;
 mod split;
-mod stops;
+pub(crate) mod stops;
 mod stream;
 
 pub use encode::encode;
 pub(crate) use encode::{HeldText, common_length, encode_document, encode_settled};
+pub(crate) use sentences::{is_alphanumeric, is_inside_word, joins_words, sentence_end};
 pub(crate) use stream::{TextStream, detokenize};

@@ -1,6 +1,6 @@
 use superslm_format::Vocabulary;
 
-use super::stops;
+use super::sentences::sentence_end;
 use crate::error::Error;
 
 /// The text of `tokens`, without control tokens or an unfinished last character.
@@ -12,9 +12,13 @@ pub(crate) fn detokenize(vocabulary: Vocabulary<'_>, tokens: &[u32]) -> String {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TextStream {
     text: String,
-    /// How much of the text is known not to be part of a stop string, and how much of that has been taken.
+    /// How much of the text is sure to be in the reply. The game has taken some of that as text, and some as sentences.
     shown: usize,
     taken: usize,
+    spoken: usize,
+    /// How much of the text no other token will replace, and whether no more will come.
+    settled: usize,
+    is_over: bool,
     held: [u8; 4],
     held_length: usize,
 }
@@ -58,7 +62,18 @@ impl TextStream {
         }
     }
 
-    fn push(&mut self, byte: u8) {
+    /// Whether it holds back a part of a character.
+    pub(crate) fn is_inside_character(&self) -> bool {
+        self.held_length > 0
+    }
+
+    /// Drops its text, so that the tokens can be pushed again. They must give all that has been shown.
+    pub(crate) fn rewind(&mut self) {
+        self.text.clear();
+        self.held_length = 0;
+    }
+
+    pub(crate) fn push(&mut self, byte: u8) {
         self.held[self.held_length] = byte;
         let length = std::mem::take(&mut self.held_length) + 1;
         match str::from_utf8(&self.held[..length]).map_err(|error| error.error_len()) {
@@ -82,16 +97,21 @@ impl TextStream {
         &self.text[..self.shown]
     }
 
-    pub(crate) fn show_all(&mut self) {
-        self.shown = self.text.len();
+    /// Shows the first `bytes`, of which more may be `settled`.
+    pub(crate) fn show(&mut self, bytes: usize, settled: usize) {
+        self.shown = self.shown.max(self.text.floor_char_boundary(bytes));
+        self.settled = self.text.floor_char_boundary(settled);
     }
 
-    /// Shows what cannot be part of any of `stops`. If one has come, it cuts the text there and says so.
-    pub(crate) fn show_until(&mut self, stops: &[String]) -> bool {
-        let new = &self.text[self.shown..];
-        let stop = stops::first(new, stops);
-        self.shown += stop.unwrap_or_else(|| stops::possible_start(new, stops));
-        stop.inspect(|_| self.text.truncate(self.shown)).is_some()
+    /// Drops the text from `bytes` on, as far as that has not been shown.
+    pub(crate) fn cut(&mut self, bytes: usize) {
+        self.text.truncate(bytes.max(self.shown));
+        self.settled = self.settled.min(self.text.len());
+    }
+
+    /// Shows all of it, since no more will come.
+    pub(crate) fn end(&mut self) {
+        (self.shown, self.is_over) = (self.text.len(), true);
     }
 
     /// The text that has been shown since the last call.
@@ -99,13 +119,22 @@ impl TextStream {
         &self.text[std::mem::replace(&mut self.taken, self.shown)..self.shown]
     }
 
-    pub(crate) fn taken(&self) -> usize {
-        self.taken
+    /// The next sentence that is whole and has been shown. At the end, whatever is left counts as one.
+    pub(crate) fn take_sentence(&mut self, vocabulary: &Vocabulary<'_>) -> Option<&str> {
+        let rest = self.text.get(self.spoken..self.settled.max(self.shown))?;
+        let length = sentence_end(vocabulary, rest, self.is_over).or(self.is_over.then_some(rest.len()));
+        let length = length.filter(|length| self.spoken + length <= self.shown)?;
+        self.spoken += length;
+        Some(rest[..length].trim()).filter(|sentence| !sentence.is_empty())
     }
 
-    /// Counts as taken the whole characters in the first `bytes` of what is shown.
-    pub(crate) fn skip(&mut self, bytes: usize) {
-        self.taken = self.shown().floor_char_boundary(bytes);
+    pub(crate) fn taken(&self) -> [usize; 2] {
+        [self.taken, self.spoken]
+    }
+
+    /// Counts as taken the whole characters in so many bytes of what is shown: as text, and as sentences.
+    pub(crate) fn skip(&mut self, taken: [usize; 2]) {
+        [self.taken, self.spoken] = taken.map(|bytes| self.shown().floor_char_boundary(bytes));
     }
 }
 
@@ -118,26 +147,10 @@ mod tests {
         let mut stream = TextStream::default();
         let pieces = "ok \u{1F999}".bytes().map(|byte| {
             stream.push(byte);
-            stream.show_all();
+            stream.end();
             stream.take().to_owned()
         });
         assert_eq!(pieces.collect::<Vec<_>>(), ["o", "k", " ", "", "", "", "\u{1F999}"]);
-    }
-
-    #[test]
-    fn no_part_of_a_stop_string_is_shown() {
-        let stops = ["\nPlayer:".to_owned(), "éé".to_owned()];
-        let stream = |pieces: &[&str]| {
-            let mut stream = TextStream::default();
-            let shown = pieces.iter().map(|piece| {
-                piece.bytes().for_each(|byte| stream.push(byte));
-                let has_stopped = stream.show_until(&stops);
-                stream.take().to_owned() + if has_stopped { "|" } else { "" }
-            });
-            shown.collect::<Vec<_>>()
-        };
-        assert_eq!(stream(&["By", "e", ".", "\n", "Player", ":"]), ["By", "e", ".", "", "", "|"]);
-        assert_eq!(stream(&["a\nPlay", "\nPlay", "ful é", "é\nPlayer:"]), ["a", "\nPlay", "\nPlayful ", "|"]);
     }
 
     #[test]

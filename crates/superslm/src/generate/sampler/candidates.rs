@@ -15,7 +15,7 @@ pub(super) struct Candidate {
 }
 
 /// The logit of `token`, if the backend gave it.
-pub(super) fn logit_of(logits: OutputValues<'_>, token: u32) -> Option<i32> {
+pub(crate) fn logit_of(logits: OutputValues<'_>, token: u32) -> Option<i32> {
     match logits {
         OutputValues::AllLogits(logits) => logits.get(token as usize).copied(),
         OutputValues::ListedLogits(tokens, logits) => tokens.binary_search(&token).ok().map(|index| logits[index]),
@@ -34,16 +34,16 @@ impl Candidate {
     }
 }
 
-/// Fills `best` with the first `count` allowed tokens, in no order. `adjusted`, in order of token, replace their
-/// logits.
+/// Fills `best` with the first `count` tokens that the mask has and that pass the test, in no order. `adjusted`, in
+/// order of token, replace their logits.
 pub(super) fn find_best(
     logits: OutputValues<'_>,
-    mask: Option<&Mask>,
+    (mask, mut test): (Option<&Mask>, impl FnMut(u32) -> bool),
     adjusted: &[Candidate],
     count: usize,
     best: &mut Vec<Candidate>,
 ) {
-    let is_allowed = |token| mask.is_none_or(|mask| mask.contains(token));
+    let mut is_allowed = |token| mask.is_none_or(|mask| mask.contains(token)) && test(token);
     // Gathers twice as many as it needs, and then keeps the better half. Nothing below the last of those can matter.
     let mut floor = i64::MIN;
     let mut offer = |candidate: Candidate, floor: &mut i64| {
@@ -109,7 +109,7 @@ mod tests {
         all.sort();
         for count in [1, 2, 3, 40, 499, 500, 1000] {
             let mut best = Vec::new();
-            find_best(OutputValues::AllLogits(&logits), None, &adjusted, count, &mut best);
+            find_best(OutputValues::AllLogits(&logits), (None, |_| true), &adjusted, count, &mut best);
             best.sort();
             assert_eq!(best, all[..count]);
         }

@@ -1,11 +1,13 @@
 use std::cmp::Reverse;
 
 use superslm_core::{MAX_TOP_K, Output, OutputValues};
+use superslm_format::Vocabulary;
 use superslm_schema::Mask;
 
 use super::candidates::{Candidate, find_best, logit_of};
-use super::decoder::{Decoder, ONE, Sampling, Strategy};
-use super::{damped, sample};
+use super::decoder::{Decoder, MAX_BIAS, ONE, Sampling, Strategy};
+use super::loops::MOST_LOOPS;
+use super::{damped, loops, sample};
 use crate::error::{Error, reserve};
 
 /// How many of the last generated tokens the repetition penalty covers.
@@ -13,11 +15,13 @@ const RECENT: usize = 64;
 
 /// All that a sampler knows of what came before. It keeps no state of its own, so a save needs none.
 #[derive(Clone, Copy)]
-pub(crate) struct Past<R> {
+pub(crate) struct Past<'a, R> {
     /// Each remembered reply, oldest first. The last is the one under way.
     pub(crate) replies: R,
     /// How many turns came before this one.
     pub(crate) turn: usize,
+    /// The vocabulary, if the token is for prose. A document or a call may repeat what it has to.
+    pub(crate) prose: Option<Vocabulary<'a>>,
 }
 
 /// A decoder's settings, and room for its lists, so that picking a token allocates nothing.
@@ -43,7 +47,7 @@ impl Sampler {
 
     pub(crate) fn reserve(&mut self, vocabulary: usize) -> Result<(), Error> {
         let candidates = self.candidates().saturating_mul(2).min(vocabulary);
-        reserve(&mut self.adjusted, self.decoder.biases.len() + RECENT)?;
+        reserve(&mut self.adjusted, self.decoder.biases.len() + RECENT + MOST_LOOPS)?;
         reserve(&mut self.best, candidates)
     }
 
@@ -59,55 +63,71 @@ impl Sampler {
 
     /// The least that it needs of the backend to pick among all of `token_count` tokens.
     ///
-    /// If biases and the penalty only lower scores, no token can rise into the candidates from further down than there
+    /// If biases and penalties only lower scores, no token can rise into the candidates from further down than there
     /// are such tokens.
     pub(crate) fn output(&self, token_count: usize) -> Output {
-        let Decoder { penalty, biases, .. } = &self.decoder;
-        let k = self.candidates().saturating_add(biases.len() + if penalty.is_some() { RECENT } else { 0 });
+        let Decoder { penalty, loop_penalty, biases, .. } = &self.decoder;
+        let lowered = biases.len() + penalty.map_or(0, |_| RECENT) + loop_penalty.map_or(0, |_| MOST_LOOPS);
+        let k = self.candidates().saturating_add(lowered);
         let raises = || penalty.is_some_and(|penalty| penalty < ONE) || biases.iter().any(|&(_, bias)| bias > 0);
         if k > MAX_TOP_K.min(token_count / 2) || raises() { Output::AllLogits } else { Output::TopK(k) }
     }
 
-    /// Picks one of the tokens that `mask` allows, of which `logits` must have at least one.
+    /// Picks one of the tokens that `mask` has and that pass `test`, if `logits` has any.
     pub(crate) fn choose<'a>(
         &mut self,
         logits: OutputValues<'_>,
-        mask: Option<&Mask>,
-        past: Past<impl DoubleEndedIterator<Item = &'a [u32]> + Clone>,
-    ) -> u32 {
-        self.adjust(logits, past.replies.clone().flatten().rev().take(RECENT));
+        (mask, mut test): (Option<&Mask>, impl FnMut(u32, &Decoder) -> bool),
+        past: Past<'_, impl DoubleEndedIterator<Item = &'a [u32]> + Clone>,
+    ) -> Option<u32> {
+        let prose = past.prose.filter(|_| self.decoder.loop_penalty.is_some());
+        let loops = prose.map(|vocabulary| loops::find(&vocabulary, past.replies.clone())).unwrap_or_default();
+        self.adjust(logits, past.replies.clone().flatten().rev().take(RECENT), &loops);
         self.best.clear();
-        find_best(logits, mask, &self.adjusted, self.candidates(), &mut self.best);
-        match self.decoder.strategy {
+        find_best(
+            logits,
+            (mask, |token| test(token, &self.decoder)),
+            &self.adjusted,
+            self.candidates(),
+            &mut self.best,
+        );
+        let first = self.best.first()?.token;
+        Some(match self.decoder.strategy {
             Strategy::Damped(damping) => damped::choose(damping, &self.best, past.replies),
             Strategy::Sample(sampling) if sampling.temperature > 0 => {
                 let position = past.replies.clone().next_back().map_or(0, <[u32]>::len);
                 sample::choose(sampling, &mut self.best, sample::random(sampling.seed, past.turn, position))
             }
-            _ => self.best[0].token,
-        }
+            _ => first,
+        })
     }
 
     /// After a choice from the same `logits`: the token of `mask` with the largest score.
     pub(crate) fn favourite(&mut self, logits: OutputValues<'_>, mask: &Mask) -> Option<u32> {
         self.best.clear();
-        find_best(logits, Some(mask), &self.adjusted, 1, &mut self.best);
+        find_best(logits, (Some(mask), |_| true), &self.adjusted, 1, &mut self.best);
         self.best.first().map(|best| best.token)
     }
 
-    fn adjust<'a>(&mut self, logits: OutputValues<'_>, recent: impl Iterator<Item = &'a u32> + Clone) {
-        let Decoder { penalty, biases, .. } = &self.decoder;
+    fn adjust<'a>(
+        &mut self,
+        logits: OutputValues<'_>,
+        recent: impl Iterator<Item = &'a u32> + Clone,
+        loops: &[(u32, i64)],
+    ) {
+        let Decoder { penalty, loop_penalty, biases, .. } = &self.decoder;
         let penalised = recent.take(if penalty.is_some() { RECENT } else { 0 }).copied();
         self.adjusted.clear();
-        for token in biases.iter().map(|&(token, _)| token).chain(penalised.clone()) {
+        for token in biases.iter().chain(loops).map(|&(token, _)| token).chain(penalised.clone()) {
             let Some(logit) = logit_of(logits, token).map(i64::from) else { continue };
             let score = match penalty.filter(|_| penalised.clone().any(|other| other == token)) {
                 Some(penalty) if logit > 0 => logit * ONE / penalty,
                 Some(penalty) => logit * penalty / ONE,
                 None => logit,
             };
-            let bias = biases.binary_search_by_key(&token, |bias| bias.0).map_or(0, |index| biases[index].1);
-            self.adjusted.push(Candidate { score: Reverse(score + bias), token });
+            let excess = loops.iter().find(|&&(other, _)| other == token).map_or(0, |&(_, excess)| excess);
+            let score = score + self.decoder.bias_of(token) - (excess * loop_penalty.unwrap_or(0)).min(MAX_BIAS);
+            self.adjusted.push(Candidate { score: Reverse(score), token });
         }
         self.adjusted.sort_unstable_by_key(|candidate| candidate.token);
         self.adjusted.dedup();

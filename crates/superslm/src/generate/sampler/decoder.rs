@@ -35,6 +35,8 @@ pub struct Decoder {
     pub(crate) strategy: Strategy,
     /// The repetition penalty, unless it is one.
     pub(crate) penalty: Option<i64>,
+    /// The loop penalty, unless it is zero.
+    pub(crate) loop_penalty: Option<i64>,
     /// In order of token.
     pub(crate) biases: Vec<(u32, i64)>,
     /// The first setting that was given to a kind that lacks it.
@@ -98,6 +100,7 @@ impl Decoder {
             top_p: fixed(0.95),
             min_p: fixed(0.05),
         }))
+        .loop_penalty(1.0)
     }
 
     pub(crate) fn of(strategy: Strategy) -> Self {
@@ -147,8 +150,20 @@ impl Decoder {
         self
     }
 
-    /// For any decoder: adds to the logit of one token, from [`Model::tokenize`](crate::Model::tokenize). Negative infinity bans it, unless a
-    /// schema allows nothing else.
+    /// For any decoder: keeps a character from saying the same sentence again and again. From 0 to 100; the default is
+    /// 1 for sampling, and otherwise 0, which does nothing.
+    ///
+    /// Once a reply has repeated three tokens in a row from itself or from an earlier reply, this much is taken off the
+    /// logit of the word that came next there. It is taken off again for each further token that has been repeated, and
+    /// for each such place. It never applies inside a word or a number, under a schema, or to a tool call.
+    pub fn loop_penalty(mut self, penalty: f32) -> Self {
+        self.loop_penalty = Some(fixed(penalty)).filter(|&penalty| penalty != 0);
+        self
+    }
+
+    /// For any decoder: adds to the logit of one token, from [`Model::tokenize`](crate::Model::tokenize). Negative
+    /// infinity rules it out, unless a schema allows nothing else. A word has many spellings in tokens, so to rule out
+    /// a word, use [`Bans`](crate::Bans).
     pub fn bias(mut self, token: u32, amount: f32) -> Self {
         let amount = if amount.is_nan() { fixed(amount) } else { fixed(amount).clamp(-MAX_BIAS, MAX_BIAS) };
         match self.biases.binary_search_by_key(&token, |&(token, _)| token) {
@@ -156,6 +171,10 @@ impl Decoder {
             Err(index) => self.biases.insert(index, (token, amount)),
         }
         self
+    }
+
+    pub(crate) fn bias_of(&self, token: u32) -> i64 {
+        self.biases.binary_search_by_key(&token, |bias| bias.0).map_or(0, |index| self.biases[index].1)
     }
 
     fn sampling(mut self, setting: &'static str, set: impl FnOnce(&mut Sampling)) -> Self {
@@ -196,6 +215,7 @@ impl Decoder {
             }
         }
         within("repetition_penalty", self.penalty.unwrap_or(ONE), ONE / 4, 4 * ONE, "must be from 0.25 to 4")?;
+        within("loop_penalty", self.loop_penalty.unwrap_or(0), 0, 100 * ONE, "must be from 0 to 100")?;
         in_range("the number of biased tokens", self.biases.len(), 0, MAX_BIASES)?;
         for &(token, amount) in &self.biases {
             weights.check_tokens(&[token])?;

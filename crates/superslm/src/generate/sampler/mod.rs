@@ -4,10 +4,12 @@ mod candidates;
 mod choose;
 mod damped;
 mod decoder;
+mod loops;
 mod sample;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use candidates::logit_of;
 pub(crate) use choose::{Past, Sampler};
 pub use decoder::Decoder;
 pub(crate) use decoder::{Damping, MAX_BIASES, Sampling, Strategy};

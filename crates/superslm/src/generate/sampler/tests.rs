@@ -9,8 +9,8 @@ use super::decoder::Decoder;
 
 /// What `decoder` picks in turn number `turn`, after these replies, of which the last is under way.
 fn choose(decoder: &Decoder, logits: &[i32], replies: &[&[u32]], turn: usize) -> u32 {
-    let past = Past { replies: replies.iter().copied(), turn };
-    Sampler::new(decoder.clone()).choose(OutputValues::AllLogits(logits), None, past)
+    let past = Past { replies: replies.iter().copied(), turn, prose: None };
+    Sampler::new(decoder.clone()).choose(OutputValues::AllLogits(logits), (None, |_, _| true), past).unwrap()
 }
 
 fn real(logit: i32) -> f64 {
@@ -120,7 +120,7 @@ fn the_output_that_it_asks_for_gives_the_token_that_all_logits_do() {
         let mut likeliest = [TokenLogit::default(); 90];
         top_k(&logits, &mut likeliest);
         let reply: Vec<_> = likeliest[banned..].iter().rev().map(|entry| entry.token).collect();
-        for decoder in [Decoder::greedy(), Decoder::damped(), Decoder::sample(seed).temperature(9.0).min_p(0.0)] {
+        for decoder in [Decoder::greedy(), Decoder::damped(), Decoder::sample(seed).temperature(9.0).min_p(0.0).loop_penalty(0.0)] {
             let ban = |decoder: Decoder, entry: &TokenLogit| decoder.bias(entry.token, f32::NEG_INFINITY);
             let decoder = likeliest[..banned].iter().fold(decoder.repetition_penalty(penalty), ban);
             let mut sampler = Sampler::new(decoder.clone());
@@ -130,7 +130,7 @@ fn the_output_that_it_asks_for_gives_the_token_that_all_logits_do() {
             };
             let mut best = vec![TokenLogit::default(); k];
             top_k(&logits, &mut best);
-            let token = sampler.choose(OutputValues::TopK(&best), None, Past { replies: [&reply[..]].into_iter(), turn: 0 });
+            let token = sampler.choose(OutputValues::TopK(&best), (None, |_, _| true), Past { replies: [&reply[..]].into_iter(), turn: 0, prose: None }).unwrap();
             prop_assert_eq!(token, choose(&decoder, &logits, &[&reply], 0));
         }
     });
