@@ -55,8 +55,7 @@ impl Probe<'_> {
     }
 
     fn render(self, messages: &[(Role, &str)], adds_generation_prompt: bool) -> Result<String, Error> {
-        let messages: Vec<_> =
-            messages.iter().map(|(role, text)| json!({"role": role.name(), "content": text})).collect();
+        let messages: Vec<_> = messages.iter().map(|(role, text)| message(role.name(), text)).collect();
         self.jinja.render(&messages, None, Options { adds_generation_prompt, thinks: self.thinks })
     }
 
@@ -176,4 +175,9 @@ fn misfit() -> Error {
 
 fn rewrites() -> Error {
     Error::unsupported("a chat template that rewrites the text of turns, or drops some", SUPPORTED)
+}
+
+/// A message as a template takes it.
+pub(super) fn message(role: &str, text: &str) -> Value {
+    json!({"role": role, "content": text})
 }

@@ -6,7 +6,7 @@ use superslm_format::chat::{
     CallFormat, ChatLayout, Declaration, Message, Notation, Position, Renderer, ResultFormat, ToolFormat,
 };
 
-use super::layout::{MARK, Probe};
+use super::layout::{MARK, Probe, message};
 
 /// The names of the test's tools and of their arguments, and two values. No template has these of its own.
 const NAMES: [&str; 2] = ["zq_first", "zq_second"];
@@ -59,10 +59,6 @@ fn around<const N: usize>(mut text: &str, marks: [&str; N]) -> Option<([String; 
         before.clone_into(gap);
     }
     Some((gaps, text.to_owned()))
-}
-
-fn message(role: &str, text: &str) -> Value {
-    json!({"role": role, "content": text})
 }
 
 fn message_with_calls(words: &str, calls: &[Call]) -> Value {

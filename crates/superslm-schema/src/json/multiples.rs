@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::numbers::{self, Bound, Decimal};
+use super::numbers::{self, Bound, Decimal, EXACT_DIGITS};
 use super::rules::Rules;
 use super::{Compiler, Result};
 use crate::automaton::{Node, UNBOUNDED};
 use crate::language::Language;
 
 /// The digits that such a number has before its point and after it, if it may have a fraction. A double holds them all.
-const WHOLE_DIGITS: u32 = 9;
+const WHOLE_DIGITS: u32 = EXACT_DIGITS - PLACES;
 const PLACES: u32 = 6;
 
 /// `factor * 10^zeros / 10^PLACES`, where the factor does not end in a zero.
@@ -74,7 +74,7 @@ impl<'a> Compiler<'a, '_> {
         if rules.steps.is_empty() && !(self.is_canonical && has_fraction) {
             return Ok(numbers::write(self.automaton, &rules.bounds, has_fraction, rules.is_single));
         }
-        let most = 10i128.pow(if has_fraction { WHOLE_DIGITS } else { WHOLE_DIGITS + PLACES }) - 1;
+        let most = 10i128.pow(if has_fraction { WHOLE_DIGITS } else { EXACT_DIGITS }) - 1;
         let bounds = [&rules.bounds[..], &Bound::between(-most, most)].concat();
         let mut node = numbers::write(self.automaton, &bounds, has_fraction, true);
         if rules.steps.is_empty() {

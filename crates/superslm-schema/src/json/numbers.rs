@@ -7,7 +7,7 @@ use serde_json::Number;
 use crate::automaton::{Automaton, Node};
 
 /// Digits that survive being read as a double, and so keep a number on its side of a bound.
-const EXACT_DIGITS: u32 = 15;
+pub(super) const EXACT_DIGITS: u32 = 15;
 /// Digits before the point where no bound says otherwise, which fit 64 bits; and after it, where there is no bound.
 const FREE_DIGITS: u32 = 18;
 
