@@ -456,6 +456,9 @@ fn what_a_branch_or_a_reference_means_is_not_guessed() {
     let set = |items: &[&Value]| json!({"uniqueItems": true, "items": {"anyOf": items}});
     assert!(compile(json!({"properties": {"a": set(&[&xy, &closed(1)]), "b": set(&[&yx])}})).is_ok());
     assert!(compile(set(&[&xy, &yx])).is_err());
+    // As zod 3 writes `nullish`.
+    let nullish = compile(json!({"anyOf": [{"anyOf": [{"not": {}}, {"type": "string"}]}, {"type": "null"}]})).unwrap();
+    assert_eq!(["\"a\"", "null", "1"].map(|text| nullish.accepts(text).unwrap()), [true, true, false]);
     assert!(compile(json!({"type": "integer", "minimum": 1e18})).unwrap().accepts("1000000000000000001").unwrap());
 }
 

@@ -166,3 +166,15 @@ fn the_documented_sampler_does_not_loop_over_a_long_conversation() {
     let [without, with] = [sampler.clone().loop_penalty(0.0), sampler].map(most_with_one_ending);
     assert!(without >= 6 && with <= 2, "{without}, {with}");
 }
+
+/// A reply that reports its probability has all the logits, and any other has only the best few.
+#[test]
+fn the_loop_penalty_picks_the_same_from_the_best_logits_as_from_all() {
+    let Some(smol) = smol() else { return };
+    let say = |request: Request| reply(&mut smol.model.sequence().build().unwrap(), request).tokens().to_vec();
+    let looping = Request::raw("the cat sat on the mat and ".repeat(5)).max_tokens(30);
+    let penalised = looping.clone().decoder(Decoder::greedy().loop_penalty(5.0));
+    let from_the_best = say(penalised.clone());
+    assert_eq!(from_the_best, say(penalised.with_probability()));
+    assert_ne!(from_the_best, say(looping));
+}
