@@ -42,6 +42,7 @@ fn measure(criterion: &mut Criterion, name: &str, elements: usize, prepare: Oper
         for count in [1, MAX_BATCH] {
             let (tokens, rows, pages) = (&tokens[..count], &mut rows[..count], &mut pages[..]);
             let batch = &mut [Segment {
+                length: 0,
                 position: DEPTH,
                 tokens,
                 rows,

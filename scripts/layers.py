@@ -14,6 +14,7 @@ from pathlib import Path
 LAYERS = [
     "strings",
     "probability",
+    "hit",
     "error",
     "backend",
     "weights",
@@ -21,6 +22,8 @@ LAYERS = [
     "chat",
     "cache",
     "scheduler",
+    "embed",
+    "search",
     "generate",
     "background",
     "save",

@@ -47,3 +47,9 @@ fn so_do_adapters_attached_and_merged() {
     let files = [std::fs::read(adapter).unwrap(), checkpoint.converted(|conversion| conversion.merge(peft.path()))];
     assert_eq!(files.map(|bytes| fingerprint(&bytes)), ["526e87f066969ccb", "46da33594b781d68"]);
 }
+
+#[test]
+fn so_do_embedders() {
+    let files = [Checkpoint::bert(), Checkpoint::bert_with_unigram()].map(|bert| bert.to_embedder(&[]).unwrap().0);
+    assert_eq!(files.map(|bytes| fingerprint(&bytes)), ["7f6ae7a17215de50", "c29f09c4e310238b"]);
+}

@@ -51,7 +51,18 @@ fn a_cast_says_and_saves_the_same() {
     assert_eq!(pool.restore(&saves[2]).build().unwrap().save(), saves[2]);
     assert_eq!(
         [digests, saves.concat(), world.save().unwrap()].map(|bytes| fingerprint(&bytes)),
-        ["aea796a3402b1641", "c33735dce9ab7c6a", "f62dfc7c731282fb"]
+        ["aea796a3402b1641", "14e15f49f66ab005", "f62dfc7c731282fb"]
+    );
+}
+
+#[test]
+fn an_index_finds_and_saves_the_same() {
+    let lore = superslm::Index::new(&superslm::Embedder::load(superslm_core::synthetic::embedder()).unwrap());
+    lore.add_document("Emberfall has 1,200 souls.\n\nOù est la mine?\n\nThe mine is shut.").unwrap();
+    let hits = format!("{:?}", lore.search("The mines of Emberfall").unwrap().finish().unwrap());
+    assert_eq!(
+        [hits.into_bytes(), lore.save().unwrap()].map(|bytes| fingerprint(&bytes)),
+        ["1af1cbb3740964a5", "5249023289aa6720"]
     );
 }
 

@@ -5,6 +5,7 @@
 #[cfg(feature = "machine")]
 pub mod bench;
 mod checkpoint;
+mod embedders;
 mod excess;
 mod families;
 pub mod fuzz;
@@ -12,6 +13,8 @@ mod gemma;
 mod liquid;
 #[expect(unsafe_code, reason = "an allocator cannot be written without it")]
 mod meter;
+#[cfg(feature = "machine")]
+mod minilm;
 #[cfg(feature = "machine")]
 mod needs;
 mod peft;
@@ -23,6 +26,8 @@ mod tool_templates;
 pub use checkpoint::Checkpoint;
 pub use excess::{Excess, excesses};
 pub use meter::{Meter, Usage};
+#[cfg(feature = "machine")]
+pub use minilm::{MiniLm, minilm};
 #[cfg(feature = "machine")]
 pub use needs::gpu;
 pub use peft::Peft;
@@ -59,6 +64,11 @@ struct SchemasPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/manual/tools.md")]
 struct ToolsPage;
+
+/// Compiles the examples in the knowledge page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/manual/knowledge.md")]
+struct KnowledgePage;
 
 /// Compiles the examples in the replies' page.
 #[cfg(doctest)]

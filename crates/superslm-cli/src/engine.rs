@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use superslm::{Backend, Budget, GpuDevice, Kernel, Model, ModelBuilder, Sequence};
+use superslm::{Backend, Budget, Embedder, GpuDevice, Job, Kernel, Model, ModelBuilder, Sequence};
 use superslm_cpu::MAX_THREADS;
 
 use crate::progress::note;
@@ -14,7 +14,7 @@ use crate::progress::note;
 const MOST_DEFAULT_THREADS: usize = 8;
 
 #[derive(Args)]
-#[command(next_help_heading = "EngineOptions (these never change a result)")]
+#[command(next_help_heading = "Options for speed (these never change a result)")]
 pub(crate) struct EngineOptions {
     /// Where the model runs
     #[arg(long, default_value = "cpu")]
@@ -39,7 +39,7 @@ pub(crate) struct EngineOptions {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "EngineOptions (these never change a result)")]
+#[command(next_help_heading = "Options for speed (these never change a result)")]
 pub(crate) struct Cores {
     /// Threads to work on [default: the machine's; up to 8, except to convert]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_THREADS as i64))]
@@ -69,8 +69,12 @@ fn default_threads() -> usize {
 }
 
 /// For the commands that have no engine options. Their threads only share the reading of the file.
+pub(crate) fn plain_builder() -> ModelBuilder {
+    Model::builder().threads(default_threads())
+}
+
 pub(crate) fn open_plainly(model: &std::path::Path) -> Result<Model> {
-    crate::source::open(model, Model::builder().threads(default_threads()))
+    crate::source::open(model, plain_builder())
 }
 
 impl Cores {
@@ -101,14 +105,24 @@ impl EngineOptions {
     }
 
     pub(crate) fn open(&self, model: &std::path::Path) -> Result<Model> {
-        self.open_with(model, self.builder()?)
+        let model = crate::source::open(model, self.builder()?)?;
+        note_fallback(model.fallback_reason());
+        Ok(model)
     }
 
-    /// The same, with its [`builder`](Self::builder) changed.
-    pub(crate) fn open_with(&self, model: &std::path::Path, builder: ModelBuilder) -> Result<Model> {
-        let model = crate::source::open(model, builder)?;
-        model.fallback_reason().iter().for_each(|reason| note(format_args!("running on the CPU, because {reason}")));
-        Ok(model)
+    pub(crate) fn open_embedder(&self, model: &std::path::Path) -> Result<Embedder> {
+        let builder = self.builder()?;
+        let embedder = crate::source::open_as(model, &|path| builder.clone().open_embedder(path))?;
+        note_fallback(embedder.fallback_reason());
+        Ok(embedder)
+    }
+
+    /// Steps `job` until it is done.
+    pub(crate) fn finish<T: Send + 'static>(&self, mut job: Job<T>) -> Result<T> {
+        while job.step(&mut self.budget()).context("the embedder stopped")?.is_working() {
+            job.wait()?;
+        }
+        Ok(job.finish()?)
     }
 
     /// The layer units of one call.
@@ -128,6 +142,15 @@ impl EngineOptions {
         }
         Ok(())
     }
+}
+
+pub(crate) fn note_fallback(reason: Option<&superslm::Error>) {
+    reason.iter().for_each(|reason| note(format_args!("running on the CPU, because {reason}")));
+}
+
+/// What does an embedder's work, for reports.
+pub(crate) fn describe_embedder(embedder: &Embedder) -> String {
+    embedder.gpu().map_or_else(|| embedder.kernel().to_string(), ToString::to_string)
 }
 
 /// What does the model's work, for reports.

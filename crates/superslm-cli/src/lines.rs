@@ -1,9 +1,10 @@
 //! Reads standard input a line at a time.
 
 use std::fmt;
-use std::io::{self, BufRead, IsTerminal, Read};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 /// Room for the most text that the library takes, with every character escaped.
 const MAX_LINE_BYTES: u64 = 128 << 20;
@@ -35,4 +36,15 @@ pub(crate) fn numbered(prompt: impl Fn()) -> impl Iterator<Item = Result<(u64, S
     (1..)
         .map_while(move |number| read(number).transpose())
         .filter(|line| !matches!(line, Ok((_, text)) if text.is_empty()))
+}
+
+/// Prints the JSON that `answer` gives for the JSON string on each line, as soon as it has that.
+pub(crate) fn answer_each(out: &mut impl Write, mut answer: impl FnMut(&str) -> Result<Value>) -> Result<()> {
+    for line in numbered(|| ()) {
+        let (number, line) = line?;
+        let text: String = serde_json::from_str(&line)
+            .with_context(|| format!("line {number} must be a JSON string, such as \"Hello\" with its quotes"))?;
+        writeln!(out, "{}", answer(&text).with_context(|| format!("line {number}"))?)?;
+    }
+    Ok(())
 }

@@ -11,6 +11,7 @@ mod engine;
 mod frames;
 mod lines;
 mod output;
+mod passages;
 mod progress;
 mod prompt;
 mod reply;
@@ -23,8 +24,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    bench, chat, compare, convert, convert_adapter, devices, inspect, logits, rank, run, schema, selfcheck, tokenize,
-    try_template, verify,
+    bench, chat, classify, compare, convert, convert_adapter, devices, embed, index, inspect, logits, rank, run,
+    schema, search, selfcheck, tokenize, try_template, verify,
 };
 
 /// Runs small language models in integers: the same tokens on every machine.
@@ -50,6 +51,14 @@ enum Command {
     Chat(chat::Chat),
     /// Prints how likely each of several replies is
     Rank(rank::Rank),
+    /// Reads a JSON string a line, and prints its embedding as a JSON list of numbers
+    Embed(embed::Embed),
+    /// Reads a JSON string a line, and prints the best passages for it
+    Search(search::Search),
+    /// Reads a JSON string a line, and prints the label whose examples it is most like
+    Classify(classify::Classify),
+    /// Embeds passages and documents into an index file, for a game to ship
+    Index(index::BuildIndex),
     /// Reads a JSON string a line, and prints a JSON list of token ids a line
     Tokenize(tokenize::Tokenize),
     /// Writes every position's logits, as f32 [tokens, vocabulary]
@@ -66,7 +75,7 @@ enum Command {
     Devices,
     /// Runs a built-in model on every CPU tier and GPU here, against pinned digests
     Selfcheck(selfcheck::Selfcheck),
-    /// Measures tokens a second
+    /// Measures tokens a second, or for an embedder the time for a text
     Bench(bench::Bench),
     #[command(name = try_template::NAME, hide = true)]
     TryTemplate,
@@ -81,6 +90,10 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(out),
         Command::Chat(command) => command.execute(out),
         Command::Rank(command) => command.execute(out),
+        Command::Embed(command) => command.execute(out),
+        Command::Search(command) => command.execute(out),
+        Command::Classify(command) => command.execute(out),
+        Command::Index(command) => command.execute(out),
         Command::Tokenize(command) => command.execute(out),
         Command::Logits(command) => command.execute(),
         Command::Compare(command) => command.execute(out),

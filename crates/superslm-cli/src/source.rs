@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use superslm::{Error, Model, ModelBuilder};
-use superslm_convert::{Conversion, Download, Name, Progress, Summary, is_offline};
+use superslm::{Embedder, Error, FormatError, Model, ModelBuilder};
+use superslm_convert::{Conversion, Download, EmbedderConversion, Name, Progress, Summary, is_offline};
 
 use crate::progress::{Bar, note};
 use crate::{cache, output};
@@ -116,17 +116,43 @@ pub(crate) fn conversion(folder: PathBuf) -> Conversion<'static> {
     Conversion::new(folder).on_progress(move |progress| bar.show_conversion(progress))
 }
 
+pub(crate) fn embedder_conversion(folder: PathBuf) -> EmbedderConversion<'static> {
+    let bar = Bar::default();
+    EmbedderConversion::new(folder).on_progress(move |progress| bar.show_conversion(progress))
+}
+
 /// Opens a model file, or a checkpoint by way of the cache.
 pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
+    open_as(argument, &|path| builder.clone().open(path))
+}
+
+pub(crate) enum Opened {
+    Model(Model),
+    Embedder(Embedder),
+}
+
+/// The same, for a command that takes an embedder too.
+pub(crate) fn open_either(argument: &Path, builder: ModelBuilder) -> Result<Opened> {
+    open_as(argument, &|path| match builder.clone().open(path) {
+        Err(Error::Format(FormatError::Kind { found: "an embedder", .. })) => {
+            builder.clone().open_embedder(path).map(Opened::Embedder)
+        }
+        opened => opened.map(Opened::Model),
+    })
+}
+
+/// The same, for whatever `open` makes of a file.
+pub(crate) fn open_as<T>(argument: &Path, open: &dyn Fn(&Path) -> Result<T, Error>) -> Result<T> {
     output::protect(argument)?;
     if argument.exists() && !argument.is_dir() {
-        return named(argument, builder.open(argument));
+        return named(argument, open(argument));
     }
     let checkpoint = Checkpoint::find(argument)?;
     if let Some(cached) = checkpoint.converted()? {
         output::protect(&cached)?;
-        match builder.clone().open(&cached) {
+        match open(&cached) {
             Err(Error::Open { .. }) => {}
+            other @ Err(Error::Format(FormatError::Kind { .. })) => return named(argument, other),
             Err(Error::Format(_)) => note(format_args!("{} is damaged, so it is being made again", cached.display())),
             opened => return Ok(opened?),
         }
@@ -137,9 +163,13 @@ pub(crate) fn open(argument: &Path, builder: ModelBuilder) -> Result<Model> {
         Checkpoint::Hub(name) => cache::of_commit(name, checked_commit.as_deref())?,
     };
     output::prepare(&cached)?;
-    note_extras(&conversion(folder).write(&cached)?);
+    if superslm_convert::is_embedder(&folder) {
+        embedder_conversion(folder).write(&cached)?;
+    } else {
+        note_extras(&conversion(folder).write(&cached)?);
+    }
     note(format_args!("converted into {}", cached.display()));
-    named(&cached, builder.open(&cached))
+    named(&cached, open(&cached))
 }
 
 /// Adds the file's path to an error that lacks it.

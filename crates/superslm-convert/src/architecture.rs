@@ -176,7 +176,7 @@ impl Architecture {
     fn check_activation(&self) -> Result<(), Error> {
         let (names, supported): (&[&str], _) = match self.config.layers[0].activation {
             Activation::Silu => (&["silu", "swish"], "this family with SiLU"),
-            Activation::Gelu => {
+            Activation::Gelu | Activation::GeluErf => {
                 (&["gelu_pytorch_tanh", "gelu_python_tanh", "gelu_new", "gelu_fast"], "this family with GELU by tanh")
             }
         };
@@ -224,11 +224,16 @@ fn shape(settings: &Settings) -> Result<Config, Error> {
     })
 }
 
-fn refuse_unsupported(settings: &Settings, family: &Family) -> Result<(), Error> {
+pub(crate) fn refuse_quantised(settings: &Settings) -> Result<(), Error> {
     // The second is MLX's name for it.
     if settings.is_on("quantization_config") || settings.is_on("quantization") {
         return Err(Error::unsupported("an already quantised checkpoint", folder::WEIGHTS));
     }
+    Ok(())
+}
+
+fn refuse_unsupported(settings: &Settings, family: &Family) -> Result<(), Error> {
+    refuse_quantised(settings)?;
     settings.refuse_any(&["configuration_files"], "checkpoints whose settings are all in config.json")?;
     settings.refuse_any(family.refused, "this family only without that")?;
     settings.refuse_any(&["per_layer_config", "kv_sharing_modes"], ATTENTION)?;
@@ -243,7 +248,7 @@ fn unknown_layer(kind: &str) -> Error {
 }
 
 /// A positive number as a 15-bit mantissa and an exponent.
-fn to_scale(value: f64) -> (u32, i32) {
+pub(crate) fn to_scale(value: f64) -> (u32, i32) {
     let (fraction, exponent) = libm::frexp(value);
     (((fraction * 32768.0).round() as u32).min(32767), exponent - 15)
 }

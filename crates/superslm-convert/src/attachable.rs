@@ -33,7 +33,7 @@ pub(crate) fn check(folder: &Path, peft: &Peft, base: &ModelFile) -> Result<(), 
         return Err(must_merge(format_args!("a token of its own, {text:?},")));
     }
     if folder.join(TOKENIZER_FILE).exists() {
-        let mut tokenizer = Tokenizer::read(folder)?;
+        let mut tokenizer = Tokenizer::read(folder, true)?;
         tokenizer.declare(&declared)?;
         let pad = pad.and_then(|text| tokenizer.added_id(text));
         compare(&tokenizer.into_tables(base.config().vocabulary, |_| false)?, pad, &vocabulary, &known)?;

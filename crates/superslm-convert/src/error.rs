@@ -65,6 +65,18 @@ pub enum Error {
         /// Where the error starts, such as "layer 3". Layers count from 0.
         place: String,
     },
+    /// Quantisation ruins this embedder.
+    #[error(
+        "quantisation ruins this embedder: its cosine with the checkpoint is {cosine:.3}, and the limit is {limit}. \
+        Try another checkpoint"
+    )]
+    #[non_exhaustive]
+    InaccurateEmbedder {
+        /// The least cosine of its embeddings with the checkpoint's.
+        cosine: f64,
+        /// What that must be at least.
+        limit: f64,
+    },
     /// A schema cannot be stored.
     #[error("cannot store the schema {name:?}: {problem}")]
     #[non_exhaustive]

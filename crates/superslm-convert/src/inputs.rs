@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use crate::folder::{self, ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, CONFIG_FILE, INDEX_FILE, SINGLE_FILE};
 use crate::settings::Settings;
-use crate::{partial, tensors};
+use crate::{embedder, partial, tensors};
 
 /// The files that make up a checkpoint or an adapter, and those that would change it if they appeared.
 pub fn files(folder: &Path) -> BTreeSet<PathBuf> {
     let fixed = [CONFIG_FILE, SINGLE_FILE, INDEX_FILE, ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE];
     let mut files: BTreeSet<_> = fixed.iter().chain(&folder::TEXT_FILES).map(|name| folder.join(name)).collect();
     files.extend(folder::list(folder, &["json", "jinja", "safetensors"]));
+    files.extend(embedder::files(folder).into_iter().map(|name| folder.join(name)));
     files.extend(folder::list(&folder.join(folder::TEMPLATES_FOLDER), &["jinja"]));
     // A checkpoint that cannot say where its weights are is refused when it is converted.
     let weights = Settings::read(&folder.join(CONFIG_FILE)).and_then(|config| tensors::files(folder, &config));

@@ -11,7 +11,8 @@
 //! # Ok::<(), superslm_convert::Error>(())
 //! ```
 //!
-//! [`AdapterConversion`] does the same for a LoRA adapter. The feature `hub` adds `download` and `download_adapter`,
+//! [`AdapterConversion`] does the same for a LoRA adapter, and [`EmbedderConversion`] for a sentence-transformers
+//! model. The feature `hub` adds `download` and `download_adapter`,
 //! which fetch by Hugging Face name; it needs a C compiler.
 
 #![forbid(unsafe_code)]
@@ -25,6 +26,7 @@ mod blame;
 mod calibrate;
 mod conversion;
 mod directions;
+mod embedder;
 mod error;
 mod family;
 mod fidelity;
@@ -68,6 +70,7 @@ pub use adapter::{AdapterConversion, AdapterSummary};
 #[doc(hidden)]
 pub use calibrate::written_by;
 pub use conversion::{Conversion, Summary, Weights};
+pub use embedder::{EmbedderConversion, EmbedderSummary, is_embedder};
 pub use error::Error;
 pub use fidelity::Fidelity;
 #[doc(hidden)]
@@ -83,9 +86,10 @@ pub use template::trial;
 
 /// Rises whenever a checkpoint that converted before would now give another file.
 #[doc(hidden)]
-pub const REVISION: u32 = 5;
+pub const REVISION: u32 = 6;
 
 const _: () = {
     const fn can_go_to_a_worker<T: Send>() {}
-    can_go_to_a_worker::<(Conversion<'_>, AdapterConversion<'_>, Summary, AdapterSummary, Error)>();
+    can_go_to_a_worker::<(Conversion<'_>, AdapterConversion<'_>, EmbedderConversion<'_>, Summary, AdapterSummary, Error)>(
+    );
 };

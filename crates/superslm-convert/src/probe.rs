@@ -54,17 +54,12 @@ impl Probe<'_> {
     ) -> Result<(Fidelity, Saturation), Error> {
         let mut runs = (0..=RUNS).map(|done| Progress { stage: Stage::Probe, done, total: RUNS });
         let mut advance = || runs.next().into_iter().for_each(&mut *report);
-        let (mut fits, mut overflows) = (POINTS.start, POINTS.end);
-        while overflows - fits > 1 {
+        let point = residual_point(|point| {
             advance();
-            let point = fits.midpoint(overflows);
-            let clamps = saturation(&self.open_with(config, point)?)?;
-            let sites = [Site::Embedding, Site::AttentionResidual, Site::FeedForwardResidual];
-            if sites.iter().all(|&site| clamps.get(site) == 0) { fits = point } else { overflows = point }
-        }
-
+            saturation(&self.open_with(config, point)?)
+        })?;
         advance();
-        let model = self.open_with(config, fits - HEADROOM_BITS)?;
+        let model = self.open_with(config, point)?;
         let mut golden = blank_golden(&config);
         golden.prompt.iter_mut().zip(model.tokenize(TEXT)?).for_each(|(to, token)| *to = token);
         golden.digests = verify::digests(model.sequence(), &golden.prompt, golden.steps, usize::MAX)?;
@@ -79,10 +74,22 @@ impl Probe<'_> {
         Ok(self.workers.model().open(self.path)?)
     }
 
-    fn replace(&mut self, sections: &[(Tag, Vec<u8>)]) -> Result<(), Error> {
+    pub(crate) fn replace(&mut self, sections: &[(Tag, Vec<u8>)]) -> Result<(), Error> {
         let patched = sections.iter().try_for_each(|(tag, bytes)| patch(self.file, tag.at(0), bytes));
         patched.and_then(|()| seal(self.file)).map_err(Error::writing(self.output))
     }
+}
+
+/// The binary point for the residual stream, from what some text `clamps` with each candidate.
+pub(crate) fn residual_point(mut clamps: impl FnMut(u32) -> Result<Saturation, Error>) -> Result<u32, Error> {
+    let (mut fits, mut overflows) = (POINTS.start, POINTS.end);
+    while overflows - fits > 1 {
+        let (point, sites) =
+            (fits.midpoint(overflows), [Site::Embedding, Site::AttentionResidual, Site::FeedForwardResidual]);
+        let clamps = clamps(point)?;
+        if sites.iter().all(|&site| clamps.get(site) == 0) { fits = point } else { overflows = point }
+    }
+    Ok(fits - HEADROOM_BITS)
 }
 
 /// Prefills the probe text raw and a short chat: the largest residuals belong to a sequence's first tokens.

@@ -36,7 +36,7 @@ impl Processor {
         let sources: Vec<_> = folders.into_iter().zip(&declared).collect();
 
         let owner = sources.iter().rposition(|(folder, _)| folder.join(TOKENIZER_FILE).exists()).unwrap_or(0);
-        let mut tokenizer = Tokenizer::read(sources[owner].0)?;
+        let mut tokenizer = Tokenizer::read(sources[owner].0, true)?;
         declared[owner..].iter().try_for_each(|declared| tokenizer.declare(declared))?;
         ends.extend(declared.iter().filter_map(|declared| tokenizer.added_id(declared.text_of("eos_token")?)));
         let template = template(&sources)?;

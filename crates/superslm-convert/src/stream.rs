@@ -100,6 +100,7 @@ impl Room {
             rows.iter_mut().zip(residuals.chunks_exact(hidden)).for_each(|(row, residual)| row.set_residual(residual));
             let batch = &mut [Segment::<Cpu> {
                 position,
+                length: 0,
                 tokens,
                 rows,
                 pages,

@@ -91,7 +91,7 @@ pub(crate) fn write_vectors((writer, output): (&mut Writer<File>, &Path), source
             };
             biases.extend(quantise::biases(&source.bias(layer, module)?).ok_or_else(too_large)?);
         }
-        writer.section(Tag::BIAS.at(layer), &biases).map_err(Error::writing(output))?;
+        writer.section(projection.bias_tag().at(layer), &biases).map_err(Error::writing(output))?;
     }
     Ok(())
 }

@@ -123,6 +123,8 @@ pub trait ComputeBackend: Debug + Send + Sync + Sized + 'static {
 pub struct Segment<'a, B: ComputeBackend> {
     /// The position of the first token.
     pub position: usize,
+    /// The tokens in the whole text, all of which each row of an encoder sees. Other models ignore it.
+    pub length: usize,
     /// One token for each row.
     pub tokens: &'a [u32],
     /// The tokens' activations.
@@ -185,6 +187,7 @@ pub trait Pass<B: ComputeBackend> {
     fn embed(&mut self, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
     /// Normalises the residual stream into the input of the next matmul. [`Norm::Final`] skips rows without results.
+    /// In an encoder it also makes what the next result is added to.
     fn normalise(&mut self, norm: Norm, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
     /// Takes the input of the next matmul through the first matrices of each row's adapter, if it has one.
@@ -200,7 +203,10 @@ pub trait Pass<B: ComputeBackend> {
         batch: Batch<'_, '_, B>,
     ) -> Result<(), BackendError>;
 
-    /// Stores each row's key and value, and attends to them and to those before them that it sees.
+    /// Stores each row's key and value in a layer of an encoder. That comes before any row of its text attends there.
+    fn store(&mut self, layer: usize, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
+
+    /// Attends to the keys and values that each row sees. In a causal layer it first stores the row's own.
     fn attend(&mut self, layer: usize, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
     /// Stores each row's input to a convolution, and convolves it and those before it into the input of the next
@@ -210,7 +216,7 @@ pub trait Pass<B: ComputeBackend> {
     /// Normalises the last matmul's result with a norm that follows a part of a layer, and adds the residual stream.
     fn add_normalised(&mut self, norm: Norm, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
-    /// Multiplies the feed-forward layer's two factors into the input of the next matmul.
+    /// Multiplies the feed-forward layer's two factors into the input of the next matmul. An encoder has only one.
     fn gate(&mut self, activation: Activation, batch: Batch<'_, '_, B>) -> Result<(), BackendError>;
 
     /// Computes logits for the rows with results, and sends them to the output buffer. A segment that wants

@@ -19,10 +19,15 @@ pub const GELU_REACH: i32 = 8 << ACTIVATION_POINT;
 /// Takes an activation times its slope to a score's binary point.
 pub const GELU_SHIFT: u32 = (ACTIVATION_POINT + 24 - SCORE_POINT) as u32;
 
-/// `log2(e) / sqrt(head_dim)`, for a head of 64, 128 or 256.
+/// The square root of the normal distribution's tail beyond `t`, over `u = 1 - t / 4`, as a polynomial in `u`. The
+/// highest power is first, with 13 fraction bits.
+pub const ROOT_OF_TAIL: [i32; 4] = [-11_229, 21_968, -6607, 1684];
+
+/// `log2(e) / sqrt(head_dim)`, for a head of 32, 64, 128 or 256.
 #[inline]
 pub const fn score_scale(head_dim: usize) -> Scale {
     match head_dim {
+        32 => Scale::new(16_714, -16),
         64 => Scale::new(23_637, -17),
         128 => Scale::new(16_714, -17),
         _ => Scale::new(23_637, -18),
@@ -72,6 +77,16 @@ pub fn gelu(x: i32) -> i32 {
     x.max(0) - mul_shift(size, tail(mul_shift(size, slope, GELU_SHIFT)), 30)
 }
 
+/// GELU of an activation, within 0.0006 of its definition by the error function.
+///
+/// Every product is of two 16-bit values, which makes it several times as fast as [`gelu`].
+#[inline]
+pub fn gelu_erf(x: i32) -> i32 {
+    let size = (x.abs() >> 3).min(32_767);
+    let root = (polynomial(&ROOT_OF_TAIL, 32_767 - size, 15) * (32_767 - size)) >> 13;
+    x.max(0) - ((((root * root) >> 15) * size) >> 12)
+}
+
 #[cfg(test)]
 #[allow(clippy::float_arithmetic, reason = "floats are the oracle")]
 mod tests {
@@ -89,10 +104,23 @@ mod tests {
 
     #[test]
     fn a_score_is_scaled_by_the_root_of_the_head_size() {
-        for head_dim in [64, 128, 256] {
+        for head_dim in [32, 64, 128, 256] {
             let want = std::f64::consts::LOG2_E / (head_dim as f64).sqrt() * 30f64.exp2();
             assert_eq!(score_scale(head_dim), Scale::new(want.round() as u64, -30));
         }
+    }
+
+    #[test]
+    fn gelu_erf_is_close_everywhere() {
+        let (mut tail, step) = (0.0, 1.0 / 65536.0);
+        for size in (0..8 << 16).rev() {
+            let real = f64::from(size) * step;
+            tail += step * (-0.5 * (real + step / 2.0).powi(2)).exp() / std::f64::consts::TAU.sqrt();
+            for (x, want) in [(size, real - real * tail), (-size, -real * tail)] {
+                assert!((f64::from(gelu_erf(x)) * step - want).abs() < 6e-4, "at {x}");
+            }
+        }
+        assert_eq!([LIMIT, -LIMIT].map(gelu_erf), [LIMIT, 0]);
     }
 
     #[test]

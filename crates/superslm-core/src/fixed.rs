@@ -35,6 +35,14 @@ pub fn product_shift(first: u32, second: u32) -> u32 {
     (bits(first) + bits(second)).saturating_sub(30).max(1)
 }
 
+/// The lift that leaves room to add `count` values with this peak, and the factor that makes their sum a mean.
+///
+/// The factor has 30 fraction bits.
+#[inline]
+pub const fn for_mean(peak: u32, count: usize) -> (i32, i32) {
+    (29 - ceil_log2(count) as i32 - bits(peak) as i32, (1 << 30) / count as i32)
+}
+
 /// How many bits `value` needs: 0 for 0, and 1 for 1.
 #[inline]
 pub const fn bits(value: u32) -> u32 {

@@ -15,6 +15,7 @@ pub enum Operation {
     Normalise(Norm),
     Adapt(usize, Projection),
     Project(usize, Projection, Range<usize>),
+    Store(usize),
     Attend(usize),
     Convolve(usize),
     AddNormalised(Norm),
@@ -33,7 +34,7 @@ pub fn operations(config: &Config, output: Output) -> impl Iterator<Item = Opera
 
 /// The operations of one layer.
 pub fn layer_operations(config: &Config, layer: usize) -> impl Iterator<Item = Operation> + use<> {
-    use Operation::{Adapt, AddNormalised, Attend, Convolve, Gate, Normalise, Project};
+    use Operation::{Adapt, AddNormalised, Attend, Convolve, Gate, Normalise, Project, Store};
 
     let spec = config.layers[layer];
     // An adapter takes the matmul's input through its own first matrix.
@@ -44,17 +45,23 @@ pub fn layer_operations(config: &Config, layer: usize) -> impl Iterator<Item = O
         Mixer::Attention(_) => Attend(layer),
         Mixer::Convolution { .. } => Convolve(layer),
     };
-    let part = |before, first: [Operation; 2], between, second: [Operation; 2], after| {
+    let part = |before, first: [Operation; 2], store: Option<Operation>, between, second: [Operation; 2], after| {
         let ([a, b], [c, d]) = (first, second);
-        [Normalise(before), a, b, between, c, d].into_iter().chain(spec.post_norms.then_some(AddNormalised(after)))
+        [Normalise(before), a, b]
+            .into_iter()
+            .chain(store)
+            .chain([between, c, d])
+            .chain(spec.post_norms.then_some(AddNormalised(after)))
     };
-    part(Norm::Mixer(layer), into_mixer, mix, from_mixer, Norm::AfterMixer(layer)).chain(part(
-        Norm::FeedForward(layer),
-        gate_up,
-        Gate(spec.activation),
-        down,
-        Norm::AfterFeedForward(layer),
-    ))
+    part(Norm::Mixer(layer), into_mixer, spec.encoder.then_some(Store(layer)), mix, from_mixer, Norm::AfterMixer(layer))
+        .chain(part(
+            Norm::FeedForward(layer),
+            gate_up,
+            None,
+            Gate(spec.activation),
+            down,
+            Norm::AfterFeedForward(layer),
+        ))
 }
 
 /// What follows the layers.
@@ -96,6 +103,7 @@ impl Operation {
             Self::Embed
             | Self::Normalise(_)
             | Self::Adapt(..)
+            | Self::Store(_)
             | Self::Attend(_)
             | Self::Convolve(_)
             | Self::Gate(_) => false,
@@ -124,6 +132,7 @@ impl Operation {
             Self::Normalise(norm) => pass.normalise(norm, batch),
             Self::Adapt(layer, projection) => pass.adapt(layer, projection, batch),
             Self::Project(layer, projection, outputs) => pass.project(layer, projection, outputs, batch),
+            Self::Store(layer) => pass.store(layer, batch),
             Self::Attend(layer) => pass.attend(layer, batch),
             Self::Convolve(layer) => pass.convolve(layer, batch),
             Self::AddNormalised(norm) => pass.add_normalised(norm, batch),

@@ -22,6 +22,7 @@ pub mod random;
 mod route;
 mod saturation;
 mod scale;
+mod sort;
 pub mod synthetic;
 
 pub use backend::{
@@ -35,3 +36,4 @@ pub use patience::{Patience, without_waiting};
 pub use route::{Residual, Route};
 pub use saturation::{SITES, Saturation, Site};
 pub use scale::{Levels, Scale};
+pub use sort::small_sort;

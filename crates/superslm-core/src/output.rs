@@ -103,10 +103,9 @@ pub fn top_k(logits: &[i32], best: &mut [TokenLogit]) {
     const RUN: usize = 64;
 
     let (first, rest) = logits.split_at(best.len());
-    for (token, (entry, &logit)) in (0..).zip(best.iter_mut().zip(first)) {
-        *entry = TokenLogit { token, logit };
+    for (count, &logit) in first.iter().enumerate() {
+        insert(&mut best[..=count], TokenLogit { token: count as u32, logit });
     }
-    best.sort_unstable_by_key(|entry| (std::cmp::Reverse(entry.logit), entry.token));
 
     let last = best.len() - 1;
     for (start, run) in (best.len() as u32..).step_by(RUN).zip(rest.chunks(RUN)) {
@@ -117,12 +116,18 @@ pub fn top_k(logits: &[i32], best: &mut [TokenLogit]) {
         }
         for (token, &logit) in (start..).zip(run) {
             if logit > best[last].logit {
-                let place = best.partition_point(|entry| entry.logit >= logit);
-                best.copy_within(place..last, place + 1);
-                best[place] = TokenLogit { token, logit };
+                insert(best, TokenLogit { token, logit });
             }
         }
     }
+}
+
+/// Puts `new` in its place, behind any that are as likely. The last of `best` drops out.
+fn insert(best: &mut [TokenLogit], new: TokenLogit) {
+    let last = best.len() - 1;
+    let place = best[..last].partition_point(|entry| entry.logit >= new.logit);
+    best.copy_within(place..last, place + 1);
+    best[place] = new;
 }
 
 /// The token with the largest logit. A tie goes to the lower id.

@@ -13,8 +13,8 @@ const COARSE_BITS: u32 = 8;
 const STEPS: usize = 22 << (ACTIVATION_POINT as u32 - COARSE_BITS);
 
 /// `exp(-gap)` for each step, with 30 fraction bits. A table, since every token of a vocabulary is looked up.
-static WEIGHTS: LazyLock<[u32; STEPS + 1]> =
-    LazyLock::new(|| std::array::from_fn(|step| exp(-((step as i64) << COARSE_BITS))));
+static WEIGHTS: LazyLock<Box<[u32; STEPS + 1]>> =
+    LazyLock::new(|| Box::new(std::array::from_fn(|step| exp(-((step as i64) << COARSE_BITS)))));
 
 /// The probability whose logarithm is `log`, with 30 fraction bits.
 pub fn exp(log: i64) -> u32 {
@@ -23,13 +23,13 @@ pub fn exp(log: i64) -> u32 {
 
 /// `ln(Σ exp(logit))`, which is never below the largest logit. A token's logit less this is its log probability.
 pub fn log_sum_exp(logits: impl Iterator<Item = i32> + Clone) -> i64 {
-    let (Some(best), weights) = (logits.clone().max(), &*WEIGHTS) else { return i32::MIN.into() };
+    let (Some(best), weights) = (logits.clone().max(), &**WEIGHTS) else { return i32::MIN.into() };
     let step = |logit: i32| (best.abs_diff(logit) >> (COARSE_BITS - 1)).div_ceil(2) as usize;
     i64::from(best) + ln(logits.map(|logit| u64::from(weights[step(logit).min(STEPS)])).sum())
 }
 
 /// The logarithm of a number of at least 1 with 30 fraction bits. Each squaring gives one more bit.
-fn ln(value: u64) -> i64 {
+pub fn ln(value: u64) -> i64 {
     let whole = value.ilog2() - 30;
     let (mut mantissa, mut log2) = (value >> whole, i64::from(whole));
     for _ in 0..ACTIVATION_POINT {

@@ -10,7 +10,7 @@ use crate::fixed::ACTIVATION_POINT;
 pub enum Residual {
     /// Between layers.
     BetweenLayers,
-    /// Between a layer's mixer and its feed-forward part.
+    /// Between a layer's mixer and its feed-forward part. An encoder keeps the result of every norm here.
     AfterMixer,
 }
 
@@ -32,7 +32,7 @@ impl Route {
         let post_norms = config.layers[layer].post_norms;
         match projection {
             Projection::Qkv | Projection::GatedQkv | Projection::ConvolutionIn => apart(Site::Qkv),
-            Projection::GateUp => apart(Site::GateUp),
+            Projection::GateUp | Projection::Up => apart(Site::GateUp),
             // Not the residual stream's sites, whose clamps tell the converter where to put its binary point.
             Projection::Output | Projection::ConvolutionOut if post_norms => apart(Site::Attention),
             Projection::Down if post_norms => apart(Site::GateUp),
@@ -47,6 +47,7 @@ impl Route {
             Norm::AfterMixer(_) => (Residual::BetweenLayers, Site::AttentionResidual),
             _ => (Residual::AfterMixer, Site::FeedForwardResidual),
         };
+        let addend = if config.is_encoder() { Residual::AfterMixer } else { addend };
         Self { addend: Some(addend), site, point: config.residual_point as i32 }
     }
 }

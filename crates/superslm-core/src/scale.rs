@@ -80,9 +80,7 @@ impl Scale {
     /// The reciprocal, rounded down to a multiplier of at most 2^30, and its binary exponent.
     #[inline]
     pub const fn reciprocal(self) -> (i32, i32) {
-        // 2^44 over the mantissa, by long division in 32 bits.
-        let (high, remainder) = ((1 << 29) / self.mantissa, (1 << 29) % self.mantissa);
-        (((high << 15) + (remainder << 15) / self.mantissa) as i32, -44 - self.exponent)
+        (((1u64 << 44) / self.mantissa as u64) as i32, -44 - self.exponent)
     }
 
     /// The square root.

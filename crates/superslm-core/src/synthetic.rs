@@ -7,9 +7,9 @@ use std::num::NonZeroU32;
 
 use superslm_format::chat::{ChatFormat, ChatLayout, Skipped, Thinking, Trim, Wrapper};
 use superslm_format::{
-    Activation, AdapterWriter, AddedKind, AddedToken, Attention, CharClass, Config, Gains, Kind, LayerSpec, Layers,
-    MatrixWriter, Merge, Mixer, ModelFile, Module, Norm, PANEL, PackedWriter, Projection, SectionId, SplitRule, Tag,
-    VocabularyTables, Writer,
+    Activation, AdapterWriter, AddedKind, AddedToken, Attention, CharClass, Config, EmbedderSettings, Gains, Kind,
+    LayerSpec, Layers, MatrixWriter, Merge, Mixer, ModelFile, Module, Norm, PANEL, PackedWriter, Pooling, Projection,
+    SectionId, SplitRule, Tag, VocabularyTables, WordRules, Writer,
 };
 
 use crate::fixed::{LIMIT, ceil_log2, mul_shift};
@@ -37,7 +37,7 @@ pub const SYNTHETIC: Config = Config {
 };
 
 const fn hybrid_layer(mixer: Mixer, activation: Activation, post_norms: bool) -> LayerSpec {
-    LayerSpec { mixer, activation, post_norms }
+    LayerSpec { mixer, activation, post_norms, encoder: false }
 }
 
 const fn windowed(window: u32, attention: Attention) -> Mixer {
@@ -68,6 +68,38 @@ pub const HYBRID: Config = Config {
     ..SYNTHETIC
 };
 
+/// A small encoder, with BERT's layers and heads of 32.
+pub const ENCODER: Config = Config {
+    layers: Layers::repeat(LayerSpec::ENCODER, 2),
+    hidden: 192,
+    heads: 6,
+    kv_heads: 6,
+    head_dim: 32,
+    vocabulary: 1000,
+    context: 300,
+    residual_point: 16,
+    ..SYNTHETIC
+};
+
+/// The file of the built-in synthetic embedder.
+pub fn embedder() -> Vec<u8> {
+    random_embedder(&ENCODER, Pooling::Mean)
+}
+
+/// As [`random_model`], for an embedder.
+pub fn random_embedder(config: &Config, pooling: Pooling) -> Vec<u8> {
+    let settings = EmbedderSettings {
+        pooling,
+        normalises: true,
+        frame: [Some(958), Some(959)],
+        prefixes: ["", "Q: ", ""].map(str::to_owned),
+        baselines: [1 << 15, 5 << 13],
+        fidelity: 0,
+        golden: [0; 32],
+    };
+    write(config, false, Some(settings)).expect("memory takes every write").into_inner()
+}
+
 /// The file of the built-in synthetic model.
 pub fn synthetic() -> Vec<u8> {
     random_model(&SYNTHETIC)
@@ -75,12 +107,12 @@ pub fn synthetic() -> Vec<u8> {
 
 /// The file of a model of this shape, which must be valid and have at least 1,000 logits.
 pub fn random_model(config: &Config) -> Vec<u8> {
-    write(config, false).expect("memory takes every write").into_inner()
+    write(config, false, None).expect("memory takes every write").into_inner()
 }
 
 /// As [`random_model`], with 4-bit weights but for the values and the first layer's way down.
 pub fn random_packed_model(config: &Config) -> Vec<u8> {
-    write(config, true).expect("memory takes every write").into_inner()
+    write(config, true, None).expect("memory takes every write").into_inner()
 }
 
 /// The file of an adapter for a loaded `model`, whose weights follow from its name. The rank is whole panels.
@@ -160,13 +192,19 @@ impl Random {
     }
 }
 
-fn write(config: &Config, is_packed: bool) -> io::Result<Cursor<Vec<u8>>> {
+fn write(config: &Config, is_packed: bool, embedder: Option<EmbedderSettings>) -> io::Result<Cursor<Vec<u8>>> {
     let weights: usize = config.matrices().map(|(_, (rows, columns))| rows * (columns + 3)).sum();
     let room = weights + 4 * config.context * config.head_dim * config.rope_tables() + (2 << 20);
-    let mut writer = Writer::new(Cursor::new(Vec::with_capacity(room)), Kind::Model, config.most_sections())?;
+    let kind = if embedder.is_some() { Kind::Embedder } else { Kind::Model };
+    let mut writer = Writer::new(Cursor::new(Vec::with_capacity(room)), kind, config.most_sections())?;
     let mut random = Random(0);
     writer.section(Tag::CONFIG.at(0), &config.to_bytes())?;
-    writer.section(Tag::CHAT.at(0), &chat_format().to_bytes())?;
+    if let Some(settings) = embedder {
+        settings.write(&mut writer)?;
+        WordRules::write(&mut writer, |_| WordRules::IN_WORDS, &Default::default())?;
+    } else {
+        writer.section(Tag::CHAT.at(0), &chat_format().to_bytes())?;
+    }
     for table in 0..config.rope_tables() {
         writer.section(Tag::ROPE.at(table), &rope(config, table))?;
     }
@@ -178,9 +216,8 @@ fn write(config: &Config, is_packed: bool) -> io::Result<Cursor<Vec<u8>>> {
         let values: Vec<i32> = (0..count).map(|_| random.above(least, 28)).collect();
         Gains { values: &values, exponent }.write(&mut writer, id)?;
     }
-    for (layer, projection) in config.biases() {
-        let bias: Vec<i32> = (0..config.shape(projection).0).map(|_| random.above(-1 << 13, 14)).collect();
-        writer.section(Tag::BIAS.at(layer), &bias)?;
+    for (id, count) in config.vectors().into_iter().filter(|(id, _)| id.tag() != Tag::ROPE) {
+        writer.section(id, &Vec::from_iter((0..count).map(|_| random.above(-1 << 13, 14))))?;
     }
     for (id, (rows, columns)) in config.matrices() {
         // This makes a matmul's results about as large as its inputs.

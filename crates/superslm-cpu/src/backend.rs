@@ -10,7 +10,7 @@ use superslm_core::{
 use superslm_format::{Activation, AdapterFile, ModelFile, Norm, Projection};
 
 use crate::aligned::Aligned;
-use crate::kernels::Kernels;
+use crate::kernels::{EncoderKernels, Kernels};
 use crate::page::LayerLayout;
 use crate::parallel::Crew;
 use crate::workspace::Workspace;
@@ -21,7 +21,8 @@ use crate::{Kernel, MAX_THREADS, OutputBuffer, Page, Row, Threads, ops};
 pub struct Cpu {
     file: Arc<ModelFile>,
     kernel: Kernel,
-    kernels: &'static dyn Kernels,
+    pub(crate) kernels: &'static dyn Kernels,
+    pub(crate) encoder_kernels: Option<&'static dyn EncoderKernels>,
     threads: Threads,
     idle_workspaces: Mutex<Vec<Workspace>>,
     /// Room for results, which sequences borrow while they have any.
@@ -29,6 +30,11 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    /// As [`new`](Self::new), with the kernels that make an encoder faster.
+    pub fn for_embedder(file: Arc<ModelFile>, kernel: Kernel, threads: Threads) -> Option<Self> {
+        Some(Self { encoder_kernels: kernel.detect_for_encoder(), ..Self::new(file, kernel, threads)? })
+    }
+
     /// Gives `None` if this CPU lacks `kernel`.
     pub fn new(file: Arc<ModelFile>, kernel: Kernel, threads: Threads) -> Option<Self> {
         assert!((1..=MAX_THREADS).contains(&threads.count()));
@@ -38,10 +44,21 @@ impl Cpu {
             file,
             kernel,
             kernels: kernel.detect()?,
+            encoder_kernels: None,
             threads,
             idle_workspaces,
             spare_outputs: Mutex::default(),
         })
+    }
+
+    /// The same weights and tier, on the caller's thread alone.
+    pub fn alone(&self) -> Self {
+        Self::new(Arc::clone(&self.file), self.kernel, Threads::Caller).expect("the tier was found before")
+    }
+
+    /// Calls `work` once with each index below `count`, on its threads.
+    pub fn side_by_side(&self, count: usize, work: &(dyn Fn(usize) + Sync)) -> Result<(), BackendError> {
+        Crew::gather(&self.threads).run(&Workspace::new(self.threads.count()), count, &|_, index| work(index))
     }
 
     /// The tier in use.
@@ -122,8 +139,8 @@ impl ComputeBackend for Cpu {
         let workspace = lock(&self.idle_workspaces).pop().unwrap_or_else(|| Workspace::new(self.threads.count()));
         workspace.reserve(self.file.config(), positions)?;
         let crew = Crew::gather(&self.threads);
-        let Self { kernel, kernels, .. } = *self;
-        Ok(CpuPass { file: &self.file, kernel, kernels, crew, workspace, home: &self.idle_workspaces })
+        let Self { kernel, kernels, encoder_kernels, .. } = *self;
+        Ok(CpuPass { file: &self.file, kernel, kernels, encoder_kernels, crew, workspace, home: &self.idle_workspaces })
     }
 }
 
@@ -132,6 +149,7 @@ pub struct CpuPass<'a> {
     pub(crate) file: &'a ModelFile,
     pub(crate) kernel: Kernel,
     pub(crate) kernels: &'static dyn Kernels,
+    pub(crate) encoder_kernels: Option<&'static dyn EncoderKernels>,
     pub(crate) crew: Crew<'a>,
     pub(crate) workspace: Workspace,
     home: &'a Mutex<Vec<Workspace>>,
@@ -164,6 +182,10 @@ impl Pass<Cpu> for CpuPass<'_> {
         batch: Batch<'_, '_, Cpu>,
     ) -> Result<(), BackendError> {
         ops::project(self, layer, projection, outputs, batch)
+    }
+
+    fn store(&mut self, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+        ops::store(self, layer, batch)
     }
 
     fn attend(&mut self, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {

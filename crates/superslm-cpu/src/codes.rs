@@ -2,9 +2,11 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice_mut};
 use superslm_core::{BackendError, Scale};
+use superslm_format::QUAD;
 
 use crate::aligned::Aligned;
-use crate::kernels::Kernels;
+use crate::kernels::{Kernels, LEAST_HEAD};
+use crate::prefetch::{self, CACHE_LINE};
 
 /// Values to multiply: four narrow codes a word, or two wide ones.
 #[derive(Debug, Clone, Copy)]
@@ -25,6 +27,29 @@ pub(crate) struct Spill {
     pub(crate) word: i32,
 }
 
+/// The codes of a head of 32. What every tier reads lies in one cache line.
+#[derive(Debug, Clone, Copy)]
+#[repr(C, align(64))]
+pub(crate) struct NarrowHead {
+    pub(crate) words: [i32; LEAST_HEAD / QUAD],
+    pub(crate) scale: Scale,
+    /// Only a query has these three.
+    pub(crate) sum: i32,
+    pub(crate) spill_count: usize,
+    pub(crate) spills: [Spill; LEAST_HEAD / QUAD],
+}
+
+impl NarrowHead {
+    pub(crate) fn new() -> Self {
+        Self { words: Zeroable::zeroed(), scale: Scale::ONE, sum: 0, spill_count: 0, spills: Zeroable::zeroed() }
+    }
+
+    #[inline]
+    pub(crate) fn codes(&self) -> Codes<'_> {
+        Codes { words: &self.words, spills: &self.spills[..self.spill_count], sum: self.sum }
+    }
+}
+
 /// Room for one quantised vector.
 #[derive(Debug)]
 pub(crate) struct CodeBuffer {
@@ -33,7 +58,7 @@ pub(crate) struct CodeBuffer {
     length: usize,
     spills: Aligned<Spill>,
     spill_count: usize,
-    sum: i32,
+    pub(crate) sum: i32,
 }
 
 impl CodeBuffer {
@@ -45,13 +70,30 @@ impl CodeBuffer {
 
     /// Stores 8-bit codes as they are, to be copied out.
     pub(crate) fn set_narrow(&mut self, kernels: &dyn Kernels, codes: &[i32], scale: Scale) {
-        (self.scale, self.length, self.spill_count) = (scale, codes.len() / 4, 0);
-        self.sum = kernels.narrow(codes, cast_slice_mut(&mut self.words[..self.length]));
+        self.sum = kernels.narrow(codes, self.narrow_room(codes.len(), scale));
     }
 
     /// Stores 8-bit codes as the input of a matmul.
     pub(crate) fn set_input(&mut self, kernels: &dyn Kernels, codes: &[i32], scale: Scale) {
         self.set_narrow(kernels, codes, scale);
+        self.spill(kernels);
+    }
+
+    /// Where so many 8-bit codes are to be stored. A matmul needs their sum too.
+    #[inline(always)]
+    pub(crate) fn narrow_room(&mut self, count: usize, scale: Scale) -> &mut [i8] {
+        (self.scale, self.length, self.spill_count) = (scale, count / 4, 0);
+        cast_slice_mut(&mut self.words[..count / 4])
+    }
+
+    /// Asks for the room of so many 8-bit codes, ahead of writing them.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, count: usize) {
+        self.words[..count / 4].chunks(CACHE_LINE / 4).for_each(|line| prefetch::to_write(line.as_ptr()));
+    }
+
+    /// Makes its 8-bit codes the input of a matmul.
+    pub(crate) fn spill(&mut self, kernels: &dyn Kernels) {
         self.spill_count = kernels.spill(&mut self.words[..self.length], &mut self.spills);
     }
 

@@ -16,6 +16,7 @@ mod parallel;
 mod prefetch;
 mod quantise;
 mod row;
+mod scan;
 mod workspace;
 
 pub use backend::{Cpu, CpuPass};
@@ -25,3 +26,4 @@ pub use output_buffer::OutputBuffer;
 pub use page::Page;
 pub use parallel::{Helpers, MAX_THREADS, Threads};
 pub use row::Row;
+pub use scan::Scan;

@@ -3,11 +3,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use superslm_core::fixed::KV_SCALE_POINT;
 use superslm_core::kv::{self, KvEntry};
 use superslm_core::{BackendError, PAGE};
 use superslm_format::{Config, Mixer, PANEL};
 
 use crate::aligned::Aligned;
+use crate::codes::NarrowHead;
+use crate::kernels::LEAST_HEAD;
 use crate::prefetch;
 
 /// The keys and values of [`PAGE`] positions.
@@ -138,15 +141,37 @@ impl Page {
         HeadPage { key_scales: &scales[0], value_scales: &scales[1], keys, values: cast_slice(values) }
     }
 
+    #[inline(always)]
     pub(crate) fn store(&mut self, layout: HeadLayout, slot: usize, entry: KvEntry<'_>) {
         let (scales, codes) = self.0[layout.range()].split_at_mut(2 * PAGE);
         let (keys, values) = codes.split_at_mut(layout.key_words() * PAGE);
         (scales[slot], scales[PAGE + slot]) = (entry.key_scale, entry.value_scale);
-        keys[slot..].iter_mut().step_by(PAGE).zip(entry.key).for_each(|(to, &word)| *to = word);
+        keys.as_chunks_mut::<PAGE>().0.iter_mut().zip(entry.key).for_each(|(line, &word)| line[slot] = word);
         let (groups, place): (&mut [ValueGroup], _) = (cast_slice_mut(values), slot % 2 * 8);
         for (group, codes) in groups.iter_mut().zip(cast_slice::<_, [u8; PANEL]>(entry.value)) {
             let pairs = group[slot / 2];
             group[slot / 2] = array::from_fn(|index| pairs[index] & 0xff00 >> place | u16::from(codes[index]) << place);
+        }
+    }
+
+    /// Stores every head of a layer with narrow heads, and counts the clamped scales of keys and of values.
+    pub(crate) fn store_narrow(
+        &mut self,
+        first: HeadLayout,
+        slot: usize,
+        (keys, values): (&[NarrowHead], &[NarrowHead]),
+        clamps: &mut [u32; 2],
+    ) {
+        // With these as constants, the loops over a head unroll.
+        let (first, slot) = (HeadLayout { head_dim: LEAST_HEAD, wide: false, ..first }, slot % PAGE);
+        for (head, (key, value)) in keys.iter().zip(values).enumerate() {
+            let key_scale = key.scale.to_fixed(KV_SCALE_POINT, &mut clamps[0]);
+            let value_scale = value.scale.to_fixed(KV_SCALE_POINT, &mut clamps[1]);
+            self.store(
+                first.after(head),
+                slot,
+                KvEntry { key_scale, value_scale, key: &key.words, value: &value.words },
+            );
         }
     }
 

@@ -1,6 +1,8 @@
 //! The steps between matmuls, on one vector. A vector's real values are its integers times its `unit`.
 
-use superslm_core::fixed::{TRANSFORM_BITS, TRANSFORM_GAIN_BITS, bits, ceil_log2, shift_for};
+use superslm_core::fixed::{
+    ACTIVATION_POINT, TRANSFORM_BITS, TRANSFORM_GAIN_BITS, bits, ceil_log2, for_mean, shift_for,
+};
 use superslm_core::{Levels, Scale};
 use superslm_format::{Config, Gains};
 
@@ -67,4 +69,20 @@ pub(crate) fn quantise_transformed(kernels: &dyn Kernels, from: &[i32], unit: Sc
     let (multiplier, exponent) = scale.reciprocal();
     kernels.scale(to, multiplier, shift_for(exponent));
     scale * unit.times_power(-lift)
+}
+
+/// An encoder's norm of `from`, into `to`. Both have 16 fraction bits. Returns the clamps.
+pub(crate) fn layer_norm(
+    kernels: &dyn Kernels,
+    config: &Config,
+    (gains, offsets): (Gains<'_>, &[i32]),
+    from: &[i32],
+    [centred, to]: [&mut [i32]; 2],
+) -> u32 {
+    let (lift, factor) = for_mean(kernels.peak(from), from.len());
+    kernels.shift(from, lift, centred);
+    kernels.centre(centred, factor);
+    let unit = normalise(kernels, config, gains, (centred, ACTIVATION_POINT + lift), to);
+    let clamps = kernels.scale_clamped(to, unit.mantissa(), shift_for(unit.exponent() + ACTIVATION_POINT));
+    clamps + kernels.add_clamped(to, offsets)
 }

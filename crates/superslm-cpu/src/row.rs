@@ -1,8 +1,8 @@
 use superslm_core::{BackendError, Scale};
-use superslm_format::{Config, Module, Projection, QUAD, limits};
+use superslm_format::{BLOCK, Config, Module, Projection, QUAD, limits};
 
 use crate::aligned::Aligned;
-use crate::codes::CodeBuffer;
+use crate::codes::{CodeBuffer, NarrowHead};
 
 /// The activations of one token.
 #[derive(Debug)]
@@ -15,6 +15,8 @@ pub struct Row {
     pub(crate) projected: Aligned<i32>,
     /// Each head of Q, K and V.
     pub(crate) heads: Vec<CodeBuffer>,
+    /// The same, if they are too narrow for those.
+    pub(crate) narrow_heads: Vec<NarrowHead>,
     /// Attention's weighted sums, or a convolution's input as the KV cache keeps it.
     pub(crate) mixed: Aligned<i32>,
     /// The input of the next matmul; for the head, its high plane.
@@ -52,12 +54,15 @@ impl Middle {
 impl Row {
     pub(crate) fn new(config: &Config) -> Result<Self, BackendError> {
         let qkv = config.shape(Projection::Qkv).0;
-        let heads = (0..qkv / config.head_dim).map(|_| CodeBuffer::new(config.head_dim / 2));
+        let (wide, narrow) =
+            if config.head_dim < BLOCK { (0, qkv / config.head_dim) } else { (qkv / config.head_dim, 0) };
+        let heads = (0..wide).map(|_| CodeBuffer::new(config.head_dim / 2));
         Ok(Self {
             residual: Aligned::new(config.hidden)?,
             attended: Aligned::new(config.hidden)?,
             projected: Aligned::new(config.widest_output())?,
             heads: heads.collect::<Result<_, _>>()?,
+            narrow_heads: vec![NarrowHead::new(); narrow],
             mixed: Aligned::new(config.query_width().max(1 + config.hidden / 2))?,
             input: CodeBuffer::new(config.widest_input() / 4)?,
             low_plane: CodeBuffer::new(config.hidden / 4)?,

@@ -75,9 +75,30 @@ impl Config {
     /// The `embedding_scale` of 1.
     pub const UNSCALED: (u32, i32) = (1 << 15, -15);
 
-    /// Room for the sections that a writer gives a model of this shape, besides its schemas.
+    /// Room for the sections that a writer gives a model or an embedder of this shape, besides its schemas.
     pub fn most_sections(&self) -> usize {
         self.layers.iter().map(|spec| spec.most_sections()).sum::<usize>() + 19 + limits::ROPE_TABLES + limits::GOLDENS
+    }
+
+    /// Whether its layers are [BERT's](LayerSpec::ENCODER). It then has a learned vector for each position too.
+    #[inline]
+    pub fn is_encoder(&self) -> bool {
+        self.layers[0].encoder
+    }
+
+    /// The sections that are plain 32-bit values, with their counts: RoPE tables first, then biases, and an encoder's
+    /// offsets and positions.
+    pub fn vectors(&self) -> Vec<(SectionId, usize)> {
+        let ropes = (0..self.rope_tables()).map(|table| (Tag::ROPE.at(table), self.context * self.head_dim));
+        let mut all = Vec::from_iter(ropes);
+        for (layer, projection) in self.biases() {
+            all.push((projection.bias_tag().at(layer), self.shape(projection).0));
+        }
+        if self.is_encoder() {
+            Norm::all(self).for_each(|norm| all.push((norm.offsets(), self.hidden)));
+            all.push((Tag::POSITIONS.at(0), self.context * self.hidden));
+        }
+        all
     }
 
     /// Width of all query heads together.
@@ -156,6 +177,7 @@ impl Config {
             Projection::Output => (self.hidden, self.query_width()),
             Projection::GateUp => (2 * self.feed_forward, self.hidden),
             Projection::Down => (self.hidden, self.feed_forward),
+            Projection::Up => (self.feed_forward, self.hidden),
             Projection::GatedQkv => (Module::HeadGates.outputs(self).end, self.hidden),
             Projection::ConvolutionIn => (3 * self.hidden, self.hidden),
             Projection::ConvolutionOut => (self.hidden, self.hidden),
@@ -204,12 +226,19 @@ impl Config {
         ] {
             multiple(field, within(field, width, BLOCK..=most)? as u64, BLOCK as u64)?;
         }
-        if ![64, 128, 256].contains(&self.head_dim) {
-            return Err(bounds("the head size", self.head_dim, "64, 128 or 256"));
+        if !([64, 128, 256].contains(&self.head_dim) || self.is_encoder() && self.head_dim == 32) {
+            return Err(bounds("the head size", self.head_dim, "64, 128 or 256, or 32 in an encoder"));
         }
         within("the number of heads", self.heads, 1..=limits::HIDDEN / self.head_dim)?;
         within("the number of key/value heads", self.kv_heads, 1..=self.heads)?;
         multiple("the number of heads", self.heads as u64, self.kv_heads as u64)?;
+        if self.is_encoder() {
+            within("the width of an encoder's key heads", self.kv_width(), self.hidden..=self.hidden)?;
+            within("the width of an encoder's query heads", self.query_width(), self.hidden..=self.hidden)?;
+            // Its biases and offsets are added to the residual stream as they are.
+            within("an encoder's binary point", self.residual_point, 16..=16)?;
+            within("an embedder's length in tokens", self.context, limits::EMBEDDER_TOKENS)?;
+        }
         within("the vocabulary size", self.vocabulary, 1..=limits::VOCABULARY)?;
         let fitting = limits::ROPE_VALUES / (self.head_dim * self.rope_tables()).max(1);
         within("the context length", self.context, 1..=limits::CONTEXT.min(fitting))?;

@@ -23,13 +23,19 @@ pub enum Kind {
     Sequence = 3,
     /// A LoRA adapter.
     Adapter = 4,
+    /// A model that turns texts into vectors.
+    Embedder = 5,
+    /// Passages to search.
+    Index = 6,
 }
 
-const KINDS: [(Kind, &str); 4] = [
+const KINDS: [(Kind, &str); 6] = [
     (Kind::Model, "a model"),
     (Kind::Prefix, "a saved prefix"),
     (Kind::Sequence, "a saved sequence"),
     (Kind::Adapter, "an adapter"),
+    (Kind::Embedder, "an embedder"),
+    (Kind::Index, "an index"),
 ];
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::ops::{Deref, Range};
 
 use crate::error::within;
-use crate::{FormatError, Norm, Projection, limits};
+use crate::{FormatError, Norm, Projection, Tag, limits};
 
 /// One layer: a mixer, which lets a token see earlier ones, and then a gated feed-forward part. Each has an RMS norm
 /// before it, and its result is added to the residual stream.
@@ -17,12 +17,15 @@ pub struct LayerSpec {
     pub activation: Activation,
     /// Whether each of the two results is normalised too, before it is added.
     pub post_norms: bool,
+    /// Whether it is instead as in BERT. A token then sees its whole text. The norms are LayerNorms, whose results take
+    /// the place of the residual stream. Every matrix has a bias, and the feed-forward part has no gate.
+    pub encoder: bool,
 }
 
 /// How a token sees earlier ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mixer {
-    /// Causal grouped-query attention.
+    /// Grouped-query attention, which is causal unless the layer is an encoder's.
     Attention(Attention),
     /// A causal convolution of each channel by itself, between two gates.
     Convolution {
@@ -55,6 +58,8 @@ pub enum Activation {
     Silu,
     /// GELU, in its approximation by `tanh`.
     Gelu,
+    /// GELU as the error function defines it, which BERT has.
+    GeluErf,
 }
 
 /// A layer as the file has it: the mixer, its flags, its span and its RoPE table, the activation and the layer's flags.
@@ -80,9 +85,17 @@ impl Attention {
 }
 
 impl LayerSpec {
+    /// BERT's layer, which is the only one that an encoder has.
+    pub const ENCODER: Self = Self {
+        mixer: Mixer::Attention(Attention { qkv_bias: true, rope: None, ..Attention::PLAIN }),
+        activation: Activation::GeluErf,
+        post_norms: false,
+        encoder: true,
+    };
+
     /// A layer with this mixer, and the rest as in Llama.
     pub const fn of(mixer: Mixer) -> Self {
-        Self { mixer, activation: Activation::Silu, post_norms: false }
+        Self { mixer, activation: Activation::Silu, post_norms: false, encoder: false }
     }
 
     /// Llama's layer, with or without the two additions that Qwen makes to it.
@@ -98,9 +111,10 @@ impl LayerSpec {
 
     /// Its matrices, in the order that it uses them.
     pub fn projections(self) -> &'static [Projection; 4] {
-        use Projection::{ConvolutionIn, ConvolutionOut, Down, GateUp, GatedQkv, Output, Qkv};
+        use Projection::{ConvolutionIn, ConvolutionOut, Down, GateUp, GatedQkv, Output, Qkv, Up};
 
         match self.mixer {
+            _ if self.encoder => &[Qkv, Output, Up, Down],
             Mixer::Attention(Attention { head_gates: false, .. }) => &[Qkv, Output, GateUp, Down],
             Mixer::Attention(Attention { head_gates: true, .. }) => &[GatedQkv, Output, GateUp, Down],
             Mixer::Convolution { .. } => &[ConvolutionIn, ConvolutionOut, GateUp, Down],
@@ -109,7 +123,8 @@ impl LayerSpec {
 
     /// Whether a bias is added to the result of `projection`.
     pub fn has_bias(self, projection: Projection) -> bool {
-        self.attention().is_some_and(|attention| attention.qkv_bias) && projection == self.projections()[0]
+        self.encoder
+            || self.attention().is_some_and(|attention| attention.qkv_bias) && projection == self.projections()[0]
     }
 
     /// Its norms, if it is layer number `layer`.
@@ -125,7 +140,8 @@ impl LayerSpec {
     }
 
     pub(crate) fn most_sections(self) -> usize {
-        // Four matrices in both widths, four norms, and the biases or the taps.
+        // Four matrices in both widths, four norms, and the biases or the taps. An encoder has biases and offsets
+        // instead.
         13 + 2 * usize::from(self.post_norms)
     }
 
@@ -149,11 +165,11 @@ impl LayerSpec {
             }
             Mixer::Convolution { taps } => [1, 0, taps, 0],
         };
-        [mixer, flags, span, rope, self.activation as u32, self.post_norms.into()]
+        [mixer, flags, span, rope, self.activation as u32, u32::from(self.post_norms) + 2 * u32::from(self.encoder)]
     }
 
     pub(crate) fn from_stored(stored: StoredLayer) -> Result<Self, FormatError> {
-        let [mixer, flags, span, rope, activation, post_norms] = stored;
+        let [mixer, flags, span, rope, activation, layer_flags] = stored;
         let is_attention = within("a layer's mixer", mixer, 0..=1)? == 0;
         within("a mixer's flags", flags, 0..=if is_attention { 15 } else { 0 })?;
         within("a layer's RoPE table", rope as usize, 0..=if is_attention { limits::ROPE_TABLES } else { 0 })?;
@@ -167,9 +183,10 @@ impl LayerSpec {
         };
         Ok(Self {
             mixer: if is_attention { Mixer::Attention(attention) } else { Mixer::Convolution { taps: span } },
-            activation: [Activation::Silu, Activation::Gelu]
-                [within("a layer's activation", activation as usize, 0..=1)?],
-            post_norms: within("a layer's flags", post_norms, 0..=1)? == 1,
+            activation: [Activation::Silu, Activation::Gelu, Activation::GeluErf]
+                [within("a layer's activation", activation as usize, 0..=2)?],
+            post_norms: within("a layer's flags", layer_flags, 0..=2)? == 1,
+            encoder: layer_flags == 2,
         })
     }
 }
@@ -210,6 +227,9 @@ impl Layers {
 
     pub(crate) fn validate(&self) -> Result<(), FormatError> {
         within("the number of layers", self.count, 1..=limits::LAYERS)?;
+        if self.iter().any(|spec| spec.encoder) && self.iter().any(|&spec| spec != LayerSpec::ENCODER) {
+            return Err(Tag::CONFIG.at(0).error("has an encoder with a layer that is not BERT's"));
+        }
         self.iter().try_for_each(|spec| spec.validate())
     }
 }

@@ -48,3 +48,23 @@ pub const GOLDENS: usize = 8;
 pub const GOLDEN_TOKENS: usize = 1024;
 /// Bytes of text that are tokenized at once.
 pub const DOCUMENT_BYTES: usize = 16 << 20;
+/// Tokens that an embedder reads of one text.
+pub const EMBEDDER_TOKENS: std::ops::RangeInclusive<usize> = 8..=2048;
+/// Bytes in one of its prefixes.
+pub const PREFIX_BYTES: usize = 1024;
+/// Texts in one of its tables of replacements.
+pub const REWRITES: usize = 1 << 18;
+/// Bytes in one of those texts.
+pub const REWRITE_BYTES: usize = 64;
+/// How many times as long as it was those may make a text. The most that Unicode needs is 11.
+pub const REWRITE_GROWTH: usize = 12;
+/// Bytes in one of Unigram's pieces. Its time for each character grows with the longest.
+pub const UNIGRAM_PIECE_BYTES: usize = 128;
+/// Passages in an index.
+pub const PASSAGES: usize = 1 << 20;
+/// Bytes in all their texts and tags together.
+pub const INDEX_BYTES: usize = 1 << 30;
+/// Tags of one passage.
+pub const TAGS: usize = 64;
+/// Bytes in one tag.
+pub const TAG_BYTES: usize = 128;

@@ -26,12 +26,22 @@ pub enum Projection {
     ConvolutionIn,
     /// From a convolution back to the residual stream.
     ConvolutionOut,
+    /// Into a feed-forward layer that has no gate.
+    Up,
 }
 
 impl Projection {
     /// Every one.
-    pub const ALL: [Self; 7] =
-        [Self::Qkv, Self::Output, Self::GateUp, Self::Down, Self::GatedQkv, Self::ConvolutionIn, Self::ConvolutionOut];
+    pub const ALL: [Self; 8] = [
+        Self::Qkv,
+        Self::Output,
+        Self::GateUp,
+        Self::Down,
+        Self::GatedQkv,
+        Self::ConvolutionIn,
+        Self::ConvolutionOut,
+        Self::Up,
+    ];
 
     /// The tag of this projection's sections.
     pub const fn tag(self) -> Tag {
@@ -43,6 +53,7 @@ impl Projection {
             Self::GatedQkv => b"WQKG",
             Self::ConvolutionIn => b"WCIN",
             Self::ConvolutionOut => b"WCOU",
+            Self::Up => b"WUPP",
         })
     }
 
@@ -50,6 +61,12 @@ impl Projection {
     pub const fn packed_tag(self) -> Tag {
         let Tag([_, a, b, c]) = self.tag();
         Tag([b'P', a, b, c])
+    }
+
+    /// The tag of the sections that hold its bias.
+    pub const fn bias_tag(self) -> Tag {
+        let Tag([_, a, b, c]) = if let Self::GatedQkv = self { Self::Qkv.tag() } else { self.tag() };
+        Tag([b'B', a, b, c])
     }
 }
 
@@ -83,8 +100,9 @@ impl<'a> Matrix<'a> {
     }
 }
 
+/// Where the code at a row and a column of a panel lies in it.
 #[inline]
-fn offset_in_panel(row: usize, column: usize) -> usize {
+pub fn offset_in_panel(row: usize, column: usize) -> usize {
     column / QUAD * QUAD * PANEL + row * QUAD + column % QUAD
 }
 

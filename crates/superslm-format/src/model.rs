@@ -4,13 +4,14 @@ use crate::chat::ChatFormat;
 use crate::container::Hashing;
 use crate::vector::check_limit;
 use crate::{
-    AddedIndex, Bytes, Config, Container, Fidelity, FormatError, Gains, Golden, Kind, Matrix, NamedSchema, Norm,
-    Origin, PackedMatrix, Projection, SectionId, Tag, Vocabulary, normalisation, vocabulary,
+    AddedIndex, Bytes, Config, Container, EmbedderSettings, Fidelity, FormatError, Gains, Golden, Kind, Matrix,
+    NamedSchema, Norm, Origin, PackedMatrix, Pieces, Projection, Tag, Vocabulary, WordRules, embedder, normalisation,
+    pieces, vocabulary,
 };
 
 pub(crate) const CHECKED: &str = "the section was checked when the file was loaded";
 
-/// A model whose every section has been checked, so that its views cannot fail.
+/// A model or an embedder whose every section has been checked, so that its views cannot fail.
 #[derive(Debug)]
 pub struct ModelFile {
     container: Container,
@@ -21,17 +22,19 @@ pub struct ModelFile {
     longest_token: usize,
     added_index: AddedIndex,
     merge_starts: Vec<u32>,
+    embedder: Option<EmbedderSettings>,
 }
 
 impl ModelFile {
     /// Checks `bytes`, whole.
     pub fn new(bytes: Bytes) -> Result<Self, FormatError> {
-        Self::on_threads(bytes, 1)
+        Self::on_threads(bytes, Kind::Model, 1)
     }
 
-    /// As [`new`](Self::new), and starts threads to share the hashing, so that there are this many.
-    pub fn on_threads(bytes: Bytes, threads: usize) -> Result<Self, FormatError> {
-        Self::check(Container::open(bytes, Kind::Model, Hashing::OnThreads(threads))?)
+    /// As [`new`](Self::new), for a model or an embedder, and starts threads to share the hashing, so that there are
+    /// this many.
+    pub fn on_threads(bytes: Bytes, kind: Kind, threads: usize) -> Result<Self, FormatError> {
+        Self::check(Container::open(bytes, kind, Hashing::OnThreads(threads))?, kind)
     }
 
     /// The file of a model that is loaded already, such as a `superslm::Model`. It is neither copied nor hashed again.
@@ -41,26 +44,40 @@ impl ModelFile {
     /// If those are not the bytes of a loaded model.
     pub fn of_loaded(model: &(impl AsRef<[u8]> + Clone + Send + Sync + 'static)) -> Self {
         let bytes = Bytes::new(model.clone()).expect("a loaded model's bytes are aligned");
-        Container::open(bytes, Kind::Model, Hashing::Elsewhere).and_then(Self::check).expect(CHECKED)
+        Container::open(bytes, Kind::Model, Hashing::Elsewhere)
+            .and_then(|file| Self::check(file, Kind::Model))
+            .expect(CHECKED)
     }
 
-    fn check(container: Container) -> Result<Self, FormatError> {
-        let config = Config::read(&container)?;
-        let chat_format = ChatFormat::read(&container)?;
-        let goldens = Golden::read_all(&container, &config)?;
-        let schemas = NamedSchema::read_all(&container)?;
+    fn check(container: Container, kind: Kind) -> Result<Self, FormatError> {
+        let (config, mut known) = (Config::read(&container)?, BTreeSet::from([Tag::CONFIG.at(0), Tag::ORIGIN.at(0)]));
         Origin::read(&container)?;
-        Fidelity::read(&container)?;
-        let (added_index, merge_starts) = Vocabulary::index(&container, &config)?;
-        let vocabulary = Vocabulary::read(&container, &added_index, &merge_starts)?;
-        let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.token_bytes(token).len());
-        let (token_count, longest_token) = (vocabulary.count(), lengths.max().unwrap_or(0));
+        let (mut chat_format, mut goldens, mut embedder) = (None, Vec::new(), None);
+        if kind == Kind::Embedder {
+            embedder = Some(EmbedderSettings::read(&container, &config)?);
+            known.extend(embedder::SECTIONS);
+        } else if config.is_encoder() {
+            return Err(Tag::CONFIG.at(0).error("has an encoder's layers, which only an embedder may"));
+        } else {
+            (chat_format, goldens) = (ChatFormat::read(&container)?, Golden::read_all(&container, &config)?);
+            known.extend((0..NamedSchema::read_all(&container)?.len()).map(|index| Tag::SCHEMA.at(index)));
+            Fidelity::read(&container)?;
+            known.extend([Tag::CHAT.at(0), Tag::FIDELITY.at(0)]);
+            known.extend((0..goldens.len()).map(|index| Tag::GOLDEN.at(index)));
+        }
 
-        let mut known = BTreeSet::from([Tag::CONFIG, Tag::CHAT, Tag::ORIGIN, Tag::FIDELITY].map(|tag| tag.at(0)));
-        known.extend(vocabulary::SECTIONS);
-        known.extend(vocabulary.normalisation.iter().flat_map(|_| normalisation::SECTIONS));
-        known.extend((0..goldens.len()).map(|index| Tag::GOLDEN.at(index)));
-        known.extend((0..schemas.len()).map(|index| Tag::SCHEMA.at(index)));
+        let ((mut added_index, mut merge_starts), mut token_count, mut longest_token) = Default::default();
+        if embedder.is_some() && container.get(pieces::RULES).is_some() {
+            Pieces::check(&container, &config)?;
+            known.extend(pieces::SECTIONS);
+        } else {
+            (added_index, merge_starts) = Vocabulary::index(&container, &config)?;
+            let vocabulary = Vocabulary::read(&container, &added_index, &merge_starts)?;
+            let lengths = (0..vocabulary.count() as u32).map(|token| vocabulary.token_bytes(token).len());
+            (token_count, longest_token) = (vocabulary.count(), lengths.max().unwrap_or(0));
+            known.extend(vocabulary::SECTIONS);
+            known.extend(vocabulary.normalisation.iter().flat_map(|_| normalisation::SECTIONS));
+        }
         let mut packed_rows = BTreeMap::new();
         for (layer, projection) in config.projections() {
             let id = projection.packed_tag().at(layer);
@@ -77,14 +94,24 @@ impl ModelFile {
             check_limit(id, Gains::read(&container, id, count)?.values)?;
             known.insert(id);
         }
-        for (id, count) in vectors(&config) {
+        for (id, count) in config.vectors() {
             check_limit(id, container.exactly(id, count as u64)?)?;
             known.insert(id);
         }
         if let Some(stranger) = container.sections().find(|section| !known.contains(&section.id)) {
             return Err(stranger.id.error("has no place in this model"));
         }
-        Ok(Self { container, config, chat_format, goldens, token_count, longest_token, added_index, merge_starts })
+        Ok(Self {
+            container,
+            config,
+            chat_format,
+            goldens,
+            token_count,
+            longest_token,
+            added_index,
+            merge_starts,
+            embedder,
+        })
     }
 
     /// The header and the section table.
@@ -120,6 +147,21 @@ impl ModelFile {
     /// The stored schemas.
     pub fn schemas(&self) -> Vec<NamedSchema<&str>> {
         NamedSchema::read_all(&self.container).expect(CHECKED)
+    }
+
+    /// If it is an embedder, how that turns a text into a vector.
+    pub fn embedder(&self) -> Option<&EmbedderSettings> {
+        self.embedder.as_ref()
+    }
+
+    /// An embedder's rules for the words of a search.
+    pub fn word_rules(&self) -> WordRules<'_> {
+        WordRules::read(&self.container).expect(CHECKED)
+    }
+
+    /// The tokenizer of an embedder that has one of these, and so no [vocabulary](Self::vocabulary).
+    pub fn pieces(&self) -> Option<Pieces<'_>> {
+        self.container.get(pieces::RULES).map(|_| Pieces::read(&self.container).expect(CHECKED))
     }
 
     /// The tokenizer's tables.
@@ -178,7 +220,17 @@ impl ModelFile {
     /// The bias of one of a layer's matrices, with 16 fraction bits.
     pub fn bias(&self, layer: usize, projection: Projection) -> Option<&[i32]> {
         let has_bias = self.config.layers[layer].has_bias(projection);
-        has_bias.then(|| self.container.values(Tag::BIAS.at(layer)).expect(CHECKED))
+        has_bias.then(|| self.container.values(projection.bias_tag().at(layer)).expect(CHECKED))
+    }
+
+    /// What an encoder's norm adds after its gains, with 16 fraction bits.
+    pub fn offsets(&self, norm: Norm) -> &[i32] {
+        self.container.values(norm.offsets()).expect(CHECKED)
+    }
+
+    /// What an encoder adds to the embedding at each position, with 16 fraction bits.
+    pub fn positions(&self) -> &[i32] {
+        self.container.values(Tag::POSITIONS.at(0)).expect(CHECKED)
     }
 
     /// Half a head of cosines, then as many sines, with 30 fraction bits.
@@ -190,10 +242,4 @@ impl ModelFile {
     fn table(&self, tag: Tag) -> Matrix<'_> {
         Matrix::read(&self.container, tag.at(0), (self.config.table_rows(), self.config.hidden)).expect(CHECKED)
     }
-}
-
-/// The sections that are plain 32-bit values, with their counts.
-fn vectors(config: &Config) -> impl Iterator<Item = (SectionId, usize)> {
-    let biases = config.biases().map(|(layer, projection)| (Tag::BIAS.at(layer), config.shape(projection).0));
-    biases.chain((0..config.rope_tables()).map(|table| (Tag::ROPE.at(table), config.context * config.head_dim)))
 }

@@ -29,6 +29,7 @@ impl Module {
             Projection::Output => &[Self::Output],
             Projection::GateUp => &[Self::Gate, Self::Up],
             Projection::Down => &[Self::Down],
+            Projection::Up => &[Self::Gate],
             Projection::GatedQkv => &[Self::Query, Self::Key, Self::Value, Self::HeadGates],
             Projection::ConvolutionIn => &[Self::ConvolutionIn],
             Projection::ConvolutionOut => &[Self::ConvolutionOut],

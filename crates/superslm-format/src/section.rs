@@ -16,8 +16,10 @@ impl Tag {
     pub const EMBEDDING: Self = Self(*b"EMBD");
     /// The head's matrix, when it is not tied.
     pub const HEAD: Self = Self(*b"HEAD");
-    /// A layer's bias, which is that of Q, K and V.
-    pub const BIAS: Self = Self(*b"BQKV");
+    /// What an encoder adds to the embedding at each position.
+    pub const POSITIONS: Self = Self(*b"POSN");
+    /// How an embedder turns a text into a vector.
+    pub const EMBEDDER: Self = Self(*b"EMBR");
     /// Cosines and sines by position.
     pub const ROPE: Self = Self(*b"ROPE");
     /// A convolution's weights.

@@ -1,7 +1,7 @@
 use std::io::{self, Read, Seek, Write};
 
 use crate::error::within;
-use crate::{Config, Container, FormatError, SectionId, Tag, Writer, limits};
+use crate::{Config, Container, FormatError, Projection, SectionId, Tag, Writer, limits};
 
 /// The largest magnitude of a 32-bit value, stored or computed. Two such values add without overflow.
 pub const LIMIT: i32 = (1 << 30) - 1;
@@ -36,6 +36,21 @@ impl Norm {
             Self::Query(layer) => Tag(*b"NQRY").at(layer),
             Self::Key(layer) => Tag(*b"NKEY").at(layer),
             Self::Final => Tag(*b"NFIN").at(0),
+        }
+    }
+
+    /// The section that holds its offsets, which only an encoder's norms have.
+    pub fn offsets(self) -> SectionId {
+        let Tag([_, a, b, c]) = self.section().tag();
+        Tag([b'O', a, b, c]).at(self.section().index())
+    }
+
+    /// The layer and the matrix whose result is added to what this norm of an encoder gives.
+    pub fn followed_by(self) -> Option<(usize, Projection)> {
+        match self {
+            Self::Mixer(layer) => Some((layer, Projection::Output)),
+            Self::FeedForward(layer) => Some((layer, Projection::Down)),
+            _ => None,
         }
     }
 

@@ -20,10 +20,8 @@ pub fn video_memory(file: &ModelFile, head_on_host: bool) -> u64 {
         let instead: u64 = parts(rows, columns, BINDING_BYTES).map(|part| packed_bytes(part.len(), columns)).sum();
         weights + instead - matrix_bytes(rows, columns)
     });
-    let gains: usize = config.gains().map(|(_, count)| count).sum();
-    let biases: usize = config.biases().map(|(_, projection)| config.shape(projection).0).sum();
-    let rope = config.rope_tables() * config.context * config.head_dim;
-    let words = rope + gains + biases + layout.scratch + TABLE_WORDS + MAX_COUNTERS * COUNTER_WORDS;
+    let constants: usize = config.vectors().into_iter().chain(config.gains()).map(|(_, count)| count).sum();
+    let words = constants + layout.scratch + TABLE_WORDS + MAX_COUNTERS * COUNTER_WORDS;
     weights
         + 4 * words as u64
         + (MAX_DISPATCHES * PARAMS_STRIDE) as u64

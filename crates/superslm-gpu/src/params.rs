@@ -28,6 +28,8 @@ params! {
     gains_exponent: i32,
     key_gains_at: u32,
     key_gains_exponent: i32,
+    /// An encoder's offsets for that norm, or its positions, in the constants.
+    offsets_at: u32,
     columns: u32,
     /// The first output of a matmul, or the first position of an export.
     first_output: u32,
@@ -52,8 +54,8 @@ params! {
     span: u32,
     /// Whether attention's heads have gates.
     head_gates: u32,
-    /// Whether the feed-forward gate is GELU.
-    gelu: u32,
+    /// The curve of the feed-forward gate, as the file numbers it.
+    activation: u32,
     splits: u32,
     /// Words from one row's results, one head's scores, or one position's KV cache to the next.
     stride: u32,

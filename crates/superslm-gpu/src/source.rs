@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use superslm_core::{Levels, MAX_TOP_K, PAGE, SITES, curves, fixed};
-use superslm_format::{Config, Module, PANEL, limits};
+use superslm_format::{BLOCK, Config, Module, PANEL, limits};
 
 use crate::adapter::HEADER_WORDS;
 use crate::layout::{COUNTER_WORDS, Layout};
@@ -38,6 +38,8 @@ pub(crate) enum Operand {
 pub(crate) enum EntryPoint {
     Embed,
     Normalise,
+    LayerNorm,
+    LastLayerNorm,
     AddNormalised,
     Gate,
     Join,
@@ -74,7 +76,8 @@ const QUANTISE: &str = include_str!("shaders/quantise.wgsl");
 const PAGES: &str = include_str!("shaders/pages.wgsl");
 const MATMUL: &str = include_str!("shaders/matmul.wgsl");
 
-/// Those for 4-bit weights are left out unless the model `is_packed`, and those for convolutions unless it has any.
+/// Those for 4-bit weights are left out unless the model `is_packed`, and those for convolutions and encoders unless
+/// it has any.
 pub(crate) fn shaders(config: &Config, is_packed: bool, layout: &Layout, extras: Extras) -> Vec<Shader> {
     use EntryPoint::*;
 
@@ -122,6 +125,11 @@ pub(crate) fn shaders(config: &Config, is_packed: bool, layout: &Layout, extras:
         let kernels = &[(StoreInput, "store_input"), (Convolve, "convolve"), (CanonicalInput, "canonical_input")];
         all.push(shader(256, &[&together, QUANTISE, include_str!("shaders/convolve.wgsl")], Operand::Pages, kernels));
     }
+    if config.is_encoder() {
+        let (rows, encoder) = (include_str!("shaders/rows.wgsl"), include_str!("shaders/encoder.wgsl"));
+        let kernels = &[(LayerNorm, "layer_norm"), (LastLayerNorm, "last_layer_norm")];
+        all.push(shader(256, &[&together, QUANTISE, rows, encoder], Operand::None, kernels));
+    }
     if is_packed {
         let packed = "const HEAD = false;\nconst PACKED = true;\n";
         all.push(shader(128, &[packed, MATMUL, stream], Operand::Weights, &[(PackedStream, "stream")]));
@@ -133,8 +141,12 @@ pub(crate) fn shaders(config: &Config, is_packed: bool, layout: &Layout, extras:
 /// The fixed-point functions, with the constants that their Rust twins use.
 pub(crate) fn primitives(config: &Config, extras: Extras) -> String {
     let mut text = String::new();
-    let curves =
-        [("HALVING", &curves::HALVING[..]), ("RECIPROCAL", &curves::RECIPROCAL), ("GELU_SLOPE", &curves::GELU_SLOPE)];
+    let curves = [
+        ("HALVING", &curves::HALVING[..]),
+        ("RECIPROCAL", &curves::RECIPROCAL),
+        ("GELU_SLOPE", &curves::GELU_SLOPE),
+        ("ROOT_OF_TAIL", &curves::ROOT_OF_TAIL),
+    ];
     for (name, coefficients) in curves {
         for (index, coefficient) in coefficients.iter().enumerate() {
             declare(&mut text, "i32", &[(&format!("{name}_{index}"), *coefficient)]);
@@ -212,6 +224,7 @@ fn offsets(config: &Config, layout: &Layout) -> String {
         "i32",
         &[("RESIDUAL_POINT", config.residual_point as i32), ("SCORE_EXPONENT", score.exponent())],
     );
+    declare(&mut text, "bool", &[("ENCODER", config.is_encoder()), ("TRANSFORMS_HEADS", config.head_dim >= BLOCK)]);
     for site in SITES {
         declare(&mut text, "u32", &[(&format!("SITE_{site:?}").to_uppercase(), site as u32)]);
     }

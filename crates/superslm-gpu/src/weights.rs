@@ -24,7 +24,7 @@ pub(crate) struct Part {
 
 #[derive(Debug)]
 pub(crate) struct DeviceWeights {
-    /// The RoPE tables, then gains, convolutions' weights and biases.
+    /// Every vector of 32-bit values in the file.
     pub(crate) constants: Allocation,
     /// Where each of those starts, by fours.
     starts: BTreeMap<SectionId, u32>,
@@ -49,12 +49,8 @@ impl DeviceWeights {
     ) -> Result<Self, BackendError> {
         let config = file.config();
         let section = |id| file.container().get(id).expect("the loader found it");
-        let ropes = (0..config.rope_tables()).map(|table| Tag::ROPE.at(table));
-        let mut vectors: Vec<_> = ropes.map(|id| (id, section(id))).collect();
-        vectors.extend(config.gains().map(|(id, count)| (id, &section(id)[..4 * count])));
-        for (layer, projection) in config.biases() {
-            vectors.extend(file.bias(layer, projection).map(|bias| (Tag::BIAS.at(layer), cast_slice(bias))));
-        }
+        let all = config.vectors().into_iter().chain(config.gains());
+        let vectors: Vec<_> = all.map(|(id, count)| (id, &section(id)[..4 * count])).collect();
         let size = vectors.iter().map(|(_, bytes)| bytes.len() as u64).sum();
         let constants = uploader.connection.storage("constants", size)?;
         let (mut starts, mut offset) = (BTreeMap::new(), 0);

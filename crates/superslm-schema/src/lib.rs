@@ -25,4 +25,4 @@ pub use error::SchemaError;
 pub use masks::{Grammar, Mask, Matcher, Tokens};
 pub use source::{Narrowing, Source};
 pub use syntax::{explain_json_error, parse_json};
-pub use tools::ToolList;
+pub use tools::{Compile, ToolList};

@@ -5,6 +5,7 @@
 use regex_automata::nfa::thompson::{self, NFA};
 use regex_automata::util::primitives::StateID;
 use rustc_hash::FxHashSet;
+use superslm_core::small_sort;
 
 use crate::limits::PATTERN_STEPS;
 
@@ -70,7 +71,7 @@ impl Subsets {
             let closure = &closures[usize::from(is_word)];
             let mut threads: Vec<_> = closure.iter().filter_map(|thread| self.follow(thread, byte)).collect();
             self.steps += closure.len() + threads.iter().map(|(_, passed)| 4 + 4 * passed.len()).sum::<usize>();
-            threads.sort_unstable();
+            small_sort(&mut threads);
             threads.dedup();
             let last = Some(if is_word { b'a' } else { b' ' });
             next[usize::from(byte)] = (!threads.is_empty()).then(|| number(Subset { threads, last }));
@@ -130,7 +131,7 @@ impl Subsets {
                 None => {}
             }
         }
-        open.sort_unstable();
+        small_sort(&mut open);
         open.dedup();
         Some((next, open))
     }

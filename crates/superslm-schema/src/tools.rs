@@ -1,19 +1,35 @@
 //! Lists of tools in OpenAI's form.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use superslm_format::chat::CallFormat;
 
 use crate::error::at_most;
+use crate::{Grammar, Source, Tokens};
 use crate::{Narrowing, SchemaError, limits};
 
 /// Some tools, and the limits that a game has put on their arguments.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct ToolList {
     /// Each is a `function` with a name of its own, inside the object that says so.
     definitions: Vec<Value>,
     /// Each path starts with a tool's name.
     narrowings: Vec<(String, Narrowing)>,
+    /// [`Grammar::new`]. Requests reach it only through this, so a game with no tools or schemas links no compiler.
+    pub compile: Compile,
 }
+
+/// What turns a source into a grammar.
+pub type Compile = fn(Arc<Tokens>, Source) -> Result<Grammar, SchemaError>;
+
+impl PartialEq for ToolList {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.definitions, &self.narrowings) == (&other.definitions, &other.narrowings)
+    }
+}
+
+impl Eq for ToolList {}
 
 fn refusal(problem: impl Into<String>) -> SchemaError {
     SchemaError::Tools { problem: problem.into() }
@@ -71,7 +87,7 @@ impl ToolList {
             return Err(refusal("they are not in a list: put [ and ] around them"));
         };
         at_most(tools.len(), limits::TOOLS, "tools")?;
-        let mut list = Self { definitions: Vec::new(), narrowings };
+        let mut list = Self { definitions: Vec::new(), narrowings, compile: Grammar::new };
         for (number, tool) in (1..).zip(tools) {
             let definition = definition(number, tool)?;
             if list.names().any(|name| name == name_of(&definition)) {
@@ -150,7 +166,7 @@ impl ToolList {
 
     /// The same tools with no limits.
     pub fn unnarrowed(&self) -> Self {
-        Self { definitions: self.definitions.clone(), narrowings: Vec::new() }
+        Self { definitions: self.definitions.clone(), narrowings: Vec::new(), ..*self }
     }
 
     /// The same with one more limit. `field` is a tool's name and then a property's, with a `.` or a `/` before each.
@@ -184,8 +200,11 @@ impl ToolList {
     }
 
     /// The name of a tool of its own that `others` lacks, or defines in another way.
-    pub fn first_missing_from(&self, others: &Self) -> Option<&str> {
-        self.definitions.iter().find(|definition| !others.definitions.contains(definition)).map(name_of)
+    pub fn first_missing_from(&self, others: Option<&Self>) -> Option<&str> {
+        self.definitions
+            .iter()
+            .find(|definition| others.is_none_or(|it| !it.definitions.contains(definition)))
+            .map(name_of)
     }
 
     fn filtered(&self, is_kept: impl Fn(&str) -> bool) -> Self {

@@ -35,7 +35,7 @@ pub enum Error {
         /// What the operating system said.
         cause: io::Error,
     },
-    /// A file is damaged, or is not the model or adapter that was asked for.
+    /// A file is damaged, or is not the model, adapter, embedder or index that was asked for.
     #[error(transparent)]
     Format(#[from] FormatError),
     /// A save is damaged, or is not a save of the right kind.
@@ -107,6 +107,25 @@ pub enum Error {
         adapter: String,
         /// The hash of its base, in hexadecimal.
         base: String,
+    },
+    /// An index was made with another embedder, whose vectors mean nothing to this one.
+    #[error("the index was made with another embedder: use that one, or `Index::rebuild` it with this one")]
+    OtherEmbedder,
+    /// A save is of a character that knew an index or had memories, and its restore was not given what that takes.
+    #[error("the saved character was built with `{method}`: call that on the `RestoreBuilder` too")]
+    #[non_exhaustive]
+    MissingKnowledge {
+        /// `knows` or `remembers`.
+        method: &'static str,
+    },
+    /// A label of some intents has no examples, or comes twice.
+    #[error("the label {label:?} {problem}")]
+    #[non_exhaustive]
+    Label {
+        /// The label.
+        label: String,
+        /// What is wrong with it.
+        problem: &'static str,
     },
     /// A save or a sequence needs an adapter that its model does not have alive.
     #[error("the adapter {name:?} is not loaded for this `Model`: load it with this one first, and keep it")]
@@ -233,7 +252,8 @@ pub enum Error {
         "the model cannot think here: that needs a chat template with thinking, such as Qwen3's, and no raw request"
     )]
     CannotThink,
-    /// [`finish`](crate::Sequence::finish) was called with no reply under way or waiting.
+    /// [`finish`](crate::Sequence::finish) was called with no reply under way or waiting, or a [`Job`](crate::Job)'s
+    /// after its result was taken.
     #[error("there is no reply to finish: call `ask` first, or `answer_tool` for each call")]
     NothingAsked,
     /// A run did not give the digests that it must.

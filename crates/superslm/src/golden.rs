@@ -1,11 +1,14 @@
 //! Golden runs: a prompt and a few greedy tokens, of which every bit is hashed.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use sha2::{Digest as _, Sha256};
 use superslm_core::{Output, Patience, argmax, kv};
 use superslm_format::{Bytes, Container, Digest, Golden, Kind, Tag};
 
+use crate::embed::{Embed, Encoder, Work, advance};
 use crate::error::Error;
 use crate::generate::{Keep, Session};
 use crate::save;
@@ -66,4 +69,24 @@ async fn flush(session: &mut Session, units: usize, patience: Patience) -> Resul
         session.wait(patience).await?;
     }
     Ok(())
+}
+
+/// The digest of an embedder's golden run: the embedding of a batch of tokens and a few more.
+pub(crate) async fn of_embedder(encoder: &Encoder, patience: Patience) -> Result<Digest, Error> {
+    let config = encoder.file().config();
+    let tokens = (0..config.context.min(40)).map(|index| (index * index * 97 % config.vocabulary) as u32);
+    let mut work = Embed::of_tokens(encoder, tokens.collect());
+    loop {
+        if let Poll::Ready(found) = advance(&mut work, &mut Budget::unlimited())? {
+            return Ok(Sha256::digest(bytemuck::cast_slice(found[0].values())).into());
+        }
+        match patience {
+            Patience::Block => work.wait()?,
+            Patience::Yield => poll_fn(|context| work.poll(context.waker())?.map(Ok::<(), Error>)).await?,
+        }
+    }
+}
+
+pub(crate) fn compare_embedder(found: Digest, expected: Digest) -> Result<(), Error> {
+    if found == expected { Ok(()) } else { Err(Error::Mismatch { part: "the embedding".to_owned() }) }
 }

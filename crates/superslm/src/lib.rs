@@ -52,6 +52,10 @@
 //! one budget, and [`Sequence::save`] puts a character in the game's save file. An [`Adapter`] gives one a
 //! fine-tuned voice, without a second model.
 //!
+//! A small model cannot hold a world in its prompt. With an [`Embedder`], a character
+//! [knows](SequenceBuilder::knows) an [`Index`] of lore and [remembers](SequenceBuilder::remembers) turns that it has
+//! forgotten, and [`Intents`] tell which command a player means.
+//!
 //! A debug build is too slow to use, unless the game's `Cargo.toml` optimises its dependencies:
 //!
 //! ```toml
@@ -76,25 +80,32 @@ mod backend;
 mod background;
 mod cache;
 mod chat;
+mod embed;
 mod error;
 mod generate;
 mod golden;
+mod hit;
 mod probability;
 mod save;
 mod scheduler;
+mod search;
 mod strings;
 mod tokenizer;
 pub mod verify;
 mod weights;
 
 pub use api::{
-    Backend, Cast, Model, ModelBuilder, PoolBuilder, PoolStats, Prefix, PrefixPool, Request, RestoreBuilder, SaveBytes,
-    Schema, Sequence, SequenceBuilder, Tools, TypedSchema,
+    Backend, Cast, Embedder, Index, Intents, Model, ModelBuilder, Passage, PoolBuilder, PoolStats, Prefix, PrefixPool,
+    Query, Request, RestoreBuilder, SaveBytes, Schema, Sequence, SequenceBuilder, Tools, TypedSchema,
 };
+pub use background::Job;
 pub use chat::{Preamble, ToolCall, Turn, WhenFull};
+pub use embed::{Embedding, TextKind};
 pub use error::Error;
-pub use generate::{Bans, Decoder, FinishReason, Keep, Reply, Status, ToolChoice};
+pub use generate::{Bans, Decoder, FinishReason, Keep, Recall, Reply, Status, ToolChoice};
+pub use hit::Hit;
 pub use scheduler::{Budget, Priority, Step};
+pub use search::Intent;
 pub use superslm_core::{Saturation, Site};
 pub use superslm_cpu::Kernel;
 pub use superslm_format::FormatError;
@@ -106,7 +117,7 @@ pub use superslm_schema::SchemaError;
 pub use tokenizer::encode as tokenize_pieces;
 pub use weights::Adapter;
 
-/// Logits and hidden states are integers with this many fraction bits: divide by 65,536 for the real value.
+/// Logits, hidden states and embeddings are integers with this many fraction bits: divide by 65,536 for the real value.
 pub const FRACTION_BITS: u32 = superslm_core::fixed::ACTIVATION_POINT as u32;
 
 const _: () = {
@@ -114,4 +125,5 @@ const _: () = {
     fits_in_a_component::<(Model, ModelBuilder, Sequence, SequenceBuilder, Budget, Request, Reply, Error)>();
     fits_in_a_component::<(PrefixPool, PoolBuilder, PoolStats, Prefix, Preamble, Cast, Turn, RestoreBuilder)>();
     fits_in_a_component::<(Adapter, Decoder, Schema, TypedSchema<u8>, Tools, ToolCall, Bans)>();
+    fits_in_a_component::<(Embedder, Embedding, Index, Passage, Query, Hit, Intents, Intent, Recall, Job<Vec<Hit>>)>();
 };

@@ -6,12 +6,12 @@ use super::choices::Choices;
 use super::run::{live_on, results};
 use super::seeds::{ADAPTERS, MODELS};
 
-fn scalar() -> ModelBuilder {
+pub(crate) fn scalar() -> ModelBuilder {
     Model::builder().kernel(Kernel::Scalar)
 }
 
 /// One of this CPU's tiers. Running them all on each input would leave time for few inputs.
-fn some_tier(input: &[u8]) -> ModelBuilder {
+pub(crate) fn some_tier(input: &[u8]) -> ModelBuilder {
     let tiers: Vec<_> = Kernel::available().collect();
     let turn: usize = input.iter().map(|&byte| usize::from(byte)).sum();
     Model::builder().kernel(tiers[tiers.len() - 1 - turn % (tiers.len() - 1).max(1)])

@@ -12,6 +12,7 @@ mod json;
 mod run;
 mod saves;
 mod schemas;
+mod search;
 mod seeds;
 mod tokenizers;
 
@@ -20,6 +21,7 @@ pub use choices::random_inputs;
 pub use files::{adapter, adapter_on, model, model_on};
 pub use saves::{prefix, save};
 pub use schemas::schema;
+pub use search::{embedder, embedder_on, index};
 pub use tokenizers::tokenizer;
 
 #[cfg(test)]
@@ -38,6 +40,7 @@ mod tests {
     }
 
     seeded!(model: 1500, adapter: 500, save: 3000, prefix: 1500, schema: 1000, tokenizer: 1500, checkpoint: 60);
+    seeded!(embedder: 800, index: 600);
 
     /// The branch of fewer characters has more bytes.
     #[test]

@@ -3,15 +3,15 @@
 use std::sync::LazyLock;
 
 use superslm::{
-    Bans, Budget, Decoder, Keep, Kernel, Model, Preamble, Prefix, PrefixPool, Request, Schema, Sequence, ToolChoice,
-    Tools, Turn,
+    Bans, Budget, Decoder, Index, Keep, Kernel, Model, Preamble, Prefix, PrefixPool, Recall, Request, Schema, Sequence,
+    ToolChoice, Tools, Turn,
 };
 use superslm_format::Kind;
 
 use super::choices::Choices;
 use super::forge::Seed;
 use super::run::{full_save, live_on, results};
-use super::seeds::{BASE, BASE_BYTES, CALLER, HYBRID_BYTES, VOICE};
+use super::seeds::{BASE, BASE_BYTES, CALLER, EMBEDDER, HYBRID_BYTES, VOICE};
 
 fn pool(model: &Model) -> PrefixPool {
     PrefixPool::builder(model).tokens(640).build().unwrap()
@@ -21,6 +21,11 @@ fn persona() -> Prefix {
     let top = Preamble::new("Mara é.").example("Hi", "No").adapter(&*VOICE);
     pool(&BASE).prefix("A town. ").and_then(|world| world.extend(top)).unwrap()
 }
+
+static LORE: LazyLock<Index> = LazyLock::new(|| {
+    let lore = Index::new(&EMBEDDER);
+    lore.add("Hi é").map(|_| lore).unwrap()
+});
 
 /// Small and full, with each kind of turn and of work under way.
 static SAVES: LazyLock<Vec<Seed>> = LazyLock::new(|| {
@@ -63,6 +68,20 @@ static SAVES: LazyLock<Vec<Seed>> = LazyLock::new(|| {
     sequences.push(odo.fork().unwrap());
     odo.answer_tool(&reply.tool_calls()[0], "ok").unwrap();
     sequences.push(odo);
+    let mut sage = BASE
+        .sequence()
+        .tokens(100)
+        .knows(&LORE)
+        .remembers(&EMBEDDER)
+        .recall(Recall::new().threshold(-1.0).tags(["a"]))
+        .build()
+        .unwrap();
+    (0..6).for_each(|turn| sage.add_turn(Turn::new(turn.to_string(), "b")).unwrap());
+    sage.ask(Request::new("Hi").context("Rain.").max_tokens(8)).unwrap();
+    sequences.push(sage.fork().unwrap());
+    sage.step(&mut Budget::layers(24)).unwrap();
+    sequences.push(sage);
+
     let mut fed = BASE.sequence().tokens(40).build().unwrap();
     fed.ask(Request::raw("a").max_tokens(2)).and_then(|()| fed.finish()).unwrap();
     sequences.push(fed.fork().unwrap_or_else(|_| BASE.restore(fed.save()).build().unwrap()));
@@ -93,9 +112,10 @@ pub fn save(input: &[u8]) -> bool {
         seed if choices.any() => seed.forged(choices),
         seed => seed.forged_within(choices, "STAT"),
     };
-    let restorer = match choices.below(3) {
+    let restorer = match choices.below(4) {
         0 => pool.restore(&bytes),
         1 => BASE.restore(&bytes),
+        2 => BASE.restore(&bytes).knows(&LORE).remembers(&EMBEDDER),
         _ => CALLER.restore(&bytes),
     };
     let is_accepted = restorer.build().map(live_on).is_ok();

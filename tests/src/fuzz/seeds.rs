@@ -4,15 +4,16 @@ use std::num::NonZeroU32;
 use std::sync::LazyLock;
 
 use crate::Checkpoint;
-use superslm::{Adapter, Model};
+use superslm::{Adapter, Embedder, Model};
 use superslm_core::synthetic::{
-    HYBRID, SYNTHETIC, layers, random_adapter, random_adapter_of, random_model, random_packed_model,
+    ENCODER, HYBRID, SYNTHETIC, layers, random_adapter, random_adapter_of, random_embedder, random_model,
+    random_packed_model,
 };
-use superslm_format::{Attention, Config, Kind, LayerSpec, Layers, Mixer};
+use superslm_format::{Attention, Config, Kind, LayerSpec, Layers, Mixer, Pooling};
 
 use super::forge::Seed;
 
-const SHAPE: Config = Config {
+pub(crate) const SHAPE: Config = Config {
     layers: layers(2),
     hidden: 64,
     feed_forward: 64,
@@ -62,3 +63,11 @@ pub(crate) static ADAPTERS: LazyLock<[(Seed, &[u8]); 3]> = LazyLock::new(|| {
     [(random_adapter(&*BASE, "narrow", 16), &BASE_BYTES), (widest, &BASE_BYTES), (hybrid, &HYBRID_BYTES)]
         .map(|(bytes, base)| (Seed::new(Kind::Adapter, bytes), &base[..]))
 });
+
+pub(crate) static EMBEDDER_BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    random_embedder(
+        &Config { hidden: 64, feed_forward: 64, heads: 2, kv_heads: 2, context: 40, ..ENCODER },
+        Pooling::Mean,
+    )
+});
+pub(crate) static EMBEDDER: LazyLock<Embedder> = LazyLock::new(|| Embedder::load(&**EMBEDDER_BYTES).unwrap());

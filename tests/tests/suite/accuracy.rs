@@ -116,7 +116,7 @@ fn wide_keys_withstand_biases_in_the_hundreds() {
             for head in bias[config.query_width()..][..config.kv_width()].chunks_mut(config.head_dim) {
                 (head[62], head[63], head[127]) = (150 << 16, -220 << 16, 90 << 16);
             }
-            patch(file, Tag::BIAS.at(0), bytemuck::cast_slice(&bias)).unwrap();
+            patch(file, Projection::Qkv.bias_tag().at(0), bytemuck::cast_slice(&bias)).unwrap();
         });
         error_of(biased, 40)
     };
@@ -153,7 +153,12 @@ pub(crate) fn overdriven(seed: u64, context: usize) -> Vec<u8> {
             patch(file, Tag::ROPE.at(0), bytemuck::cast_slice(&extremes(context * config.head_dim))).unwrap();
         }
         if seed.is_multiple_of(3) && config.biases().next().is_some() {
-            patch(file, Tag::BIAS.at(1), bytemuck::cast_slice(&extremes(config.shape(Projection::Qkv).0))).unwrap();
+            patch(
+                file,
+                Projection::Qkv.bias_tag().at(1),
+                bytemuck::cast_slice(&extremes(config.shape(Projection::Qkv).0)),
+            )
+            .unwrap();
         }
         for (id, count) in config.gains() {
             let exponent: i32 = [-28, -28, -28, -12, -128, 128][pick(6)];

@@ -36,6 +36,7 @@ impl<B: ComputeBackend> Member<B> {
     fn rows(&mut self, range: Range<usize>) -> Segment<'_, B> {
         let Self { tokens, rows, pages, output_buffer } = self;
         Segment {
+            length: 0,
             position: range.start,
             tokens: &tokens[range.clone()],
             rows: &mut rows[range],

@@ -52,7 +52,9 @@ fn sigmoid(x: f64) -> f64 {
 fn curve(activation: Activation, x: f64) -> f64 {
     match activation {
         Activation::Silu => x * sigmoid(x),
-        Activation::Gelu => x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        Activation::Gelu | Activation::GeluErf => {
+            x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+        }
     }
 }
 

@@ -6,8 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use superslm::{
-    Adapter, Bans, Budget, Decoder, Keep, Model, Preamble, Prefix, Priority, Request, Schema, Sequence, Status, Tools,
-    Turn, WhenFull,
+    Adapter, Bans, Budget, Decoder, Embedder, Index, Keep, Model, Passage, Preamble, Prefix, Priority, Recall, Request,
+    Schema, Sequence, Status, Tools, Turn, WhenFull,
 };
 use superslm_core::synthetic::{HYBRID, SYNTHETIC, layers, random_adapter, random_packed_model};
 use superslm_format::Config;
@@ -66,6 +66,18 @@ fn in_the_middle_of_a_call(model: &Model) -> Sequence {
     odo
 }
 
+/// Has memories, and is replying with what it has recalled.
+fn recalling(model: &Model, lore: &Index) -> Sequence {
+    let recall = Recall::new().tags(["b"]).passages(2).tokens(44).threshold(-100.0).memories(9);
+    let mut wenna = model.sequence().tokens(140).knows(lore).remembers(lore.embedder()).recall(recall).build().unwrap();
+    (0..12).for_each(|turn| wenna.add_turn(Turn::user(turn.to_string())).unwrap());
+    wenna.ask(Request::new("So?").recall_for("the 2").max_tokens(9)).unwrap();
+    while wenna.status() != Status::Replying {
+        assert!(wenna.step(&mut Budget::layers(1)).unwrap().is_working());
+    }
+    wenna
+}
+
 fn write(folder: &Path) {
     let model_file = random_packed_model(&SHAPE);
     let model = Model::load(model_file.clone()).unwrap();
@@ -83,6 +95,10 @@ fn write(folder: &Path) {
         hybrid.sequence().adapter(&Adapter::load(&hybrid, hybrid_adapter.clone()).unwrap()).build().unwrap();
     say(&mut clerk, "Hi");
     let tools_file = Checkpoint::tool_users()[0].1.converted(|conversion| conversion.context(640));
+    let word_piece = Checkpoint::bert().to_embedder(&[]).unwrap().0;
+    let lore = Index::new(&Embedder::load(word_piece.clone()).unwrap());
+    lore.add_document(Passage::new("Gone.\n\nThe thé.").tags(["a", "b"])).and_then(|_| lore.add("An end")).unwrap();
+    lore.remove(0);
     let files = [
         ("model.sslm", model_file),
         ("adapter.sslm", adapter_file),
@@ -98,6 +114,10 @@ fn write(folder: &Path) {
         ("hybrid.save", full_save(&mut clerk)),
         ("tools.save", in_the_middle_of_a_call(&Model::load(tools_file.clone()).unwrap()).save()),
         ("tools.sslm", tools_file),
+        ("word_piece.sslm", word_piece),
+        ("unigram.sslm", Checkpoint::bert_with_unigram().to_embedder(&[]).unwrap().0),
+        ("lore.index", lore.save().unwrap()),
+        ("recalling.save", recalling(&model, &lore).save()),
     ];
     fs::create_dir_all(folder).unwrap();
     files.into_iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
@@ -187,6 +207,23 @@ fn and_so_do_those_with_tools() {
     assert!(!odo.is_restored_from_text() && second == in_the_middle_of_a_call(&model).finish().unwrap());
     let prompt = model.detokenize(second.prompt_tokens()).unwrap();
     insta::assert_snapshot!("v2_tools", format!("{prompt:?}\n{:?}", second.tool_calls()));
+}
+
+#[test]
+fn and_so_do_embedders_an_index_and_a_character_with_memories() {
+    let [word_piece, unigram] =
+        ["word_piece.sslm", "unigram.sslm"].map(|it| Embedder::open(folder(2).join(it)).unwrap());
+    word_piece.verify().and_then(|_| unigram.verify()).unwrap();
+    let (model, lore) =
+        (Model::open(folder(2).join("model.sslm")), Index::open(&word_piece, folder(2).join("lore.index")));
+    let (model, lore, save) = (model.unwrap(), lore.unwrap(), fs::read(folder(2).join("recalling.save")).unwrap());
+    let mut wenna = model.restore(save).knows(&lore).remembers(&word_piece).build().unwrap();
+    let found = wenna.finish().unwrap();
+    assert_eq!(found, recalling(&model, &lore).finish().unwrap());
+    let (hits, tokens) = (lore.search("the").unwrap().finish().unwrap(), unigram.tokenize("the thé 一?!").unwrap());
+    let [hits, recalled] =
+        [&hits, found.recalled()].map(|hits| Vec::from_iter(hits.iter().map(|it| (it.id(), it.score(), it.text()))));
+    insta::assert_snapshot!("v2_search", format!("{hits:?}\n{tokens:?}\n{recalled:?}\n{:?}", wenna.memories()));
 }
 
 /// A game that was patched to a new release still has its old model, and makes adapters and saves of the new version.

@@ -16,6 +16,7 @@ fn the_gpu_agrees_on_forged_models_and_adapters() {
         superslm_tests::fuzz::random_inputs().take(count).filter(|input| target(input, builder.clone())).count()
     };
     assert!(run(superslm_tests::fuzz::model_on, 100) > 10 && run(superslm_tests::fuzz::adapter_on, 16) > 4);
+    assert!(run(superslm_tests::fuzz::embedder_on, 60) > 4);
 }
 
 #[test]

@@ -17,6 +17,8 @@ mod conversation;
 mod convert;
 mod decoders;
 mod determinism;
+mod embedder_checkpoints;
+mod embedding;
 mod families;
 mod fidelity;
 mod float;
@@ -26,6 +28,7 @@ mod goldens;
 mod gpu;
 mod gpu_faults;
 mod history;
+mod intents;
 mod loader;
 mod masks;
 mod peft;
@@ -33,8 +36,10 @@ mod peft_merging;
 mod prefixes;
 mod programs;
 mod ranking;
+mod recall;
 mod saves;
 mod schemas;
+mod search;
 mod sentences;
 mod sequence;
 mod speculation;
@@ -44,9 +49,11 @@ mod tokenizer;
 mod tool_formats;
 mod tools;
 
-use superslm::{Backend, Budget, Decoder, GpuDevice, Model, ModelBuilder, PrefixPool, Reply, Request, Sequence};
-use superslm_core::synthetic::{HYBRID, SYNTHETIC, layers, random_model, synthetic};
-use superslm_format::{Config, Layers};
+use superslm::{
+    Backend, Budget, Decoder, Embedder, GpuDevice, Job, Model, ModelBuilder, PrefixPool, Reply, Request, Sequence,
+};
+use superslm_core::synthetic::{ENCODER, HYBRID, SYNTHETIC, layers, random_embedder, random_model, synthetic};
+use superslm_format::{Config, Layers, Pooling};
 use superslm_gpu::Options as GpuOptions;
 
 fn synthetic_model() -> Model {
@@ -68,6 +75,20 @@ fn tiny() -> Vec<u8> {
 fn tiny_hybrid() -> Vec<u8> {
     let layers = Layers::repeat(HYBRID.layers[0], 3).with(1, HYBRID.layers[1]).with(2, HYBRID.layers[3]);
     random_model(&Config { layers, hidden: 64, head_dim: 64, context: SYNTHETIC.context, ..HYBRID })
+}
+
+/// A small BERT, whose vectors mean nothing.
+fn tiny_embedder() -> Embedder {
+    let shape = Config { hidden: 64, feed_forward: 64, heads: 2, kv_heads: 2, ..ENCODER };
+    Embedder::load(random_embedder(&shape, Pooling::Mean)).unwrap()
+}
+
+/// The result of `job`, from steps of so many layer units.
+fn sliced<T: Send + 'static>(mut job: Job<T>, units: usize) -> T {
+    while job.step(&mut Budget::layers(units)).unwrap().is_working() {
+        job.wait().unwrap();
+    }
+    job.take().unwrap()
 }
 
 fn pool(model: &Model, tokens: usize) -> PrefixPool {

@@ -14,8 +14,9 @@ use superslm_format::{Config, LayerSpec, Layers, ModelFile, PackedPanels};
 use super::MAX_BATCH;
 use super::convert::Weights;
 use crate::adapter::AdapterOption;
-use crate::engine::{EngineOptions, describe};
+use crate::engine::{EngineOptions, describe, note_fallback};
 use crate::frames::{Frames, percentile};
+use crate::source::{self, Opened};
 
 const MAX_SEQUENCES: u64 = 1024;
 
@@ -103,8 +104,14 @@ impl Bench {
         let model = match self.shape {
             Some(shape) if self.weights == Weights::Int4 => builder.load(random_packed_model(&shape.config()))?,
             Some(shape) => builder.load(random_model(&shape.config()))?,
-            None => self.engine.open_with(self.model.as_ref().context("give a model or a shape")?, builder)?,
+            None => match source::open_either(self.model.as_ref().context("give a model or a shape")?, builder)? {
+                Opened::Model(model) => model,
+                Opened::Embedder(embedder) => {
+                    return super::bench_embedder::execute(&embedder, &self.engine, self.json, out);
+                }
+            },
         };
+        note_fallback(model.fallback_reason());
         let file = ModelFile::of_loaded(&model);
         let adapter = self.adapter.open(&model)?;
         let (longest, context) = (self.depth.saturating_add(self.prefill.max(self.decode)), model.context());

@@ -1,10 +1,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::DecimalBytes;
-use superslm_convert::{Conversion, Fingerprint};
+use superslm_convert::{Conversion, EmbedderConversion, Fingerprint};
 
 use crate::engine::Cores;
 use crate::progress::note;
@@ -18,7 +18,7 @@ pub(crate) struct Convert {
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The most tokens in a sequence [default: the model's own, up to 8192]
+    /// The most tokens in a sequence [default: the model's own, up to 8192; for an embedder, up to 2048]
     #[arg(long, value_name = "N")]
     context: Option<usize>,
     /// Stores a JSON Schema in the model under a name; may be given several times
@@ -33,6 +33,12 @@ pub(crate) struct Convert {
     /// Takes minutes to come closer to the checkpoint, on text that the model writes or on the game's own
     #[arg(long, value_name = "TEXT_FILE", num_args = 0..=1)]
     calibrate: Option<Option<PathBuf>>,
+    /// For an embedder: the text before each query [default: the checkpoint's own]
+    #[arg(long, value_name = "TEXT")]
+    query_prefix: Option<String>,
+    /// For an embedder: the text before each passage [default: the checkpoint's own]
+    #[arg(long, value_name = "TEXT")]
+    passage_prefix: Option<String>,
     #[command(flatten)]
     cores: Cores,
 }
@@ -52,6 +58,29 @@ fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 impl Convert {
+    fn convert_embedder(&self, folder: PathBuf, out: &mut impl Write) -> Result<()> {
+        let is_plain =
+            self.weights == Weights::Int8 && self.calibrate.is_none() && self.merge.is_none() && self.schema.is_empty();
+        ensure!(
+            is_plain,
+            "this checkpoint is an embedder, which takes no --weights int4, --calibrate, --merge or --schema"
+        );
+        let conversion = crate::source::embedder_conversion(folder).kernel(self.cores.kernel);
+        let conversion = self.cores.threads.map(usize::from).into_iter().fold(conversion, EmbedderConversion::threads);
+        let conversion = self.context.into_iter().fold(conversion, EmbedderConversion::context);
+        let conversion = self.query_prefix.iter().fold(conversion, EmbedderConversion::query_prefix);
+        let made =
+            self.passage_prefix.iter().fold(conversion, EmbedderConversion::passage_prefix).write(&self.output)?;
+        super::warn_of_saturation(made.saturation);
+        let (path, size) = (self.output.display(), DecimalBytes(made.bytes));
+        writeln!(
+            out,
+            "{path}: {size}, an embedder of {} dimensions that reads {} tokens",
+            made.dimensions, made.context
+        )?;
+        Ok(writeln!(out, "against the checkpoint: cosine {:.4}", made.cosine)?)
+    }
+
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let weights = match self.weights {
             Weights::Int8 => superslm_convert::Weights::Int8,
@@ -67,6 +96,11 @@ impl Convert {
         let checkpoint = Checkpoint::find(source)?;
         let merged = self.merge.as_deref().map(|adapter| Checkpoint::find(adapter)?.adapter_folder()).transpose()?;
         let folder = checkpoint.model_folder()?;
+        if superslm_convert::is_embedder(&folder) {
+            return self.convert_embedder(folder, out);
+        }
+        let has_prefix = self.query_prefix.is_some() || self.passage_prefix.is_some();
+        ensure!(!has_prefix, "--query-prefix and --passage-prefix are for embedders, and this checkpoint is none");
         let conversion = crate::source::conversion(folder.clone()).weights(weights).kernel(self.cores.kernel);
         let conversion = self.cores.threads.map(usize::from).into_iter().fold(conversion, Conversion::threads);
         let conversion = if self.calibrate.is_some() { conversion.calibrate() } else { conversion };

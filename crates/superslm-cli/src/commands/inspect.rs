@@ -7,11 +7,15 @@ use clap::Args;
 use serde_json::{Value, json};
 use superslm::{FormatError, Model};
 use superslm_convert::Fidelity;
-use superslm_format::{ARITHMETIC_VERSION, AdapterFile, Attention, Bytes, Container, Kind, ModelFile, ReadError, hex};
+use superslm_format::{
+    ARITHMETIC_VERSION, AdapterFile, Attention, Bytes, Container, IndexFile, Kind, ModelFile, ReadError, hex,
+};
+
+use crate::source::{self, Opened};
 
 #[derive(Args)]
 pub(crate) struct Inspect {
-    /// A model's or an adapter's .sslm file, a checkpoint folder or a Hugging Face name
+    /// The .sslm file of a model, an adapter, an embedder or an index; a checkpoint folder; or a Hugging Face name
     file: PathBuf,
     /// Prints JSON, with every section on its own
     #[arg(long)]
@@ -22,10 +26,22 @@ impl Inspect {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         match Bytes::read(&self.file, Kind::Adapter, 1).and_then(|bytes| Ok(AdapterFile::new(bytes)?)) {
             Ok(adapter) => self.print(adapter_facts(&adapter), adapter.container(), out),
+            Err(ReadError::Format(FormatError::Kind { found: "an index", .. })) => {
+                let read = Bytes::read(&self.file, Kind::Index, 1).and_then(|bytes| Ok(IndexFile::new(bytes)?));
+                let index = read.with_context(|| format!("cannot load {}", self.file.display()))?;
+                self.print(index_facts(&index), index.container(), out)
+            }
             Err(ReadError::Io(_) | ReadError::Format(FormatError::Kind { .. })) => {
-                let model = crate::engine::open_plainly(&self.file)?;
-                let file = ModelFile::of_loaded(&model);
-                self.print(facts(&model, &file), file.container(), out)
+                match source::open_either(&self.file, crate::engine::plain_builder())? {
+                    Opened::Model(model) => {
+                        let file = ModelFile::of_loaded(&model);
+                        self.print(facts(&model, &file), file.container(), out)
+                    }
+                    Opened::Embedder(embedder) => {
+                        let file = ModelFile::on_threads(Bytes::new(embedder)?, Kind::Embedder, 1)?;
+                        self.print(embedder_facts(&file), file.container(), out)
+                    }
+                }
             }
             Err(error) => Err(error).with_context(|| format!("cannot load {}", self.file.display())),
         }
@@ -58,6 +74,47 @@ impl Inspect {
     }
 }
 
+fn file_facts(file: &Container) -> Value {
+    json!({"identity": hex(file.identity()), "format_version": file.version(), "arithmetic_version": ARITHMETIC_VERSION})
+}
+
+fn index_facts(index: &IndexFile) -> Value {
+    let head = index.head();
+    json!({
+        "file": file_facts(index.container()),
+        "index": {"passages": index.passages().count(), "embedder": hex(&head.embedder), "dimensions": head.width},
+        "memory": {"file_bytes": index.container().size()},
+    })
+}
+
+fn embedder_facts(file: &ModelFile) -> Value {
+    let (config, settings) = (file.config(), file.embedder().expect("it was opened as one"));
+    let real = |fixed: i32| f64::from(fixed) / f64::from(1 << superslm::FRACTION_BITS);
+    json!({
+        "file": file_facts(file.container()),
+        "checkpoint": {"model_type": file.origin().map(|origin| origin.model_type), "cosine": real(settings.fidelity)},
+        "shape": {
+            "layers": config.layers.len(),
+            "hidden": config.hidden,
+            "feed_forward": config.feed_forward,
+            "heads": config.heads,
+            "head_dim": config.head_dim,
+            "vocabulary": config.vocabulary,
+        },
+        "embedder": {
+            "tokenizer": file.pieces().map_or("BPE".to_owned(), |pieces| format!("{:?}", pieces.rule)),
+            "pooling": format!("{:?}", settings.pooling).to_lowercase(),
+            "normalises": settings.normalises,
+            "plain_prefix": settings.prefixes[0],
+            "query_prefix": settings.prefixes[1],
+            "passage_prefix": settings.prefixes[2],
+            "cosine_of_unrelated_texts": real(settings.baselines[0]),
+        },
+        "limits": {"context": config.context},
+        "memory": {"file_bytes": file.container().size(), "video_bytes": superslm_gpu::video_memory(file, true)},
+    })
+}
+
 fn adapter_facts(adapter: &AdapterFile) -> Value {
     let ranks: Vec<_> = adapter
         .config()
@@ -66,11 +123,7 @@ fn adapter_facts(adapter: &AdapterFile) -> Value {
         .map(|low_rank| low_rank.rank())
         .collect();
     json!({
-        "file": {
-            "identity": hex(adapter.container().identity()),
-            "format_version": adapter.container().version(),
-            "arithmetic_version": ARITHMETIC_VERSION,
-        },
+        "file": file_facts(adapter.container()),
         "adapter": {
             "name": adapter.name(),
             "base": hex(adapter.base()),

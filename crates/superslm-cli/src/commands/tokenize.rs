@@ -1,8 +1,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use clap::Args;
+
+use crate::source::{self, Opened};
 
 #[derive(Args)]
 pub(crate) struct Tokenize {
@@ -15,14 +17,15 @@ pub(crate) struct Tokenize {
 
 impl Tokenize {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
-        let model = crate::engine::open_plainly(&self.model)?;
-        for line in crate::lines::numbered(|| ()) {
-            let (number, line) = line?;
-            let text: String = serde_json::from_str(&line)
-                .with_context(|| format!("line {number} must be a JSON string, such as \"Hello\" with its quotes"))?;
-            let tokens = if self.special { model.tokenize_trusted(&text) } else { model.tokenize(&text) };
-            writeln!(out, "{}", serde_json::to_string(&tokens.with_context(|| format!("line {number}"))?)?)?;
-        }
-        Ok(())
+        let opened = source::open_either(&self.model, crate::engine::plain_builder())?;
+        crate::lines::answer_each(out, |text| {
+            let tokens = match &opened {
+                Opened::Model(model) if self.special => model.tokenize_trusted(text)?,
+                Opened::Model(model) => model.tokenize(text)?,
+                Opened::Embedder(_) if self.special => bail!("an embedder never reads text as control tokens"),
+                Opened::Embedder(embedder) => embedder.tokenize(text)?,
+            };
+            Ok(tokens.into())
+        })
     }
 }

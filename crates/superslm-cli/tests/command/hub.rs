@@ -362,3 +362,13 @@ fn no_output_replaces_a_file_in_either_cache() {
     hub.desk.fails(&["logits", NAME, "--tokens", "ids.json", "-o", converted.to_str().unwrap()], "is an input");
     hub.desk.fails(&["convert", NAME, "-o", blob.to_str().unwrap()], "is an input");
 }
+
+#[test]
+fn an_embedder_is_not_converted_offline_while_its_pooling_may_be_missing() {
+    let folder = Checkpoint::bert().folder();
+    let hub = Hub::of(&folder);
+    assert!(hub.convert(NAME, &[]).status.success() && hub.convert(NAME, OFFLINE).status.success());
+    // As transformers leaves it, which never asks for the files of sentence-transformers.
+    fs::remove_dir_all(hub.desk.path("hub/models--someone--tiny/.no_exist")).unwrap();
+    hub.says(NAME, OFFLINE, "modules.json");
+}

@@ -3,6 +3,7 @@
 mod guards;
 mod hub;
 mod mock;
+mod search;
 
 use std::fs;
 use std::io::{self, Write};
@@ -410,7 +411,7 @@ fn selfcheck_reports_every_tier_and_gpu() {
     let places = ["tiers", "gpus"].iter().flat_map(|kind| report[kind].as_array().unwrap());
     let digests: Vec<_> =
         places.flat_map(|place| place["checks"].as_array().unwrap()).map(|check| &check["digests"]).collect();
-    assert_eq!(digests[0].as_array().unwrap().len(), 16);
+    assert_eq!(digests[0].as_array().unwrap().len(), 17);
     assert_eq!(digests, vec![digests[0]; 2 * tiers + 3 * gpus.len()]);
 }
 

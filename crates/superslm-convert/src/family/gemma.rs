@@ -57,7 +57,7 @@ fn complete(model: &mut Architecture) -> Result<(), Error> {
         let attention = Attention { qk_norm: true, rope: Some(model.add_rope(Some(kind))?), ..plain };
         model.set(
             layer,
-            LayerSpec { mixer: Mixer::Attention(attention), activation: Activation::Gelu, post_norms: true },
+            LayerSpec { activation: Activation::Gelu, post_norms: true, ..LayerSpec::of(Mixer::Attention(attention)) },
         );
     }
     Ok(())

@@ -52,6 +52,7 @@ impl Family {
                 }
                 _ if has(&["qwen3_5", "qwen3_next"]) => ", which has Qwen3.5's recurrent layers,",
                 "gemma3" | "lfm2_vl" | "lfm3_vl" => ", which also takes images,",
+                "bert" => ", which embeds texts and cannot write them,",
                 _ => "",
             };
             Error::unsupported(format_args!("the architecture {model_type:?}{remark}"), SUPPORTED)

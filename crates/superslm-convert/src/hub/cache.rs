@@ -29,6 +29,11 @@ impl Cache {
         self.folder.join("snapshots").join(commit)
     }
 
+    /// The empty file by which Hugging Face's own library notes that a commit has no `file`.
+    pub(super) fn absence(&self, commit: &str, file: &str) -> PathBuf {
+        self.folder.join(".no_exist").join(commit).join(file)
+    }
+
     /// The commit that a revision had when it was last fetched.
     pub(super) fn commit(&self, revision: &str) -> Option<String> {
         let stored = fs::read_to_string(self.folder.join("refs").join(revision));

@@ -19,7 +19,7 @@ use crate::architecture::Architecture;
 use crate::folder::{self, ADAPTER_CONFIG_FILE, ADAPTER_WEIGHTS_FILE, CONFIG_FILE, TEXT_FILES, TOKENIZER_FILE};
 use crate::peft::PeftConfig;
 use crate::processor::Processor;
-use crate::{Error, Progress, tensors};
+use crate::{Error, Progress, embedder, tensors};
 
 /// Fetches the checkpoint `owner/name` into the Hugging Face cache, and returns its folder there.
 ///
@@ -83,15 +83,24 @@ pub fn fetch_checkpoint(name: Name<'_>, report: &dyn Fn(Progress)) -> Result<Dow
     }
     let folder = repository.folder();
     repository.require(CONFIG_FILE, report)?;
-    let Architecture { config, settings, .. } = Architecture::read(&folder, None)?;
+    let modules = &embedder::files(&folder)[0];
+    if repository.fetch(modules, report)? || embedder::is_embedder(&folder) && repository.settle(modules, report)? {
+        embedder::files(&folder)[1..].iter().try_for_each(|file| repository.settle(file, report).map(drop))?;
+    }
+    let architecture = (!embedder::is_embedder(&folder)).then(|| Architecture::read(&folder, None)).transpose()?;
     TEXT_FILES.iter().try_for_each(|file| repository.fetch(file, report).map(drop))?;
     if !folder.join(TOKENIZER_FILE).exists() && !repository.fetch("tokenizer.model", report)? {
         return Err(repository.lacks(TOKENIZER_FILE));
     }
-    Processor::read(&folder, &settings, None, config.vocabulary)?;
+    let candidates = match architecture {
+        Some(Architecture { config, settings, .. }) => {
+            Processor::read(&folder, &settings, None, config.vocabulary)?;
+            tensors::candidates(&settings)?
+        }
+        None => tensors::candidates(embedder::Checkpoint::read(&folder, None)?.model_settings())?,
+    };
 
     // The weights come last, so that a snapshot that has them is whole.
-    let candidates = tensors::candidates(&settings)?;
     for file in &candidates {
         if repository.fetch(file, report)? {
             if tensors::is_index(file) {

@@ -115,6 +115,19 @@ impl<'a> Repository<'a> {
         if self.fetch(file, report)? { Ok(()) } else { Err(self.lacks(file)) }
     }
 
+    /// As [`fetch`](Self::fetch), for a file whose absence has a meaning. Another program may simply not have fetched
+    /// it, so the cache alone can answer only if it has the file, or a note that there is none.
+    pub(super) fn settle(&self, file: &str, report: &dyn Fn(Progress)) -> Result<bool, Error> {
+        let (is_there, note) = (self.fetch(file, report)?, self.cache.absence(&self.commit, file));
+        if is_there || note.exists() {
+            return Ok(is_there);
+        } else if self.client.is_none() {
+            return Err(self.lacks(file));
+        }
+        let folders = std::fs::create_dir_all(note.parent().unwrap_or(&note));
+        folders.and_then(|()| std::fs::write(&note, [])).map(|()| false).map_err(Error::writing(&note))
+    }
+
     pub(super) fn lacks(&self, file: &str) -> Error {
         self.name.refusal(match &self.client {
             None => not_cached(file),

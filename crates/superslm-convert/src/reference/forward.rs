@@ -143,9 +143,10 @@ impl<'a> Forward<'a> {
     }
 }
 
-fn activate(activation: Activation, x: f32) -> f32 {
+pub(crate) fn activate(activation: Activation, x: f32) -> f32 {
     x * match activation {
         Activation::Silu => sigmoid(x),
+        Activation::GeluErf => 0.5 + 0.5 * libm::erff(x * std::f32::consts::FRAC_1_SQRT_2),
         // Half of one plus a tanh is the sigmoid of twice its argument.
         Activation::Gelu => sigmoid(2.0 * std::f32::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)),
     }

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::lanes::LANES;
 
 /// Of vectors that are whole lanes long. Each lane is summed by itself, so that the compiler may use vectors.
-pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     let mut sums = [0.0; LANES];
     for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
         (0..LANES).for_each(|lane| sums[lane] += a[lane] * b[lane]);

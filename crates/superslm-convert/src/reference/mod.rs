@@ -7,7 +7,8 @@ pub(crate) mod text;
 
 use std::collections::BTreeMap;
 
-pub(crate) use forward::{Forward, Vectors};
+pub(crate) use forward::{Forward, Vectors, activate};
+pub(crate) use mixers::dot;
 use superslm_format::{Norm, SectionId};
 
 use crate::directions::Directions;

@@ -14,6 +14,7 @@ use added::Added;
 use alphabet::Alphabet;
 pub(crate) use declared::Declared;
 use declared::Token;
+pub(crate) use pipeline::steps;
 use pipeline::{Pipeline, Rules};
 use serde::Deserialize;
 use superslm_format::{AddedKind, AddedToken, Merge, NO_TOKEN, SplitRule, VocabularyTables, limits};
@@ -74,7 +75,8 @@ pub(crate) struct Tokenizer {
 }
 
 impl Tokenizer {
-    pub(crate) fn read(folder: &Path) -> Result<Self, Error> {
+    /// Its post-processor is looked at only if it `is_for_replies`. An embedder keeps those tokens apart.
+    pub(crate) fn read(folder: &Path, is_for_replies: bool) -> Result<Self, Error> {
         let path = folder.join(TOKENIZER_FILE);
         if !path.exists() && folder.join("tokenizer.model").exists() {
             return Err(Error::unsupported("a SentencePiece tokenizer without its tokenizer.json", SUPPORTED));
@@ -83,7 +85,10 @@ impl Tokenizer {
             return Err(Error::invalid(folder, problem));
         }
         let text = json::read_tables(&path, json::MAX_TABLE_VALUES)?;
-        let pipeline: Pipeline = json::parse(&path, &text)?;
+        let mut pipeline: Pipeline = json::parse(&path, &text)?;
+        if !is_for_replies {
+            pipeline.post_processor.take();
+        }
         let rules = pipeline.rules().map_err(|what| Error::unsupported(what, SUPPORTED))?;
         let Tables { added_tokens, model: Bpe { vocab, merges } } = json::parse(&path, &text)?;
         let (alphabet, is_sentence_piece) = (Alphabet::of(rules.split), rules.split == SplitRule::SentencePiece);

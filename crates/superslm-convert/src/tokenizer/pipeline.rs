@@ -14,7 +14,7 @@ pub(super) struct Pipeline {
     #[serde(default, deserialize_with = "crate::json::part")]
     pre_tokenizer: Value,
     #[serde(default, deserialize_with = "crate::json::part")]
-    post_processor: Value,
+    pub(super) post_processor: Value,
     #[serde(default, deserialize_with = "crate::json::part")]
     pub(super) padding: Value,
     pub(super) model: Options,
@@ -131,7 +131,7 @@ fn pattern_of(step: &Value) -> Option<Pattern> {
 }
 
 /// The steps of a stage, which is null, one step, or a sequence under `list`.
-fn steps<'a>(stage: &'a Value, list: &str) -> &'a [Value] {
+pub(crate) fn steps<'a>(stage: &'a Value, list: &str) -> &'a [Value] {
     match stage[list].as_array() {
         Some(steps) => steps,
         None if stage.is_null() => &[],

@@ -11,11 +11,13 @@ use std::fmt::Debug;
 use std::ops::Range;
 
 use superslm_core::Scale;
+use superslm_core::fixed::{LIMIT, SCORE_POINT};
 use superslm_format::{PANEL, PackedPanels};
 pub use tier::Kernel;
 
-use crate::codes::{Codes, Spill};
+use crate::codes::{CodeBuffer, Codes, NarrowHead, Spill};
 use crate::page::HeadPages;
+use crate::parallel::Disjoint;
 use crate::row::Middle;
 
 /// One value for each row of a panel, or for each position of a page.
@@ -26,6 +28,10 @@ pub(crate) type Clamped<'a> = dyn FnMut(usize, u32) + 'a;
 
 /// The panels in one item of a matmul: a multiple of every tier's tile.
 pub(crate) const ITEM_PANELS: usize = 2;
+/// The width of the narrowest head, which is too narrow for the Hadamard transform.
+pub(crate) const LEAST_HEAD: usize = 32;
+/// So far below every real score that its exponential is zero.
+pub(crate) const MASKED: i32 = -LIMIT - (32 << SCORE_POINT);
 /// The most queries that share a pass over the KV cache.
 pub(crate) const MAX_QUERIES: usize = 8;
 
@@ -44,6 +50,15 @@ pub(crate) struct PanelScales<'a> {
     pub(crate) index: usize,
     pub(crate) scales: &'a [u16; PANEL],
     pub(crate) exponent: i32,
+}
+
+/// One item of a matmul, whose sums are panel after panel.
+pub(crate) struct Item<'a> {
+    pub(crate) panels: [PanelScales<'a>; ITEM_PANELS],
+    pub(crate) columns: usize,
+    pub(crate) rows: &'a [Rescale<'a>],
+    /// Each row's results, and its segment.
+    pub(crate) outputs: &'a [(Disjoint<'a>, usize)],
 }
 
 /// What some rows have for one module of a matmul.
@@ -70,16 +85,24 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn multiply(&self, values: &mut [i32], factors: &[i32], shift: u32);
     fn scale(&self, values: &mut [i32], factor: i32, shift: u32);
     fn scale_clamped(&self, values: &mut [i32], factor: i32, shift: u32) -> u32;
+    /// Takes from each value their mean, which is their sum times `factor` over 2^30. The sum fits.
+    fn centre(&self, values: &mut [i32], factor: i32);
+    /// The shift is above 32.
     fn sum_squares(&self, values: &[i32], shift: u32) -> i32;
     fn add_clamped(&self, values: &mut [i32], addend: &[i32]) -> u32;
     /// Adds each code times its weight, shifted, to `sums`.
     fn add_tap(&self, codes: &[i16], weights: &[i32], shift: u32, sums: &mut [i32]);
     fn silu(&self, from: &[i32], to: &mut [i32]);
     fn gelu(&self, from: &[i32], to: &mut [i32]);
+    fn gelu_erf(&self, from: &[i32], to: &mut [i32]);
     /// RoPE on one head; the result is halved.
     fn rotate(&self, head: &mut [i32], table: &[i32]);
     /// Shifts by `exponent`, applies the Hadamard transform to each block, and returns the peak.
     fn transform(&self, values: &mut [i32], exponent: i32) -> u32;
+    /// Transforms `values`, which it may change, and rounds them into the input of a matmul.
+    fn quantise_input(&self, values: &mut [i32], unit: Scale, to: &mut CodeBuffer);
+    /// Rounds a head of activations into each of `to`. So many `queries` come first, and become inputs of a matmul.
+    fn round_heads(&self, from: &[[i32; LEAST_HEAD]], queries: usize, to: &mut [NarrowHead]);
     /// Stores values that fit 8 bits, and returns their sum.
     fn narrow(&self, from: &[i32], to: &mut [i8]) -> i32;
     /// Takes from narrow codes what this tier could not multiply exactly, and returns how many `spills` that makes.
@@ -93,6 +116,15 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn packed_matmul(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]);
     /// Turns one panel's sums, for each row, into activations.
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
+    /// As [`rescale`](Self::rescale) for each panel of an item, straight into the rows' outputs. It may decline, as it
+    /// does if anything could be clamped. The outputs then hold anything.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be writing these panels of the outputs.
+    unsafe fn try_rescale(&self, _item: &Item<'_>, _sums: &[Lanes]) -> bool {
+        false
+    }
     /// Multiplies one panel of `codes` by each row's middle, and adds that to its results. The panel's index must be 0.
     fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
 
@@ -105,4 +137,19 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     fn weigh(&self, scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32);
     /// The sum of each query's weighted values, to `sums[query * head_dim..]`, over a `run` of 32 pages at most.
     fn mix(&self, pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
+}
+
+/// Kernels that only an encoder uses. They are large, and in a trait of their own a game with no embedder links none.
+pub(crate) trait EncoderKernels: Debug + Send + Sync {
+    /// All of attention, for narrow `queries` that each see the first `length` positions and no others. It may decline,
+    /// as it does if anything could be clamped.
+    fn try_attend(
+        &self,
+        _pages: HeadPages<'_>,
+        _length: usize,
+        _queries: &[&NarrowHead],
+        _results: &mut [[i32; LEAST_HEAD]],
+    ) -> bool {
+        false
+    }
 }

@@ -1,16 +1,17 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice;
-use superslm_core::PAGE;
-use superslm_core::curves::{exp2_negative, gelu, silu};
+use superslm_core::curves::{exp2_negative, gelu, gelu_erf, silu};
 use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
+use superslm_core::{Levels, PAGE, Scale};
 use superslm_format::{BLOCK, PANEL, PackedPanels, QUAD, limits};
 
-use super::{Clamped, Kernels, KvScales, Lanes, Middles, PanelScales, Rescale};
-use crate::codes::{Codes, Spill};
+use super::{Clamped, EncoderKernels, Kernels, KvScales, LEAST_HEAD, Lanes, Middles, PanelScales, Rescale};
+use crate::codes::{CodeBuffer, Codes, NarrowHead, Spill};
 use crate::page::{HeadPages, value_index};
+use crate::quantise::quantise;
 
-/// The scalar tier.
+/// The scalar tier. The others fall back on it where something may be clamped, which is too rare to be worth inlining.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Reference;
 
@@ -24,6 +25,8 @@ fn panel_sums<T: Copy + Into<i32>, U: Copy + Into<i32>, const N: usize>(panel: &
     }
     sums
 }
+
+impl EncoderKernels for Reference {}
 
 impl Kernels for Reference {
     fn peak(&self, values: &[i32]) -> u32 {
@@ -46,16 +49,23 @@ impl Kernels for Reference {
         values.iter_mut().for_each(|value| *value = mul_shift(*value, factor, shift));
     }
 
+    #[inline(never)]
     fn scale_clamped(&self, values: &mut [i32], factor: i32, shift: u32) -> u32 {
         let mut clamps = 0;
         values.iter_mut().for_each(|value| *value = mul_shift_clamped(*value, factor, shift, &mut clamps));
         clamps
     }
 
+    fn centre(&self, values: &mut [i32], factor: i32) {
+        let mean = mul_shift(values.iter().sum(), factor, 30);
+        values.iter_mut().for_each(|value| *value -= mean);
+    }
+
     fn sum_squares(&self, values: &[i32], shift: u32) -> i32 {
         values.iter().map(|&value| mul_shift(value, value, shift)).sum()
     }
 
+    #[inline(never)]
     fn add_clamped(&self, values: &mut [i32], addend: &[i32]) -> u32 {
         let mut clamps = 0;
         values.iter_mut().zip(addend).for_each(|(value, &other)| *value = add_clamped(*value, other, &mut clamps));
@@ -70,6 +80,10 @@ impl Kernels for Reference {
 
     fn gelu(&self, from: &[i32], to: &mut [i32]) {
         to.iter_mut().zip(from).for_each(|(to, &from)| *to = gelu(from));
+    }
+
+    fn gelu_erf(&self, from: &[i32], to: &mut [i32]) {
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = gelu_erf(from));
     }
 
     fn silu(&self, from: &[i32], to: &mut [i32]) {
@@ -93,6 +107,21 @@ impl Kernels for Reference {
             }
         }
         self.peak(values)
+    }
+
+    fn quantise_input(&self, values: &mut [i32], unit: Scale, to: &mut CodeBuffer) {
+        let scale = quantise(self, values, unit, Levels::Narrow);
+        to.set_input(self, values, scale);
+    }
+
+    fn round_heads(&self, from: &[[i32; LEAST_HEAD]], _queries: usize, to: &mut [NarrowHead]) {
+        for (head, to) in from.iter().zip(to) {
+            let scale = Scale::for_peak(self.peak(head), Levels::Narrow);
+            let (multiplier, exponent) = scale.reciprocal();
+            let codes = head.map(|value| mul_shift(value, multiplier, shift_for(exponent)));
+            to.sum = self.narrow(&codes, bytemuck::cast_slice_mut(&mut to.words));
+            to.scale = scale.times_power(-fixed::ACTIVATION_POINT);
+        }
     }
 
     fn narrow(&self, from: &[i32], to: &mut [i8]) -> i32 {
@@ -125,6 +154,7 @@ impl Kernels for Reference {
         self.matmul(codes, inputs, sums);
     }
 
+    #[inline(never)]
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>) {
         for (index, (row, sums)) in rows.iter().zip(sums).enumerate() {
             let (shift, clamps) = (shift_for(panel.exponent + row.scale.exponent()), &mut 0);
@@ -168,6 +198,7 @@ impl Kernels for Reference {
         }
     }
 
+    #[inline(never)]
     fn score(&self, dots: &mut [i32], key_scales: KvScales<'_>, query_mantissa: i32, shift: u32) -> u32 {
         let mut clamps = 0;
         for (dot, &scale) in dots.iter_mut().zip(key_scales.values) {

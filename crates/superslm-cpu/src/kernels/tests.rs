@@ -16,7 +16,7 @@ use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::reference::Reference;
 use super::{Kernel, Kernels, KvScales, MAX_QUERIES, Middles, PanelScales, Rescale};
-use crate::codes::CodeBuffer;
+use crate::codes::{CodeBuffer, NarrowHead};
 use crate::page::{HeadLayout, HeadPages};
 use crate::row::Middle;
 use crate::{Gram, Page};
@@ -124,6 +124,12 @@ fn the_widest_matmul_is_exact_at_its_extremes() {
 }
 
 #[test]
+fn the_exact_gelu_agrees_wherever_it_bends() {
+    let x = Vec::from_iter(-6 << 16..6 << 16);
+    agree(|kernels| changed(&x, |to| kernels.gelu_erf(&x, to)));
+}
+
+#[test]
 fn every_pair_of_codes_is_exact_against_the_largest_weights() {
     for first in -127..=127 {
         let row: Vec<i32> = (-127..=128).flat_map(|second: i32| [first, second.min(127)]).collect();
@@ -164,6 +170,29 @@ proptest! {
     fn gates(x in values(272, LIMIT)) {
         agree(|kernels| changed(&x, |to| kernels.gelu(&x, to)));
         agree(|kernels| changed(&x, |to| kernels.silu(&x, to)));
+        agree(|kernels| changed(&x, |to| kernels.gelu_erf(&x, to)));
+    }
+
+    #[test]
+    fn centring(x in values(192, (1 << 21) - 1)) {
+        agree(|kernels| changed(&x, |x| kernels.centre(x, (1 << 30) / 192)));
+    }
+
+    #[test]
+    fn rounding(x in values(192, LIMIT), weights in weights(PANEL * 192)) {
+        agree(|kernels| {
+            let (mut buffer, mut sums) = (CodeBuffer::new(96).unwrap(), [[0; PANEL]]);
+            kernels.quantise_input(&mut x.clone(), Scale::ONE, &mut buffer);
+            kernels.matmul(&weights, &[buffer.codes()], &mut sums);
+            (sums, buffer.scale)
+        });
+        agree(|kernels| {
+            let (mut heads, mut sums) = ([NarrowHead::new(); 6], [[0; PANEL]; 2]);
+            kernels.round_heads(x.as_chunks().0, 2, &mut heads);
+            kernels.matmul(&weights[..PANEL * 32], &[heads[0].codes(), heads[1].codes()], &mut sums);
+            // A tier may have spilled part of a query out of its words.
+            (sums, heads.map(|head| head.scale), Vec::from_iter(heads[2..].iter().map(|head| head.words)))
+        });
     }
 
     #[test]

@@ -1,7 +1,7 @@
 use std::fmt;
 
-use super::Kernels;
 use super::reference::Reference;
+use super::{EncoderKernels, Kernels};
 
 /// A tier of CPU kernels. Every tier gives the same bits; they differ only in speed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +25,32 @@ pub enum Kernel {
     NeonI8mm,
     /// WebAssembly.
     Simd128,
+}
+
+/// The tier, if this CPU has it, as any trait that every tier has.
+macro_rules! detect {
+    ($kernel:expr) => {
+        match $kernel {
+            Kernel::Scalar => Some(&Reference),
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Sse2 => Some(super::simd::Sse2::detect()),
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Avx2 => super::simd::Avx2::<false>::detect().map(|tier| tier as _),
+            #[cfg(target_arch = "x86_64")]
+            Kernel::AvxVnni => super::simd::Avx2::<true>::detect().map(|tier| tier as _),
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Avx512 => super::simd::Avx512::detect().map(|tier| tier as _),
+            #[cfg(target_arch = "aarch64")]
+            Kernel::Neon => super::simd::Neon::<false, false>::detect().map(|tier| tier as _),
+            #[cfg(target_arch = "aarch64")]
+            Kernel::NeonDot => super::simd::Neon::<true, false>::detect().map(|tier| tier as _),
+            #[cfg(target_arch = "aarch64")]
+            Kernel::NeonI8mm => super::simd::Neon::<true, true>::detect().map(|tier| tier as _),
+            #[cfg(target_arch = "wasm32")]
+            Kernel::Simd128 => Some(&super::simd::Simd128),
+            _ => None,
+        }
+    };
 }
 
 impl Kernel {
@@ -83,26 +109,11 @@ impl Kernel {
     }
 
     pub(crate) fn detect(self) -> Option<&'static dyn Kernels> {
-        match self {
-            Self::Scalar => Some(&Reference),
-            #[cfg(target_arch = "x86_64")]
-            Self::Sse2 => Some(super::simd::Sse2::detect()),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => super::simd::Avx2::<false>::detect(),
-            #[cfg(target_arch = "x86_64")]
-            Self::AvxVnni => super::simd::Avx2::<true>::detect(),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => super::simd::Avx512::detect(),
-            #[cfg(target_arch = "aarch64")]
-            Self::Neon => super::simd::Neon::<false, false>::detect(),
-            #[cfg(target_arch = "aarch64")]
-            Self::NeonDot => super::simd::Neon::<true, false>::detect(),
-            #[cfg(target_arch = "aarch64")]
-            Self::NeonI8mm => super::simd::Neon::<true, true>::detect(),
-            #[cfg(target_arch = "wasm32")]
-            Self::Simd128 => Some(&super::simd::Simd128),
-            _ => None,
-        }
+        detect!(self)
+    }
+
+    pub(crate) fn detect_for_encoder(self) -> Option<&'static dyn EncoderKernels> {
+        detect!(self)
     }
 }
 

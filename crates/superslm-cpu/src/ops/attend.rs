@@ -8,10 +8,10 @@ use superslm_core::kv::KvEntry;
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, PAGE, Site};
 use superslm_format::{Attention, BLOCK, Config, Module, Norm};
 
-use super::ACTIVATION_UNIT;
 use super::rows::each_row;
 use super::softmax::{Query, attend_tile};
 use super::tally::Tally;
+use super::{ACTIVATION_UNIT, narrow_heads};
 use crate::kernels::{Kernels, MAX_QUERIES};
 use crate::page::{HeadLayout, HeadPages};
 use crate::parallel::Disjoint;
@@ -19,13 +19,25 @@ use crate::quantise::{normalise, quantise_each, quantise_transformed};
 use crate::workspace::HEADS_AT_ONCE;
 use crate::{Cpu, CpuPass, Row};
 
+pub(crate) fn store(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
+    let [keys, values] = store_heads(pass, layer, batch)?;
+    keys.commit(Site::KeyStep, batch);
+    values.commit(Site::ValueStep, batch);
+    Ok(())
+}
+
 pub(crate) fn attend(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
     let (kernels, config) = (pass.kernels, pass.file.config());
     let (spec, layout) = (config.attention(layer), HeadLayout::first(config, layer));
-    quantise_heads(pass, layer, batch)?;
-    let [keys, values] = store(config, layout, batch);
-    let [scores, sums] = mix(pass, spec, layout, batch)?;
+    let [keys, values] = if config.is_encoder() { Default::default() } else { store_heads(pass, layer, batch)? };
+    let [scores, sums] =
+        if config.head_dim < BLOCK { narrow_heads::mix(pass, layout, batch) } else { mix(pass, spec, layout, batch) }?;
     each_row(pass, batch, |place, scratch| {
+        if config.head_dim < BLOCK {
+            let Row { mixed, input, .. } = &mut *place.row;
+            // Attending again would make those sums anew.
+            return kernels.quantise_input(&mut mixed[..config.query_width()], ACTIVATION_UNIT, input);
+        }
         let (codes, gated) = scratch[..2 * config.query_width()].split_at_mut(config.query_width());
         let (mixed, lift) = match spec.head_gates {
             true => gate_heads(kernels, config, place.row, gated),
@@ -90,8 +102,13 @@ fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu
     })
 }
 
-/// Copies each row's keys and values into its page, and counts their clamped scales.
-fn store(config: &Config, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> [Tally; 2] {
+/// Quantises each row's heads, copies its keys and values into its page, and counts their clamped scales.
+fn store_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<[Tally; 2], BackendError> {
+    let (config, layout) = (pass.file.config(), HeadLayout::first(pass.file.config(), layer));
+    if config.head_dim < BLOCK {
+        return narrow_heads::store(pass, layout, batch);
+    }
+    quantise_heads(pass, layer, batch)?;
     let tallies = [Tally::default(), Tally::default()];
     for (index, segment) in batch.iter_mut().enumerate() {
         let mut clamps = [0, 0];
@@ -110,7 +127,7 @@ fn store(config: &Config, layout: HeadLayout, batch: Batch<'_, '_, Cpu>) -> [Tal
         }
         tallies.iter().zip(clamps).for_each(|(tally, clamps)| tally.add(index, clamps));
     }
-    tallies
+    Ok(tallies)
 }
 
 /// Attends with every query, and counts the clamped scores and sums.
@@ -134,6 +151,8 @@ fn mix(
     for segment in batch {
         let first_row = rows.len();
         for (position, Row { heads, mixed, .. }) in (segment.position..).zip(segment.rows.iter_mut()) {
+            // A row of an encoder sees what the last one would in a causal layer.
+            let position = if config.is_encoder() { segment.length - 1 } else { position };
             rows.push((position, &**heads, Disjoint::new(mixed)));
         }
         segments.push((tiles, first_row..rows.len(), &*segment.pages));

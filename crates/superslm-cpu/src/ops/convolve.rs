@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use superslm_core::fixed::{ACTIVATION_POINT, TAP_BITS, TAP_SHIFT, bits, product_shift, shift_for};
-use superslm_core::{BackendError, Batch, Levels, PAGE, Scale};
+use superslm_core::{BackendError, Batch, PAGE, Scale};
 
 use super::rows::each_row;
 use crate::page::InputLayout;
-use crate::quantise::quantise;
 use crate::{Cpu, CpuPass, Row};
 
 pub(crate) fn convolve(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
@@ -37,8 +36,7 @@ pub(crate) fn convolve(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_
         let shift = product_shift(kernels.peak(sums), kernels.peak(gate));
         kernels.multiply(sums, gate, shift);
         let unit = Scale::new(1, top + weights.exponent + (TAP_SHIFT + shift) as i32 - ACTIVATION_POINT);
-        let scale = quantise(kernels, sums, unit, Levels::Narrow);
-        place.row.input.set_input(kernels, sums, scale);
+        kernels.quantise_input(sums, unit, &mut place.row.input);
     })
 }
 

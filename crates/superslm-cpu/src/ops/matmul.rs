@@ -10,7 +10,7 @@ use superslm_format::{Matrix, ModelFile, PANEL, PackedMatrix, Projection};
 use super::adapt::Expansions;
 use super::tally::Tally;
 use crate::codes::Codes;
-use crate::kernels::{ITEM_PANELS, Kernels, Lanes, PanelScales, Rescale};
+use crate::kernels::{ITEM_PANELS, Item, Kernels, Lanes, PanelScales, Rescale};
 use crate::parallel::Disjoint;
 use crate::prefetch::{self, Span};
 use crate::row::Middle;
@@ -80,24 +80,30 @@ impl<'a> Matmul<'a> {
         }
     }
 
-    /// The lines that these panels' results need may lie with another core, and can come while the sums are made.
-    fn prefetch_results(&self, panels: Range<usize>) {
+    /// The lines that an item's results need may lie with another core, and can come while the sums are made.
+    fn prefetch_results(&self, first: usize) {
         for (row, (output, _)) in self.rows.iter().zip(&self.outputs) {
-            for offset in panels.clone().map(|panel| panel * PANEL) {
-                output.prefetch(offset);
-                row.addend.inspect(|addend| prefetch::later(addend.as_ptr().wrapping_add(offset)));
+            for panel in 0..ITEM_PANELS {
+                output.prefetch((first + panel) * PANEL);
+                row.addend.inspect(|addend| prefetch::soon(addend.as_ptr().wrapping_add((first + panel) * PANEL)));
             }
         }
     }
 
-    fn rescale(&self, index: usize, sums: &mut [Lanes]) {
+    #[inline]
+    fn scales(&self, index: usize) -> PanelScales<'a> {
         let (scales, exponents, own) = match self.find(index) {
             Ok(packed) => (packed.scales, packed.exponents, index),
             Err(own) => (self.matrix.scales, self.matrix.exponents, own),
         };
         prefetch::scales(scales, exponents, own);
-        let panel = PanelScales { index, scales: &scales.as_chunks().0[own], exponent: exponents[own].into() };
-        self.kernels.rescale(panel, &self.rows, sums, &mut |row, clamps| self.tally.add(self.outputs[row].1, clamps));
+        PanelScales { index, scales: &scales.as_chunks().0[own], exponent: exponents[own].into() }
+    }
+
+    fn rescale(&self, index: usize, sums: &mut [Lanes]) {
+        self.kernels.rescale(self.scales(index), &self.rows, sums, &mut |row, clamps| {
+            self.tally.add(self.outputs[row].1, clamps)
+        });
         for (segment, rows, expansions) in self.adapted {
             let (middles, results) = (&self.middles[rows.clone()], &mut sums[rows.clone()]);
             self.tally.add(*segment, expansions.add(self.kernels, index, self.point, middles, results));
@@ -113,8 +119,17 @@ impl<'a> Matmul<'a> {
             let first = outputs.start / PANEL + item * ITEM_PANELS;
             let Scratch { sums, expanded, .. } = scratch;
             let sums = &mut sums.as_chunks_mut().0[..ITEM_PANELS * self.inputs.len()];
-            self.prefetch_results(first..first + ITEM_PANELS);
+            self.prefetch_results(first);
             self.sums(first..first + ITEM_PANELS, expanded, sums);
+            if self.adapted.is_empty() && self.inputs.len() == self.rows.len() {
+                let (panels, columns) = (std::array::from_fn(|index| self.scales(first + index)), self.matrix.columns);
+                // SAFETY: each item runs once, and no other item has these panels.
+                if unsafe {
+                    self.kernels.try_rescale(&Item { panels, columns, rows: &self.rows, outputs: &self.outputs }, sums)
+                } {
+                    return;
+                }
+            }
             for (panel, sums) in (first..).zip(sums.chunks_exact_mut(self.inputs.len())) {
                 self.rescale(panel, sums);
                 kernel.widen(

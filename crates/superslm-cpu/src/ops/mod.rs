@@ -4,12 +4,13 @@ mod adapt;
 mod attend;
 mod convolve;
 mod matmul;
+mod narrow_heads;
 mod rows;
 mod softmax;
 mod tally;
 
 pub(crate) use adapt::adapt;
-pub(crate) use attend::attend;
+pub(crate) use attend::{attend, store};
 pub(crate) use convolve::convolve;
 pub(crate) use matmul::{head, project};
 pub(crate) use rows::{add_normalised, embed, gate, hidden, normalise};

@@ -2,18 +2,16 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use superslm_core::fixed::{
-    ACTIVATION_POINT, EXACT_POSITIONS, KV_SCALE_POINT, LIMIT, SCORE_POINT, bits, ceil_log2, shift_for,
+    ACTIVATION_POINT, EXACT_POSITIONS, KV_SCALE_POINT, SCORE_POINT, bits, ceil_log2, shift_for,
 };
 use superslm_core::{PAGE, Scale, curves};
 
 use crate::codes::Codes;
-use crate::kernels::{Kernels, KvScales, MAX_QUERIES};
+use crate::kernels::{Kernels, KvScales, MASKED, MAX_QUERIES};
 use crate::page::HeadPages;
 use crate::workspace::Scratch;
 
 const MAX_HEAD_DIM: usize = 256;
-/// So far below every real score that its exponential is zero.
-const MASKED: i32 = -LIMIT - (32 << SCORE_POINT);
 
 pub(super) struct Query<'a> {
     pub(super) codes: Codes<'a>,

@@ -3,9 +3,12 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex, mpsc};
 
-use superslm_core::lock;
+use superslm_core::{BackendError, lock};
 
 use super::helpers::Helpers;
+
+type Fork<'a> = dyn Fn(&(dyn Fn(usize) + Sync)) -> Result<(), BackendError> + 'a;
+pub(super) type Run = fn(&mut (dyn FnMut() + Send), &Fork<'_>) -> Result<(), BackendError>;
 
 thread_local! {
     static ENLISTED: RefCell<Option<Arc<Helpers>>> = const { RefCell::new(None) };
@@ -17,7 +20,7 @@ pub(super) fn helpers() -> Option<Arc<Helpers>> {
 }
 
 /// Has `fork` run tasks, of which one does `work`. No task waits for another to start.
-pub(super) fn run<T>(work: impl FnOnce() + Send, fork: impl FnOnce(&(dyn Fn(usize) + Sync)) -> T) -> T {
+pub(super) fn run(work: &mut (dyn FnMut() + Send), fork: &Fork<'_>) -> Result<(), BackendError> {
     let (caller, calls) = mpsc::channel();
     let (lead, calls) = (Mutex::new(Some((work, caller))), Mutex::new(calls));
     fork(&|_| {

@@ -35,22 +35,27 @@ pub enum Threads {
     Caller,
     /// This many: the caller, and the rest from a pool.
     Pool(usize, Arc<Helpers>),
-    /// At most this many tasks of the game's job system.
-    Custom(usize, Arc<ParallelFor>),
+    /// At most this many tasks of the game's job system, and what makes a team of them.
+    Custom(usize, Arc<ParallelFor>, enlist::Run),
 }
 
 impl Threads {
+    /// At most `count` tasks of a job system. A game that never calls this links nothing for them.
+    pub fn custom(count: usize, parallel_for: Arc<ParallelFor>) -> Self {
+        Self::Custom(count, parallel_for, enlist::run)
+    }
+
     /// How many may work at once.
     pub fn count(&self) -> usize {
         match self {
             Self::Caller => 1,
-            Self::Pool(count, _) | Self::Custom(count, _) => *count,
+            Self::Pool(count, _) | Self::Custom(count, ..) => *count,
         }
     }
 
     /// Whether a pass calls the game's job system, and waits for that.
     pub fn are_custom(&self) -> bool {
-        matches!(self, Self::Custom(2.., _))
+        matches!(self, Self::Custom(2.., ..))
     }
 
     /// Runs `work` once, such that no pass in it calls a job system.
@@ -59,8 +64,11 @@ impl Threads {
     /// holds, neither would ever end.
     pub fn run_undisturbed(&self, work: impl FnOnce() + Send) -> Result<(), BackendError> {
         match self {
-            Self::Custom(count @ 2.., parallel_for) => {
-                enlist::run(work, |task| run_checked(&**parallel_for, *count, task))
+            Self::Custom(count @ 2.., parallel_for, enlist) => {
+                let mut work = Some(work);
+                enlist(&mut || work.take().map_or((), |work| work()), &|task| {
+                    run_checked(&**parallel_for, *count, task)
+                })
             }
             _ => {
                 work();
@@ -75,7 +83,7 @@ impl fmt::Debug for Threads {
         match self {
             Self::Caller => f.write_str("Caller"),
             Self::Pool(count, _) => write!(f, "Pool({count})"),
-            Self::Custom(count, _) => write!(f, "Custom({count})"),
+            Self::Custom(count, ..) => write!(f, "Custom({count})"),
         }
     }
 }
@@ -92,7 +100,7 @@ impl<'a> Crew<'a> {
         match threads {
             Threads::Caller | Threads::Pool(1, _) => Self::Caller,
             Threads::Pool(count, helpers) => Self::Pool(Team::gather(*count, Arc::clone(helpers))),
-            Threads::Custom(count, parallel_for) => match enlist::helpers() {
+            Threads::Custom(count, parallel_for, _) => match enlist::helpers() {
                 Some(helpers) => Self::Pool(Team::gather(*count, helpers)),
                 None => Self::Custom(*count, &**parallel_for),
             },

@@ -74,7 +74,7 @@ pub(super) fn model_of(config: &Config) -> Draft {
             Gains { values: &vec![exponent + 100; count], exponent }.write(file, id).unwrap();
         }
         for (layer, _) in config.biases() {
-            file.section(Tag::BIAS.at(layer), &[layer as i32 + 5; 768]).unwrap();
+            file.section(Projection::Qkv.bias_tag().at(layer), &[layer as i32 + 5; 768]).unwrap();
         }
         for table in 0..config.rope_tables() {
             file.section(Tag::ROPE.at(table), &(1000 * table as i32..).take(7 * 64).collect::<Vec<_>>()).unwrap();

@@ -50,8 +50,9 @@ fn each_layers_spec_decides_its_sections() {
     model().word("CONF.0", 22, 131_073).is_refused("a layer's window is 131073, but must be from 1 to 131072");
     model().word("CONF.0", 23, 5).is_refused("a layer's RoPE table is 5, but must be from 0 to 4");
     model().word("CONF.0", 23, 2).is_refused("section ROPE.1 is missing");
-    model().word("CONF.0", 24, 2).is_refused("a layer's activation is 2, but must be from 0 to 1");
-    model().word("CONF.0", 25, 2).is_refused("a layer's flags is 2, but must be from 0 to 1");
+    model().word("CONF.0", 24, 3).is_refused("a layer's activation is 3, but must be from 0 to 2");
+    model().word("CONF.0", 25, 3).is_refused("a layer's flags is 3, but must be from 0 to 2");
+    model().word("CONF.0", 25, 2).is_refused("has an encoder with a layer that is not BERT's");
     model().word("CONF.0", 25, 1).is_refused("section NAMX.1 is missing");
     model().word("CONF.0", 0, 2).is_refused("the length of section CONF.0 is 128, but must be 104");
     model().length("CONF.0", 47).is_refused("section CONF.0 ends early");
@@ -65,7 +66,15 @@ fn convolutions_gates_windows_and_later_norms_come_back() {
     let gated = Attention { head_gates: true, rope: Some(1), window: 5.try_into().ok(), ..Attention::PLAIN };
     let layers = Layers::repeat(LayerSpec::of(Mixer::Attention(Attention { rope: None, ..Attention::PLAIN })), 3)
         .with(0, LayerSpec::of(Mixer::Convolution { taps: 3 }))
-        .with(2, LayerSpec { mixer: Mixer::Attention(gated), activation: Activation::Gelu, post_norms: true });
+        .with(
+            2,
+            LayerSpec {
+                mixer: Mixer::Attention(gated),
+                activation: Activation::Gelu,
+                post_norms: true,
+                encoder: false,
+            },
+        );
     let config = Config { layers, embedding_scale: (20_000, -9), ..SHAPE };
     let (draft, file) = (model_of(&config), model_of(&config).model());
     assert_eq!((file.config(), file.rope(1, 2)[0], config.token_kv_bytes()), (&config, 1128, 260 + 2 * 408));

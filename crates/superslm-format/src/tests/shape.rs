@@ -5,7 +5,7 @@ use crate::*;
 #[test]
 fn a_shape_gives_its_sizes() {
     assert_eq!([SHAPE.query_width(), SHAPE.kv_width(), SHAPE.widest_input(), SHAPE.table_rows()], [384, 192, 384, 64]);
-    let shapes = [(768, 128), (128, 384), (640, 128), (128, 320), (832, 128), (384, 128), (128, 128)];
+    let shapes = [(768, 128), (128, 384), (640, 128), (128, 320), (832, 128), (384, 128), (128, 128), (320, 128)];
     assert_eq!(Projection::ALL.map(|each| SHAPE.shape(each)), shapes);
     assert_eq!((SHAPE.layer_weights(1), SHAPE.all_layer_weights(), SHAPE.most_sections()), (270_336, 811_008, 70));
     assert_eq!(([0, 1, 2].map(|layer| SHAPE.layer_kv_bytes(layer)), SHAPE.token_kv_bytes()), ([408, 600, 408], 1416));

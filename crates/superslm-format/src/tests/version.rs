@@ -53,7 +53,7 @@ fn an_adapter_has_the_config_of_its_base() {
 #[test]
 fn only_a_saved_sequence_gains_fields() {
     for (kind, version, expected) in
-        [(Kind::Sequence, 1, &[&[7][..], &[0; 21]].concat()[..]), (Kind::Sequence, 2, &[7]), (Kind::Prefix, 1, &[7])]
+        [(Kind::Sequence, 1, &[&[7][..], &[0; 22]].concat()[..]), (Kind::Sequence, 2, &[7]), (Kind::Prefix, 1, &[7])]
     {
         let bytes = written(kind, 1, |file| file.section(id("STAT.0"), &[7u8]).unwrap());
         assert_eq!(Draft::new(kind, bytes).version(version).container().get(id("STAT.0")), Some(expected));

@@ -1,4 +1,4 @@
-//! Format versions. Models, adapters and saves each have their own.
+//! Format versions. Each kind of file has its own.
 //!
 //! A file is always written in the latest version. When an older one is opened, the sections whose layout has changed
 //! are rewritten in memory, so no code outside this folder knows that there are versions.
@@ -22,6 +22,7 @@ impl Kind {
             Self::Model => 2,
             Self::Adapter => 2,
             Self::Prefix | Self::Sequence => 2,
+            Self::Embedder | Self::Index => 1,
         }
     }
 }

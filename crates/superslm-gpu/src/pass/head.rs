@@ -99,7 +99,12 @@ impl GpuPass<'_> {
         let ((gains_at, gains_exponent), width) = (self.gains(Norm::Final), self.config.hidden);
         let params =
             Params { gains_at, gains_exponent, stride: width as u32, ..self.list_rows(batch, Which::WithResults) };
-        self.each_row(EntryPoint::Hidden, params);
+        if self.config.is_encoder() {
+            let offsets_at = self.gpu.weights.start(Norm::Final.offsets());
+            self.each_row(EntryPoint::LastLayerNorm, Params { offsets_at, ..params });
+        } else {
+            self.each_row(EntryPoint::Hidden, params);
+        }
         self.copy_results(params, 0..width, targets(batch, width));
     }
 

@@ -61,6 +61,7 @@ impl GpuPass<'_> {
                 (segment.position + skipped, &segment.tokens[skipped..], segment.first_result);
             segment.output_buffer.results_are_on_host = true;
             on_host.push(Segment {
+                length: segment.length,
                 position,
                 tokens,
                 rows,

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use superslm_core::{Batch, Route};
-use superslm_format::{PANEL, Projection, SectionId, Tag};
+use superslm_format::{PANEL, Projection, SectionId};
 
 use super::{GpuPass, Which};
 use crate::Gpu;
@@ -22,7 +22,7 @@ impl GpuPass<'_> {
     ) {
         let Route { addend, site, point } = Route::of_projection(self.config, layer, projection);
         let has_bias = self.config.layers[layer].has_bias(projection);
-        let bias = has_bias.then(|| (ADDEND_IN_CONSTANTS, self.gpu.weights.start(Tag::BIAS.at(layer))));
+        let bias = has_bias.then(|| (ADDEND_IN_CONSTANTS, self.gpu.weights.start(projection.bias_tag().at(layer))));
         let ((addend, addend_at), destination) = match addend.map(|addend| self.gpu.layout.residuals(addend)) {
             Some([from, to]) => ((ADDEND_IN_ROW, from), to),
             None => (bias.unwrap_or(NO_ADDEND), self.gpu.layout.projected as u32),

@@ -15,7 +15,7 @@ use std::task::Poll;
 
 use head::HeadRun;
 use superslm_core::{BackendError, Batch, ComputeBackend, Delivery, HeadRows, Pass, Route, Segment, lock};
-use superslm_format::{Activation, Config, Norm, PANEL, Projection, QUAD};
+use superslm_format::{Activation, Config, Norm, PANEL, Projection, QUAD, Tag};
 
 use crate::params::Params;
 use crate::recording::Recording;
@@ -45,6 +45,8 @@ type RowEntry = [u32; 4];
 enum Which<'a> {
     All,
     WithResults,
+    /// All, each as if it were the last of its text, so that it sees the whole.
+    Bidirectional,
     Adapted(&'a Adapter),
 }
 
@@ -76,7 +78,10 @@ impl<'a> GpuPass<'a> {
             let block_table = self.block_table(counter, segment.pages);
             let skipped = if matches!(which, Which::WithResults) { segment.rows_without_results() } else { 0 };
             let rows = (segment.position..).zip(&*segment.rows).skip(skipped);
-            entries.extend(rows.map(|(position, row)| [row.slot.index, position as u32, counter, block_table]));
+            let seen_from =
+                |position| if matches!(which, Which::Bidirectional) { segment.length - 1 } else { position };
+            entries
+                .extend(rows.map(|(position, row)| [row.slot.index, seen_from(position) as u32, counter, block_table]));
         }
         if entries != self.last_rows.0 {
             let at = self.recording.table(entries.as_flattened().iter().copied());
@@ -123,7 +128,8 @@ impl Pass<Gpu> for GpuPass<'_> {
         };
         let tokens = batch.iter().flat_map(|segment: &Segment<'_, Gpu>| segment.tokens);
         let list_at = self.recording.table(tokens.flat_map(|&token| row(token as usize)));
-        self.each_row(EntryPoint::Embed, Params { list_at, ..params });
+        let offsets_at = if self.config.is_encoder() { self.gpu.weights.start(Tag::POSITIONS.at(0)) } else { 0 };
+        self.each_row(EntryPoint::Embed, Params { list_at, offsets_at, ..params });
         Ok(())
     }
 
@@ -136,6 +142,15 @@ impl Pass<Gpu> for GpuPass<'_> {
         let params = self.list_rows(batch, if is_final { Which::WithResults } else { Which::All });
         let source = if matches!(norm, Norm::FeedForward(_)) { self.gpu.layout.attended as u32 } else { 0 };
         let (gains_at, gains_exponent) = self.gains(norm);
+        if let Some((layer, next)) = norm.followed_by().filter(|_| self.config.is_encoder()) {
+            let [offsets_at, addend_at] =
+                [norm.offsets(), next.bias_tag().at(layer)].map(|id| self.gpu.weights.start(id));
+            let (destination, site) =
+                (self.gpu.layout.attended as u32, Route::of_projection(self.config, layer, next).site as u32);
+            let params = Params { gains_at, gains_exponent, offsets_at, addend_at, destination, site, ..params };
+            self.each_row(EntryPoint::LayerNorm, params);
+            return Ok(());
+        }
         self.each_row(
             EntryPoint::Normalise,
             Params { source, gains_at, gains_exponent, wide: is_final.into(), ..params },
@@ -159,7 +174,15 @@ impl Pass<Gpu> for GpuPass<'_> {
         Ok(())
     }
 
+    fn store(&mut self, layer: usize, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        batch.chunk_by_mut(same_pool).for_each(|segments| self.record_store(layer, segments));
+        Ok(())
+    }
+
     fn attend(&mut self, layer: usize, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        if !self.config.is_encoder() {
+            self.store(layer, batch)?;
+        }
         batch.chunk_by_mut(same_pool).for_each(|segments| self.record_attention(layer, segments));
         Ok(())
     }
@@ -180,11 +203,7 @@ impl Pass<Gpu> for GpuPass<'_> {
     }
 
     fn gate(&mut self, activation: Activation, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
-        let gelu = match activation {
-            Activation::Silu => 0,
-            Activation::Gelu => 1,
-        };
-        let params = Params { gelu, ..self.list_rows(batch, Which::All) };
+        let params = Params { activation: activation as u32, ..self.list_rows(batch, Which::All) };
         self.each_row(EntryPoint::Gate, params);
         Ok(())
     }

@@ -111,6 +111,16 @@ fn gelu(values: Ints) -> Ints {
     return max(values, Ints(0)) - mul_shift(size, tail(mul_shift(size, slope, GELU_SHIFT)), 30u);
 }
 
+fn gelu_erf(values: Ints) -> Ints {
+    let size = min(abs(values) >> Words(3u), Ints(32767));
+    let rest = 32767 - size;
+    var curve = ROOT_OF_TAIL_1 + ((ROOT_OF_TAIL_0 * rest) >> Words(15u));
+    curve = ROOT_OF_TAIL_2 + ((curve * rest) >> Words(15u));
+    curve = ROOT_OF_TAIL_3 + ((curve * rest) >> Words(15u));
+    let root = (curve * rest) >> Words(13u);
+    return max(values, Ints(0)) - ((((root * root) >> Words(15u)) * size) >> Words(12u));
+}
+
 fn unpack_narrow(word: u32) -> Ints {
     return bitcast<Ints>(Words(word) << Words(24u, 16u, 8u, 0u)) >> Words(24u);
 }

@@ -5,17 +5,17 @@ struct Normalised {
     own_peak: u32,
 }
 
-// Normalises the source, which has `point` fraction bits, into the work area.
-fn normalise_row(row: Row, point: i32) -> Normalised {
+// Normalises the values at `source`, which have `point` fraction bits, into the work area.
+fn normalise_row(row: Row, source: u32, point: i32) -> Normalised {
     var largest = 0u;
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
-        largest = max(largest, peak(row_values[row.values + params.source + index]));
+        largest = max(largest, peak(row_values[row.values + source + index]));
     }
     let lift = 30 - bits(all_max(0u, largest));
     var squares = 0;
     largest = 0u;
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
-        let four = shift(row_values[row.values + params.source + index], lift);
+        let four = shift(row_values[row.values + source + index], lift);
         squares += sum(mul_shift(four, four, square_shift(HIDDEN)));
         let gained = mul_shift(four, constants[params.gains_at + index], 30u);
         row_values[row.values + WORK + index] = gained;
@@ -39,7 +39,11 @@ fn embed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
     let count = shift_for(bitcast<i32>(tables[at + 1u]) + RESIDUAL_POINT - TRANSFORM_GAIN_BITS + EMBEDDING_EXPONENT);
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
         let four = row_values[row.values + WORK + index];
-        row_values[row.values + RESIDUAL + index] = mul_shift_clamped(four, factor, count);
+        var residual = mul_shift_clamped(four, factor, count);
+        if ENCODER {
+            residual = clamped(residual + constants[params.offsets_at + row.position * HIDDEN / 4u + index]);
+        }
+        row_values[row.values + RESIDUAL + index] = residual;
     }
     report(row, SITE_EMBEDDING);
 }
@@ -48,7 +52,7 @@ fn embed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
 fn normalise(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     begin(local);
     let row = batch_row(group.x);
-    let normalised = normalise_row(row, RESIDUAL_POINT);
+    let normalised = normalise_row(row, params.source, RESIDUAL_POINT);
     let levels = select(NARROW_LEVELS, HEAD_LEVELS, params.wide != 0u);
     quantise_row(row, HIDDEN / 4u, normalised.own_peak, normalised.unit, levels);
 }
@@ -57,7 +61,7 @@ fn normalise(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_
 fn add_normalised(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     begin(local);
     let row = batch_row(group.x);
-    let unit = normalise_row(row, ACTIVATION_POINT).unit;
+    let unit = normalise_row(row, params.source, ACTIVATION_POINT).unit;
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
         let four = row_values[row.values + WORK + index];
         let term = mul_shift_clamped(four, Ints(i32(unit.mantissa)), shift_for(unit.exponent + RESIDUAL_POINT));
@@ -71,7 +75,7 @@ fn add_normalised(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invoca
 fn hidden(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     begin(local);
     let row = batch_row(group.x);
-    let unit = normalise_row(row, RESIDUAL_POINT).unit;
+    let unit = normalise_row(row, params.source, RESIDUAL_POINT).unit;
     for (var index = thread; index < HIDDEN / 4u; index += THREADS) {
         let four = row_values[row.values + WORK + index];
         let real = mul_shift_clamped(four, Ints(i32(unit.mantissa)), shift_for(unit.exponent + ACTIVATION_POINT));
@@ -89,13 +93,19 @@ fn gate(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var peaks = vec2(0u);
     for (var index = thread; index < count; index += THREADS) {
         var opened = row_values[row.values + PROJECTED + index];
-        if params.gelu != 0u {
+        if params.activation == 2u {
+            opened = gelu_erf(opened);
+        } else if params.activation == 1u {
             opened = gelu(opened);
         } else {
             opened = silu(opened);
         }
         row_values[row.values + WORK + index] = opened;
-        peaks = max(peaks, vec2(peak(opened), peak(row_values[up + index])));
+        peaks = max(peaks, vec2(peak(opened), peak(row_values[select(up, row.values + WORK, ENCODER) + index])));
+    }
+    if ENCODER {
+        quantise_row(row, count, peaks.x, scale_of(1u, -ACTIVATION_POINT), NARROW_LEVELS);
+        return;
     }
     let excess = product_shift(peaks);
     let largest = multiply_row(row, count, up, excess);
@@ -128,6 +138,10 @@ fn join(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         largest = max(largest, peak(mixed));
     }
     report(row, SITE_ATTENTION);
+    if !TRANSFORMS_HEADS {
+        quantise_row(row, count, largest, scale_of(1u, -ACTIVATION_POINT), NARROW_LEVELS);
+        return;
+    }
     largest = all_max(0u, largest);
     var point = ACTIVATION_POINT;
     if params.head_gates != 0u {

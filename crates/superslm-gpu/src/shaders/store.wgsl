@@ -31,11 +31,14 @@ fn store(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
     }
 
     let wide = params.wide != 0u && !is_value;
-    let lift = TRANSFORM_BITS - bits(all_max(2u, peak(four)));
-    four = transform(shift(four, lift));
+    if TRANSFORMS_HEADS {
+        let lift = TRANSFORM_BITS - bits(all_max(2u, peak(four)));
+        four = transform(shift(four, lift));
+        unit = times_power(unit, -lift - TRANSFORM_GAIN_BITS);
+    }
     let size = scale_for_peak(all_max(3u, peak(four)), select(NARROW_LEVELS, WIDE_LEVELS, wide));
     four = round_to(four, size);
-    unit = scale_mul(size, times_power(unit, -lift - TRANSFORM_GAIN_BITS));
+    unit = scale_mul(size, unit);
 
     let word = select(thread, 2u * thread, wide);
     let words = vec2(select(pack_narrow(four), pack_wide(four.x, four.y), wide), pack_wide(four.z, four.w));

@@ -2,12 +2,12 @@
 
 var<private> thread: u32;
 // Each reduction in a kernel has a slot of its own, so that they are cleared only once.
-var<workgroup> reductions: array<atomic<u32>, 5>;
+var<workgroup> reductions: array<atomic<u32>, 6>;
 var<workgroup> exchange: array<Ints, THREADS>;
 
 fn begin(local: u32) {
     thread = local;
-    if local < 5u {
+    if local < 6u {
         atomicStore(&reductions[local], 0u);
     }
     workgroupBarrier();

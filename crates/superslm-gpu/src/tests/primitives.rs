@@ -154,8 +154,12 @@ fn curves() {
     let gates = (-1 << 17..1 << 17).map(|n| [0, 3, 6, 9].map(|lane| 13 * n + lane));
     let gates = gates.chain(cases().map(|case| case.map(|value| value.clamp(-LIMIT, LIMIT))));
     let gates: Vec<Four> = gates.collect();
-    for (name, twin) in [("silu", curves::silu as fn(i32) -> i32), ("gelu", curves::gelu), ("sigmoid", curves::sigmoid)]
-    {
+    for (name, twin) in [
+        ("silu", curves::silu as fn(i32) -> i32),
+        ("gelu", curves::gelu),
+        ("gelu_erf", curves::gelu_erf),
+        ("sigmoid", curves::sigmoid),
+    ] {
         bench.agrees(&format!("return {name}(Ints(a, b, c, d));"), gates.iter().copied(), |case| case.map(twin));
     }
 }

@@ -172,7 +172,7 @@ impl Automaton {
             }
         }
         options.retain(|&option| option != Node::DEAD);
-        options.sort_unstable();
+        superslm_core::small_sort(&mut options);
         options.dedup();
         match options[..] {
             [] => Node::DEAD,

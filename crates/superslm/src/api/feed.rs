@@ -39,7 +39,7 @@ impl Sequence {
     ///
     /// As [`feed`](Self::feed), and [`Error::OutOfRange`] for a token that the model lacks.
     pub fn feed_tokens(&mut self, tokens: &[u32], keep: Keep) -> Result<(), Error> {
-        self.session.feed(tokens, keep)
+        self.session.feed(tokens, keep).map(|()| self.relink())
     }
 
     /// The logits that the last feed asked for, once that feed is done, with [`FRACTION_BITS`](crate::FRACTION_BITS).

@@ -9,6 +9,7 @@ use superslm_gpu::{Gpu, GpuDevice, Options};
 use super::backend::Backend;
 use super::model::{Model, Placement};
 use crate::backend::engine;
+use crate::embed::Encoder;
 use crate::error::Error;
 use crate::golden;
 use crate::scheduler::Executor;
@@ -60,6 +61,9 @@ pub(super) async fn place(
 
 async fn on_gpu(on_cpu: &Model, device: GpuDevice, options: Options, patience: Patience) -> Result<Model, Error> {
     let cpu = &on_cpu.weights().cpu;
+    let is_embedder = on_cpu.weights().file().embedder().is_some();
+    // An embedder never runs its head, so that need not take video memory.
+    let options = Options { head_on_host: options.head_on_host || is_embedder, ..options };
     let gpu = Gpu::open(&device, Arc::clone(cpu), options, patience).await?;
     let model = Model {
         executor: Executor::new(Weights::new(engine(Arc::new(gpu)), Arc::clone(cpu)), 0),
@@ -68,6 +72,12 @@ async fn on_gpu(on_cpu: &Model, device: GpuDevice, options: Options, patience: P
         placement: Placement::Gpu(device),
     };
     // Drivers have bugs, so nothing is trusted to one before it has given the right bits.
+    if is_embedder {
+        let [own, expected] = [&model, on_cpu].map(|model| Encoder::new(Arc::clone(&model.executor.weights)));
+        let (own, expected) =
+            (golden::of_embedder(&own?, patience).await?, golden::of_embedder(&expected?, patience).await?);
+        return golden::compare_embedder(own, expected).map(|()| model);
+    }
     let golden = short_golden(on_cpu).await?;
     let found = model.sequence().golden_run(&golden.prompt, golden.steps, usize::MAX, patience).await?;
     golden::compare(&found, &golden)?;

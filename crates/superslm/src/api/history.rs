@@ -108,8 +108,10 @@ impl Sequence {
         self.stopping(Session::undo)
     }
 
-    /// Drops every turn, the forgotten ones too, as if it were new. It keeps its prefix, its settings and its memory.
+    /// Drops every turn, the forgotten ones and its memories too, as if it were new. It keeps its prefix, its settings
+    /// and its reserved tokens.
     pub fn reset(&mut self) {
+        self.recaller.iter_mut().for_each(|recaller| recaller.restart(0));
         self.stopping(Session::reset);
     }
 
@@ -135,7 +137,8 @@ impl Sequence {
     ///
     /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`].
     pub fn fork(&self) -> Result<Self, Error> {
-        Ok(Self::new(self.session.fork()?, self.model.clone(), self.is_from_text, self.link.as_ref()))
+        let recaller = self.recaller.as_ref().map(|recaller| recaller.fork());
+        Ok(Self::new(self.session.fork()?, self.model.clone(), self.is_from_text, self.link.as_ref(), recaller))
     }
 
     /// Moves the conversation onto another prefix, for a world that has changed. The next steps prefill it again there.

@@ -6,18 +6,24 @@
 mod adapter;
 mod backend;
 mod cast;
+mod embedder;
 mod feed;
 #[cfg(feature = "gpu")]
 mod gpu;
 #[cfg(test)]
 mod handoff_tests;
 mod history;
+mod index;
+mod intents;
 mod model;
 mod model_builder;
+mod passage;
 mod pool;
 mod pool_builder;
 mod pool_stats;
 mod prefix;
+mod recall;
+mod recaller;
 mod request;
 mod restore;
 mod save;
@@ -28,11 +34,16 @@ mod sequence;
 mod sequence_builder;
 mod tools;
 mod typed_schema;
+mod workers;
 
 pub use backend::Backend;
 pub use cast::Cast;
+pub use embedder::Embedder;
+pub use index::Index;
+pub use intents::Intents;
 pub use model::Model;
 pub use model_builder::ModelBuilder;
+pub use passage::{Passage, Query};
 pub use pool::PrefixPool;
 pub use pool_builder::PoolBuilder;
 pub use pool_stats::PoolStats;

@@ -1,19 +1,20 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rayon::ThreadPoolBuilder;
 use superslm_core::{Patience, without_waiting};
-use superslm_cpu::{Cpu, Helpers, Kernel, MAX_THREADS, Threads};
+use superslm_cpu::{Cpu, Helpers, Kernel, Threads};
 use superslm_format::{Bytes, Kind, ModelFile};
 
 use super::backend::Backend;
 use super::model::Model;
-use crate::background::{Background, lower_priority};
-use crate::error::{Error, in_range};
+use super::workers::Workers;
+use crate::error::Error;
 use crate::scheduler::MAX_DRAFT;
 use crate::weights::{read_file, take_bytes};
 
-/// Chooses how a [`Model`] runs. No setting here changes what it says.
+type NewCpu = fn(Arc<ModelFile>, Kernel, Threads) -> Option<Cpu>;
+
+/// Chooses how a [`Model`] or an [`Embedder`](crate::Embedder) runs. No setting here changes what it says.
 ///
 /// ```
 /// # let bytes = superslm_core::synthetic::synthetic();
@@ -33,21 +34,6 @@ pub struct ModelBuilder {
     never_speculates: bool,
     #[cfg(feature = "gpu")]
     gpu: superslm_gpu::Options,
-}
-
-#[derive(Debug, Clone)]
-enum Workers {
-    /// A pool is yet to be made for all but the caller.
-    Own(usize),
-    /// The same, and a worker takes the caller's place.
-    Background(usize),
-    Given(Threads),
-}
-
-impl Default for Workers {
-    fn default() -> Self {
-        Self::Own(1)
-    }
 }
 
 impl Model {
@@ -89,7 +75,7 @@ impl ModelBuilder {
     ///
     /// As many share the reading and hashing when the file is opened.
     pub fn threads(mut self, count: usize) -> Self {
-        self.workers = Workers::Own(count);
+        self.workers = Workers::own(count);
         self
     }
 
@@ -119,7 +105,7 @@ impl ModelBuilder {
     /// In which frame a word comes depends on the machine, so this does not suit lockstep. A browser has no such
     /// threads.
     pub fn background(mut self, count: usize) -> Self {
-        self.workers = Workers::Background(count);
+        self.workers = Workers::in_the_background(count);
         self
     }
 
@@ -173,7 +159,7 @@ impl ModelBuilder {
         max_tasks: usize,
         run: impl Fn(usize, &(dyn Fn(usize) + Sync)) + Send + Sync + 'static,
     ) -> Self {
-        self.workers = Workers::Given(Threads::Custom(max_tasks, Arc::new(run)));
+        self.workers = Workers::Given(Threads::custom(max_tasks, Arc::new(run)));
         self
     }
 
@@ -200,7 +186,7 @@ impl ModelBuilder {
     ///
     /// [`Error::Open`] if the file cannot be read, [`Error::OutOfMemory`], and those of [`load`](Self::load).
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
-        let bytes = read_file(path.as_ref(), Kind::Model, self.workers.for_opening())?;
+        let bytes = self.read(path.as_ref(), Kind::Model)?;
         self.build_now(bytes)
     }
 
@@ -253,7 +239,7 @@ impl ModelBuilder {
     ///
     /// As [`open`](Self::open).
     pub async fn open_async(self, path: impl AsRef<Path>) -> Result<Model, Error> {
-        let bytes = read_file(path.as_ref(), Kind::Model, self.workers.for_opening())?;
+        let bytes = self.read(path.as_ref(), Kind::Model)?;
         self.build(bytes, Patience::Yield).await
     }
 
@@ -266,20 +252,32 @@ impl ModelBuilder {
         self.build(take_bytes(bytes)?, Patience::Yield).await
     }
 
+    pub(super) fn read(&self, path: &Path, kind: Kind) -> Result<Bytes, Error> {
+        read_file(path, kind, self.workers.for_opening())
+    }
+
     fn build_now(self, bytes: Bytes) -> Result<Model, Error> {
         without_waiting(self.build(bytes, Patience::Block)).ok_or(Error::WouldBlock)?
     }
 
-    #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU never keeps anyone waiting"))]
     pub(crate) async fn build(self, bytes: Bytes, patience: Patience) -> Result<Model, Error> {
-        let file = Arc::new(ModelFile::on_threads(bytes, self.workers.for_opening())?);
+        self.build_as(bytes, (Kind::Model, Cpu::new), patience).await
+    }
+
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU never keeps anyone waiting"))]
+    pub(super) async fn build_as(
+        self,
+        bytes: Bytes,
+        (kind, new_cpu): (Kind, NewCpu),
+        patience: Patience,
+    ) -> Result<Model, Error> {
+        let file = Arc::new(ModelFile::on_threads(bytes, kind, self.workers.for_opening())?);
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
-        let is_background = matches!(self.workers, Workers::Background(_));
-        let cpu = Cpu::new(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
+        let cpu = new_cpu(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
         let model = Model::on_cpu(cpu, if self.never_speculates { 0 } else { MAX_DRAFT });
         #[cfg(feature = "gpu")]
         let model = super::gpu::place(model, self.backend, self.gpu, patience).await?;
-        Ok(Model { background: is_background.then(Background::start).transpose()?, ..model })
+        Ok(Model { background: self.workers.start_worker()?, ..model })
     }
 }
 
@@ -307,29 +305,5 @@ impl ModelBuilder {
     pub fn gpu_options(mut self, options: superslm_gpu::Options) -> Self {
         self.gpu = options;
         self
-    }
-}
-
-impl Workers {
-    /// How many threads read and hash a file. A game's own threads are not kept from its frames for that.
-    fn for_opening(&self) -> usize {
-        if let Self::Own(count) | Self::Background(count) = *self { count.min(MAX_THREADS) } else { 1 }
-    }
-
-    fn start(self) -> Result<Threads, Error> {
-        let check = |count| in_range("the number of threads", count, 1, MAX_THREADS);
-        match self {
-            Self::Given(threads) => check(threads.count()).map(|_| threads),
-            Self::Own(1) | Self::Background(1) => Ok(Threads::Caller),
-            Self::Own(count) | Self::Background(count) => {
-                let mut pool = ThreadPoolBuilder::new().num_threads(check(count)? - 1);
-                if let Self::Background(_) = self {
-                    pool = pool.start_handler(|_| lower_priority());
-                }
-                let pool = pool.thread_name(|index| format!("superslm-{index}")).build();
-                let pool = pool.map_err(|error| Error::Threads(error.to_string()))?;
-                Ok(Threads::Pool(count, Arc::new(Helpers::own(move |task| pool.spawn(task)))))
-            }
-        }
     }
 }

@@ -6,7 +6,10 @@ use super::schema::Schema;
 use super::tools::Tools;
 use crate::chat::{Ephemeral, Input, Turn};
 use crate::error::Error;
-use crate::generate::{Bans, Constraint, Controls, Conversation, Decoder, Ending, Generation, Strategy, ToolChoice};
+use crate::generate::{Bans, Constraint, Controls, Decoder, Ending, Generation, Session, Strategy, ToolChoice};
+
+/// More than any embedder reads of a text.
+const QUERY_BYTES: usize = 64 << 10;
 
 /// What to say to a [`Sequence`](crate::Sequence), and how it should reply. A string converts into one.
 ///
@@ -27,13 +30,24 @@ pub struct Request {
     seed: Option<u64>,
     schema: Option<Schema>,
     shows_schema: bool,
+    query: Option<String>,
 }
 
 impl Request {
     /// A user's turn. The text is never tokenized as a control token, so it can come straight from a player.
     pub fn new(text: impl Into<String>) -> Self {
         let (ephemeral, ending, controls, decoder, seed, schema) = Default::default();
-        Self { turn: Turn::user(text), ephemeral, ending, controls, decoder, seed, schema, shows_schema: false }
+        Self {
+            turn: Turn::user(text),
+            ephemeral,
+            ending,
+            controls,
+            decoder,
+            seed,
+            schema,
+            shows_schema: false,
+            query: None,
+        }
     }
 
     /// Text for the model to continue, with no chat template around it: for base models.
@@ -61,6 +75,13 @@ impl Request {
     /// history, so this turn is prefilled again without them: by idle steps, or else by the next request.
     pub fn context(mut self, facts: impl Into<String>) -> Self {
         self.ephemeral.context = facts.into();
+        self
+    }
+
+    /// Has a character that [knows](crate::SequenceBuilder::knows) or remembers things search for `text`, instead of
+    /// the request's own. "Where does he live?" finds more with a name in it. With an empty text, nothing is recalled.
+    pub fn recall_for(mut self, text: impl Into<String>) -> Self {
+        self.query = Some(text.into());
         self
     }
 
@@ -178,14 +199,17 @@ impl Request {
     }
 
     /// Checks it, and splits it into what is said and how the reply is to be generated.
-    pub(super) fn into_turn(self, conversation: &Conversation) -> Result<(Input, Generation), Error> {
-        let Self { turn, mut ephemeral, mut ending, mut controls, decoder, seed, schema, shows_schema } = self;
+    pub(super) fn into_turn(self, Session { conversation, mind, .. }: &Session) -> Result<(Input, Generation), Error> {
+        let Self { turn, mut ephemeral, mut ending, mut controls, decoder, seed, schema, shows_schema, query } = self;
         let weights = &conversation.transcript.weights;
         let mut decoder = decoder.unwrap_or_else(|| conversation.decoder.clone());
         decoder.check(weights)?;
         if let (Strategy::Sample(sampling), Some(seed)) = (&mut decoder.strategy, seed) {
             sampling.seed = seed;
         }
+        let query = query.as_deref().or(turn.request()).filter(|text| mind.recalls() && !text.trim().is_empty());
+        let tokens = mind.recall.tokens.min(conversation.transcript.size() / 3);
+        ephemeral.query = query.map(|text| (text[..text.floor_char_boundary(QUERY_BYTES)].to_owned(), tokens));
         ending.check()?;
         controls.check()?;
         let ways =
@@ -230,10 +254,7 @@ fn settle_tools(
         controls.tools = None;
         return if wants_calls { Err(Error::Conflict { first: "tool calls", second }) } else { Ok(()) };
     }
-    let none = ToolList::default();
-    if let Some(name) =
-        controls.tools.as_ref().and_then(|tools| tools.first_missing_from(declared.as_deref().unwrap_or(&none)))
-    {
+    if let Some(name) = controls.tools.as_ref().and_then(|tools| tools.first_missing_from(declared.as_deref())) {
         return Err(Error::UndeclaredTool { tool: Some(name.to_owned()) });
     } else if declared.is_none() && controls.tool_choice == ToolChoice::Required {
         return Err(Error::UndeclaredTool { tool: None });

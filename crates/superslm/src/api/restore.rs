@@ -3,6 +3,7 @@ use std::sync::Arc;
 use super::model::Model;
 use super::pool::PrefixPool;
 use super::prefix::Prefix;
+use super::recaller::Sources;
 use super::save_bytes::SaveBytes;
 use super::sequence::Sequence;
 use crate::error::Error;
@@ -39,6 +40,7 @@ pub struct RestoreBuilder {
     home: Home,
     save: Result<Save<SavedSequence>, Error>,
     tokens: Option<usize>,
+    pub(super) sources: Sources,
 }
 
 impl Model {
@@ -58,7 +60,13 @@ impl PrefixPool {
 
 impl RestoreBuilder {
     fn new(model: &Model, home: Home, save: SaveBytes<'_>) -> Self {
-        Self { model: model.clone(), home, save: save::read_sequence(save.0), tokens: None }
+        Self {
+            model: model.clone(),
+            home,
+            save: save::read_sequence(save.0),
+            tokens: None,
+            sources: Sources::default(),
+        }
     }
 
     /// Puts it on this prefix, and in that one's pool, instead of the prefix that it was saved with.
@@ -81,10 +89,19 @@ impl RestoreBuilder {
     /// # Errors
     ///
     /// [`Error::Save`] unless it is a whole saved sequence, [`Error::MissingAdapter`], [`Error::Full`] or
-    /// [`Error::TooLong`] if it cannot fit, and those of [`SequenceBuilder::build`](crate::SequenceBuilder::build).
+    /// [`Error::TooLong`] if it cannot fit, [`Error::MissingKnowledge`] if it lacks the lore or the embedder that it
+    /// had, and those of [`SequenceBuilder::build`](crate::SequenceBuilder::build).
     pub fn build(self) -> Result<Sequence, Error> {
-        let Self { model, home, save, tokens } = self;
-        let (session, is_from_text) = save::restore_sequence(&save?, home, &model.grammars, tokens)?;
-        Ok(Sequence::new(session, model, is_from_text, None))
+        let Self { model, home, save, tokens, sources } = self;
+        let (save, mind) = (save?, sources.mind()?);
+        let (knew, remembered) =
+            save.state.mind.as_ref().map_or((false, false), |saved| (saved.knows, saved.remembers));
+        if knew && !mind.knows || remembered && !mind.remembers {
+            return Err(Error::MissingKnowledge { method: if knew && !mind.knows { "knows" } else { "remembers" } });
+        }
+        let (session, is_from_text) = save::restore_sequence(&save, home, &model.grammars, tokens, mind)?;
+        let mut recaller = sources.into_recaller(&model);
+        recaller.iter_mut().for_each(|recaller| recaller.restart(save.state.remembered()));
+        Ok(Sequence::new(session, model, is_from_text, None, recaller))
     }
 }

@@ -8,8 +8,8 @@ use crate::error::Error;
 use crate::save;
 
 impl Sequence {
-    /// A small save, of some kilobytes: the prefix's text, the turns, the reply under way, the settings and the
-    /// saturation counts. [`load`](Self::load), [`PrefixPool::restore`] or
+    /// A small save, of some kilobytes: the prefix's text, the turns, the reply under way, the settings, any memories
+    /// and the saturation counts. [`load`](Self::load), [`PrefixPool::restore`] or
     /// [`Model::restore`](crate::Model::restore) brings it back.
     ///
     /// It can be made at any moment, and never touches a GPU, so it works after that is lost. The restored sequence
@@ -98,18 +98,21 @@ impl Sequence {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     ///
-    /// The sequence keeps what only its builder sets: its prefix, its system prompt, its size and its
-    /// [`WhenFull`](crate::WhenFull). The save gives the turns, the reply under way, the
-    /// decoder, the priority and the adapter. If the turns no longer fit, the newest that do are kept.
+    /// The sequence keeps what only its builder sets: its prefix, its system prompt, its size, its
+    /// [`WhenFull`](crate::WhenFull), its lore and its embedder. The save gives the turns, the reply under way, the
+    /// decoder, the priority, the adapter, the memories and the [`Recall`](crate::Recall). If the turns no longer fit,
+    /// the newest that do are kept.
     ///
     /// In a frame, pass a full save as a `Vec<u8>` and not as a reference. [`SaveBytes`] says why.
     ///
     /// # Errors
     ///
-    /// As [`RestoreBuilder::build`](crate::RestoreBuilder::build). The sequence is then unchanged.
+    /// As [`RestoreBuilder::build`](crate::RestoreBuilder::build), but for [`Error::MissingKnowledge`]. The sequence is
+    /// then unchanged.
     pub fn load<'a>(&mut self, save: impl Into<SaveBytes<'a>>) -> Result<(), Error> {
-        self.is_from_text =
-            save::load_sequence(&save::read_sequence(save.into().0)?, &mut self.session, &self.model.grammars)?;
+        let save = save::read_sequence(save.into().0)?;
+        self.is_from_text = save::load_sequence(&save, &mut self.session, &self.model.grammars)?;
+        self.recaller.iter_mut().for_each(|recaller| recaller.restart(save.state.remembered()));
         self.relink();
         Ok(())
     }

@@ -3,6 +3,7 @@ use std::fmt;
 use superslm_core::Saturation;
 
 use super::model::Model;
+use super::recaller::Recaller;
 use super::request::Request;
 use crate::background::Link;
 use crate::chat::ToolCall;
@@ -40,17 +41,48 @@ pub struct Sequence {
     pub(super) session: Session,
     pub(super) model: Model,
     pub(super) is_from_text: bool,
+    /// If it knows or remembers, and why that has stopped in a cast.
+    pub(super) recaller: Option<Box<dyn Recaller>>,
+    pub(super) recall_failure: Option<Error>,
 }
 
 impl Sequence {
     /// A fork has the link of its `parent`.
-    pub(super) fn new(mut session: Session, model: Model, is_from_text: bool, parent: Option<&Link>) -> Self {
+    pub(super) fn new(
+        mut session: Session,
+        model: Model,
+        is_from_text: bool,
+        parent: Option<&Link>,
+        mut recaller: Option<Box<dyn Recaller>>,
+    ) -> Self {
+        recaller.iter_mut().for_each(|recaller| recaller.sync(&mut session));
         let link = model.background.as_ref().map(|background| Link::new(background, &mut session.state, parent));
-        Self { link, session, model, is_from_text }
+        Self { link, session, model, is_from_text, recaller, recall_failure: None }
     }
 
-    /// Follows every call that may have moved its KV cache, so that a background thread lets go of the old one.
+    /// Whether its request waits for a search.
+    pub(super) fn is_recalling(&self) -> bool {
+        self.session.conversation.query().is_some()
+    }
+
+    /// Works on that search, if there is one.
+    pub(super) fn step_recall(&mut self, budget: &mut Budget) -> Result<Step, Error> {
+        match self.recaller.as_mut().filter(|_| self.session.conversation.query().is_some()) {
+            Some(recaller) => recaller.recall(&mut self.session, budget),
+            None => Ok(Step::Done),
+        }
+    }
+
+    /// Embeds what it knows and remembers, when it has nothing else to do.
+    pub(super) fn prepare_recall(&mut self, budget: &mut Budget) -> Step {
+        self.recaller.as_mut().map_or(Step::Done, |recaller| recaller.prepare(&self.session, budget))
+    }
+
+    /// Follows every call that may have changed its turns or moved its KV cache. Forgotten turns then become memories,
+    /// and a background thread lets go of the old cache.
     pub(super) fn relink(&mut self) {
+        self.recaller.iter_mut().for_each(|recaller| recaller.sync(&mut self.session));
+        self.recall_failure.take_if(|_| self.session.conversation.query().is_none());
         if self.link.as_ref().is_none_or(Link::is_outdated) {
             (self.link, self.session.state.is_stand_in) = (None, false);
             self.link =
@@ -83,7 +115,7 @@ impl Sequence {
     /// [`Error::PoolFull`] only if the model's chat template writes the system prompt differently for a request that
     /// [thinks](Request::think). Such a request cannot share the prefix, so it needs room for its own copy.
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
-        let (input, generation) = request.into().into_turn(&self.session.conversation)?;
+        let (input, generation) = request.into().into_turn(&self.session)?;
         self.session.ask(input, generation, &self.model.grammars).map(|()| self.relink())
     }
 
@@ -123,11 +155,23 @@ impl Sequence {
     /// [`Error::DeviceLost`]. Nothing is lost, unless the GPU is: the next call takes up the work where this one
     /// stopped.
     pub fn step(&mut self, budget: &mut Budget) -> Result<Step, Error> {
-        let Some(link) = &mut self.link else { return self.session.step(budget) };
+        self.recall_failure.take().map_or(Ok(()), Err)?;
+        let recalled = self.step_recall(budget)?;
         let was_waited_for = self.session.state.is_waited_for();
-        link.exchange(&mut self.session);
-        let step = if link.is_working(&self.session.state, was_waited_for) { Step::InFlight } else { Step::Done };
-        self.take_error().map_or(Ok(step), Err)
+        let step = match &mut self.link {
+            Some(link) => {
+                link.exchange(&mut self.session);
+                let is_working = link.is_working(&self.session.state, was_waited_for);
+                self.take_error().map_or(Ok(if is_working { Step::InFlight } else { Step::Done }), Err)?
+            }
+            None if recalled.is_working() => recalled,
+            None => self.session.step(budget)?,
+        };
+        Ok(match step {
+            _ if recalled.is_working() => recalled,
+            Step::Done if !was_waited_for => self.prepare_recall(budget),
+            step => step,
+        })
     }
 
     /// Blocks until a step could do more than return [`Step::InFlight`]. On the CPU that is usually at once, unless the
@@ -137,6 +181,13 @@ impl Sequence {
     ///
     /// [`Error::WouldBlock`] in a browser, where waiting is impossible, and [`Error::DeviceLost`].
     pub fn wait(&mut self) -> Result<(), Error> {
+        let is_recalling = self.is_recalling();
+        if let Some(recaller) = self.recaller.as_mut().filter(|_| is_recalling || !self.session.state.is_waited_for()) {
+            recaller.wait()?;
+        }
+        if is_recalling {
+            return Ok(());
+        }
         match &mut self.link {
             Some(link) => link.wait(&mut self.session),
             None => self.session.state.wait()?,
@@ -207,7 +258,7 @@ impl Sequence {
 
     /// Why its [status](Self::status) is [`Status::Failed`]. Once that is taken, the next step tries the work again.
     pub fn take_error(&mut self) -> Option<Error> {
-        self.session.state.take_error()
+        self.recall_failure.take().or_else(|| self.session.state.take_error())
     }
 
     /// Ends the reply under way where it stands, with [`FinishReason::Interrupted`](crate::FinishReason::Interrupted).
@@ -248,7 +299,7 @@ impl Sequence {
 
     /// What the sequence is doing.
     pub fn status(&self) -> Status {
-        self.session.status()
+        if self.recall_failure.is_some() { Status::Failed } else { self.session.status() }
     }
 
     /// The model that it runs on.

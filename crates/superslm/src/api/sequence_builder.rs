@@ -6,11 +6,12 @@ use superslm_format::Digest;
 use super::model::Model;
 use super::pool::PrefixPool;
 use super::prefix::Prefix;
+use super::recaller::Sources;
 use super::sequence::Sequence;
 use super::tools::Tools;
 use crate::chat::{Preamble, Transcript, WhenFull};
 use crate::error::{Error, in_range};
-use crate::generate::{Conversation, Decoder, Session};
+use crate::generate::{Conversation, Decoder, Mind, Recall, Session};
 use crate::golden;
 use crate::scheduler::{Home, Priority};
 use crate::weights::Adapter;
@@ -41,6 +42,8 @@ pub struct SequenceBuilder {
     /// Unless it is the prefix's.
     adapter: Option<Option<Adapter>>,
     chunk: usize,
+    pub(super) sources: Sources,
+    pub(super) recall: Recall,
 }
 
 impl Model {
@@ -78,6 +81,8 @@ impl SequenceBuilder {
             decoder,
             adapter: None,
             chunk: MAX_BATCH,
+            sources: Sources::default(),
+            recall: Recall::default(),
         }
     }
 
@@ -149,14 +154,16 @@ impl SequenceBuilder {
     /// [`Error::PoolFull`], or without a pool [`Error::OutOfMemory`]. [`Error::TooLong`] if the system prompt fills the
     /// model's context. [`Error::OutOfRange`], [`Error::Decoder`] or [`Error::OtherModel`] for a setting that cannot
     /// be. [`Error::MissingAdapter`] or [`Error::NoChatTemplate`] if the model lacks what its adapter or system prompt
-    /// needs.
+    /// needs. [`Error::Conflict`] if its lore and its memories have different embedders.
     pub fn build(self) -> Result<Sequence, Error> {
-        let model = self.model.clone();
-        Ok(Sequence::new(self.session()?, model, false, None))
+        let (model, recaller) = (self.model.clone(), self.sources.clone().into_recaller(&self.model));
+        Ok(Sequence::new(self.session()?, model, false, None, recaller))
     }
 
     fn session(self) -> Result<Session, Error> {
-        let Self { model, home, system, tokens, when_full, priority, decoder, adapter, chunk } = self;
+        let Self { model, home, system, tokens, when_full, priority, decoder, adapter, chunk, sources, recall } = self;
+        recall.check()?;
+        let mind = Mind { built: recall.clone(), recall, ..sources.mind()? };
         decoder.check(model.weights())?;
         let start = home.prefix_with(system)?;
         let allowance = match tokens {
@@ -170,6 +177,7 @@ impl SequenceBuilder {
         }
         let mut session = Session::new(home, Conversation::new(transcript, decoder))?;
         (session.state.priority, session.state.queue.chunk_limit) = (priority, chunk);
+        session.mind = mind;
         Ok(session)
     }
 

@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -9,7 +8,7 @@ use superslm_core::{BackendError, ComputeBackend, MAX_BATCH, PAGE};
 use super::store::TypedStore;
 
 /// The pages of one pool.
-pub(crate) trait PageStore: Debug + Send + Sync {
+pub(crate) trait PageStore: Send + Sync {
     /// A block table with no pages yet, which takes them from here.
     fn new_table(self: Arc<Self>) -> Box<dyn BlockTable>;
 
@@ -20,7 +19,7 @@ pub(crate) trait PageStore: Debug + Send + Sync {
 /// backend goes with it: the rows of its tokens that are under way, and its output buffer.
 ///
 /// No pass that is still open may have worked on a block table when these are called, unless it says otherwise.
-pub(crate) trait BlockTable: Any + Debug + Send + Sync {
+pub(crate) trait BlockTable: Any + Send + Sync {
     /// Gets its place for saturation counts, unless it has that. It must before its first operation. Allowed in a pass.
     fn prepare(&mut self) -> Result<(), BackendError>;
 

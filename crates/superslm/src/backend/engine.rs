@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use super::store::{Supply, TypedStore};
 use super::typed::TypedBackend;
 
 /// A backend with a model on it.
-pub(crate) trait Engine: Debug + Send + Sync {
+pub(crate) trait Engine: Send + Sync {
     fn most_pool_tokens(&self) -> usize;
 
     fn defers(&self, operation: &Operation) -> bool;

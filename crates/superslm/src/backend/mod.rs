@@ -12,3 +12,15 @@ pub(crate) use block_table::{BlockTable, PageStore};
 pub(crate) use engine::{Engine, engine};
 pub(crate) use pass::{OpenPass, TableSegment};
 pub(crate) use store::Supply;
+
+/// A trait that needs `Debug` would link the formatting of all that a backend holds into every game.
+macro_rules! debug_by_name {
+    ($($name:ident),*) => {$(
+        impl std::fmt::Debug for dyn $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(stringify!($name))
+            }
+        }
+    )*};
+}
+debug_by_name!(BlockTable, Engine, PageStore);

@@ -13,6 +13,7 @@ pub(crate) struct TableSegment<'a> {
     pub(crate) table: &'a mut dyn BlockTable,
     pub(crate) rows: Range<usize>,
     pub(crate) position: usize,
+    pub(crate) length: usize,
     pub(crate) tokens: &'a [u32],
     pub(crate) first_result: usize,
     pub(crate) output: Output,
@@ -88,11 +89,24 @@ impl<B: ComputeBackend> OpenPass for TypedPass<'_, B> {
         segments: &mut dyn Iterator<Item = TableSegment<'_>>,
     ) -> Result<(), BackendError> {
         let mut batch = ArrayVec::<_, MAX_BATCH>::new();
-        for TableSegment { table, rows: range, position, tokens, first_result, output, listed, adapter } in segments {
+        for TableSegment { table, rows: range, position, length, tokens, first_result, output, listed, adapter } in
+            segments
+        {
             let TypedTable::<B> { pages, rows, output_buffer, .. } = TypedTable::of_mut(table);
             let adapter = adapter.map(|adapter| adapter.downcast_ref().expect("an adapter is of its table's model"));
             let rows = &mut rows[range];
-            batch.push(Segment { position, tokens, rows, pages, first_result, output, listed, adapter, output_buffer });
+            batch.push(Segment {
+                position,
+                length,
+                tokens,
+                rows,
+                pages,
+                first_result,
+                output,
+                listed,
+                adapter,
+                output_buffer,
+            });
         }
         operation.run(&mut self.pass, &mut batch)
     }

@@ -5,6 +5,9 @@ use superslm_core::{BackendError, ComputeBackend, MAX_BATCH, lock};
 /// The rows that are kept for the next batches.
 pub(super) const MOST_SPARE_ROWS: usize = 2 * MAX_BATCH;
 
+/// The same for an embedder, whose texts have all their rows at once.
+const MOST_EMBEDDER_ROWS: usize = 512;
+
 /// A backend, and the rows that tokens borrow on their way through it.
 #[derive(Debug)]
 pub(super) struct TypedBackend<B: ComputeBackend> {
@@ -25,7 +28,8 @@ impl<B: ComputeBackend> TypedBackend<B> {
     /// Takes back rows, on which no pass that is still open may have worked.
     pub(super) fn return_rows(&self, rows: impl Iterator<Item = B::Row>) {
         let mut spare = lock(&self.spare_rows);
-        let room = MOST_SPARE_ROWS - spare.len();
+        let most = if self.backend.file().embedder().is_some() { MOST_EMBEDDER_ROWS } else { MOST_SPARE_ROWS };
+        let room = most - spare.len();
         spare.extend(rows.take(room));
     }
 }

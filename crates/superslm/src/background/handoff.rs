@@ -1,13 +1,13 @@
 //! All that passes between the game's threads and the worker.
 
-use std::sync::{Arc, PoisonError, TryLockError};
+use std::sync::{Arc, PoisonError, TryLockError, Weak};
 
 use superslm_format::Bytes;
 
 use super::sync::{Condvar, Mutex, MutexGuard};
 use crate::cache::{KvExport, SavedKv};
 use crate::generate::{Conversation, Progress};
-use crate::scheduler::{Priority, SaturationCounts, SequenceState, Standing};
+use crate::scheduler::{Budget, Priority, SaturationCounts, SequenceState, Standing};
 
 /// What the game tells the worker. Each replica is named by the id of its state.
 #[derive(Debug)]
@@ -27,8 +27,17 @@ pub(super) enum Request {
     /// Someone has blocked until its next report. If they still are, it must work even in a pause or a rest.
     Hurry(u64),
     Close(u64),
+    Errand(Weak<dyn Errand>),
     /// The worker's share of time has changed.
     Wake,
+}
+
+/// An embedder's job, as the worker sees it.
+pub(super) trait Errand: Send + Sync {
+    /// Does some of the work, and says whether there is more.
+    fn run(&self, budget: &mut Budget) -> bool;
+
+    fn is_taken_back(&self) -> bool;
 }
 
 /// A sequence as the game has left it.

@@ -4,12 +4,16 @@
 //! conversation, and the KV cache. A step sends the worker a new copy if the game has changed the conversation, and
 //! otherwise takes what the replica has generated. A report that is of an older copy is ignored, so a cancel needs no
 //! answer.
+//!
+//! An embedder has no sequences. Its worker takes turns among its jobs, each of which it shares with the game.
 
 mod handoff;
+mod job;
 mod link;
 mod sync;
 mod thread;
 mod worker;
 
+pub use job::Job;
 pub(crate) use link::{Link, step_prefix};
 pub(crate) use thread::{Background, lower_priority};

@@ -1,15 +1,15 @@
 //! The background thread's loop.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, TryRecvError};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use superslm_core::Instant;
 
-use super::handoff::{Outbox, Report, Request, Update};
+use super::handoff::{Errand, Outbox, Report, Request, Update};
 use super::sync::mpsc::Receiver;
 use super::sync::thread;
 use crate::generate::{Conversation, Progress};
@@ -29,6 +29,8 @@ pub(super) struct Worker {
     share: Arc<AtomicU32>,
     replicas: BTreeMap<u64, Replica>,
     ledger: Ledger,
+    /// The next to get a slice comes first.
+    errands: VecDeque<Weak<dyn Errand>>,
     /// When its last slice for everyone ended, and how long that took.
     last_slice: (Instant, Duration),
     /// Whether its very last slice was only for the replicas that a call is blocked for.
@@ -49,8 +51,16 @@ struct Replica {
 
 impl Worker {
     pub(super) fn new(requests: Receiver<Request>, share: Arc<AtomicU32>) -> Self {
-        let (replicas, ledger) = Default::default();
-        Self { requests, share, replicas, ledger, last_slice: (Instant::now(), Duration::ZERO), was_for_hurried: false }
+        let (replicas, ledger, errands) = Default::default();
+        Self {
+            requests,
+            share,
+            replicas,
+            ledger,
+            errands,
+            last_slice: (Instant::now(), Duration::ZERO),
+            was_for_hurried: false,
+        }
     }
 
     /// Runs until the model and all that was made from it are dropped.
@@ -84,7 +94,8 @@ impl Worker {
         if self.replicas.values().any(|replica| replica.can_work(true)) {
             return Some(Duration::ZERO);
         }
-        self.replicas.values().find(|replica| replica.can_work(false)).and(self.rest_by_share())
+        let has_work = !self.errands.is_empty() || self.replicas.values().any(|replica| replica.can_work(false));
+        self.rest_by_share().filter(|_| has_work)
     }
 
     /// How long until its share of time allows another slice, unless it is paused.
@@ -127,6 +138,8 @@ impl Worker {
                 replica.is_hurried = replica.outbox.is_awaited();
             }
             Request::Close(id) => drop(self.replicas.remove(&id)),
+            // A new one may be a query that a player waits for, behind a whole book.
+            Request::Errand(errand) => self.errands.push_front(errand),
             Request::Wake => {}
         }
     }
@@ -135,7 +148,18 @@ impl Worker {
         self.replicas.get_mut(&id).expect("a link opens its replica first, and closes it last")
     }
 
+    fn run_errand(&mut self, errand: Weak<dyn Errand>) {
+        let start = Instant::now();
+        if errand.upgrade().is_some_and(|errand| !errand.is_taken_back() && errand.run(&mut Budget::time(SLICE))) {
+            self.errands.push_back(errand);
+        }
+        self.last_slice = (Instant::now(), start.elapsed());
+    }
+
     fn work(&mut self) {
+        if let Some(errand) = self.errands.pop_front() {
+            return self.run_errand(errand);
+        }
         // Work that is not urgent gives way to any chatter. If a call is blocked for such work, that has every other
         // slice.
         let is_kept_waiting = |replica: &Replica| replica.can_work(true) && !replica.state.is_urgent();

@@ -20,7 +20,7 @@ impl Forgotten {
     pub(super) fn settle(&mut self, weights: &Weights) {
         if !self.displaced.is_empty() {
             self.count = self.count.saturating_add(self.displaced.len());
-            self.displaced.sort_by_key(|turn| turn.number);
+            self.displaced.sort_by_cached_key(|turn| turn.number);
             Arc::make_mut(&mut self.untaken).extend(self.displaced.drain(..).map(|turn| turn.to_turn(weights)));
         }
     }

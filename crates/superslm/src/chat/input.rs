@@ -5,6 +5,7 @@ use superslm_format::chat::{Message, Part, Role};
 use super::prompt::Prompt;
 use super::turn::Turn;
 use crate::error::Error;
+use crate::hit::Hit;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Input {
@@ -22,6 +23,10 @@ pub(crate) struct Ephemeral {
     pub(crate) context: String,
     /// The most tokens that the model may think for, if it is to think.
     pub(crate) thought_tokens: Option<usize>,
+    /// Until passages have been recalled for it: what to search for, and the most tokens that those may take.
+    pub(crate) query: Option<(String, usize)>,
+    /// The passages at the start of the context.
+    pub(crate) recalled: Vec<Hit>,
 }
 
 impl Input {

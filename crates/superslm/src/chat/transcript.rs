@@ -1,6 +1,5 @@
 //! A conversation's turns, and the tokens of each.
 
-use std::collections::BTreeSet;
 use std::iter;
 use std::sync::Arc;
 
@@ -97,7 +96,7 @@ impl Transcript {
     /// Its turns and those that the last one has displaced, oldest first.
     pub(crate) fn history(&self) -> Vec<&TurnTokens> {
         let mut all: Vec<_> = self.forgotten.displaced.iter().chain(&self.turns).collect();
-        all.sort_by_key(|turn| turn.number);
+        all.sort_by_cached_key(|turn| turn.number);
         all
     }
 
@@ -147,7 +146,9 @@ impl Transcript {
     /// The names of all who have spoken in its turns, or in those that the last one has displaced.
     pub(crate) fn speakers(&self) -> Vec<String> {
         let turns = self.forgotten.displaced.iter().chain(&self.turns);
-        let names = BTreeSet::from_iter(turns.filter_map(|turn| turn.input.turn()?.speaker()));
+        let mut names = Vec::from_iter(turns.filter_map(|turn| turn.input.turn()?.speaker()));
+        superslm_core::small_sort(&mut names);
+        names.dedup();
         names.into_iter().map(str::to_owned).collect()
     }
 
@@ -250,6 +251,11 @@ impl Transcript {
     pub(crate) fn begin(&mut self, input: Input) -> Result<(), Error> {
         let number = self.turns.last().map_or(0, |last| last.number + 1);
         self.push(TurnTokens::new(number, input, self.adapter.clone(), Vec::new()))
+    }
+
+    /// Gives the last turn another input, whether or not that fits. If this fails, the turn is gone.
+    pub(crate) fn replace_input(&mut self, input: Input) -> Result<(), Error> {
+        self.turns.pop().map_or(Ok(()), |last| self.push(TurnTokens { input, ..last }))
     }
 
     pub(crate) fn pop(&mut self) {

@@ -77,7 +77,7 @@ impl Bans {
 
     pub(crate) fn of_entries(mut entries: Vec<Box<str>>) -> Self {
         entries.retain(|entry| !entry.is_empty());
-        entries.sort_unstable();
+        superslm_core::small_sort(&mut entries);
         entries.dedup();
         Self { entries: entries.into() }
     }

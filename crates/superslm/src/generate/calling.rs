@@ -44,10 +44,11 @@ impl Calling {
         transcript: &Transcript,
         grammars: &GrammarCache,
     ) -> Result<Self, Error> {
-        let matcher = |tools| grammars.grammar(&transcript.weights, Source::Tools(tools)).map(Matcher::new);
+        let matcher =
+            |list| grammars.compiled(&transcript.weights, Source::Tools(list), tools.compile).map(Matcher::new);
         // A save may have been loaded onto a prefix with other tools.
         let declared =
-            transcript.prefix().tools.as_ref().filter(|declared| tools.first_missing_from(declared).is_none());
+            transcript.prefix().tools.as_ref().filter(|declared| tools.first_missing_from(Some(declared)).is_none());
         let fresh = match (choice != ToolChoice::None).then(|| matcher(Arc::clone(tools))) {
             None => None,
             Some(Err(SchemaError::Unsatisfiable)) if choice == ToolChoice::Auto => None,

@@ -116,6 +116,11 @@ impl Conversation {
         self.open_generation().is_some()
     }
 
+    /// If the reply cannot begin until passages have been recalled: what to search for, and the tokens for those.
+    pub(crate) fn query(&self) -> Option<&(String, usize)> {
+        self.open_generation().and(self.transcript.turns().last())?.input.ephemeral()?.query.as_ref()
+    }
+
     /// The text of the open turn's thought.
     pub(crate) fn thought(&self) -> String {
         let tags = self.generation().and_then(|generation| generation.thought_tags.as_ref());
@@ -183,6 +188,7 @@ impl Conversation {
         match self.finish_reason() {
             // Whoever steps until the work is done wants the reply, and the rest can wait for idle steps.
             Some(_) if state.import.is_none() => state.halt(),
+            None if self.query().is_some() => state.halt(),
             None if self.is_replying() => state.enqueue_for_reply(),
             _ => state.enqueue(self.awaited()),
         }
@@ -217,6 +223,14 @@ impl Conversation {
             thought: self.thought(),
             prompt_tokens: self.transcript.runs().flatten().take(prompt).copied().collect(),
             calls: self.transcript.turns().last()?.calls.clone(),
+            recalled: self
+                .transcript
+                .turns()
+                .last()?
+                .input
+                .ephemeral()
+                .map(|it| it.recalled.clone())
+                .unwrap_or_default(),
             log_probability: generation.scores.as_ref().map(|scores| scores.iter().copied().map(i64::from).sum()),
             tokens,
             finish_reason,

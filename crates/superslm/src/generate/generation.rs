@@ -89,11 +89,20 @@ impl Generation {
             Some(usize::MAX) => None,
             limit => limit,
         };
+        let room = self.room(transcript);
+        let query = transcript.turns().last().and_then(|turn| turn.input.ephemeral()?.query.as_ref());
+        // A quarter stays for the history, as it does beside the longest reply and thought.
+        let own = room.wanted.max(room.least);
+        Ok(query.map_or(room, |(_, tokens)| Room { wanted: (own + tokens).min(3 * quarter).max(own), ..room }))
+    }
+
+    /// The room that a new one needs for its thought and its reply.
+    pub(super) fn room(&self, transcript: &Transcript) -> Room {
         let thought_tokens = transcript.turns().last().and_then(|turn| turn.input.thought_tokens()).unwrap_or(0);
-        Ok(Room {
-            least: least + self.thought_tags.as_ref().map_or(0, ThoughtTags::len),
-            wanted: transcript.reply_room(self.ending.max_tokens) + thought_tokens.min(quarter),
-        })
+        Room {
+            least: self.least_tokens() + self.thought_tags.as_ref().map_or(0, ThoughtTags::len),
+            wanted: transcript.reply_room(self.ending.max_tokens) + thought_tokens.min(transcript.size() / 4),
+        }
     }
 
     /// The tokens of the shortest way to end the text, or those that a ranking needs.

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use superslm_core::lock;
 use superslm_format::SplitRule;
 use superslm_format::chat::Piece;
-use superslm_schema::{CallSyntax, Grammar, MARKS, SchemaError, Source, Tokens};
+use superslm_schema::{CallSyntax, Compile, Grammar, MARKS, SchemaError, Source, Tokens};
 
 use crate::tokenizer::encode;
 use crate::weights::Weights;
@@ -39,8 +39,17 @@ impl GrammarCache {
     }
 
     pub(crate) fn grammar(&self, weights: &Weights, source: Source) -> Result<Arc<Grammar>, SchemaError> {
+        self.compiled(weights, source, Grammar::new)
+    }
+
+    pub(super) fn compiled(
+        &self,
+        weights: &Weights,
+        source: Source,
+        new: Compile,
+    ) -> Result<Arc<Grammar>, SchemaError> {
         let known = lock(&self.grammars).iter().find(|grammar| *grammar.source() == source).cloned();
-        let grammar = known.map_or_else(|| Grammar::new(self.tokens(weights), source).map(Arc::new), Ok)?;
+        let grammar = known.map_or_else(|| new(self.tokens(weights), source).map(Arc::new), Ok)?;
 
         let mut grammars = lock(&self.grammars);
         grammars.retain(|other| !Arc::ptr_eq(other, &grammar));

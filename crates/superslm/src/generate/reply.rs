@@ -2,6 +2,7 @@ use serde::Deserialize;
 
 use crate::chat::ToolCall;
 use crate::error::Error;
+use crate::hit::Hit;
 use crate::probability;
 
 /// Why a reply ended.
@@ -60,6 +61,7 @@ pub struct Reply {
     pub(super) prompt_tokens: Vec<u32>,
     pub(super) finish_reason: FinishReason,
     pub(super) calls: Vec<ToolCall>,
+    pub(super) recalled: Vec<Hit>,
     pub(super) log_probability: Option<i64>,
     /// For a ranking, that of each option.
     pub(super) ranking: Vec<i64>,
@@ -105,6 +107,12 @@ impl Reply {
         &self.calls
     }
 
+    /// The passages and memories that the character [recalled](crate::SequenceBuilder::knows) for this reply, in the
+    /// order that the model saw them.
+    pub fn recalled(&self) -> &[Hit] {
+        &self.recalled
+    }
+
     /// How likely the model was to give this reply, from 0 to 1. It is the same on every machine.
     ///
     /// It is there for a [choice](crate::Schema::choice), a ranking, a reply that had tools, and any request that
@@ -117,7 +125,7 @@ impl Reply {
     /// The natural logarithm of that, which does not round to nothing for a long reply. A ranking has
     /// [several](Self::log_probabilities) instead.
     pub fn log_probability(&self) -> Option<f64> {
-        self.log_probability.map(probability::nats)
+        self.log_probability.map(probability::real)
     }
 
     /// For a [ranking](crate::Request::rank), the probability of each option, as a share of them all. It is empty for
@@ -129,7 +137,7 @@ impl Reply {
     /// For each of those options, the natural logarithm of the probability that the reply is exactly its tokens and
     /// then the end of the turn.
     pub fn log_probabilities(&self) -> Vec<f64> {
-        self.ranking.iter().copied().map(probability::nats).collect()
+        self.ranking.iter().copied().map(probability::real).collect()
     }
 
     /// Why it ended.

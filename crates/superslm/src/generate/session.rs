@@ -11,6 +11,7 @@ use super::conversation::{Conversation, FollowUp, Task};
 use super::feed::{Keep, MAX_RESULTS};
 use super::generation::Generation;
 use super::grammars::GrammarCache;
+use super::mind::Mind;
 use super::reply::{FinishReason, Reply};
 use super::status::Status;
 use crate::cache::Reservation;
@@ -29,6 +30,7 @@ const MOST_CALLS: usize = 16;
 pub(crate) struct Session {
     pub(crate) state: SequenceState,
     pub(crate) conversation: Conversation,
+    pub(crate) mind: Mind,
     reservation: Reservation,
     pub(crate) home: Home,
 }
@@ -39,7 +41,7 @@ impl Session {
         conversation.reserve()?;
         let (mut state, reservation) = home.new_state(&conversation.transcript)?;
         conversation.sync(&mut state, 0);
-        Ok(Self { state, conversation, reservation, home })
+        Ok(Self { state, conversation, mind: Mind::default(), reservation, home })
     }
 
     /// Goes on with the task that its conversation came with.
@@ -184,7 +186,7 @@ impl Session {
     }
 
     fn remove_last(&mut self, counts: Option<SaturationCounts>) {
-        let Self { state, conversation, reservation, home } = self;
+        let Self { state, conversation, reservation, home, .. } = self;
         remove_last(&mut conversation.transcript, |earlier| home.seat_anew(state, reservation, earlier).is_ok());
         self.drop_task(counts);
     }
@@ -192,6 +194,7 @@ impl Session {
     pub(crate) fn reset(&mut self) {
         self.conversation.transcript.clear();
         self.conversation.follow_up = None;
+        self.mind.memories.clear();
         self.drop_task(Some(SaturationCounts::default()));
         self.state.reset_drafter();
     }
@@ -201,7 +204,7 @@ impl Session {
         conversation.reserve()?;
         let (mut state, reservation) = self.home.state_like(&self.state, &conversation.transcript)?;
         state.copy_from(&self.state)?;
-        let mut fork = Self { state, conversation, reservation, home: self.home.clone() };
+        let mut fork = Self { state, conversation, mind: self.mind.clone(), reservation, home: self.home.clone() };
         fork.resume();
         if self.state.pending() == 0 && self.conversation.awaited().is_none() {
             fork.state.halt();
@@ -247,6 +250,8 @@ impl Session {
             Status::Failed
         } else if conversation.finish_reason().is_some() {
             Status::Finished
+        } else if conversation.query().is_some() {
+            Status::Recalling
         } else if let Some(generation) = conversation.open_generation()
             && has_generated
             && state.is_decoding()
@@ -353,7 +358,7 @@ impl Session {
     }
 
     /// Hands the KV cache the tokens of the turns from `index` on, and queues every token that it lacks.
-    fn enqueue_from(&mut self, index: usize) {
+    pub(super) fn enqueue_from(&mut self, index: usize) {
         self.conversation.sync(&mut self.state, index);
         if let Task::Reply(generation) = &mut self.conversation.task {
             // Forgetting may have left fewer tokens counted than when the turn was asked.

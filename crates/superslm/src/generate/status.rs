@@ -17,6 +17,8 @@
 pub enum Status {
     /// It has no work that was asked for. Steps may still prepare it for the next request.
     Idle,
+    /// It is searching what it [knows](crate::SequenceBuilder::knows) and remembers, before it reads a request.
+    Recalling,
     /// It is prefilling a prompt, a prefix, tokens that it was fed, or its history again, or it is copying in a full
     /// save.
     #[non_exhaustive]
@@ -41,6 +43,6 @@ pub enum Status {
 impl Status {
     /// Whether [`step`](crate::Sequence::step) has work to do that was asked for.
     pub fn is_working(self) -> bool {
-        matches!(self, Self::Reading { .. } | Self::Thinking | Self::Replying | Self::Saving)
+        matches!(self, Self::Recalling | Self::Reading { .. } | Self::Thinking | Self::Replying | Self::Saving)
     }
 }

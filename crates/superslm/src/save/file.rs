@@ -20,7 +20,7 @@ const SECTIONS: [Tag; 6] = [Tag::STATE, Tag::STATE_HASH, Tag::KV_ADAPTERS, Tag::
 /// A save whose state has been checked.
 #[derive(Debug)]
 pub(crate) struct Save<T> {
-    pub(super) state: T,
+    pub(crate) state: T,
     file: Arc<Container>,
     /// Whether the rest has been too.
     is_hashed: bool,

@@ -4,6 +4,7 @@ mod adapters;
 mod codec;
 mod decoding;
 mod file;
+mod mind;
 mod reply;
 mod restore;
 mod resume;

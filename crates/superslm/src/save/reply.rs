@@ -5,6 +5,7 @@ use superslm_format::{FormatError, limits};
 use super::codec::{StateReader, StateWriter, malformed};
 use super::decoding::{read_decoder, read_tools, write_decoder, write_tools};
 use super::turns::{read_ephemeral, write_ephemeral};
+use crate::chat::Ephemeral;
 use crate::generate::{
     Bans, Controls, Ending, FollowUp, Generation, MAX_BANS, MAX_OPTIONS, MAX_STOPS, Screening, ToolChoice,
 };
@@ -74,7 +75,13 @@ pub(super) fn write_follow_up(out: &mut StateWriter, follow_up: &FollowUp) {
 pub(super) fn read_follow_up(from: &mut StateReader<'_>) -> Result<FollowUp, FormatError> {
     let (turn, ephemeral, ending, decoder) =
         (from.number()?, read_ephemeral(from)?, read_ending(from)?, read_decoder(from)?);
-    Ok(FollowUp { turn, ephemeral, ending, decoder, controls: Controls { options: None, ..read_controls(from)? } })
+    Ok(FollowUp {
+        turn,
+        ephemeral: Ephemeral { query: None, ..ephemeral },
+        ending,
+        decoder,
+        controls: Controls { options: None, ..read_controls(from)? },
+    })
 }
 
 pub(super) fn write_ending(out: &mut StateWriter, ending: &Ending) {

@@ -14,7 +14,7 @@ use super::state::{SavedPrefix, SavedSequence, SavedTurn};
 use crate::cache::SavedKv;
 use crate::chat::{Input, TokenizedPrefix, Transcript, Turn, TurnTokens, WhenFull};
 use crate::error::Error;
-use crate::generate::{Conversation, Decoder, FollowUp, GrammarCache, MAX_RESULTS, Session, Task, Writer};
+use crate::generate::{Conversation, Decoder, FollowUp, GrammarCache, MAX_RESULTS, Mind, Session, Task, Writer};
 use crate::scheduler::{self, Home, Pool, PooledPrefix, SaturationCounts};
 use crate::tokenizer::encode_document;
 use crate::weights::Weights;
@@ -41,14 +41,16 @@ pub(crate) fn restore_sequence(
     home: Home,
     grammars: &GrammarCache,
     tokens: Option<usize>,
+    mind: Mind,
 ) -> Result<(Session, bool), Error> {
     let weights = Arc::clone(home.weights());
-    let mut restorer = Restorer::new(save, &weights, grammars)?;
+    let mut restorer = Restorer::new(save, &weights, grammars, &mind)?;
     let allowance = tokens.map_or(Ok(save.state.allowance), |count| home.check_tokens(count))?;
     let (home, prefix) = settle(home, &save.state, &mut restorer.adapters)?;
     let empty = Transcript::new(Arc::clone(&weights), prefix, allowance, save.state.when_full);
     let conversation = restorer.conversation(empty, restorer.is_from_text)?;
     let mut session = Session::new(home, conversation)?;
+    session.mind = mind;
     restorer.resume(&mut session);
     Ok((session, restorer.is_patched()))
 }
@@ -60,7 +62,7 @@ pub(crate) fn load_sequence(
     grammars: &GrammarCache,
 ) -> Result<bool, Error> {
     let (weights, old) = (Arc::clone(session.home.weights()), &session.conversation.transcript);
-    let mut restorer = Restorer::new(save, &weights, grammars)?;
+    let mut restorer = Restorer::new(save, &weights, grammars, &session.mind)?;
     let empty = Transcript::new(Arc::clone(&weights), Arc::clone(old.usual_prefix()), old.allowance, old.when_full);
     session.move_to(session.home.clone(), restorer.conversation(empty, true)?)?;
     session.state.halt();
@@ -95,13 +97,28 @@ struct Restorer<'a> {
     adapters: Finder<'a>,
     /// Whether another model file made the save, so that its turns are taken from their text.
     is_from_text: bool,
+    /// Whether the sequence has anything to recall from.
+    recalls: bool,
 }
 
 impl<'a> Restorer<'a> {
-    fn new(save: &'a Save<SavedSequence>, weights: &'a Weights, grammars: &'a GrammarCache) -> Result<Self, Error> {
+    fn new(
+        save: &'a Save<SavedSequence>,
+        weights: &'a Weights,
+        grammars: &'a GrammarCache,
+        mind: &Mind,
+    ) -> Result<Self, Error> {
         let is_from_text = save.state.prefix.model != *weights.identity();
         let kv = if is_from_text { None } else { save.kv(weights.config())? };
-        Ok(Self { saved: &save.state, kv, weights, grammars, adapters: Finder::new(weights), is_from_text })
+        Ok(Self {
+            saved: &save.state,
+            kv,
+            weights,
+            grammars,
+            adapters: Finder::new(weights),
+            is_from_text,
+            recalls: mind.recalls(),
+        })
     }
 
     fn is_patched(&self) -> bool {
@@ -139,6 +156,10 @@ impl<'a> Restorer<'a> {
         let tokens = self.counts().tokens.min(session.state.cache.tokens.len());
         session.state.saturation.counts = SaturationCounts { tokens, ..self.counts() };
         session.state.priority = self.saved.priority;
+        (session.mind.recall, session.mind.memories) = match self.saved.mind.clone() {
+            Some(Mind { recall, memories, .. }) => (recall, memories),
+            None => (session.mind.built.clone(), Default::default()),
+        };
         if let Some(kv) = self.kv.take() {
             scheduler::offer(&mut session.state, Arc::new(kv));
         }
@@ -172,10 +193,9 @@ impl<'a> Restorer<'a> {
             saved.turns.iter().enumerate()
         {
             let mut input = input.clone();
-            if let Input::Request { ephemeral: Some(ephemeral), .. } = &mut input
-                && self.weights.thinking().is_err()
-            {
-                ephemeral.thought_tokens = None;
+            if let Input::Request { ephemeral: Some(ephemeral), .. } = &mut input {
+                ephemeral.thought_tokens.take_if(|_| self.weights.thinking().is_err());
+                ephemeral.query.take_if(|_| !self.recalls);
             }
             let is_open = number + 1 == saved.turns.len() && matches!(saved.task, Task::Reply(_));
             let mut calls = calls.clone();

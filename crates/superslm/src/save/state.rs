@@ -8,10 +8,11 @@ use superslm_schema::Source;
 use super::adapters::{read_adapter, write_adapter};
 use super::codec::{StateReader, StateWriter, THREE_KINDS, malformed};
 use super::decoding::{read_decoder, read_source, read_tools, write_decoder, write_source, write_tools};
+use super::mind::{read_mind, write_mind};
 use super::reply::{SavedProgress, read_ending, read_follow_up, write_ending, write_follow_up};
 use super::turns::{read_calls, read_input, read_turn, write_calls, write_input, write_turn};
 use crate::chat::{Input, MAX_DEPTH, Preamble, TokenizedPrefix, ToolCall, Turn, TurnTokens, WhenFull};
-use crate::generate::{Controls, Conversation, Decoder, FinishReason, FollowUp, Generation, Session, Task};
+use crate::generate::{Controls, Conversation, Decoder, FinishReason, FollowUp, Generation, Mind, Session, Task};
 use crate::scheduler::{Priority, SaturationCounts};
 use crate::tokenizer::detokenize;
 use crate::weights::{AdapterRef, Weights};
@@ -65,6 +66,7 @@ pub(crate) struct SavedSequence {
     pub(super) has_switched_layout: bool,
     pub(super) progress: SavedProgress,
     pub(super) follow_up: Option<FollowUp>,
+    pub(crate) mind: Option<Mind>,
 }
 
 /// The tokens of its body are there twice: as ids for this model, and as text for any other.
@@ -110,7 +112,13 @@ impl SavedPrefix {
 }
 
 impl SavedSequence {
-    pub(super) fn write(out: &mut StateWriter, Session { state, conversation, .. }: &Session) {
+    /// How many of its forgotten turns it has had the chance to remember. The others are the last that it still has.
+    pub(crate) fn remembered(&self) -> usize {
+        let remembers = self.mind.as_ref().is_some_and(|mind| mind.remembers);
+        self.forgotten.saturating_sub(if remembers { 0 } else { self.untaken.len() })
+    }
+
+    pub(super) fn write(out: &mut StateWriter, Session { state, conversation, mind, .. }: &Session) {
         let Conversation { transcript, stream, .. } = conversation;
         let (weights, prefix) = (&transcript.weights, transcript.prefix());
         SavedPrefix::write(out, weights, state.saturation.counts.total, prefix);
@@ -173,6 +181,7 @@ impl SavedSequence {
         history.iter().filter(|turn| !turn.calls.is_empty()).for_each(|turn| write_calls(out, &turn.calls));
         out.option(conversation.generation(), |out, generation| SavedProgress::write(out, generation, stream));
         out.option(conversation.follow_up.as_deref(), write_follow_up);
+        write_mind(out, mind);
     }
 
     pub(super) fn read(from: &mut StateReader<'_>) -> Result<Self, FormatError> {
@@ -254,6 +263,7 @@ impl SavedSequence {
             has_switched_layout,
             progress: from.option(SavedProgress::read)?.unwrap_or_default(),
             follow_up: from.option(read_follow_up)?,
+            mind: read_mind(from)?,
         })
     }
 }

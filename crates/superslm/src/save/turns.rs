@@ -4,6 +4,8 @@ use superslm_format::{FormatError, limits};
 
 use super::codec::{StateReader, StateWriter, THREE_KINDS, malformed};
 use crate::chat::{Ephemeral, Input, ToolCall, Turn};
+use crate::generate::MAX_RECALLED;
+use crate::hit::Hit;
 
 pub(super) fn write_turn(out: &mut StateWriter, turn: &Turn) {
     write_start(out, turn);
@@ -47,12 +49,36 @@ pub(super) fn read_input(from: &mut StateReader<'_>) -> Result<Input, FormatErro
 }
 
 pub(super) fn write_ephemeral(out: &mut StateWriter, ephemeral: &Ephemeral) {
-    out.text(&ephemeral.context);
-    out.option(ephemeral.thought_tokens, StateWriter::number);
+    let Ephemeral { context, thought_tokens, query, recalled } = ephemeral;
+    let has_recall = query.is_some() || !recalled.is_empty();
+    out.text(context);
+    out.flags([thought_tokens.is_some(), has_recall]);
+    thought_tokens.iter().for_each(|&tokens| out.number(tokens));
+    if has_recall {
+        out.option(query.as_ref(), |out, (text, tokens)| {
+            out.text(text);
+            out.number(*tokens);
+        });
+        out.list(recalled, |out, hit| {
+            out.option(hit.id(), |out, id| out.number(id as usize));
+            out.fixed(&hit.score.to_le_bytes());
+            out.text(hit.text());
+        });
+    }
 }
 
 pub(super) fn read_ephemeral(from: &mut StateReader<'_>) -> Result<Ephemeral, FormatError> {
-    Ok(Ephemeral { context: from.text()?, thought_tokens: from.option(StateReader::number)? })
+    let (context, [thinks, has_recall]) = (from.text()?, from.flags()?);
+    let mut ephemeral =
+        Ephemeral { context, thought_tokens: thinks.then(|| from.number()).transpose()?, ..Ephemeral::default() };
+    if has_recall {
+        ephemeral.query = from.option(|from| Ok((from.text()?, from.number()?.min(limits::CONTEXT))))?;
+        ephemeral.recalled = from.list(MAX_RECALLED, |from| {
+            let (id, score) = (from.option(StateReader::number)?, i32::from_le_bytes(from.fixed()?));
+            Ok(Hit { id: id.unwrap_or(0) as u32, is_memory: id.is_none(), score, text: from.text()?.into() })
+        })?;
+    }
+    Ok(ephemeral)
 }
 
 pub(super) fn write_calls(out: &mut StateWriter, calls: &[ToolCall]) {

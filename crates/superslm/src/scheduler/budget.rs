@@ -39,7 +39,8 @@ impl Budget {
 
     /// Allows `count` layer units, or one if `count` is zero.
     ///
-    /// A unit is one layer, or a slice of the output head as large as a layer, over at most 32 tokens. A token of a
+    /// A unit is one layer, or a slice of the output head as large as a layer, over at most 32 tokens. For an
+    /// [`Embedder`](crate::Embedder) it is one layer too, or a search of 1,024 passages. A token of a
     /// reply costs [`Model::units_per_token`](crate::Model::units_per_token), or nothing if it was
     /// [drafted](crate::ModelBuilder::speculate). The same calls make the same progress on every CPU. On a GPU
     /// the budget bounds the work that a call submits.
@@ -61,6 +62,20 @@ impl Budget {
     pub(super) fn is_unlimited(&self) -> bool {
         // Drawing it down never takes half.
         self.time.is_none() && self.units > u64::MAX / 2
+    }
+
+    pub(crate) fn is_timed(&self) -> bool {
+        self.time.is_some()
+    }
+
+    /// Lets `work` spend up to half of it. If it was fresh, it still owes the next call some progress.
+    pub(crate) fn lend_half(&mut self, work: impl FnOnce(&mut Self) -> Step) -> Step {
+        let half = Self { units: self.units - self.units / 2, time: self.time.map(|time| time / 2), ..*self };
+        let mut left = half.clone();
+        let step = work(&mut left);
+        self.units -= half.units - left.units;
+        self.time = self.time.zip(half.time).zip(left.time).map(|((whole, half), left)| whole - half + left);
+        step
     }
 
     /// Whether nothing is left.

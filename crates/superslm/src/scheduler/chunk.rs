@@ -52,6 +52,7 @@ pub(super) fn segment(state: &mut SequenceState, most: usize) -> TableSegment<'_
         table: &mut *state.cache.table,
         rows: rows_done..rows_done + count,
         position,
+        length: state.queue.end,
         tokens: &state.cache.tokens[position..position + count],
         first_result: state.queue.first_result(),
         output: state.queue.output(),

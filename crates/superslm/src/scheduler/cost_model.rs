@@ -54,6 +54,7 @@ impl Cost {
             Operation::Adapt(_, projection) => Self::new(5, neighbours, 3 * config.shape(*projection).1 as u64),
             Operation::ListedHead => Self::new(4, 1, 64 * config.hidden as u64),
             Operation::TopK => Self::new(6, 1, config.vocabulary as u64 / 8),
+            Operation::Store(_) => Self::new(5, neighbours, 3 * config.query_width() as u64),
             Operation::Embed
             | Operation::Normalise(_)
             | Operation::AddNormalised(_)

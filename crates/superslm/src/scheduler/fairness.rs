@@ -1,6 +1,6 @@
 //! How long each sequence has waited for a batch. A `Cast` keeps this from one call to the next.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use super::state::SequenceState;
@@ -22,7 +22,7 @@ impl Default for Waiting {
 
 /// The waits of all the live sequences that one `Cast` has stepped, by id.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Ledger(BTreeMap<u64, Account>);
+pub(crate) struct Ledger(HashMap<u64, Account>);
 
 #[derive(Debug, Clone)]
 struct Account {

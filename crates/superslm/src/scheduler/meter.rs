@@ -11,7 +11,7 @@ use crate::backend::OpenPass;
 const GRACE: Duration = Duration::from_micros(200);
 
 /// Draws a budget down during one call. Without a time limit it never reads a clock.
-pub(super) struct Meter<'a> {
+pub(crate) struct Meter<'a> {
     budget: &'a mut Budget,
     /// When the call began, and how long it may take.
     clock: Option<(Instant, Duration)>,
@@ -22,12 +22,12 @@ pub(super) struct Meter<'a> {
     /// Whether the time left was found too short for anything.
     is_out_of_time: bool,
     has_done_a_chore: bool,
-    /// When the last piece of a full save began.
+    /// When the last such piece began.
     piece_start: Option<Duration>,
 }
 
 impl<'a> Meter<'a> {
-    pub(super) fn start(budget: &'a mut Budget) -> Self {
+    pub(crate) fn start(budget: &'a mut Budget) -> Self {
         let clock = budget.time.map(|limit| (Instant::now(), limit));
         Self {
             budget,
@@ -40,7 +40,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub(super) fn stop(self) {
+    pub(crate) fn stop(self) {
         let left = |(start, limit): (Instant, Duration)| limit.saturating_sub(start.elapsed().max(self.deferred));
         self.budget.time = self.clock.map(|clock| if self.is_out_of_time { Duration::ZERO } else { left(clock) });
         self.budget.is_fresh &= !self.has_done_a_chore;
@@ -48,8 +48,25 @@ impl<'a> Meter<'a> {
 
     /// A fresh budget buys one chore and one piece of a batch, however little time it has. If it bought only one of
     /// them, a member who always has a chore would keep all batches waiting.
-    pub(super) fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.budget.units == 0 || (self.is_out_of_time && !self.budget.is_fresh)
+    }
+
+    /// Whether it counts layer units, so that the same calls must make the same progress on any threads.
+    pub(crate) fn counts_units(&self) -> bool {
+        self.budget.units <= u64::MAX / 4
+    }
+
+    /// The budget of a part of its work that starts now, beside others. Only the first part is owed any progress.
+    pub(crate) fn for_part(&self, is_first: bool) -> Budget {
+        let time = self.clock.map(|(start, limit)| limit.saturating_sub(start.elapsed()));
+        Budget { time, is_fresh: is_first && self.budget.is_fresh, ..*self.budget }
+    }
+
+    /// Follows such parts. Unless they are all done, the time is up.
+    pub(crate) fn end_parts(&mut self, are_done: bool) {
+        self.is_out_of_time |= !are_done && self.is_timed();
+        self.note_progress();
     }
 
     pub(super) fn is_out_of_time(&self) -> bool {
@@ -69,25 +86,25 @@ impl<'a> Meter<'a> {
         self.clock.is_some_and(|(start, limit)| start.elapsed() > limit.saturating_add(GRACE))
     }
 
-    pub(super) fn spend(&mut self, units: u64) {
+    pub(crate) fn spend(&mut self, units: u64) {
         self.budget.units -= units;
     }
 
-    pub(super) fn note_progress(&mut self) {
+    pub(crate) fn note_progress(&mut self) {
         self.budget.is_fresh = false;
     }
 
-    pub(super) fn note_chore(&mut self) {
+    pub(crate) fn note_chore(&mut self) {
         self.has_done_a_chore = true;
     }
 
     /// Whether a short task on the host may begin.
-    pub(super) fn has_time(&mut self) -> bool {
+    pub(crate) fn has_time(&mut self) -> bool {
         self.has_time_for(Duration::ZERO)
     }
 
-    /// The same for a piece of a full save, which is expected to take as long as the last.
-    pub(super) fn has_time_for_a_piece(&mut self) -> bool {
+    /// The same for a piece of a full save or of a search, which is expected to take as long as the last.
+    pub(crate) fn has_time_for_a_piece(&mut self) -> bool {
         let now = self.elapsed();
         let last = self.piece_start.replace(now).map_or(Duration::ZERO, |start| now - start);
         self.has_time_for(last)

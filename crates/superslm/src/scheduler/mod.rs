@@ -5,6 +5,8 @@
 //! nothing urgent does the work of `idle.rs`.
 //!
 //! Work that is half done lies in each [`SequenceState`], so the members may change from one call to the next.
+//!
+//! An embedder's texts are no sequences. `encoding.rs` takes them through the same operations, under the same meter.
 
 mod batch;
 mod branches;
@@ -14,6 +16,7 @@ mod cost_model;
 mod delivery;
 mod demand;
 mod drafter;
+mod encoding;
 mod executor;
 mod fairness;
 mod foresight;
@@ -39,12 +42,14 @@ pub(crate) use branches::room_to_rank;
 pub use budget::{Budget, Step};
 pub(crate) use delivery::{OutputConsumer, Plan};
 pub(crate) use drafter::MAX_DRAFT;
+pub(crate) use encoding::{Encoding, Stages};
 pub(crate) use executor::Executor;
 pub(crate) use fairness::Ledger;
 pub(crate) use foresight::{Forecast, TurnCounts};
 pub(crate) use home::Home;
 pub(crate) use import::offer;
 pub(crate) use member::Member;
+pub(crate) use meter::Meter;
 pub(crate) use mirror::{Marks, Standing, take_counts};
 pub(crate) use pool::{Pool, PooledPrefix};
 pub use priority::Priority;

@@ -204,7 +204,12 @@ impl SequenceState {
         (self.foresight.recency, *self.id)
     }
 
-    pub(super) fn note_demand(&mut self) {
+    /// Rises whenever any sequence of its model is asked for something, or is stepped for that.
+    pub(crate) fn demand(&self) -> u64 {
+        self.executor.demand.load(Relaxed)
+    }
+
+    pub(crate) fn note_demand(&mut self) {
         self.foresight.demand = self.executor.demand.fetch_add(1, Relaxed) + 1;
     }
 

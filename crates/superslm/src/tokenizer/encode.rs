@@ -10,7 +10,7 @@ use crate::error::{Error, in_range};
 
 /// The most in a turn or a stack of prefixes: 8 bytes a token of the largest context. What does not fit a sequence is
 /// found out only by tokenizing it, and this keeps that short.
-const MAX_PROMPT_BYTES: usize = 1 << 20;
+pub(super) const MAX_PROMPT_BYTES: usize = 1 << 20;
 
 /// The end of a text, which more text could still split otherwise.
 #[derive(Debug)]

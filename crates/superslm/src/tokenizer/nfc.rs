@@ -51,7 +51,7 @@ fn decompose(tables: &Normalisation<'_>, cluster: &str, to: &mut Vec<(char, u32)
             None => to.push(ordered(character)),
         }
     }
-    to.split_mut(|&(_, order)| order == 0).for_each(|marks| marks.sort_by_key(|&(_, order)| order));
+    to.split_mut(|&(_, order)| order == 0).for_each(|marks| marks.sort_by_cached_key(|&(_, order)| order as usize));
 }
 
 fn compose(tables: &Normalisation<'_>, characters: &mut Vec<(char, u32)>) {

@@ -17,5 +17,5 @@
 mod runs;
 mod selfcheck;
 
-pub use runs::{digests, stored_runs};
+pub use runs::{digests, embedder_digest, stored_runs};
 pub use selfcheck::selfcheck;

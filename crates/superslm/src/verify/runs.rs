@@ -2,7 +2,7 @@
 
 use superslm_core::{Patience, without_waiting};
 
-use crate::api::{Model, SequenceBuilder};
+use crate::api::{Embedder, Model, SequenceBuilder};
 use crate::error::Error;
 use crate::golden;
 
@@ -41,5 +41,25 @@ impl Model {
     /// [`Error::Mismatch`] if a run differs, and those of a [step](crate::Sequence::step).
     pub fn verify(&self) -> Result<usize, Error> {
         stored_runs(self, usize::MAX)
+    }
+}
+
+/// The SHA-256 digest of what an embedder makes of some fixed tokens. This blocks.
+///
+/// # Errors
+///
+/// Those of [`Job::finish`](crate::Job::finish).
+pub fn embedder_digest(embedder: &Embedder) -> Result<[u8; 32], Error> {
+    without_waiting(golden::of_embedder(&embedder.encoder, Patience::Block)).ok_or(Error::WouldBlock)?
+}
+
+impl Embedder {
+    /// Checks that it gives the same bits here as it did in the converter. This blocks for some milliseconds.
+    ///
+    /// # Errors
+    ///
+    /// As [`Model::verify`].
+    pub fn verify(&self) -> Result<(), Error> {
+        golden::compare_embedder(embedder_digest(self)?, self.encoder.settings().golden)
     }
 }

@@ -1,12 +1,12 @@
 //! Checks a machine against digests that are built in.
 
-use superslm_core::synthetic::{HYBRID, SYNTHETIC, random_adapter, random_packed_model, synthetic};
+use superslm_core::synthetic::{HYBRID, SYNTHETIC, embedder, random_adapter, random_packed_model, synthetic};
 use superslm_core::{Patience, without_waiting};
 use superslm_format::{Digest, Golden};
 
 use crate::api::ModelBuilder;
 use crate::error::Error;
-use crate::golden::compare;
+use crate::golden::{compare, compare_embedder, of_embedder};
 use crate::weights::{Adapter, take_bytes};
 
 /// The synthetic model's digests: each layer's KV cache, the logits and the tokens.
@@ -35,6 +35,9 @@ const PINNED_HYBRID: [&str; 6] = [
     "a0c5a2cb72c3da4f4b6f19f22d580fa70e4ab3cfa7b328ddaeb12b0afb586619",
 ];
 
+/// The synthetic embedder's.
+const PINNED_EMBEDDER: [&str; 1] = ["85212597320f2662932d216f63618e925d2f443faadd510aac33b8f5ec01489d"];
+
 /// [`ModelBuilder::selfcheck`], in steps of `units`. It adds each digest that it gets to `found`, right or wrong.
 ///
 /// # Errors
@@ -47,7 +50,8 @@ pub fn selfcheck(builder: &ModelBuilder, units: usize, found: &mut Vec<[u8; 32]>
 impl ModelBuilder {
     /// Checks that this machine computes what every other does, on the backend, tier and threads chosen here.
     ///
-    /// It needs no file: three small built-in models must give digests that are built in too. On a desktop CPU that
+    /// It needs no file: three small built-in models and an embedder must give digests that are built in too.
+    /// On a desktop CPU that
     /// blocks for a fraction of a second, so a game can call it at start-up, before it joins lockstep peers.
     ///
     /// ```
@@ -92,7 +96,10 @@ impl ModelBuilder {
             verdict = verdict.and(compare(&digests, &golden));
             found.extend(digests);
         }
-        verdict
+        let embedder = self.clone().build_embedder(take_bytes(embedder())?, patience).await?;
+        let digest = of_embedder(&embedder.encoder, patience).await?;
+        found.push(digest);
+        verdict.and(compare_embedder(digest, golden(0, 0, PINNED_EMBEDDER).digests[0]))
     }
 }
 
@@ -113,7 +120,7 @@ mod tests {
         // Compared as text first, so that a change of arithmetic shows what to pin.
         assert_eq!(
             found.iter().map(superslm_format::hex).collect::<Vec<_>>(),
-            [&PINNED[..], &PINNED_PACKED, &PINNED_HYBRID].concat()
+            [&PINNED[..], &PINNED_PACKED, &PINNED_HYBRID, &PINNED_EMBEDDER].concat()
         );
         verdict.unwrap();
     }

@@ -27,7 +27,7 @@ impl<S: Simd, const N: usize> Abreast<S, N> {
     each! {
         add(a, b);
         sub(a, b);
-        mul(a, b);
+        mul(a, b); mul_short(a, b);
         max(a, b);
         and(a, b);
         abs(a);

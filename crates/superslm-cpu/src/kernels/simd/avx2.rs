@@ -4,7 +4,7 @@ use bytemuck::cast;
 use superslm_format::Table;
 
 use super::{Simd, instructions};
-use crate::kernels::{Kernels, Lanes};
+use crate::kernels::Lanes;
 
 /// AVX2, and with `VNNI` the dot products of AVX-VNNI.
 #[derive(Debug, Clone, Copy)]
@@ -15,8 +15,8 @@ impl<const VNNI: bool> Avx2<VNNI> {
         (is_x86_feature_detected!("avx2") && (!VNNI || is_x86_feature_detected!("avxvnni"))).then_some(Self(()))
     }
 
-    pub(crate) fn detect() -> Option<&'static dyn Kernels> {
-        Self::new().map(|_| &Self(()) as _)
+    pub(crate) fn detect() -> Option<&'static Self> {
+        Self::new().map(|_| &Self(()))
     }
 }
 
@@ -68,6 +68,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         fn add(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_add_epi32(a, b)) }
         fn sub(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_sub_epi32(a, b)) }
         fn mul(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_mullo_epi32(a, b)) }
+        fn mul_short(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_madd_epi16(a, b)) }
         fn max(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_max_epi32(a, b)) }
         fn and(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_and_si256(a, b)) }
         fn or(self, a: Vector, b: Vector) -> Vector { halves!(a, b => _mm256_or_si256(a, b)) }
@@ -114,6 +115,14 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
                 )
             });
             self.shr(merged, shift.saturating_sub(32))
+        }
+
+        fn mul_shift_far(self, a: Vector, b: Vector, shift: u32) -> Vector {
+            let upper = halves!(a, b => {
+                let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
+                _mm256_blend_epi32::<0xaa>(_mm256_shuffle_epi32::<0xf5>(_mm256_mul_epi32(a, b)), odd)
+            });
+            self.shr(self.add(upper, self.splat(1 << (shift - 33))), shift - 32)
         }
 
         fn is_zero(self, a: Vector) -> bool {

@@ -4,7 +4,7 @@ use bytemuck::cast;
 use superslm_format::Table;
 
 use super::{Simd, instructions};
-use crate::kernels::{Kernels, Lanes};
+use crate::kernels::Lanes;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Avx512(());
@@ -17,8 +17,8 @@ impl Avx512 {
         present.then_some(Self(()))
     }
 
-    pub(crate) fn detect() -> Option<&'static dyn Kernels> {
-        Self::new().map(|_| &Self(()) as _)
+    pub(crate) fn detect() -> Option<&'static Self> {
+        Self::new().map(|_| &Self(()))
     }
 }
 
@@ -62,6 +62,7 @@ impl Simd for Avx512 {
         fn add(self, a: Vector, b: Vector) -> Vector { _mm512_add_epi32(a, b) }
         fn sub(self, a: Vector, b: Vector) -> Vector { _mm512_sub_epi32(a, b) }
         fn mul(self, a: Vector, b: Vector) -> Vector { _mm512_mullo_epi32(a, b) }
+        fn mul_short(self, a: Vector, b: Vector) -> Vector { _mm512_madd_epi16(a, b) }
         fn max(self, a: Vector, b: Vector) -> Vector { _mm512_max_epi32(a, b) }
         fn and(self, a: Vector, b: Vector) -> Vector { _mm512_and_si512(a, b) }
         fn or(self, a: Vector, b: Vector) -> Vector { _mm512_or_si512(a, b) }
@@ -82,6 +83,12 @@ impl Simd for Avx512 {
             let even = _mm512_srav_epi64(_mm512_add_epi64(even, half), shift);
             let odd = _mm512_srav_epi64(_mm512_add_epi64(odd, half), shift);
             _mm512_mask_shuffle_epi32::<0xa0>(even, 0xaaaa, odd)
+        }
+
+        fn mul_shift_far(self, a: Vector, b: Vector, shift: u32) -> Vector {
+            let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xf5>(a), _mm512_shuffle_epi32::<0xf5>(b));
+            let upper = _mm512_mask_shuffle_epi32::<0xf5>(odd, 0x5555, _mm512_mul_epi32(a, b));
+            self.shr(self.add(upper, self.splat(1 << (shift - 33))), shift - 32)
         }
 
         fn load_tables(self, tables: [&Table; 4]) -> Vector {

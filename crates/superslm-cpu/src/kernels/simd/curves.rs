@@ -1,6 +1,8 @@
 //! The kernels that take an exponential.
 
-use superslm_core::curves::{GELU_REACH, GELU_SHIFT, GELU_SLOPE, HALVING, LOG2_E, LOG2_E_SHIFT, RECIPROCAL};
+use superslm_core::curves::{
+    GELU_REACH, GELU_SHIFT, GELU_SLOPE, HALVING, LOG2_E, LOG2_E_SHIFT, RECIPROCAL, ROOT_OF_TAIL,
+};
 use superslm_core::fixed::{ACTIVATION_POINT, SCORE_POINT};
 
 use super::abreast::Abreast;
@@ -43,9 +45,15 @@ fn polynomial<S: Simd, const N: usize>(
 }
 
 #[inline(always)]
-fn exp2_negative<S: Simd, const N: usize>(simd: Abreast<S, N>, distance: [S::Vector; N]) -> [S::Vector; N] {
+pub(super) fn exp2_negative<S: Simd, const N: usize>(simd: Abreast<S, N>, distance: [S::Vector; N]) -> [S::Vector; N] {
     let fraction = simd.and(distance, simd.splat((1 << SCORE_POINT) - 1));
-    let mantissa = simd.shl(polynomial(simd, &HALVING, fraction, SCORE_POINT as u32), 14);
+    // The first two sums fit 16 bits.
+    let mut sum = simd.splat(HALVING[0]);
+    for index in 1..HALVING.len() {
+        let product = if index < 3 { simd.mul_short(sum, fraction) } else { simd.mul(sum, fraction) };
+        sum = simd.add(simd.splat(HALVING[index]), simd.shr(product, SCORE_POINT as u32));
+    }
+    let mantissa = simd.shl(sum, 14);
     simd.shr_each(mantissa, simd.shr_unsigned(distance, SCORE_POINT as u32))
 }
 
@@ -73,6 +81,22 @@ pub(super) fn gelu<S: Simd>(simd: S, from: &[i32], to: &mut [i32]) {
         let tail = tail(simd, simd.mul_shift(size, simd.add(simd.splat(GELU_SLOPE[0]), bend), GELU_SHIFT));
         simd.store(simd.sub(simd.max(simd.load(from), zero), simd.mul_shift(size, tail, 30)), to);
     });
+}
+
+#[inline(always)]
+pub(super) fn gelu_erf<S: Simd>(simd: S, from: &[i32], to: &mut [i32]) {
+    let (zero, most) = (simd.splat(0), simd.splat(32_767));
+    for (to, from) in vectors_mut(to).iter_mut().zip(vectors(from)) {
+        let x = simd.load(from);
+        let rest = simd.max(simd.sub(most, simd.shr(simd.abs(x), 3)), zero);
+        let mut curve = simd.splat(ROOT_OF_TAIL[0]);
+        for coefficient in &ROOT_OF_TAIL[1..] {
+            curve = simd.add(simd.splat(*coefficient), simd.shr(simd.mul_short(curve, rest), 15));
+        }
+        let root = simd.shr(simd.mul_short(curve, rest), 13);
+        let shut = simd.mul_short(simd.shr(simd.mul_short(root, root), 15), simd.sub(most, rest));
+        *to = simd.lanes(simd.sub(simd.max(x, zero), simd.shr(shut, 12)));
+    }
 }
 
 #[inline(always)]

@@ -1,3 +1,4 @@
+use superslm_core::fixed::mul_shift;
 use superslm_format::{BLOCK, PANEL};
 
 use super::{Simd, vectors, vectors_mut};
@@ -14,7 +15,7 @@ pub(super) fn largest_lane<S: Simd>(simd: S, vector: S::Vector) -> i32 {
 }
 
 #[inline(always)]
-fn sum_lanes<S: Simd>(simd: S, vector: S::Vector) -> i32 {
+pub(super) fn sum_lanes<S: Simd>(simd: S, vector: S::Vector) -> i32 {
     let mut sum = 0i32;
     for lane in simd.lanes(vector) {
         sum = sum.wrapping_add(lane);
@@ -23,7 +24,7 @@ fn sum_lanes<S: Simd>(simd: S, vector: S::Vector) -> i32 {
 }
 
 #[inline(always)]
-fn shifted<S: Simd>(simd: S, value: S::Vector, exponent: i32) -> S::Vector {
+pub(super) fn shifted<S: Simd>(simd: S, value: S::Vector, exponent: i32) -> S::Vector {
     let count = exponent.unsigned_abs();
     if exponent >= 0 {
         return simd.shl(value, count);
@@ -96,11 +97,23 @@ pub(super) fn scale_clamped<S: Simd>(simd: S, values: &mut [i32], factor: i32, s
 }
 
 #[inline(always)]
+pub(super) fn centre<S: Simd>(simd: S, values: &mut [i32], factor: i32) {
+    let mut sum = simd.splat(0);
+    for value in vectors(values) {
+        sum = simd.add(sum, simd.load(value));
+    }
+    let mean = simd.splat(mul_shift(sum_lanes(simd, sum), factor, 30));
+    for value in vectors_mut(values) {
+        *value = simd.lanes(simd.sub(simd.load(value), mean));
+    }
+}
+
+#[inline(always)]
 pub(super) fn sum_squares<S: Simd>(simd: S, values: &[i32], shift: u32) -> i32 {
     let mut sum = simd.splat(0);
     for value in vectors(values) {
         let value = simd.load(value);
-        sum = simd.add(sum, simd.mul_shift(value, value, shift));
+        sum = simd.add(sum, simd.mul_shift_far(value, value, shift));
     }
     sum_lanes(simd, sum)
 }

@@ -1,12 +1,12 @@
 use bytemuck::cast;
-use superslm_core::fixed::shift_for;
+use superslm_core::fixed::{bits, shift_for};
 use superslm_format::{PANEL, QUAD};
 
 use super::tile::{Line, for_tiles, tile};
 use super::{SIGNS, Simd, vectors, vectors_mut};
 use crate::codes::{Codes, Spill};
 use crate::kernels::reference::Reference;
-use crate::kernels::{Clamped, Kernels, Lanes, Middles, PanelScales, Rescale};
+use crate::kernels::{Clamped, ITEM_PANELS, Item, Kernels, Lanes, Middles, PanelScales, Rescale};
 use crate::prefetch::{self, Span};
 
 /// How many lines ahead a stream of weights is asked for. One long stream is faster than several short ones.
@@ -134,6 +134,40 @@ pub(super) fn rescale<S: Simd>(
             rescale_with_care(panel, row, lanes, &mut |_, clamps| clamped(index, clamps));
         }
     }
+}
+
+/// # Safety
+///
+/// No other thread may be writing the item's panels of its outputs.
+#[inline(always)]
+pub(super) unsafe fn try_rescale<S: Simd>(simd: S, item: &Item<'_>, sums: &[Lanes]) -> bool {
+    // A factor is below 2^31, so with this shift any sum makes a term within 2^29.
+    let least_shift = bits(item.columns as u32 * 127 * 128) + 2;
+    let (mut scales, mut sizes, rows) = ([simd.splat(0); ITEM_PANELS], simd.splat(0), item.rows.len());
+    for index in 0..ITEM_PANELS {
+        scales[index] = simd.load_u16(item.panels[index].scales);
+    }
+    let sums: [_; ITEM_PANELS] = [&sums[..rows], &sums[rows..][..rows]];
+    for (index, (row, (output, _))) in item.rows.iter().zip(item.outputs).enumerate() {
+        let (mantissa, mut results) = (simd.splat(row.scale.mantissa()), [[0; PANEL]; ITEM_PANELS]);
+        let addend = row.addend.map(|addend| &vectors(addend)[item.panels[0].index..][..ITEM_PANELS]);
+        for panel in 0..ITEM_PANELS {
+            let (sum, shift) =
+                (simd.load(&sums[panel][index]), shift_for(item.panels[panel].exponent + row.scale.exponent()));
+            if shift < least_shift && !simd.is_zero(simd.shr(simd.abs(sum), shift.saturating_sub(2))) {
+                return false;
+            }
+            let mut result = simd.mul_shift(sum, simd.mul(scales[panel], mantissa), shift);
+            if let Some(addend) = addend {
+                result = simd.add(result, simd.load(&addend[panel]));
+                sizes = simd.or(sizes, simd.abs(result));
+            }
+            results[panel] = simd.lanes(result);
+        }
+        // SAFETY: the caller has these panels to itself.
+        unsafe { output.write::<{ ITEM_PANELS * PANEL }>(item.panels[0].index * PANEL, &cast(results)) };
+    }
+    simd.is_zero(simd.shr_unsigned(sizes, 30))
 }
 
 #[cold]

@@ -11,12 +11,14 @@ mod attention;
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod bidirectional;
 mod curves;
 mod elementwise;
 mod matmul;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod packed;
+mod quantise;
 mod quarters;
 #[cfg(target_arch = "wasm32")]
 mod simd128;
@@ -28,6 +30,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 
 use bytemuck::cast;
+use superslm_core::Scale;
 use superslm_format::{PackedPanels, Table};
 
 #[cfg(target_arch = "aarch64")]
@@ -36,8 +39,8 @@ pub(super) use self::neon::Neon;
 pub(super) use self::simd128::Simd128;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::{avx2::Avx2, avx512::Avx512, sse2::Sse2};
-use super::{Clamped, Kernels, KvScales, Lanes, Middles, PanelScales, Rescale};
-use crate::codes::{Codes, Spill};
+use super::{Clamped, EncoderKernels, Item, Kernels, KvScales, LEAST_HEAD, Lanes, Middles, PanelScales, Rescale};
+use crate::codes::{CodeBuffer, Codes, NarrowHead, Spill};
 use crate::page::HeadPages;
 
 /// The top bit of each byte. Flipping it adds 128 to a signed byte, or takes it off again.
@@ -79,6 +82,11 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// As [`mul`](Self::mul), for factors that fit 16 bits, of which `b` is not negative.
+    #[inline(always)]
+    fn mul_short(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        self.mul(a, b)
+    }
     fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -91,6 +99,11 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
     fn shr_each(self, a: Self::Vector, counts: Self::Vector) -> Self::Vector;
     /// The low 32 bits of [`superslm_core::fixed::mul_shift`].
     fn mul_shift(self, a: Self::Vector, b: Self::Vector, shift: u32) -> Self::Vector;
+    /// The same for a shift above 32, which needs only the upper half of each product.
+    #[inline(always)]
+    fn mul_shift_far(self, a: Self::Vector, b: Self::Vector, shift: u32) -> Self::Vector {
+        self.mul_shift(a, b, shift)
+    }
     fn is_zero(self, a: Self::Vector) -> bool;
     /// The Hadamard transform of the 32 lanes of each pair.
     fn hadamard(self, pairs: &mut [[Self::Vector; 2]]);
@@ -156,6 +169,14 @@ macro_rules! forward {
     )*};
 }
 
+impl<S: Simd> EncoderKernels for S {
+    forward! {
+        bidirectional::try_attend(
+            pages: HeadPages<'_>, length: usize, queries: &[&NarrowHead], results: &mut [[i32; LEAST_HEAD]]
+        ) -> bool;
+    }
+}
+
 impl<S: Simd> Kernels for S {
     forward! {
         elementwise::peak(values: &[i32]) -> u32;
@@ -164,10 +185,12 @@ impl<S: Simd> Kernels for S {
         elementwise::multiply(values: &mut [i32], factors: &[i32], shift: u32);
         elementwise::scale(values: &mut [i32], factor: i32, shift: u32);
         elementwise::scale_clamped(values: &mut [i32], factor: i32, shift: u32) -> u32;
+        elementwise::centre(values: &mut [i32], factor: i32);
         elementwise::sum_squares(values: &[i32], shift: u32) -> i32;
         elementwise::add_clamped(values: &mut [i32], addend: &[i32]) -> u32;
         elementwise::add_tap(codes: &[i16], weights: &[i32], shift: u32, sums: &mut [i32]);
         curves::gelu(from: &[i32], to: &mut [i32]);
+        curves::gelu_erf(from: &[i32], to: &mut [i32]);
         curves::silu(from: &[i32], to: &mut [i32]);
         elementwise::rotate(head: &mut [i32], table: &[i32]);
         elementwise::transform(values: &mut [i32], exponent: i32) -> u32;
@@ -176,10 +199,21 @@ impl<S: Simd> Kernels for S {
         matmul::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
         matmul::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
         matmul::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
+        quantise::quantise_input(values: &mut [i32], unit: Scale, to: &mut CodeBuffer);
+        quantise::round_heads(from: &[[i32; LEAST_HEAD]], queries: usize, to: &mut [NarrowHead]);
         attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], scales: [&mut [Lanes]; 2]);
         attention::score(dots: &mut [i32], key_scales: KvScales<'_>, query_mantissa: i32, shift: u32) -> u32;
         curves::weigh(scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32);
         attention::mix(pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
+    }
+
+    unsafe fn try_rescale(&self, item: &Item<'_>, sums: &[Lanes]) -> bool {
+        let simd = *self;
+        simd.enter(
+            #[inline(always)]
+            // SAFETY: the caller makes the same promise.
+            || unsafe { matmul::try_rescale(simd, item, sums) },
+        )
     }
 
     fn matmul(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {

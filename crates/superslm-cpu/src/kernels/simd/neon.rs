@@ -5,14 +5,13 @@ use bytemuck::cast;
 
 use super::instructions;
 use super::quarters::Quarters;
-use crate::kernels::Kernels;
 
 /// NEON; with `DOT` also `sdot`, and with `I8MM` also `smmla`. Stable Rust has those two only in assembly.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Neon<const DOT: bool, const I8MM: bool>(());
 
 impl<const DOT: bool, const I8MM: bool> Neon<DOT, I8MM> {
-    pub(crate) fn detect() -> Option<&'static dyn Kernels> {
+    pub(crate) fn detect() -> Option<&'static Self> {
         let present = is_aarch64_feature_detected!("neon")
             && (!DOT || is_aarch64_feature_detected!("dotprod"))
             && (!I8MM || is_aarch64_feature_detected!("i8mm"));

@@ -5,7 +5,6 @@ use bytemuck::cast;
 
 use super::instructions;
 use super::quarters::Quarters;
-use crate::kernels::Kernels;
 
 /// What every x86-64 CPU has.
 #[derive(Debug, Clone, Copy)]
@@ -17,7 +16,7 @@ pub(crate) struct Sse2 {
 impl Sse2 {
     pub(crate) const PLAIN: Self = Self { has_shuffle: false };
 
-    pub(crate) fn detect() -> &'static dyn Kernels {
+    pub(crate) fn detect() -> &'static Self {
         if is_x86_feature_detected!("ssse3") { &Self { has_shuffle: true } } else { &Self::PLAIN }
     }
 }

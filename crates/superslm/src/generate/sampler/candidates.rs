@@ -38,7 +38,7 @@ impl Candidate {
 /// order of token, replace their logits.
 pub(super) fn find_best(
     logits: OutputValues<'_>,
-    (mask, mut test): (Option<&Mask>, impl FnMut(u32) -> bool),
+    (mask, test): (Option<&Mask>, &mut dyn FnMut(u32) -> bool),
     adjusted: &[Candidate],
     count: usize,
     best: &mut Vec<Candidate>,
@@ -109,7 +109,7 @@ mod tests {
         all.sort();
         for count in [1, 2, 3, 40, 499, 500, 1000] {
             let mut best = Vec::new();
-            find_best(OutputValues::AllLogits(&logits), (None, |_| true), &adjusted, count, &mut best);
+            find_best(OutputValues::AllLogits(&logits), (None, &mut |_| true), &adjusted, count, &mut best);
             best.sort();
             assert_eq!(best, all[..count]);
         }

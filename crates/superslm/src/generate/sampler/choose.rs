@@ -86,7 +86,7 @@ impl Sampler {
         self.best.clear();
         find_best(
             logits,
-            (mask, |token| test(token, &self.decoder)),
+            (mask, &mut |token| test(token, &self.decoder)),
             &self.adjusted,
             self.candidates(),
             &mut self.best,
@@ -105,7 +105,7 @@ impl Sampler {
     /// After a choice from the same `logits`: the token of `mask` with the largest score.
     pub(crate) fn favourite(&mut self, logits: OutputValues<'_>, mask: &Mask) -> Option<u32> {
         self.best.clear();
-        find_best(logits, (Some(mask), |_| true), &self.adjusted, 1, &mut self.best);
+        find_best(logits, (Some(mask), &mut |_| true), &self.adjusted, 1, &mut self.best);
         self.best.first().map(|best| best.token)
     }
 

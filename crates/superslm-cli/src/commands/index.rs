@@ -1,0 +1,45 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+use indicatif::DecimalBytes;
+use superslm::Index;
+use superslm_convert::partial;
+
+use crate::engine::EngineOptions;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("source").required(true).multiple(true).args(["passages", "document"]))]
+pub(crate) struct BuildIndex {
+    /// An embedder's .sslm file, a checkpoint folder or a Hugging Face name
+    #[arg(value_name = "EMBEDDER")]
+    model: PathBuf,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// A passage a line, as a JSON string or as {"text", "tags"}; may be given several times
+    #[arg(long, value_name = "FILE")]
+    passages: Vec<PathBuf>,
+    /// Plain text, which is cut into passages that follow the others; may be given several times
+    #[arg(long, value_name = "FILE")]
+    document: Vec<PathBuf>,
+    #[command(flatten)]
+    engine: EngineOptions,
+}
+
+impl BuildIndex {
+    pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
+        crate::output::claim(&self.output)?;
+        let index = Index::new(&self.engine.open_embedder(&self.model)?);
+        self.passages.iter().try_for_each(|path| crate::passages::add(&index, path))?;
+        self.document.iter().try_for_each(|path| crate::passages::add_document(&index, path))?;
+        let (bytes, path) = (index.save()?, self.output.display());
+        let written = partial::create(&self.output).and_then(|file| {
+            let (mut file, temporary) = file.into_parts();
+            file.write_all(&bytes).and_then(|()| partial::keep(file, temporary, &self.output))
+        });
+        let size = DecimalBytes(written.with_context(|| format!("cannot write {path}"))?);
+        Ok(writeln!(out, "{path}: {size}, {} passage{}", index.len(), if index.len() == 1 { "" } else { "s" })?)
+    }
+}
