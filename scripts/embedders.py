@@ -10,6 +10,7 @@ import random
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,14 @@ def compare(options: argparse.Namespace) -> bool:
     return not wrong and min(cosines) >= 0.997
 
 
-def their_time(session: Any, texts: int, tokens: int) -> float:
+def their_time(run: Callable[..., object], texts: int, tokens: int) -> float:
     """Milliseconds a text. Unlike ours, it leaves out tokenizing and pooling."""
     ids = np.random.randint(1000, 20000, (texts, tokens))
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     times = []
     for _ in range(15):
         start = time.perf_counter()
-        session.run(None, inputs)
+        run(None, inputs)
         times.append(time.perf_counter() - start)
     return statistics.median(times) * 1000 / texts
 
@@ -76,7 +77,7 @@ def race(options: argparse.Namespace) -> None:
             session = onnxruntime.InferenceSession(options.onnx, settings)
             for row in rows:
                 shape = row["texts"], row["tokens"]
-                times.setdefault(shape, []).append((row["ms_per_text"], their_time(session, *shape)))
+                times.setdefault(shape, []).append((row["ms_per_text"], their_time(session.run, *shape)))
             # Its threads would spin through our turn.
             del session
         for (texts, tokens), pairs in times.items():
