@@ -9,7 +9,7 @@ use superslm_convert::text::with_line_feeds;
 use superslm_format::limits::INDEX_BYTES;
 
 const FORM: &str = r#"a JSON string, such as "Hello" with its quotes, or {"text": "Hello", "tags": ["guards"]}"#;
-const FOR_PROSE: &str = "`superslm index --document` takes plain text";
+const FOR_PROSE: &str = " (`superslm index --document` takes plain text)";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,8 +27,9 @@ pub(crate) fn add(index: &Index, path: &Path) -> Result<()> {
             true => serde_json::from_str(line).map(|Tagged { text, tags }| Passage::new(text).tags(tags)),
             false => serde_json::from_str::<String>(line).map(Passage::new),
         };
+        let hint = if line.starts_with(['{', '[']) { "" } else { FOR_PROSE };
         let place = || format!("line {number} of {}", path.display());
-        index.add(passage.with_context(|| format!("{} must be {FORM} ({FOR_PROSE})", place()))?).with_context(place)?;
+        index.add(passage.with_context(|| format!("{} must be {FORM}{hint}", place()))?).with_context(place)?;
     }
     anyhow::ensure!(index.len() > before, "{} has no passages in it", path.display());
     Ok(())
@@ -38,7 +39,7 @@ pub(crate) fn add(index: &Index, path: &Path) -> Result<()> {
 pub(crate) fn add_document(index: &Index, path: &Path) -> Result<()> {
     let text = crate::text::read_prose(path)?;
     // As plain text, its secrets would be known to everyone.
-    let has_objects = text.lines().any(|line| serde_json::from_str::<Tagged>(line).is_ok() && line.contains('{'));
-    anyhow::ensure!(!has_objects, "{} has passages in JSON: give it as --passages", path.display());
+    let has_tags = text.split("\"tags\"").skip(1).any(|rest| rest.trim_start().starts_with(':'));
+    anyhow::ensure!(!has_tags, "{} has tags in JSON: give it as --passages, with one on each line", path.display());
     index.add_document(text).map(drop).with_context(|| path.display().to_string())
 }

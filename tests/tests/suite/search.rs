@@ -107,6 +107,9 @@ fn a_document_is_cut_at_paragraphs_and_then_at_sentences_however_it_was_saved() 
     let clean = cut(text.clone());
     assert_eq!(clean[..4], [&long[..103], &long[..51], &digits(128), &digits(130)[128..]]);
     assert_eq!(clean[4..], ["Mines: Old: Shut.\nWet.", "Mines: Old: Deep", "Mines: Lost", "Mines: New: #1", "End"]);
+    let (outer, quoted) = (digits(60), format!("「{}。」", digits(70)));
+    assert_eq!(cut(format!("# {outer}\n## 123\nx")), ["123: x"]);
+    assert_eq!(cut(quoted.repeat(2)), [&*quoted; 2]);
     for ending in ["\r\n", "\r", " \t\n"] {
         assert_eq!(cut(format!("\u{feff}{}", text.replace('\n', ending))), clean);
     }

@@ -28,8 +28,9 @@ use crate::{Error, Progress, embedder, tensors};
 /// the token of `hf auth login`.
 ///
 /// Every file comes from the revision's present commit, and is checked against its size and hash. With no network, a
-/// checkpoint that is in the cache still works. One whose settings could not be converted is refused before its weights
-/// are fetched, and a download that broke off goes on from there.
+/// checkpoint that is in the cache still works, though an embedder may have to have been fetched by this function. One
+/// whose settings could not be converted is refused before its weights are fetched, and a download that broke off goes
+/// on from there.
 ///
 /// ```no_run
 /// let folder = superslm_convert::download("HuggingFaceTB/SmolLM2-360M-Instruct", |_| {})?;

@@ -14,6 +14,7 @@ const HEADING_BYTES: usize = 100;
 const SENTENCE_ENDS: [char; 10] = ['.', '!', '?', '…', '।', '॥', '؟', '۔', '።', '։'];
 /// These end a sentence with no space after them.
 const WIDE_ENDS: [char; 3] = ['。', '！', '？'];
+const WIDE_CLOSERS: [char; 3] = ['」', '』', '”'];
 const CLOSERS: [char; 13] = ['"', '\'', ')', '*', '_', '”', '“', '’', '‘', '»', '«', '」', '』'];
 
 /// Each paragraph is a passage, which starts with the headings that it stands under.
@@ -24,15 +25,14 @@ pub(crate) fn split(encoder: &Encoder, text: &str) -> Vec<String> {
 }
 
 /// Cuts a paragraph that is too long for one passage, at the ends of sentences if it can. Each part starts with `lead`,
-/// unless that would take half of it.
+/// less any first headings that would make that over half of it.
 pub(crate) fn cut(encoder: &Encoder, lead: &str, mut paragraph: &str) -> Vec<String> {
     let count = |text: &str, most| encode_for_embedder(encoder.file(), text, most).map_or(usize::MAX, |it| it.len());
     let prefix = count(encoder.prefix(TextKind::Passage), usize::MAX);
     let most = encoder.room().saturating_sub(prefix).clamp(1, PASSAGE_TOKENS);
-    let (lead, most) = match count(lead, most) {
-        tokens if tokens <= most / 2 => (lead, most - tokens),
-        _ => ("", most),
-    };
+    let shorter = lead.match_indices(": ").map(|(index, _)| &lead[index + 2..]);
+    let lead = [lead].into_iter().chain(shorter).find(|lead| count(lead, most) <= most / 2).unwrap_or_default();
+    let most = most - count(lead, most);
     let fits = |text: &str| text.len() <= most * BYTES_A_TOKEN && count(text, most) <= most;
     let mut passages = Vec::new();
     while !paragraph.is_empty() {
@@ -84,7 +84,8 @@ pub(crate) fn longest_start<'a>(text: &'a str, most_bytes: usize, fits: &dyn Fn(
     let places = Vec::from_iter(text[..text.floor_char_boundary(most_bytes)].char_indices().skip(1));
     let fitting = &places[..places.partition_point(|&(index, _)| fits(&text[..index]))];
     let rank = |&(index, next): &(usize, char)| match &text[..index] {
-        before if before.ends_with(WIDE_ENDS) || next.is_whitespace() && ends_a_sentence(before) => 3,
+        before if next.is_whitespace() && ends_a_sentence(before) => 3,
+        before if before.trim_end_matches(WIDE_CLOSERS).ends_with(WIDE_ENDS) && !WIDE_CLOSERS.contains(&next) => 3,
         _ if next == '\n' => 2,
         _ => u8::from(next.is_whitespace()),
     };
