@@ -232,3 +232,15 @@ fn a_model_in_the_background_searches_there_too() {
     }
     assert_eq!(recalled(&wenna.finish().unwrap()), [MINE]);
 }
+
+#[test]
+fn a_call_that_blocks_does_not_wait_for_the_search_of_another_character() {
+    let model = Model::builder().background(1).load(tiny()).unwrap();
+    model.set_background_share(0);
+    let mut wenna = sage(&model, &lore(&tiny_embedder())).build().unwrap();
+    wenna.ask(Request::new(MINE).max_tokens(2)).unwrap();
+    say(&mut model.sequence().build().unwrap(), "Hi");
+    wenna.step(&mut Budget::unlimited()).unwrap();
+    assert_eq!(wenna.status(), Status::Recalling);
+    assert_eq!(recalled(&wenna.finish().unwrap()), [MINE]);
+}

@@ -6,6 +6,7 @@
 //! answer.
 //!
 //! An embedder has no sequences. Its worker takes turns among its jobs, each of which it shares with the game.
+//! If it has no worker, a character's searches are such jobs for the model's.
 
 mod handoff;
 mod job;

@@ -35,6 +35,8 @@ pub(super) struct Worker {
     last_slice: (Instant, Duration),
     /// Whether its very last slice was only for the replicas that a call is blocked for.
     was_for_hurried: bool,
+    /// Whether it was for an errand.
+    was_for_errand: bool,
 }
 
 struct Replica {
@@ -60,6 +62,7 @@ impl Worker {
             errands,
             last_slice: (Instant::now(), Duration::ZERO),
             was_for_hurried: false,
+            was_for_errand: false,
         }
     }
 
@@ -157,7 +160,11 @@ impl Worker {
     }
 
     fn work(&mut self) {
-        if let Some(errand) = self.errands.pop_front() {
+        // Errands have every other slice, so that a book which is being embedded keeps no character from speaking.
+        let is_owed = self.was_for_errand && self.replicas.values().any(|replica| replica.can_work(false));
+        let errand = (!is_owed && self.rest_by_share() == Some(Duration::ZERO)).then(|| self.errands.pop_front());
+        self.was_for_errand = matches!(errand, Some(Some(_)));
+        if let Some(errand) = errand.flatten() {
             return self.run_errand(errand);
         }
         // Work that is not urgent gives way to any chatter. If a call is blocked for such work, that has every other
