@@ -114,24 +114,25 @@ impl Searcher {
     fn remember(&mut self, Session { conversation, mind, .. }: &mut Session) {
         let forgotten = &conversation.transcript.forgotten;
         let new = forgotten.count.saturating_sub(std::mem::replace(&mut self.remembered, forgotten.count));
-        for memory in mind.memories.range(self.ids.len()..) {
-            self.ids.push_back(self.memories.next_id());
-            self.memories.push(Arc::clone(memory), &Tags::default());
-        }
+        mind.memories.range(self.ids.len()..).for_each(|memory| self.store(memory));
         for turn in &forgotten.untaken[forgotten.untaken.len().saturating_sub(new)..] {
             for memory in memories_of(&self.embedder.encoder, turn) {
                 // Greetings that come again and again must not push the rest out.
                 if let Some(known) = mind.memories.iter().position(|known| **known == memory) {
                     self.forget(mind, known);
                 }
-                let memory = Arc::<str>::from(memory);
-                self.ids.push_back(self.memories.next_id());
-                self.memories.push(Arc::clone(&memory), &Tags::default());
+                let memory = memory.into();
+                self.store(&memory);
                 mind.memories.push_back(memory);
                 self.trim(mind);
             }
         }
         self.trim(mind);
+    }
+
+    fn store(&mut self, memory: &Arc<str>) {
+        self.ids.push_back(self.memories.next_id());
+        self.memories.push(Arc::clone(memory), &Tags::default());
     }
 
     fn trim(&mut self, mind: &mut Mind) {

@@ -51,7 +51,13 @@ fn decompose(tables: &Normalisation<'_>, cluster: &str, to: &mut Vec<(char, u32)
             None => to.push(ordered(character)),
         }
     }
-    to.split_mut(|&(_, order)| order == 0).for_each(|marks| marks.sort_by_cached_key(|&(_, order)| order as usize));
+    order_marks(to);
+}
+
+/// Sorts each run of marks by its combining classes, which stand beside the characters.
+pub(super) fn order_marks(characters: &mut [(char, u32)]) {
+    let runs = characters.split_mut(|&(_, order)| order == 0);
+    runs.for_each(|marks| marks.sort_by_cached_key(|&(_, order)| order as usize));
 }
 
 fn compose(tables: &Normalisation<'_>, characters: &mut Vec<(char, u32)>) {

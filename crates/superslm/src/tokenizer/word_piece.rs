@@ -2,6 +2,8 @@
 
 use superslm_format::{Pieces, limits};
 
+use super::nfc::order_marks;
+
 /// What the pieces that do not start a word begin with.
 const INSIDE: &[u8] = b"##";
 
@@ -35,22 +37,22 @@ fn normalise(pieces: &Pieces<'_>, text: &str) -> String {
     for character in text.chars().filter(|&character| pieces.classes.get(character) & Pieces::DROPPED == 0) {
         append(0, character, &mut decomposed);
     }
-    let mut characters = Vec::from_iter(decomposed.chars().map(|character| (character, pieces.orders.get(character))));
-    characters
-        .split_mut(|&(_, order)| order == 0)
-        .for_each(|marks| marks.sort_by_cached_key(|&(_, order)| order as usize));
+    let with_order = |character| (character, pieces.orders.get(character).into());
+    let mut characters = Vec::from_iter(decomposed.chars().map(with_order));
+    order_marks(&mut characters);
     characters.into_iter().for_each(|(character, _)| append(1, character, &mut normal));
     normal
 }
 
 /// Takes the longest piece again and again. If it comes to a stop, the whole word is unknown.
 fn encode_word(pieces: &Pieces<'_>, word: &str, tokens: &mut Vec<u32>) {
+    if word.chars().nth(pieces.longest_word).is_some() {
+        return tokens.push(pieces.unknown);
+    }
     let (first, mut done) = (tokens.len(), 0);
-    let is_short = word.chars().nth(pieces.longest_word).is_none();
     while done < word.len() {
         let lead = if done == 0 { &[] } else { INSIDE };
-        let Some((length, index)) = pieces.texts.prefixes(lead, &word.as_bytes()[done..]).last().filter(|_| is_short)
-        else {
+        let Some((length, index)) = pieces.texts.prefixes(lead, &word.as_bytes()[done..]).last() else {
             tokens.truncate(first);
             return tokens.push(pieces.unknown);
         };
