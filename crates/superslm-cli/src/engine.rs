@@ -1,6 +1,7 @@
 //! The options of every command that runs a model.
 
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -38,6 +39,15 @@ pub(crate) struct EngineOptions {
     no_speculation: bool,
 }
 
+/// For the commands that generate replies.
+#[derive(Args)]
+#[command(next_help_heading = "Options for speed (these never change a result)")]
+pub(crate) struct DraftOption {
+    /// A much smaller model with the same tokenizer, which drafts the next tokens on the CPU
+    #[arg(long, value_name = "MODEL", conflicts_with = "no_speculation")]
+    draft: Option<PathBuf>,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Options for speed (these never change a result)")]
 pub(crate) struct Cores {
@@ -73,7 +83,7 @@ pub(crate) fn plain_builder() -> ModelBuilder {
     Model::builder().threads(default_threads())
 }
 
-pub(crate) fn open_plainly(model: &std::path::Path) -> Result<Model> {
+pub(crate) fn open_plainly(model: &Path) -> Result<Model> {
     crate::source::open(model, plain_builder())
 }
 
@@ -104,13 +114,21 @@ impl EngineOptions {
             .kernel(self.cores.kernel))
     }
 
-    pub(crate) fn open(&self, model: &std::path::Path) -> Result<Model> {
-        let model = crate::source::open(model, self.builder()?)?;
+    pub(crate) fn open(&self, model: &Path) -> Result<Model> {
+        self.open_with(model, &DraftOption { draft: None })
+    }
+
+    pub(crate) fn open_with(&self, model: &Path, DraftOption { draft }: &DraftOption) -> Result<Model> {
+        let mut builder = self.builder()?;
+        if let Some(draft) = draft {
+            builder = builder.draft_model(&open_plainly(draft).context("the draft model cannot be used")?);
+        }
+        let model = crate::source::open(model, builder)?;
         note_fallback(model.fallback_reason());
         Ok(model)
     }
 
-    pub(crate) fn open_embedder(&self, model: &std::path::Path) -> Result<Embedder> {
+    pub(crate) fn open_embedder(&self, model: &Path) -> Result<Embedder> {
         let builder = self.builder()?;
         let embedder = crate::source::open_as(model, &|path| builder.clone().open_embedder(path))?;
         note_fallback(embedder.fallback_reason());

@@ -56,6 +56,16 @@ impl Cpu {
         Self::new(Arc::clone(&self.file), self.kernel, Threads::Caller).expect("the tier was found before")
     }
 
+    /// The same tier and threads, for another model.
+    pub fn with_file(&self, file: Arc<ModelFile>) -> Self {
+        Self::new(file, self.kernel, self.threads.clone()).expect("the tier was found before")
+    }
+
+    /// The model, for another backend to share.
+    pub fn shared_file(&self) -> &Arc<ModelFile> {
+        &self.file
+    }
+
     /// Calls `work` once with each index below `count`, on its threads.
     pub fn side_by_side(&self, count: usize, work: &(dyn Fn(usize) + Sync)) -> Result<(), BackendError> {
         Crew::gather(&self.threads).run(&Workspace::new(self.threads.count()), count, &|_, index| work(index))

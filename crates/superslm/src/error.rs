@@ -97,6 +97,9 @@ pub enum Error {
     /// A sequence was given a prefix, a schema or an adapter of another model file.
     #[error("the prefix, schema or adapter belongs to another model than the sequence")]
     OtherModel,
+    /// A [draft model](crate::ModelBuilder::draft_model) does not have the same tokens as the model.
+    #[error("the draft model has another tokenizer than the model: use a smaller model of the same family")]
+    OtherTokenizer,
     /// An adapter was converted for another model file, even if that is of the same checkpoint.
     #[error(
         "the adapter {adapter:?} is for another model file, whose hash is {base:.16}: convert it again for this one"

@@ -17,6 +17,7 @@ mod conversation;
 mod convert;
 mod decoders;
 mod determinism;
+mod draft_model;
 mod embedder_checkpoints;
 mod embedding;
 mod families;

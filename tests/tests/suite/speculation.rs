@@ -20,13 +20,13 @@ fn stammer(seed: u64) -> Decoder {
     Decoder::sample(seed).temperature(100.0).top_k(2).top_p(1.0).bias(u32::from(b'a'), 400.0).bias(b'b'.into(), 230.0)
 }
 
-fn asked(model: &Model, request: Request) -> Sequence {
+pub(crate) fn asked(model: &Model, request: Request) -> Sequence {
     let mut sequence = model.sequence().tokens(150).build().unwrap();
     sequence.ask(request).map(|()| sequence).unwrap()
 }
 
 /// The reply, the next one, and all the KV cache after that.
-fn outcome(mut sequence: Sequence) -> (Reply, Reply, Vec<u8>) {
+pub(crate) fn outcome(mut sequence: Sequence) -> (Reply, Reply, Vec<u8>) {
     (sequence.finish().unwrap(), say(&mut sequence, "Hi"), full_save(&mut sequence))
 }
 
@@ -57,8 +57,12 @@ fn every_kind_of_reply_is_the_same_in_fewer_batches() {
 
 #[test]
 fn anything_may_happen_while_drafts_are_under_way() {
-    let [model, plain] = both(&tiny());
-    let request = || Request::new("Hi").decoder(stammer(1)).max_tokens(40);
+    assert_survives_anything(both(&tiny()), &stammer(1));
+}
+
+/// The first of the models drafts, and the second is the same without that.
+pub(crate) fn assert_survives_anything([model, plain]: [Model; 2], decoder: &Decoder) {
+    let request = || Request::new("Hi").decoder(decoder.clone()).max_tokens(40);
     let [(world, mut mara), (_, mut other)] = [&model, &plain].map(|model| {
         let adapter = Adapter::load(model, random_adapter(model, "pirate", 16)).unwrap();
         let world = pool(model, 999).prefix("A town.").unwrap();

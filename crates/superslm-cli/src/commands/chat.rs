@@ -7,7 +7,7 @@ use superslm::Request;
 
 use crate::adapter::AdapterOption;
 use crate::decoding::Decoding;
-use crate::engine::EngineOptions;
+use crate::engine::{DraftOption, EngineOptions};
 use crate::lines::NotText;
 use crate::progress::note;
 use crate::reply::{self, ReplyOptions};
@@ -33,12 +33,14 @@ pub(crate) struct Chat {
     decoding: Decoding,
     #[command(flatten)]
     engine: EngineOptions,
+    #[command(flatten)]
+    draft: DraftOption,
 }
 
 impl Chat {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         self.decoding.check()?;
-        let model = self.engine.open(&self.model)?;
+        let model = self.engine.open_with(&self.model, &self.draft)?;
         ensure!(model.has_chat_template(), "the model has no chat template: use an instruct model, or `run --raw`");
         let (decode, shape) = (self.decoding.prepare(&model)?, self.reply.prepare()?);
         let builder = self

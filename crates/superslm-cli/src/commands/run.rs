@@ -8,7 +8,7 @@ use superslm::{FinishReason, Model, Reply, Request, ToolCall, ToolChoice, Tools}
 use superslm_format::limits::SCHEMA_BYTES;
 
 use crate::decoding::Decoding;
-use crate::engine::EngineOptions;
+use crate::engine::{DraftOption, EngineOptions};
 use crate::prompt::PromptOptions;
 use crate::reply::{self, ReplyOptions};
 
@@ -35,6 +35,8 @@ pub(crate) struct Run {
     decoding: Decoding,
     #[command(flatten)]
     engine: EngineOptions,
+    #[command(flatten)]
+    draft: DraftOption,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -50,7 +52,7 @@ enum Choice {
 impl Run {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         self.decoding.check()?;
-        let (shape, model) = (self.reply.prepare()?, self.engine.open(&self.model)?);
+        let (shape, model) = (self.reply.prepare()?, self.engine.open_with(&self.model, &self.draft)?);
         let (decode, max_tokens) =
             (self.decoding.prepare(&model)?, self.reply.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS));
         let finish = |request: Request| {

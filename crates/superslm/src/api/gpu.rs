@@ -66,7 +66,7 @@ async fn on_gpu(on_cpu: &Model, device: GpuDevice, options: Options, patience: P
     let options = Options { head_on_host: options.head_on_host || is_embedder, ..options };
     let gpu = Gpu::open(&device, Arc::clone(cpu), options, patience).await?;
     let model = Model {
-        executor: Executor::new(Weights::new(engine(Arc::new(gpu)), Arc::clone(cpu)), 0),
+        executor: Arc::new(Executor::new(Weights::new(engine(Arc::new(gpu)), Arc::clone(cpu)))),
         grammars: Arc::clone(&on_cpu.grammars),
         background: None,
         placement: Placement::Gpu(device),

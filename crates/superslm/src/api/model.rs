@@ -2,11 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use superslm_core::Output;
-use superslm_cpu::{Cpu, Kernel};
+use superslm_cpu::Kernel;
 use superslm_format::Config;
 use superslm_format::chat::Piece;
 
-use crate::backend::engine;
 use crate::background::Background;
 use crate::error::Error;
 use crate::generate::GrammarCache;
@@ -43,10 +42,9 @@ pub(super) enum Placement {
 }
 
 impl Model {
-    pub(super) fn on_cpu(cpu: Cpu, max_draft: usize) -> Self {
-        let cpu = Arc::new(cpu);
+    pub(super) fn on_cpu(executor: Executor) -> Self {
         Self {
-            executor: Executor::new(Weights::new(engine(Arc::clone(&cpu)), cpu), max_draft),
+            executor: Arc::new(executor),
             grammars: Arc::default(),
             background: None,
             #[cfg(feature = "gpu")]
@@ -104,7 +102,8 @@ impl Model {
 
     /// The [layer units](crate::Budget::layers) that one token of a reply costs: the layers and the head's slices.
     ///
-    /// A token that was [drafted](crate::ModelBuilder::speculate) costs none.
+    /// A token that was [drafted](crate::ModelBuilder::speculate) costs none, but the work of a
+    /// [draft model](crate::ModelBuilder::draft_model) costs a few.
     pub fn units_per_token(&self) -> usize {
         superslm_core::units(self.config(), Output::AllLogits)
     }

@@ -9,8 +9,8 @@ use super::backend::Backend;
 use super::model::Model;
 use super::workers::Workers;
 use crate::error::Error;
-use crate::scheduler::MAX_DRAFT;
-use crate::weights::{read_file, take_bytes};
+use crate::scheduler::Executor;
+use crate::weights::{Weights, read_file, take_bytes};
 
 type NewCpu = fn(Arc<ModelFile>, Kernel, Threads) -> Option<Cpu>;
 
@@ -32,6 +32,7 @@ pub struct ModelBuilder {
     kernel: Option<Kernel>,
     backend: Backend,
     never_speculates: bool,
+    draft: Option<Arc<ModelFile>>,
     #[cfg(feature = "gpu")]
     gpu: superslm_gpu::Options,
 }
@@ -171,10 +172,35 @@ impl ModelBuilder {
 
     /// Whether replies on the CPU draft their next tokens from earlier text, and check the draft in one batch.
     ///
-    /// That is on by default, and speeds up a reply that quotes its prompt. Turning it off makes each chosen token cost
+    /// That is on by default, and speeds up a reply that quotes its prompt. Turning it off stops a
+    /// [draft model](Self::draft_model) too, and makes each chosen token cost
     /// [`units_per_token`](Model::units_per_token). Lockstep peers must agree on it.
     pub fn speculate(mut self, speculate: bool) -> Self {
         self.never_speculates = !speculate;
+        self
+    }
+
+    /// Has a much smaller model with the same tokenizer draft each reply's next tokens, which this one then checks in
+    /// one batch. The replies are exactly the same, and come faster.
+    ///
+    /// ```no_run
+    /// use superslm::Model;
+    ///
+    /// let small = Model::open("135M-int4.sslm")?;
+    /// let model = Model::builder().threads(2).draft_model(&small).open("1.7B.sslm")?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// Only the weights of `draft` are used, and they are shared with it. It runs on this builder's threads, inside the
+    /// same budgets. A sequence drafts more while its drafts are right, and all but stops if they are not.
+    ///
+    /// It pays for a draft model that is a tenth of the size or less, and hardly at all above a quarter. Each sequence
+    /// that has replied also keeps a KV cache for it, which no pool counts. A model on a GPU does not draft. Lockstep
+    /// peers must use the same draft model.
+    ///
+    /// Opening fails with [`Error::OtherTokenizer`] unless both models have the same tokens.
+    pub fn draft_model(mut self, draft: &Model) -> Self {
+        self.draft = Some(Arc::clone(draft.weights().cpu.shared_file()));
         self
     }
 
@@ -274,7 +300,14 @@ impl ModelBuilder {
         let file = Arc::new(ModelFile::on_threads(bytes, kind, self.workers.for_opening())?);
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
         let cpu = new_cpu(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
-        let model = Model::on_cpu(cpu, if self.never_speculates { 0 } else { MAX_DRAFT });
+        let draft = self.draft.filter(|_| kind == Kind::Model).map(|file| Weights::on_cpu(cpu.with_file(file)));
+        let weights = Weights::on_cpu(cpu);
+        if draft.as_ref().is_some_and(|draft| draft.tokens_digest != weights.tokens_digest) {
+            return Err(Error::OtherTokenizer);
+        }
+        let executor =
+            if self.never_speculates { Executor::new(weights) } else { Executor::speculating(weights, draft) };
+        let model = Model::on_cpu(executor);
         #[cfg(feature = "gpu")]
         let model = super::gpu::place(model, self.backend, self.gpu, patience).await?;
         Ok(Model { background: self.workers.start_worker()?, ..model })

@@ -40,7 +40,7 @@ impl Encoder {
             let cpu = Arc::new(weights.cpu.alone());
             lanes.push(Self::new(Weights::new(engine(Arc::clone(&cpu)), cpu))?);
         }
-        Ok(Self { stages: Arc::new(Stages::new(Executor::new(weights, 0))?), lanes: lanes.into() })
+        Ok(Self { stages: Arc::new(Stages::new(Arc::new(Executor::new(weights)))?), lanes: lanes.into() })
     }
 
     pub(crate) fn weights(&self) -> &Weights {

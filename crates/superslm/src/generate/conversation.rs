@@ -280,6 +280,10 @@ impl OutputConsumer for Conversation {
         (self.transcript.len() - thought.len() - body.len(), [thought, body])
     }
 
+    fn propose(&mut self, values: OutputValues<'_>, drafted: &[u32]) -> Option<u32> {
+        Generator(self.writer()?).propose(values, drafted)
+    }
+
     fn ranking(&mut self) -> Option<&mut Ranking> {
         self.writer().filter(|writer| !writer.generation.is_thinking)?.generation.ranking.as_mut()
     }

@@ -92,16 +92,11 @@ impl Generator<'_> {
     }
 
     /// Picks the token that was planned for.
-    pub(super) fn sample(&mut self, mut logits: OutputValues<'_>) {
+    pub(super) fn sample(&mut self, logits: OutputValues<'_>) {
+        let logits = self.of_tokens(logits);
+        let thought = self.0.generation.is_thinking.then(|| self.pick_unchecked(logits)).flatten();
         let Writer { generation, transcript, .. } = &mut self.0;
-        if let OutputValues::AllLogits(all) = &mut logits {
-            // The head may have more rows than the tokenizer has tokens.
-            *all = &all[..transcript.weights.file().token_count()];
-        }
-        if let Generation { is_thinking: true, thought_tags: Some(tags), sampler, .. } = generation {
-            let replies = transcript.replies().chain([transcript.thought()]);
-            let past = Past { replies, turn: transcript.turn_number(), prose: Some(transcript.weights.vocabulary()) };
-            let token = sampler.choose(logits, (None, |_, _| true), past).expect("every token is allowed");
+        if let Some((token, tags)) = thought.zip(generation.thought_tags.as_ref()) {
             generation.is_thinking = tags.accept(transcript, token);
             return;
         } else if let Some(ranking) = &mut generation.ranking {
@@ -144,6 +139,44 @@ impl Generator<'_> {
         }
         let Some(token) = token else { return self.0.take_shortest_way() };
         self.0.accept(token, score(logits, total, token).clamp(i32::MIN.into(), 0) as i32);
+    }
+
+    /// The token that it would pick from a draft model's `logits`, if the `drafted` ones were its own already.
+    ///
+    /// The sampler then has the random number and the penalties that it will have for the model's logits.
+    pub(super) fn propose(&mut self, logits: OutputValues<'_>, drafted: &[u32]) -> Option<u32> {
+        if drafted.len() >= self.0.tokens_left() {
+            return None;
+        }
+        let length = self.open_tokens().len();
+        self.open_tokens().extend(drafted);
+        let token = self.pick_unchecked(self.of_tokens(logits));
+        self.open_tokens().truncate(length);
+        token
+    }
+
+    /// Those of the thought, or else of the reply.
+    fn open_tokens(&mut self) -> &mut Vec<u32> {
+        let turn = self.0.transcript.last_mut();
+        if self.0.generation.is_thinking { &mut turn.thought } else { &mut turn.body }
+    }
+
+    /// The head may have more rows than the tokenizer has tokens.
+    fn of_tokens<'a>(&self, logits: OutputValues<'a>) -> OutputValues<'a> {
+        let OutputValues::AllLogits(all) = logits else { return logits };
+        OutputValues::AllLogits(&all[..self.0.transcript.weights.file().token_count()])
+    }
+
+    /// The sampler's token, which neither a screen nor a grammar has seen.
+    ///
+    /// For a draft, the next token's mask stands in for the later ones', since inside a string they hardly differ.
+    fn pick_unchecked(&mut self, logits: OutputValues<'_>) -> Option<u32> {
+        let Writer { generation: Generation { sampler, constraint, is_thinking, .. }, transcript, .. } = &mut self.0;
+        let constraint = constraint.as_ref().filter(|_| !*is_thinking);
+        let mask = constraint.and_then(|it| it.masks.as_ref()).map(|[_, in_time]| &**in_time);
+        let replies = transcript.replies().chain(is_thinking.then(|| transcript.thought()));
+        let prose = constraint.is_none().then(|| transcript.weights.vocabulary());
+        sampler.choose(logits, (mask, |_, _| true), Past { replies, turn: transcript.turn_number(), prose })
     }
 
     /// The sampler's token. If that is refused, it picks again among those that are not, which costs more.

@@ -4,6 +4,7 @@ use std::task::Poll;
 
 use superslm_core::{BackendError, Output, OutputValues};
 
+use super::draft_model;
 use super::foresight::Forecast;
 use super::meter::Meter;
 use super::ranking::Ranking;
@@ -20,6 +21,11 @@ pub(crate) trait OutputConsumer: Send {
 
     /// The position from which it has generated the sequence's tokens, and those tokens. It may take some back.
     fn generated(&self) -> (usize, [&[u32]; 2]);
+
+    /// The token that it would pick after those that are `drafted`, if it had these `values` from a draft model.
+    fn propose(&mut self, _values: OutputValues<'_>, _drafted: &[u32]) -> Option<u32> {
+        None
+    }
 
     /// If a reply has finished, gives `state` the tokens that its turn has as history, and says so.
     fn close(&self, _state: &mut SequenceState) -> bool {
@@ -99,7 +105,9 @@ pub(super) fn collect(
             accepted += 1;
             _ = consumer.receive(output.read(config, listed, delivery.values, accepted..accepted + 1));
         }
-        state.drafter.learn(draft.len(), accepted);
+        if !state.drafting.learn(accepted) {
+            state.drafter.learn(draft.len(), accepted);
+        }
         state.queue.end -= draft.len() - accepted;
         state.queue.needs_plan = true;
         state.truncate(state.queue.end);
@@ -156,10 +164,21 @@ pub(super) fn plan(state: &mut SequenceState, consumer: &mut dyn OutputConsumer,
             state.queue.draft_room = room.min(state.executor.max_draft);
             if output.needs_whole_head() && state.cache.tokens.len() == known + 1 {
                 let fitting = (state.cache.capacity() - state.cache.tokens.len()).min(state.queue.chunk_limit - 1);
-                state.drafter.extend(&mut state.cache.tokens, state.queue.draft_room.min(fitting));
+                draft(state, state.queue.draft_room.min(fitting));
             }
             state.extend_queue(Some((output, 1 + state.drafter.pending())));
         }
     }
     state.queue.last_added = (state.cache.tokens.len() - kept).max(1);
+}
+
+/// Earlier text drafts for nothing, so a draft model is asked only if that has too little.
+fn draft(state: &mut SequenceState, most: usize) {
+    state.drafter.extend(&mut state.cache.tokens, most);
+    if state.drafter.pending() < most && !state.drafter.has_given_up() && state.executor.draft_model.is_some() {
+        let quoted = state.drafter.retract(&mut state.cache.tokens);
+        if !draft_model::begin(state, most) {
+            state.drafter.replace(&mut state.cache.tokens, &quoted);
+        }
+    }
 }

@@ -5,7 +5,7 @@
 /// The rows that take little longer than one, on any tier, since the weights' memory bounds them all.
 pub(super) const CHEAP_ROWS: usize = 4;
 /// The most tokens that are drafted at once.
-pub(crate) const MAX_DRAFT: usize = CHEAP_ROWS - 1;
+pub(super) const MAX_DRAFT: usize = CHEAP_ROWS - 1;
 /// The range of how many of the last tokens must have occurred before.
 const SHORTEST_MATCH: usize = 2;
 const LONGEST_MATCH: usize = 16;
@@ -43,6 +43,14 @@ impl Drafter {
         }
     }
 
+    /// Adds tokens that are `drafted` already to `tokens`, in place of its own, and says how many they are.
+    pub(super) fn replace(&mut self, tokens: &mut Vec<u32>, drafted: &[u32]) -> usize {
+        self.retract(tokens);
+        tokens.extend(drafted);
+        self.pending = drafted.len();
+        self.pending
+    }
+
     /// Takes its drafts off `tokens` again, and gives them.
     pub(super) fn retract(&mut self, tokens: &mut Vec<u32>) -> arrayvec::ArrayVec<u32, MAX_DRAFT> {
         tokens.drain(tokens.len() - std::mem::take(&mut self.pending)..).collect()
@@ -58,6 +66,10 @@ impl Drafter {
 
     pub(super) fn give_up(&mut self) {
         self.least_match = usize::MAX;
+    }
+
+    pub(super) fn has_given_up(self) -> bool {
+        self.least_match == usize::MAX
     }
 }
 

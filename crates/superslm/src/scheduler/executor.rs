@@ -4,6 +4,8 @@ use std::sync::atomic::AtomicU64;
 use superslm_format::Config;
 
 use super::cost_model::CostModel;
+use super::draft_model::DraftModel;
+use super::drafter::MAX_DRAFT;
 use crate::backend::Engine;
 use crate::weights::Weights;
 
@@ -12,7 +14,10 @@ use crate::weights::Weights;
 pub(crate) struct Executor {
     pub(crate) weights: Arc<Weights>,
     /// How many tokens of a reply may be drafted at once.
-    pub(crate) max_draft: usize,
+    pub(super) max_draft: usize,
+    pub(super) draft_model: Option<DraftModel>,
+    /// How many of its layers make a layer unit. Those of a draft model are smaller than a budget counts in.
+    pub(super) layers_a_unit: u64,
     pub(super) costs: CostModel,
     /// Rises whenever one of its sequences is asked for something, or is stepped for that.
     pub(super) demand: AtomicU64,
@@ -21,9 +26,16 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    pub(crate) fn new(weights: Arc<Weights>, max_draft: usize) -> Arc<Self> {
+    /// One that drafts nothing.
+    pub(crate) fn new(weights: Arc<Weights>) -> Self {
         let (costs, demand, export_credit) = Default::default();
-        Arc::new(Self { weights, max_draft, costs, demand, export_credit })
+        Self { weights, max_draft: 0, draft_model: None, layers_a_unit: 1, costs, demand, export_credit }
+    }
+
+    /// One that drafts from earlier text, and with a model of the `draft` weights if there are any.
+    pub(crate) fn speculating(weights: Arc<Weights>, draft: Option<Arc<Weights>>) -> Self {
+        let draft_model = draft.map(|draft| DraftModel::new(draft, &weights));
+        Self { max_draft: MAX_DRAFT, draft_model, ..Self::new(weights) }
     }
 
     pub(super) fn engine(&self) -> &dyn Engine {

@@ -41,7 +41,9 @@ impl Forward<'_, '_, '_, '_> {
             if !is_whole {
                 return Ok(false);
             }
-            self.meter.spend(operation.ends_a_unit(config).into());
+            if operation.ends_a_unit(config) {
+                self.meter.spend_layer(self.executor);
+            }
             for member in self.members.iter_mut() {
                 let result_rows = chunk::result_rows(member.state);
                 let Chunk { rows, cursor, rows_done } = member.state.queue.chunk();

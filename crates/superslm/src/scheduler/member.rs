@@ -127,7 +127,13 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn can_join_batch(&self) -> bool {
-        self.is_free() && self.state.pending() > 0 && !self.state.queue.needs_plan && !self.gives_way && !self.is_rider
+        let is_planned = !self.state.queue.needs_plan && !self.state.drafting.is_under_way();
+        self.is_free() && self.state.pending() > 0 && is_planned && !self.gives_way && !self.is_rider
+    }
+
+    /// Whether it waits for its draft model.
+    pub(super) fn is_drafting(&self) -> bool {
+        self.is_free() && self.state.drafting.is_under_way() && self.consumer.is_some()
     }
 
     pub(super) fn can_ride(&self) -> bool {

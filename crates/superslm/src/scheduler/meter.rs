@@ -24,6 +24,8 @@ pub(crate) struct Meter<'a> {
     has_done_a_chore: bool,
     /// When the last such piece began.
     piece_start: Option<Duration>,
+    /// The layers of a draft model that have yet to make a unit.
+    small_layers: u64,
 }
 
 impl<'a> Meter<'a> {
@@ -37,6 +39,7 @@ impl<'a> Meter<'a> {
             is_out_of_time: false,
             has_done_a_chore: false,
             piece_start: None,
+            small_layers: 0,
         }
     }
 
@@ -88,6 +91,20 @@ impl<'a> Meter<'a> {
 
     pub(crate) fn spend(&mut self, units: u64) {
         self.budget.units -= units;
+    }
+
+    /// Follows a layer, or a slice of the head.
+    pub(super) fn spend_layer(&mut self, executor: &Executor) {
+        self.small_layers += 1;
+        if self.small_layers >= executor.layers_a_unit {
+            self.round_up();
+        }
+    }
+
+    /// Spends a unit for the layers that have not been paid for, if there are any.
+    pub(super) fn round_up(&mut self) {
+        let units = std::mem::take(&mut self.small_layers).min(1);
+        self.spend(units);
     }
 
     pub(crate) fn note_progress(&mut self) {

@@ -8,6 +8,7 @@
 //!
 //! An embedder's texts are no sequences. `encoding.rs` takes them through the same operations, under the same meter.
 
+mod acceptance;
 mod batch;
 mod branches;
 mod budget;
@@ -15,6 +16,7 @@ mod chunk;
 mod cost_model;
 mod delivery;
 mod demand;
+mod draft_model;
 mod drafter;
 mod encoding;
 mod executor;
@@ -41,7 +43,6 @@ mod step;
 pub(crate) use branches::room_to_rank;
 pub use budget::{Budget, Step};
 pub(crate) use delivery::{OutputConsumer, Plan};
-pub(crate) use drafter::MAX_DRAFT;
 pub(crate) use encoding::{Encoding, Stages};
 pub(crate) use executor::Executor;
 pub(crate) use fairness::Ledger;

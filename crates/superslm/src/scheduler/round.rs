@@ -7,13 +7,15 @@ use std::task::Poll;
 use super::executor::Executor;
 use super::member::{Hold, Member};
 use super::meter::Meter;
-use super::{batch, delivery, drafter};
+use super::{batch, delivery, draft_model, drafter};
 use crate::backend::OpenPass;
 
 /// Works until the budget is spent, nobody is free to, a prefix is finished, or a shadow has pages that are wanted.
 pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     hold_those_in_flight(members);
-    while let Some(leader) = leader(members) {
+    while draft_model::run(members, meter, run)
+        && let Some(leader) = leader(members)
+    {
         let (executor, mut flow) = (&Arc::clone(&leader.state.executor), Continue(()));
         let own = members.iter().filter(|member| member.is_on(executor));
         let positions = own.map(|member| member.state.cache.capacity()).max();
@@ -100,6 +102,10 @@ fn fill(
             members.iter().any(|member| member.is_shadow && member.state.cache.pool().spares.are_wanted());
         if is_prefix_finished || is_in_the_way || meter.is_spent() {
             return Break(());
+        }
+        // A draft model needs this pass's threads. The others wait for it, so that those who decode together stay so.
+        if members.iter().any(Member::is_drafting) {
+            return Continue(());
         }
         give_way(members);
         members.iter_mut().for_each(|member| member.skips_chores |= meter.is_out_of_time());

@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 use superslm_core::{BackendError, Output, PAGE};
 use superslm_format::Bytes;
 
+use super::draft_model::Drafting;
 use super::drafter::Drafter;
 use super::executor::Executor;
 use super::foresight::Foresight;
@@ -35,6 +36,7 @@ pub(crate) struct SequenceState {
     pub(crate) failure: Option<BackendError>,
     pub(crate) queue: Queue,
     pub(super) drafter: Drafter,
+    pub(super) drafting: Drafting,
     pub(crate) saturation: SaturationCounter,
     pub(crate) export: Option<KvExport>,
     /// How many it has been asked for.
@@ -88,6 +90,7 @@ impl SequenceState {
             failure: None,
             queue: Queue::default(),
             drafter: Drafter::default(),
+            drafting: Drafting::default(),
             saturation: SaturationCounter::default(),
             export: None,
             exports: 0,
@@ -111,6 +114,7 @@ impl SequenceState {
         let mut cache = KvCache::new(&pages, capacity);
         cache.prepare()?;
         self.drop_draft();
+        self.drafting = Drafting::default();
         self.truncate(0);
         self.foresight.drop_shadow();
         self.branches.clear();
@@ -132,6 +136,7 @@ impl SequenceState {
         (self.queue.end, self.queue.chunk_limit) = (self.cache.cached, other.queue.chunk_limit);
         self.saturation = SaturationCounter { has_strays: true, ..other.saturation };
         (self.priority, self.drafter, self.import) = (other.priority, other.drafter, other.import.clone());
+        self.drafting.acceptance = other.drafting.acceptance;
         self.foresight.forgotten = other.foresight.forgotten;
         Ok(())
     }
@@ -352,10 +357,11 @@ impl SequenceState {
     /// Forgets how well drafting has gone.
     pub(crate) fn reset_drafter(&mut self) {
         self.drop_draft();
-        self.drafter = Drafter::default();
+        (self.drafter, self.drafting.acceptance) = Default::default();
     }
 
     pub(super) fn drop_draft(&mut self) {
+        self.drafting.cancel();
         if !self.drafter.retract(&mut self.cache.tokens).is_empty() {
             self.queue.end = self.cache.tokens.len();
             self.truncate(self.queue.end);

@@ -7,7 +7,7 @@ use superslm_format::{AdapterFile, Bytes, Config, Digest, ModelFile, Vocabulary,
 
 use super::adapter::Adapter;
 use super::registry::{AdapterRef, Registry};
-use crate::backend::Engine;
+use crate::backend::{Engine, engine};
 use crate::error::{Error, in_range};
 
 /// A model's file on one backend.
@@ -24,6 +24,11 @@ pub(crate) struct Weights {
 impl Weights {
     pub(crate) fn new(engine: Arc<dyn Engine>, cpu: Arc<Cpu>) -> Arc<Self> {
         Arc::new(Self { tokens_digest: cpu.file().tokens_digest(), engine, cpu, adapters: Registry::default() })
+    }
+
+    pub(crate) fn on_cpu(cpu: Cpu) -> Arc<Self> {
+        let cpu = Arc::new(cpu);
+        Self::new(engine(Arc::clone(&cpu)), cpu)
     }
 
     pub(crate) fn file(&self) -> &ModelFile {

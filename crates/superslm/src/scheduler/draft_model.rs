@@ -1,0 +1,221 @@
+//! Speculative decoding with a small model, which goes through the scheduler like any other.
+//!
+//! A sequence that is drafting waits, while a second state with the draft model's KV cache takes its place for a few
+//! passes. Nothing there can fail a reply or change it.
+
+use std::iter;
+use std::sync::Arc;
+use std::task::Poll;
+
+use arrayvec::ArrayVec;
+use superslm_core::{MAX_BATCH, Output, OutputValues, PAGE, lock};
+
+use super::acceptance::{Acceptance, ONE};
+use super::delivery::{OutputConsumer, Plan};
+use super::drafter::{CHEAP_ROWS, MAX_DRAFT};
+use super::executor::Executor;
+use super::member::Member;
+use super::meter::Meter;
+use super::state::{Seat, SequenceState};
+use crate::cache::{Base, KvCache, PagePool};
+use crate::weights::Weights;
+
+/// About what one more row adds to a pass.
+const ROW_COST: u64 = ONE / 32;
+/// About how many passes over one row take as long as one over a full batch.
+const PASSES_A_BATCH: u64 = 4;
+
+#[derive(Debug)]
+pub(super) struct DraftModel {
+    executor: Arc<Executor>,
+    /// What a drafted token costs.
+    cost: u64,
+    /// The most tokens that it prefills between two of a reply's, which takes about as long as one of those.
+    catch_up: usize,
+}
+
+/// One sequence's use of a draft model.
+#[derive(Debug, Default)]
+pub(super) struct Drafting {
+    /// Made when it first drafts, so that a character who never speaks takes no memory for it.
+    state: Option<Box<SequenceState>>,
+    /// While the sequence waits for that state: how many tokens are wanted, which is none if it is only catching up.
+    wanted: Option<usize>,
+    /// They stay until they have been checked.
+    drafted: ArrayVec<u32, MAX_DRAFT>,
+    pub(super) acceptance: Acceptance,
+}
+
+/// Takes the draft model's outputs, and has the reply's own sampler pick from them.
+struct Proposer<'a> {
+    reply: &'a mut dyn OutputConsumer,
+    output: Output,
+    start: usize,
+    wanted: &'a mut usize,
+    drafted: &'a mut ArrayVec<u32, MAX_DRAFT>,
+}
+
+impl DraftModel {
+    pub(super) fn new(weights: Arc<Weights>, target: &Weights) -> Self {
+        // Decoding takes time in proportion to the file, and a small model somewhat more.
+        let [own, other] = [&weights, target].map(|it| it.file().container().bytes().len() as u64);
+        let pass = (5 * own * ONE / (4 * other)).max(1);
+        let layers_a_unit = (target.config().layer_weights(0) / weights.config().layer_weights(0)).max(1);
+        Self {
+            executor: Arc::new(Executor { layers_a_unit, ..Executor::new(weights) }),
+            cost: pass + ROW_COST,
+            catch_up: (ONE / (PASSES_A_BATCH * pass)).max(1) as usize * MAX_BATCH,
+        }
+    }
+
+    fn new_state(&self, capacity: usize) -> Option<Box<SequenceState>> {
+        let pages = PagePool::private(&self.executor.weights, PAGE, capacity / PAGE).ok()?;
+        let seat = Seat { executor: Arc::clone(&self.executor), pages, base: None, capacity };
+        let mut state = Box::new(SequenceState::new(seat));
+        state.cache.prepare().ok().map(|()| state)
+    }
+}
+
+impl Drafting {
+    pub(super) fn is_under_way(&self) -> bool {
+        self.wanted.is_some()
+    }
+
+    /// Keeps the KV cache, of which the next draft can use whatever still has the same tokens.
+    pub(super) fn cancel(&mut self) {
+        if self.wanted.take().is_some() {
+            self.state.iter_mut().for_each(|state| state.halt());
+        }
+        self.drafted.clear();
+    }
+
+    /// Says whether the draft that was checked is its own.
+    pub(super) fn learn(&mut self, accepted: usize) -> bool {
+        let drafted = self.drafted.take().len();
+        if drafted > 0 {
+            self.acceptance.learn(drafted, accepted);
+        }
+        drafted > 0
+    }
+
+    fn give_up(&mut self) {
+        self.state = None;
+        self.acceptance.rest();
+    }
+}
+
+/// Has the draft model start on up to `most` tokens after those of `state`, if that pays. Says whether it will draft.
+pub(super) fn begin(state: &mut SequenceState, most: usize) -> bool {
+    let SequenceState { executor, drafting, cache, base, .. } = state;
+    let Some(model) = &executor.draft_model else { return false };
+    let (config, tokens) = (model.executor.config(), &cache.tokens[..]);
+    let wanted = drafting.acceptance.length(model.cost, most.min(config.context.saturating_sub(tokens.len())));
+    // A game can feed a token past the tokenizer's, for which a smaller head may have no row.
+    if wanted == 0 || tokens.iter().fold(0, |most, &token| token.max(most)) as usize >= config.vocabulary {
+        return false;
+    }
+    drafting.state = drafting.state.take().or_else(|| model.new_state(cache.capacity().min(config.context)));
+    let Some(own) = &mut drafting.state else {
+        drafting.give_up();
+        return false;
+    };
+    own.sync_tokens(0, [tokens], None);
+    bases(base).for_each(|base| adopt(own, base));
+    own.extend_queue(None);
+    own.queue.end = tokens.len().min(own.cache.cached + model.catch_up);
+    own.queue.needs_plan = own.queue.end == tokens.len();
+    drafting.wanted = Some(if own.queue.needs_plan { wanted } else { 0 });
+    own.queue.needs_plan
+}
+
+/// Has `round` work for the draft models of those who wait for one, and says whether they have all finished.
+pub(super) fn run(
+    members: &mut [Member<'_>],
+    meter: &mut Meter<'_>,
+    round: fn(&mut [Member<'_>], &mut Meter<'_>),
+) -> bool {
+    while members.iter().any(Member::is_drafting) {
+        let mut waiting: ArrayVec<_, CHEAP_ROWS> =
+            members.iter_mut().filter(|member| member.is_drafting()).take(CHEAP_ROWS).collect();
+        let mut seats: ArrayVec<_, CHEAP_ROWS> = waiting.iter_mut().filter_map(|member| split(member)).collect();
+        let mut own: ArrayVec<_, CHEAP_ROWS> =
+            seats.iter_mut().map(|(state, proposer)| Member::new(state, Some(proposer))).collect();
+        round(&mut own, meter);
+        meter.round_up();
+        drop(own);
+        drop(seats);
+        if waiting.iter_mut().map(|member| finish(member.state)).filter(|&is_done| !is_done).count() > 0 {
+            return false;
+        }
+    }
+    true
+}
+
+fn split<'a>(member: &'a mut Member<'_>) -> Option<(&'a mut SequenceState, Proposer<'a>)> {
+    let SequenceState { drafting: Drafting { state, wanted, drafted, .. }, cache, queue, .. } = &mut *member.state;
+    let (reply, wanted) = (member.consumer.as_deref_mut()?, wanted.as_mut()?);
+    let proposer = Proposer { reply, output: queue.output(), start: cache.tokens.len(), wanted, drafted };
+    Some((state.as_deref_mut()?, proposer))
+}
+
+/// Queues the drafted tokens if the draft model has no more to do, and says whether that is so.
+fn finish(state: &mut SequenceState) -> bool {
+    let SequenceState { drafting, drafter, cache, base, .. } = state;
+    match drafting.state.as_deref() {
+        Some(own) if own.has_work() => return false,
+        Some(own) if own.failure.is_none() => bases(base).for_each(|base| offer(own, base)),
+        _ => drafting.give_up(),
+    }
+    drafting.wanted = None;
+    if !drafting.drafted.is_empty() {
+        let count = drafter.replace(&mut cache.tokens, &drafting.drafted);
+        state.extend_queue(Some((state.queue.output(), 1 + count)));
+        state.queue.last_added = 1 + count;
+    }
+    true
+}
+
+fn bases(first: &Option<Base<SequenceState>>) -> impl Iterator<Item = &Base<SequenceState>> {
+    iter::successors(first.as_ref(), |base| base.shared.parent.as_ref())
+}
+
+/// Takes the keys and values that another sequence has left with `base`, if those go further than its own.
+fn adopt(own: &mut SequenceState, base: &Base<SequenceState>) {
+    if own.cache.cached < base.tokens
+        && let Some(left) = &*lock(&base.shared.draft_cache)
+    {
+        let usable = left.agreement(&own.cache.tokens, &own.cache.adapters);
+        if usable > own.cache.cached {
+            own.cache.share(left, usable).expect("private pages on the CPU are shared without a copy");
+            own.saturation.counts.tokens = usable;
+        }
+    }
+}
+
+/// Leaves the keys and values of `base`'s tokens with it, so that the draft model reads a prefix only once.
+fn offer(own: &SequenceState, base: &Base<SequenceState>) {
+    let (count, left) = (own.cache.cached.min(base.tokens), &mut *lock(&base.shared.draft_cache));
+    if count > left.as_ref().map_or(0, |left| left.cached) {
+        let cache = left.insert(KvCache::new(own.cache.pool(), count));
+        cache.tokens.extend(&own.cache.tokens[..count]);
+        cache.share(&own.cache, count).expect("pages of one pool are shared without a copy");
+    }
+}
+
+impl OutputConsumer for Proposer<'_> {
+    fn receive(&mut self, values: OutputValues<'_>) -> Poll<()> {
+        match self.reply.propose(values, self.drafted) {
+            Some(token) => self.drafted.push(token),
+            None => *self.wanted = 0,
+        }
+        Poll::Ready(())
+    }
+
+    fn plan(&mut self, _listed: &mut Vec<u32>) -> Poll<Option<Plan>> {
+        Poll::Ready((self.drafted.len() < *self.wanted).then_some(Plan::Pick(self.output)))
+    }
+
+    fn generated(&self) -> (usize, [&[u32]; 2]) {
+        (self.start, [self.drafted, &[]])
+    }
+}
