@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use superslm::{FRACTION_BITS, Keep, Model};
-use superslm_core::{MAX_BATCH, argmax};
+use superslm_core::{UNIT_BATCH, argmax};
 use superslm_format::ModelFile;
 
 use crate::Error;
@@ -39,7 +39,7 @@ impl Fidelity {
         let (unscored, rest) = reference.tokens.split_at(reference.tokens.len() - scored);
         let (mut sequence, mut scores) = (model.sequence().tokens(reference.tokens.len()).build()?, Vec::new());
         sequence.feed_tokens(unscored, Keep::Nothing)?;
-        for (tokens, exact) in rest.chunks(MAX_BATCH).zip(reference.logits.chunks(MAX_BATCH)) {
+        for (tokens, exact) in rest.chunks(UNIT_BATCH).zip(reference.logits.chunks(UNIT_BATCH)) {
             sequence.feed_tokens(tokens, Keep::AllLogits)?;
             sequence.flush()?;
             let rows = sequence.logits().expect("they were asked for").par_chunks(model.vocabulary_size()).zip(exact);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use superslm_core::{
-    BackendError, ComputeBackend, MAX_BATCH, Operation, Output, PAGE, Pass, Scale, Segment, layer_operations,
+    BackendError, ComputeBackend, Operation, Output, PAGE, Pass, Scale, Segment, UNIT_BATCH, layer_operations,
 };
 use superslm_cpu::{Cpu, OutputBuffer, Page, Row};
 use superslm_format::{Norm, Projection};
@@ -78,7 +78,7 @@ fn is_matmul(operation: &Operation) -> bool {
 
 impl Room {
     fn new(cpu: &Cpu, positions: usize) -> Result<Self, BackendError> {
-        let rows = (0..MAX_BATCH).map(|_| cpu.new_row()).collect::<Result<_, _>>()?;
+        let rows = (0..UNIT_BATCH).map(|_| cpu.new_row()).collect::<Result<_, _>>()?;
         Ok(Self { rows, pages: cpu.new_pool(positions.div_ceil(PAGE))?.into_iter().map(Arc::new).collect() })
     }
 
@@ -94,9 +94,9 @@ impl Room {
             operations.iter().filter(|operation| is_matmul(operation)).map(|_| Inputs::default()).collect();
         let output_buffer = &mut OutputBuffer::default();
         for (index, (tokens, residuals)) in
-            tokens.chunks(MAX_BATCH).zip(residuals.chunks_mut(MAX_BATCH * hidden)).enumerate()
+            tokens.chunks(UNIT_BATCH).zip(residuals.chunks_mut(UNIT_BATCH * hidden)).enumerate()
         {
-            let (position, rows, pages) = (index * MAX_BATCH, &mut self.rows[..tokens.len()], &mut self.pages[..]);
+            let (position, rows, pages) = (index * UNIT_BATCH, &mut self.rows[..tokens.len()], &mut self.pages[..]);
             rows.iter_mut().zip(residuals.chunks_exact(hidden)).for_each(|(row, residual)| row.set_residual(residual));
             let batch = &mut [Segment::<Cpu> {
                 position,

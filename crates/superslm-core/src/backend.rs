@@ -10,8 +10,10 @@ use crate::{Operation, Output, Saturation};
 
 /// Positions in a page of KV cache.
 pub const PAGE: usize = 16;
-/// The most rows in a batch.
-pub const MAX_BATCH: usize = 32;
+/// The most rows in a batch on the CPU. With fewer, a fast one would wait for the weights' memory.
+pub const MAX_BATCH: usize = 64;
+/// The most rows in a layer unit, and in a batch on a GPU.
+pub const UNIT_BATCH: usize = 32;
 /// The most positions in one export: with the most layers, a GPU then still has room for its dispatches.
 pub const MAX_EXPORT: usize = 8 * PAGE;
 
@@ -156,7 +158,7 @@ impl<B: ComputeBackend> Segment<'_, B> {
     }
 }
 
-/// Segments of different sequences, with [`MAX_BATCH`] rows at most between them.
+/// Segments of different sequences, with [`MAX_BATCH`] rows at most between them, or [`UNIT_BATCH`] on a GPU.
 pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
 
 /// Which logits the head computes.

@@ -95,7 +95,7 @@ impl Output {
 /// Whether a backend keeps room for so many `values` once it is [released](crate::ComputeBackend::release): a reply's
 /// is wanted again at once, and that of a whole text's logits may never be.
 pub fn is_worth_keeping(config: &Config, values: usize) -> bool {
-    values <= (8 * config.vocabulary).max(crate::MAX_BATCH * config.hidden)
+    values <= (8 * config.vocabulary).max(crate::UNIT_BATCH * config.hidden)
 }
 
 /// Fills `best` with the likeliest tokens, as [`OutputValues::TopK`] has them. There must be as many logits.

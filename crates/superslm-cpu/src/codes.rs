@@ -19,6 +19,14 @@ pub(crate) struct Codes<'a> {
     pub(crate) sum: i32,
 }
 
+impl Codes<'_> {
+    /// The distance between copies of so many words. A line between them keeps them out of one set of the cache.
+    #[inline]
+    pub(crate) const fn stride(words: usize) -> usize {
+        words + CACHE_LINE / size_of::<i32>()
+    }
+}
+
 /// Part of a word of codes that is too large for a tier's instructions to multiply exactly.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -70,7 +78,7 @@ impl CodeBuffer {
 
     /// Stores 8-bit codes as they are, to be copied out.
     pub(crate) fn set_narrow(&mut self, kernels: &dyn Kernels, codes: &[i32], scale: Scale) {
-        self.sum = kernels.narrow(codes, self.narrow_room(codes.len(), scale));
+        (self.sum, self.scale) = (kernels.narrow(codes, self.narrow_room(codes.len())), scale);
     }
 
     /// Stores 8-bit codes as the input of a matmul.
@@ -79,10 +87,10 @@ impl CodeBuffer {
         self.spill(kernels);
     }
 
-    /// Where so many 8-bit codes are to be stored. A matmul needs their sum too.
+    /// Where so many 8-bit codes are to be stored. A matmul needs their sum and their scale too.
     #[inline(always)]
-    pub(crate) fn narrow_room(&mut self, count: usize, scale: Scale) -> &mut [i8] {
-        (self.scale, self.length, self.spill_count) = (scale, count / 4, 0);
+    pub(crate) fn narrow_room(&mut self, count: usize) -> &mut [i8] {
+        (self.length, self.spill_count) = (count / 4, 0);
         cast_slice_mut(&mut self.words[..count / 4])
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use superslm_core::{BackendError, MAX_BATCH, Scale};
+use superslm_core::{BackendError, Scale};
 use superslm_format::{BLOCK, PANEL, pack};
 
 use crate::Kernel;
@@ -22,7 +22,7 @@ impl Gram {
     /// The most vectors in one.
     pub const VECTORS: usize = 1024;
     /// The rows in one call of [`rows`](Self::rows).
-    pub const ROWS: usize = MAX_BATCH;
+    pub const ROWS: usize = ITEM_PANELS * PANEL;
 
     /// The vectors are equally long, in whole blocks, and have no code of -128. The CPU must have `kernel`.
     pub fn new(kernel: Kernel, vectors: &[&[i8]]) -> Result<Self, BackendError> {

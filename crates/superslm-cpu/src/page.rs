@@ -61,6 +61,8 @@ pub(crate) struct HeadPage<'a> {
 pub(crate) struct HeadPages<'a> {
     pub(crate) pages: &'a [Arc<Page>],
     pub(crate) layout: HeadLayout,
+    /// So many were read just now by this thread, which still has their scales in its scratch.
+    pub(crate) warm: usize,
 }
 
 #[inline]

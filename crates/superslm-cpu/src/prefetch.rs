@@ -1,5 +1,7 @@
 //! Hints that a cache line is about to be used. No address need be valid, and no result depends on them.
 
+use std::sync::LazyLock;
+
 use superslm_format::PANEL;
 
 pub(crate) const CACHE_LINE: usize = 64;
@@ -20,13 +22,93 @@ impl Span {
     }
 }
 
+/// Cache lines that are about to be written: those `offset` bytes after each of some addresses.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Scattered<'a> {
+    pub(crate) addresses: &'a [usize],
+    pub(crate) offset: usize,
+}
+
+impl Scattered<'_> {
+    /// Asks for the next one, and says whether there was one.
+    #[inline(always)]
+    pub(crate) fn turn(&mut self) -> bool {
+        let address = self.addresses.split_off_first();
+        address
+            .inspect(|&address| to_write(std::ptr::without_provenance::<i8>(address.wrapping_add(self.offset))))
+            .is_some()
+    }
+}
+
+/// Asks for memory that is about to be read from start to end.
+///
+/// An Intel core has few requests of its own under way, and its second cache adds more for each 4 KiB page that it
+/// sees being read. So there the lines are asked for from eight pages in turn. Other CPUs do best with one run.
+#[derive(Clone, Copy)]
+pub(crate) struct Stream {
+    address: *const i8,
+    /// The bits of an address within those pages, or none for one run.
+    within: usize,
+    /// From one line of a turn to the next.
+    step: usize,
+}
+
+impl Stream {
+    /// The lines of one [`turn`](Self::turn).
+    pub(crate) const LINES: usize = 4;
+    const PAGE: usize = 4 << 10;
+
+    #[inline(always)]
+    pub(crate) fn before<T>(start: *const T) -> Self {
+        let (lead, within, step) =
+            if *IS_INTEL { (12 * Self::PAGE, 8 * Self::PAGE - 1, 2 * Self::PAGE) } else { (6 << 10, 0, CACHE_LINE) };
+        Self { address: start.cast::<i8>().wrapping_add(lead), within, step }
+    }
+
+    /// For a short run, after which nothing is wanted. Touching each page starts the CPU's own prefetcher on them all.
+    pub(crate) fn within(values: &[i8]) -> Self {
+        for line in 0..Self::LINES {
+            values.chunks(Self::PAGE).take(16).for_each(|page| soon(page.as_ptr().wrapping_add(line * CACHE_LINE)));
+        }
+        Self { address: values.as_ptr().wrapping_add(16 * CACHE_LINE), within: 0, step: CACHE_LINE }
+    }
+
+    /// The one for so many `lines` further on.
+    #[inline(always)]
+    pub(crate) fn after(self, lines: usize) -> Self {
+        Self { address: self.address.wrapping_add(lines * CACHE_LINE), ..self }
+    }
+
+    /// Even turns take a line from each even page, and odd ones from each odd page.
+    #[inline(always)]
+    pub(crate) fn turn(&mut self) {
+        const BYTES: usize = Stream::LINES * CACHE_LINE;
+        let turn = (self.address.addr() & self.within) / BYTES;
+        let first = self.address.map_addr(|it| (it & !self.within) + turn % 2 * Self::PAGE + turn / 2 * CACHE_LINE);
+        for line in 0..Self::LINES {
+            soon(first.wrapping_add(line * self.step));
+        }
+        self.address = self.address.wrapping_add(BYTES);
+    }
+}
+
+static IS_INTEL: LazyLock<bool> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unused_unsafe, reason = "later compilers know that it is safe")]
+    // SAFETY: every x86-64 CPU has the instruction.
+    return unsafe { std::arch::x86_64::__cpuid(0) }.ebx == u32::from_le_bytes(*b"Genu");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+});
+
 /// For a line that is read within a microsecond or so: into the first cache.
 #[inline(always)]
 pub(crate) fn soon<T>(address: *const T) {
     hint::<true>(address.cast());
 }
 
-/// For one that would push busy lines out of that: into the second.
+/// For one that would push busy lines out of that: into the second. Asking twice for a line that has yet to come
+/// holds an Intel core up.
 #[inline(always)]
 pub(crate) fn later<T>(address: *const T) {
     hint::<false>(address.cast());

@@ -1,22 +1,22 @@
 use std::sync::{Mutex, MutexGuard};
 
 use superslm_core::{BackendError, MAX_BATCH, PAGE, lock};
-use superslm_format::{Config, PANEL, limits};
+use superslm_format::{Config, PANEL, QUAD, limits};
 
 use crate::aligned::Aligned;
-use crate::kernels::{ITEM_PANELS, MAX_QUERIES};
+use crate::codes::Codes;
+use crate::kernels::{BLOCK_PANELS, BLOCK_ROWS, MAX_PARTS, MAX_QUERIES};
 use crate::parallel::Claims;
 
-/// Heads that are quantised together.
-pub(crate) const HEADS_AT_ONCE: usize = 8;
-
-/// What one thread needs while it works on an item. Nothing in it outlives the item.
+/// What one thread needs while it works on an item. Nothing in it outlives the operation.
 #[derive(Debug, Default)]
 pub(crate) struct Scratch {
     /// Any one vector of a row, two of a mixer's or of the head's, or some heads.
     pub(crate) vector: Aligned<i32>,
     /// The sums of one item of a matmul.
     pub(crate) sums: Aligned<i32>,
+    /// The inputs of a matmul, side by side.
+    pub(crate) inputs: Aligned<i32>,
     /// Its 4-bit weights, as int8.
     pub(crate) expanded: Aligned<i8>,
     pub(crate) key_scales: Aligned<i32>,
@@ -46,11 +46,13 @@ impl Workspace {
         let positions = positions.next_multiple_of(PAGE);
         for worker in 0..self.workers() {
             let mut scratch = self.scratch(worker);
-            let heads = HEADS_AT_ONCE.max(MAX_QUERIES) * config.head_dim;
+            let heads = MAX_PARTS.max(MAX_QUERIES) * config.head_dim;
             let two = 2 * config.hidden.max(config.query_width()).max(limits::RANK);
             scratch.vector.reserve(config.feed_forward.max(two).max(heads))?;
-            scratch.sums.reserve(ITEM_PANELS * 2 * MAX_BATCH * PANEL)?;
-            scratch.expanded.reserve(ITEM_PANELS * PANEL * config.widest_input())?;
+            scratch.sums.reserve(BLOCK_PANELS * 2 * MAX_BATCH * PANEL)?;
+            let [layer, head] = [config.widest_input(), config.hidden].map(|width| Codes::stride(width / QUAD));
+            scratch.inputs.reserve((MAX_BATCH + BLOCK_ROWS) * layer.max(2 * head))?;
+            scratch.expanded.reserve(BLOCK_PANELS * PANEL * config.widest_input())?;
             scratch.key_scales.reserve(positions)?;
             scratch.value_scales.reserve(positions)?;
             scratch.scores.reserve(MAX_QUERIES * positions)?;

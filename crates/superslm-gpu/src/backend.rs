@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use superslm_core::{BackendError, ComputeBackend, MAX_BATCH, Operation, PAGE, Patience, lock};
+use superslm_core::{BackendError, ComputeBackend, Operation, PAGE, Patience, UNIT_BATCH, lock};
 use superslm_cpu::Cpu;
 use superslm_format::{AdapterFile, ModelFile};
 
@@ -162,7 +162,7 @@ impl ComputeBackend for Gpu {
             return output_buffer.reserve(
                 &self.connection,
                 &self.spare_rooms,
-                values.max(MAX_BATCH * self.file().config().hidden),
+                values.max(UNIT_BATCH * self.file().config().hidden),
             );
         }
         output_buffer.reserve(&self.connection, &self.spare_rooms, values)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use superslm_core::{MAX_BATCH, MAX_TOP_K, PAGE, Residual, kv};
+use superslm_core::{MAX_TOP_K, PAGE, Residual, UNIT_BATCH, kv};
 use superslm_format::{BLOCK, Config, Module, limits};
 
 /// The most that wgpu's default limits let one binding hold.
@@ -20,7 +20,7 @@ pub(crate) const COUNTER_WORDS: usize = 32;
 /// Bytes in the timestamps at a submission's start and end.
 pub(crate) const TIMESTAMP_BYTES: u64 = 16;
 /// Rows that there is room for at first: a batch, and a few more sequences.
-pub(crate) const FIRST_ROWS: usize = MAX_BATCH + 8;
+pub(crate) const FIRST_ROWS: usize = UNIT_BATCH + 8;
 /// The depth up to which a whole batch attends in one go.
 const ORDINARY_DEPTH: usize = 4096;
 
@@ -53,8 +53,8 @@ impl Layout {
         let query_scales = queries + config.query_width() / 2;
         let middles = query_scales + 4 * config.heads;
         let top_k = middles + Module::MOST_STACKED * (2 + limits::RANK);
-        let scores = MAX_BATCH * config.query_width() * 2;
-        let attention = scores + config.heads * config.context.max(MAX_BATCH * config.context.min(ORDINARY_DEPTH));
+        let scores = UNIT_BATCH * config.query_width() * 2;
+        let attention = scores + config.heads * config.context.max(UNIT_BATCH * config.context.min(ORDINARY_DEPTH));
         let widest_result = if head_on_host { config.hidden } else { config.hidden.max(config.table_rows()) };
         let position = kv::position_words(config);
         Self {
@@ -70,7 +70,7 @@ impl Layout {
             top_k,
             row_codes: top_k + 2 * MAX_TOP_K,
             scores,
-            scratch: attention.max(MAX_BATCH * widest_result).max(PAGE * position),
+            scratch: attention.max(UNIT_BATCH * widest_result).max(PAGE * position),
         }
     }
 

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use superslm_core::{BackendError, Delivery, MAX_BATCH, SITES, Saturation, is_worth_keeping, lock};
+use superslm_core::{BackendError, Delivery, SITES, Saturation, UNIT_BATCH, is_worth_keeping, lock};
 use superslm_format::Config;
 use wgpu::BufferUsages;
 
@@ -71,7 +71,7 @@ impl OutputBuffer {
             && let Some(staging) = self.staging.take()
         {
             let (values, mut spare) = (std::mem::take(&mut self.values), lock(spare));
-            if spare.len() < MAX_BATCH && is_worth_keeping(config, values.len()) {
+            if spare.len() < UNIT_BATCH && is_worth_keeping(config, values.len()) {
                 spare.push((staging, values));
             }
             self.written = 0;

@@ -7,11 +7,10 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use serde_json::json;
 use superslm::{Adapter, Budget, Decoder, Keep, Model, PrefixPool, Request, Sequence};
-use superslm_core::argmax;
 use superslm_core::synthetic::{SYNTHETIC, random_model, random_packed_model};
+use superslm_core::{MAX_BATCH, UNIT_BATCH, argmax};
 use superslm_format::{Config, LayerSpec, Layers, ModelFile, PackedPanels};
 
-use super::MAX_BATCH;
 use super::convert::Weights;
 use crate::adapter::AdapterOption;
 use crate::engine::{EngineOptions, describe, note_fallback};
@@ -139,7 +138,8 @@ impl Bench {
         let config = file.config();
         let head =
             if model.gpu().is_some() && self.engine.head_on_host { 0 } else { config.table_rows() * config.hidden };
-        let batches_a_token = self.sequences.div_ceil(MAX_BATCH) as f64 / self.sequences as f64;
+        let batch = if model.gpu().is_some() || self.engine.units().is_some() { UNIT_BATCH } else { MAX_BATCH };
+        let batches_a_token = self.sequences.div_ceil(batch) as f64 / self.sequences as f64;
         let saved = |PackedPanels { nibbles, choices, .. }| size_of_val(nibbles) - size_of_val(choices);
         let saved: usize = file.packed().map(|packed| saved(packed.panels)).sum();
         let bytes = config.all_layer_weights() + head as u64 - saved as u64;

@@ -9,7 +9,7 @@ use superslm::{FRACTION_BITS, Keep, Model};
 use superslm_core::argmax;
 use superslm_format::ModelFile;
 
-use super::MAX_BATCH;
+use super::UNIT_BATCH;
 use crate::engine::EngineOptions;
 use crate::progress::Bar;
 
@@ -104,7 +104,7 @@ impl Compare {
             let mut sequence = model.sequence().tokens(chunk.len()).build()?;
             sequence.feed_tokens(&chunk[..unscored], Keep::Nothing).map(|()| sequences.push(sequence))?;
         }
-        for (fed, next) in fed.chunks(MAX_BATCH).zip(next.chunks(MAX_BATCH)) {
+        for (fed, next) in fed.chunks(UNIT_BATCH).zip(next.chunks(UNIT_BATCH)) {
             let mut rows = Vec::new();
             for (sequence, model) in sequences.iter_mut().zip(models) {
                 sequence.feed_tokens(fed, Keep::AllLogits)?;

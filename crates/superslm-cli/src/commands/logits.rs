@@ -6,7 +6,7 @@ use clap::Args;
 use superslm::{FRACTION_BITS, Keep};
 use superslm_convert::partial;
 
-use super::MAX_BATCH;
+use super::UNIT_BATCH;
 use crate::adapter::AdapterOption;
 use crate::engine::EngineOptions;
 
@@ -42,7 +42,7 @@ impl Logits {
         let mut file = BufWriter::new(partial::create(&self.output).with_context(failed)?);
         write_header(&mut file, count, model.vocabulary_size()).with_context(failed)?;
         let unit = 1.0 / (1 << FRACTION_BITS) as f32;
-        for batch in tokens.chunks(MAX_BATCH) {
+        for batch in tokens.chunks(UNIT_BATCH) {
             sequence.feed_tokens(batch, Keep::AllLogits)?;
             self.engine.flush(&mut sequence)?;
             let mut logits = sequence.logits().context("the model gave no logits")?.iter();

@@ -20,7 +20,7 @@ pub(crate) mod try_template;
 pub(crate) mod verify;
 
 use superslm::Saturation;
-use superslm_core::MAX_BATCH;
+use superslm_core::UNIT_BATCH;
 
 fn warn_of_saturation(saturation: Saturation) {
     if saturation.total() > 0 {

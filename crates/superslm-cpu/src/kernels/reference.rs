@@ -4,12 +4,16 @@ use bytemuck::cast_slice;
 use superslm_core::curves::{exp2_negative, gelu, gelu_erf, silu};
 use superslm_core::fixed::{self, add_clamped, mul_shift, mul_shift_clamped, shift_for};
 use superslm_core::{Levels, PAGE, Scale};
-use superslm_format::{BLOCK, PANEL, PackedPanels, QUAD, limits};
+use superslm_format::{BLOCK, PANEL, QUAD, limits};
 
-use super::{Clamped, EncoderKernels, Kernels, KvScales, LEAST_HEAD, Lanes, Middles, PanelScales, Rescale};
+use super::{
+    Clamped, EncoderKernels, Kernels, KvScales, LEAST_HEAD, Lanes, LowRank, MASKED, PanelScales, Panels, Rescale,
+    Scoring,
+};
 use crate::codes::{CodeBuffer, Codes, NarrowHead, Spill};
 use crate::page::{HeadPages, value_index};
 use crate::quantise::quantise;
+use crate::row::Middle;
 
 /// The scalar tier. The others fall back on it where something may be clamped, which is too rare to be worth inlining.
 #[derive(Debug, Clone, Copy)]
@@ -31,10 +35,6 @@ impl EncoderKernels for Reference {}
 impl Kernels for Reference {
     fn peak(&self, values: &[i32]) -> u32 {
         values.iter().map(|value| value.unsigned_abs()).max().unwrap_or(0)
-    }
-
-    fn largest(&self, values: &[i32]) -> i32 {
-        values.iter().copied().max().unwrap_or(i32::MIN)
     }
 
     fn shift(&self, from: &[i32], exponent: i32, to: &mut [i32]) {
@@ -109,9 +109,11 @@ impl Kernels for Reference {
         self.peak(values)
     }
 
-    fn quantise_input(&self, values: &mut [i32], unit: Scale, to: &mut CodeBuffer) {
-        let scale = quantise(self, values, unit, Levels::Narrow);
-        to.set_input(self, values, scale);
+    fn quantise_parts(&self, values: &mut [i32], units: &[Scale], to: &mut [CodeBuffer]) {
+        for ((values, &unit), to) in values.chunks_exact_mut(values.len() / to.len()).zip(units).zip(to) {
+            let scale = quantise(self, values, unit, Levels::Narrow);
+            to.set_narrow(self, values, scale);
+        }
     }
 
     fn round_heads(&self, from: &[[i32; LEAST_HEAD]], _queries: usize, to: &mut [NarrowHead]) {
@@ -139,19 +141,20 @@ impl Kernels for Reference {
         }
     }
 
-    fn matmul(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
-        let panels = panels.chunks_exact(inputs[0].words.len() * QUAD * PANEL);
+    fn sums(&self, panels: Panels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
+        let codes = match panels {
+            Panels::Int8(codes) | Panels::Lone(codes) => codes,
+            Panels::Packed(packed) => {
+                packed.expand(room);
+                &room[..2 * size_of_val(packed.nibbles)]
+            }
+        };
+        let panels = codes.chunks_exact(inputs[0].words.len() * QUAD * PANEL);
         for (panel, sums) in panels.zip(sums.chunks_exact_mut(inputs.len())) {
             for (input, sums) in inputs.iter().zip(sums) {
                 *sums = panel_sums::<i8, i8, QUAD>(panel, cast_slice(input.words));
             }
         }
-    }
-
-    fn packed_matmul(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
-        let codes = &mut room[..2 * size_of_val(panels.nibbles)];
-        panels.expand(codes);
-        self.matmul(codes, inputs, sums);
     }
 
     #[inline(never)]
@@ -168,9 +171,9 @@ impl Kernels for Reference {
         }
     }
 
-    fn add_low_rank(&self, codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32 {
-        let (mut values, mut clamps) = ([0; limits::RANK], 0);
-        for (middle, results) in middles.rows.iter().map(|row| &row[middles.module]).zip(results) {
+    fn add_low_rank(&self, term: &LowRank<'_>, middles: &[&[Middle]], results: &mut [Lanes]) -> u32 {
+        let (LowRank { codes, scales: panel, module }, mut values, mut clamps) = (*term, [0; limits::RANK], 0);
+        for (middle, results) in middles.iter().map(|row| &row[module]).zip(results) {
             let quads = middle.pairs.iter().take(codes.len() / PANEL / QUAD);
             values.as_chunks_mut().0.iter_mut().zip(quads).for_each(|(to, &[[a, c], [b, d]])| *to = [a, b, c, d]);
             let mut sums = [panel_sums::<i8, i16, QUAD>(codes, &values)];
@@ -183,7 +186,7 @@ impl Kernels for Reference {
 
     fn key_dots(&self, pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], scales: [&mut [Lanes]; 2]) {
         let [key_scales, value_scales] = scales;
-        for page in 0..pages.count() {
+        for page in pages.warm..pages.count() {
             (key_scales[page], value_scales[page]) = (*pages.get(page).key_scales, *pages.get(page).value_scales);
         }
         for (query, dots) in queries.iter().zip(dots.chunks_exact_mut(pages.count())) {
@@ -199,12 +202,16 @@ impl Kernels for Reference {
     }
 
     #[inline(never)]
-    fn score(&self, dots: &mut [i32], key_scales: KvScales<'_>, query_mantissa: i32, shift: u32) -> u32 {
-        let mut clamps = 0;
-        for (dot, &scale) in dots.iter_mut().zip(key_scales.values) {
-            *dot = mul_shift_clamped(*dot, mul_shift(scale, query_mantissa, 15), shift, &mut clamps);
+    fn score(&self, dots: &mut [i32], key_scales: KvScales<'_>, query: &Scoring) -> (u32, i32) {
+        let (mut clamps, mut largest) = (0, MASKED);
+        for (position, (dot, &scale)) in dots.iter_mut().zip(key_scales.values).enumerate() {
+            *dot = match query.seen.contains(&position) {
+                true => mul_shift_clamped(*dot, mul_shift(scale, query.mantissa, 15), query.shift, &mut clamps),
+                false => MASKED,
+            };
+            largest = largest.max(*dot);
         }
-        clamps
+        (clamps, largest)
     }
 
     fn weigh(&self, scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32) {

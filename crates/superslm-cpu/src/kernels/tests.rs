@@ -1,6 +1,7 @@
 //! One suite that every tier runs against the reference, up to the edges of what the arithmetic allows.
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -9,15 +10,20 @@ use proptest::prelude::*;
 use superslm_core::fixed::{LIMIT, bits};
 use superslm_core::kv::KvEntry;
 use superslm_core::{MAX_BATCH, PAGE, Scale};
-use superslm_format::{Config, LayerSpec, Layers, PANEL, PackedPanels};
+use superslm_format::{BLOCK, Config, LayerSpec, Layers, PANEL, PackedPanels};
 
 #[cfg(target_arch = "wasm32")]
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::reference::Reference;
-use super::{Kernel, Kernels, KvScales, MAX_QUERIES, Middles, PanelScales, Rescale};
+use super::{
+    BLOCK_PANELS, BLOCK_ROWS, Item, Kernel, Kernels, KvScales, Lanes, LowRank, MAX_QUERIES, PanelScales, Panels,
+    Rescale, Scoring, Taker,
+};
 use crate::codes::{CodeBuffer, NarrowHead};
 use crate::page::{HeadLayout, HeadPages};
+use crate::parallel::Disjoint;
+use crate::prefetch::Scattered;
 use crate::row::Middle;
 use crate::{Gram, Page};
 
@@ -77,6 +83,26 @@ fn matmul(kernels: &dyn Kernels, weights: &[i8], rows: &[Vec<i32>]) -> Vec<[i32;
     sums
 }
 
+/// The sums of a block, which must be the same in every way that the tier has to make them.
+fn block_sums(kernels: &dyn Kernels, block: Panels<'_>, rows: &[Vec<i32>]) -> Vec<Lanes> {
+    let buffers: Vec<_> = rows.iter().map(|codes| input(kernels, codes, false)).collect();
+    let (inputs, count): (Vec<_>, _) = (buffers.iter().map(CodeBuffer::codes).collect(), rows.len());
+    let (mut sums, room) = (vec![[0; PANEL]; BLOCK_PANELS * count], &mut vec![0; BLOCK * rows[0].len()]);
+    kernels.sums(block, &inputs, room, &mut sums);
+    if let Some(kernels) = kernels.for_blocks(usize::MAX) {
+        let (mut words, mut told) = (vec![7; (count + BLOCK_ROWS) * rows[0].len() / 4], Vec::new());
+        let summed = &mut |rows: Range<usize>, so_far: &[Lanes]| {
+            let of_rows = |all: &[Lanes]| Vec::from_iter(all.chunks(count).map(|panel| panel[rows.clone()].to_vec()));
+            assert_eq!(of_rows(so_far), of_rows(&sums));
+            told.extend(rows);
+        };
+        let taker = Taker { summed, lines: Scattered { addresses: &vec![0; count], offset: 0 } };
+        kernels.block_sums(block, kernels.flip(&inputs, &mut words), room, &mut vec![[7; PANEL]; sums.len()], taker);
+        assert!(told.into_iter().eq(0..count), "each row is told of once");
+    }
+    sums
+}
+
 /// Pages of one head, whose keys and values are runs of `codes`.
 fn pages(count: usize, head_dim: usize, wide: bool, codes: &[i32]) -> (Vec<Arc<Page>>, HeadLayout) {
     let config = Config {
@@ -117,7 +143,8 @@ fn the_widest_matmul_is_exact_at_its_extremes() {
     let columns = superslm_format::limits::FEED_FORWARD;
     for (weight, code) in [(-128, 127), (-128, -127), (127, 127), (127, -127), (127, 64), (127, -65)] {
         for kernel in Kernel::available() {
-            let sums = matmul(kernel.detect().unwrap(), &vec![weight; 4 * PANEL * columns], &[vec![code; columns]]);
+            let block = vec![weight; BLOCK * columns];
+            let sums = block_sums(kernel.detect().unwrap(), Panels::Int8(&block), &[vec![code; columns]]);
             assert_eq!(sums, [[i32::from(weight) * code * columns as i32; PANEL]; 4], "{kernel}");
         }
     }
@@ -140,7 +167,7 @@ fn every_pair_of_codes_is_exact_against_the_largest_weights() {
 proptest! {
     #[test]
     fn reductions(x in values(128, LIMIT), shift in 37..=45u32) {
-        agree(|kernels| (kernels.peak(&x), kernels.largest(&x), kernels.sum_squares(&x, shift)));
+        agree(|kernels| (kernels.peak(&x), kernels.sum_squares(&x, shift)));
     }
 
     #[test]
@@ -187,6 +214,11 @@ proptest! {
             (sums, buffer.scale)
         });
         agree(|kernels| {
+            let mut parts = [(); 3].map(|()| CodeBuffer::new(32).unwrap());
+            kernels.quantise_parts(&mut x.clone(), &[1, 3, 5].map(|unit| Scale::new(unit, 0)), &mut parts);
+            parts.map(|part| (part.codes().words.to_vec(), part.sum, part.scale))
+        });
+        agree(|kernels| {
             let (mut heads, mut sums) = ([NarrowHead::new(); 6], [[0; PANEL]; 2]);
             kernels.round_heads(x.as_chunks().0, 2, &mut heads);
             kernels.matmul(&weights[..PANEL * 32], &[heads[0].codes(), heads[1].codes()], &mut sums);
@@ -207,22 +239,15 @@ proptest! {
     }
 
     #[test]
-    fn packed_matmuls(
-        (tables, bytes) in (weights(4096), vec(any::<u8>(), 4 * 16 * 68)),
-        rows in prop_oneof![vec(values(128, 127), 1..10), vec(values(128, 127), 1..=MAX_BATCH)],
+    fn matmuls_of_a_block(
+        (codes, tables, bytes) in (weights(BLOCK * 128), weights(4096), vec(any::<u8>(), 4 * 16 * 68)),
+        rows in prop_oneof![vec(values(128, 127), 1..10), vec(values(128, 127), 1..=2 * MAX_BATCH)],
     ) {
         let (tables, (nibbles, choices)) = (cast_slice(&tables).try_into().unwrap(), bytes.split_at(4 * 16 * 64));
-        let all = PackedPanels { tables, nibbles: nibbles.as_chunks().0, choices: choices.as_chunks().0 };
-        agree(|kernels| {
-            let buffers: Vec<_> = rows.iter().map(|codes| input(kernels, codes, false)).collect();
-            let inputs: Vec<_> = buffers.iter().map(CodeBuffer::codes).collect();
-            let (count, mut sums) = (1 + rows.len() % 4, vec![[0; PANEL]; 4 * rows.len()]);
-            let calls = all.nibbles.chunks(16 * count).zip(all.choices.chunks(16 * count));
-            for ((nibbles, choices), sums) in calls.zip(sums.chunks_mut(count * rows.len())) {
-                kernels.packed_matmul(PackedPanels { tables, nibbles, choices }, &inputs, &mut [0; 8192], sums);
-            }
-            sums
-        });
+        let packed = PackedPanels { tables, nibbles: nibbles.as_chunks().0, choices: choices.as_chunks().0 };
+        for block in [Panels::Int8(&codes), Panels::Lone(&codes), Panels::Packed(packed)] {
+            agree(|kernels| block_sums(kernels, block, &rows));
+        }
     }
 
     #[test]
@@ -260,10 +285,39 @@ proptest! {
         let (rank, panel) = (panels * PANEL, PanelScales { index: 0, scales: &scales, exponent });
         let mut middles = [0, 1].map(|_| Middle::new().unwrap());
         middles[1].set(&values[..rank], Scale::new(mantissa, 0));
-        let middles = Middles { rows: &[&middles, &middles], module: 1 };
+        let (middles, term) = ([&middles[..]; 2], LowRank { codes: &codes[..PANEL * rank], scales: panel, module: 1 });
         agree(|kernels| {
-            changed(&results, |to| kernels.add_low_rank(&codes[..PANEL * rank], panel, middles, to.as_chunks_mut().0))
+            changed(&results, |to| kernels.add_low_rank(&term, &middles, to.as_chunks_mut().0))
         });
+    }
+
+    #[test]
+    fn rescaling_in_one_go_is_exact_or_declines(
+        (sums, addend) in (values(3 * PANEL, 64 * 127 * 128), values(2 * PANEL, LIMIT)),
+        (codes, middle, scales) in (weights(PANEL * 16), values(16, 1 << 14), any::<[u16; PANEL]>()),
+        (mantissa, exponents, has_term) in (1 << 14..1u64 << 15, [-50..-10, -50..-10], any::<bool>()),
+    ) {
+        let (scale, sums) = (Scale::new(mantissa, 0), sums.as_chunks().0);
+        let panel = PanelScales { index: 1, scales: &scales, exponent: exponents[0] };
+        let term = LowRank { codes: &codes, scales: PanelScales { index: 0, exponent: exponents[1], ..panel }, module: 0 };
+        let mut own = [Middle::new().unwrap()];
+        own[0].set(&middle, scale);
+        let (rows, middles) = ([None, None, Some(&addend[..])].map(|addend| Rescale { scale, addend }), [&own[..]; 3]);
+        let (mut expected, mut clamps) = (sums[1..].to_vec(), 0);
+        Reference.rescale(panel, &rows[1..], &mut expected, &mut |_, count| clamps += count);
+        clamps += if has_term { Reference.add_low_rank(&term, &middles, &mut expected) } else { 0 };
+        for kernel in Kernel::available().skip(1) {
+            let mut found = [[[0; PANEL]; 2]; 3];
+            let outputs = found.each_mut().map(|row| (Disjoint::new(row.as_flattened_mut()), 0));
+            let (panels, terms) = (&[panel], &[has_term.then_some(term)]);
+            let item = Item { panels, terms, middles: &middles, columns: 64, rows: &rows, outputs: &outputs };
+            // SAFETY: there is no other thread.
+            if unsafe { kernel.detect().unwrap().try_rescale(&item, 1..3, sums) } {
+                prop_assert_eq!((found.map(|row| row[1]), clamps), ([[0; PANEL], expected[0], expected[1]], 0));
+            } else {
+                prop_assert!(exponents.iter().any(|&exponent| exponent > -30) || Reference.peak(&addend) > 1 << 28);
+            }
+        }
     }
 
     #[test]
@@ -271,11 +325,14 @@ proptest! {
         dots in values(112, 128 * 4095 * 4095),
         scales in magnitudes(112),
         (mantissa, shift) in (1 << 14..1 << 15, 1..=62u32),
+        (start, count, spare_bits) in (0..112usize, 1..112usize, 0..4u32),
     ) {
+        let dot_bits = bits(Reference.peak(&dots)) + spare_bits;
+        let query = Scoring { mantissa, shift, seen: start..112.min(start + count), dot_bits };
         agree(|kernels| {
             changed(&dots, |scores| {
-                let clamps = kernels.score(scores, KvScales { values: &scales, peak: kernels.peak(&scales) }, mantissa, shift);
-                let (largest, before) = (kernels.largest(scores), scores.to_vec());
+                let (clamps, largest) = kernels.score(scores, KvScales { values: &scales, peak: kernels.peak(&scales) }, &query);
+                let before = scores.to_vec();
                 (clamps, before, kernels.weigh(scores, largest, &scales, bits(kernels.peak(&scales)).max(1)))
             })
         });
@@ -290,7 +347,7 @@ proptest! {
         weights in values(32 * PAGE + 2 * MAX_QUERIES, 32767),
     ) {
         let (pages, layout) = pages(count, head_dim, wide, &codes);
-        let pages = HeadPages { pages: &pages, layout };
+        let pages = HeadPages { pages: &pages, layout, warm: count / 4 };
         let fit = |query: &Vec<i32>| query[..head_dim].iter().map(|code| code / if wide { 1 + head_dim as i32 / 256 } else { 32 }).collect();
         let queries: Vec<Vec<i32>> = queries.iter().map(fit).collect();
         agree(|kernels| {

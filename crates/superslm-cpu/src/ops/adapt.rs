@@ -6,9 +6,8 @@ use superslm_core::{BackendError, Batch};
 use superslm_format::{AdapterFile, Config, Matrix, Module, PANEL, Projection};
 
 use super::rows::each_row;
-use crate::kernels::{Kernels, Lanes, Middles, PanelScales};
+use crate::kernels::{LowRank, PanelScales, Panels};
 use crate::prefetch::{self, CACHE_LINE, PANELS_AHEAD};
-use crate::row::Middle;
 use crate::{Cpu, CpuPass, Row};
 
 pub(crate) fn adapt(
@@ -23,7 +22,7 @@ pub(crate) fn adapt(
         for (&module, middle) in Module::of(projection).iter().zip(middles) {
             let Some(low_rank) = place.adapter.and_then(|adapter| adapter.low_rank(layer, module)) else { continue };
             let (sums, values) = scratch[..2 * low_rank.rank()].split_at_mut(low_rank.rank());
-            kernels.matmul(low_rank.down, &[input.codes()], sums.as_chunks_mut().0);
+            kernels.sums(Panels::Lone(low_rank.down), &[input.codes()], &mut [], sums.as_chunks_mut().0);
             let lift = MIDDLE_BITS - bits(kernels.peak(sums)) as i32;
             kernels.shift(sums, lift, values);
             middle.set(values, input.scale.times_power(-lift));
@@ -50,24 +49,16 @@ impl<'a> Expansions<'a> {
         Self(Module::of(projection).iter().enumerate().filter_map(expansion).collect())
     }
 
-    /// Adds the term to one panel of each row's `results`, which have `point` fraction bits. Returns the clamps.
-    pub(super) fn add(
-        &self,
-        kernels: &dyn Kernels,
-        panel: usize,
-        point: i32,
-        middles: &[&[Middle]],
-        results: &mut [Lanes],
-    ) -> u32 {
-        let Some(Expansion { place, first_panel, up }) = self.0.iter().rfind(|each| each.first_panel <= panel) else {
-            return 0;
-        };
+    /// What is added to one `panel` of results, which have `point` fraction bits.
+    #[inline]
+    pub(super) fn term(&self, panel: usize, point: i32) -> Option<LowRank<'a>> {
+        let Expansion { place, first_panel, up } = self.0.iter().rfind(|each| each.first_panel <= panel)?;
         let (index, length) = (panel - first_panel, PANEL * up.columns);
-        let Some(scales) = up.scales.as_chunks().0.get(index) else { return 0 };
-        let panel = PanelScales { index: 0, scales, exponent: i32::from(up.exponents[index]) + point };
+        let scales = up.scales.as_chunks().0.get(index)?;
+        let scales = PanelScales { index: 0, scales, exponent: i32::from(up.exponents[index]) + point };
         let codes = &up.codes[index * length..][..length];
         prefetch::scales(up.scales, up.exponents, index);
         codes.chunks(CACHE_LINE).for_each(|line| prefetch::soon(line.as_ptr().wrapping_add(PANELS_AHEAD * length)));
-        kernels.add_low_rank(codes, panel, Middles { rows: middles, module: *place }, results)
+        Some(LowRank { codes, scales, module: *place })
     }
 }

@@ -12,11 +12,10 @@ use super::rows::each_row;
 use super::softmax::{Query, attend_tile};
 use super::tally::Tally;
 use super::{ACTIVATION_UNIT, narrow_heads};
-use crate::kernels::{Kernels, MAX_QUERIES};
+use crate::kernels::{Kernels, MAX_PARTS, MAX_QUERIES};
 use crate::page::{HeadLayout, HeadPages};
 use crate::parallel::Disjoint;
 use crate::quantise::{normalise, quantise_each, quantise_transformed};
-use crate::workspace::HEADS_AT_ONCE;
 use crate::{Cpu, CpuPass, Row};
 
 pub(crate) fn store(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
@@ -75,9 +74,9 @@ fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu
         let Row { projected, heads, .. } = &mut *place.row;
         let is_value = |head: usize| head >= config.heads + config.kv_heads;
         let levels = |head| if is_value(head) { Levels::Narrow } else { key_levels };
-        for (first, heads) in (0..).step_by(HEADS_AT_ONCE).zip(heads.chunks_mut(HEADS_AT_ONCE)) {
+        for (first, heads) in (0..).step_by(MAX_PARTS).zip(heads.chunks_mut(MAX_PARTS)) {
             let (values, units) =
-                (&mut scratch[..heads.len() * width], &mut [ACTIVATION_UNIT; HEADS_AT_ONCE][..heads.len()]);
+                (&mut scratch[..heads.len() * width], &mut [ACTIVATION_UNIT; MAX_PARTS][..heads.len()]);
             values.copy_from_slice(&projected[first * width..][..values.len()]);
             let all = (first..).zip(values.chunks_exact_mut(width).zip(&mut *units));
             for (head, (values, unit)) in all.take_while(|&(head, _)| !is_value(head)) {
@@ -90,12 +89,16 @@ fn quantise_heads(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu
                     *unit = unit.times_power(1);
                 }
             }
-            quantise_each::<HEADS_AT_ONCE>(kernels, values, units, |index| levels(first + index));
+            if key_levels == Levels::Narrow {
+                kernels.quantise_parts(values, units, heads);
+                heads.iter_mut().take(config.heads.saturating_sub(first)).for_each(|query| query.spill(kernels));
+                continue;
+            }
+            quantise_each::<MAX_PARTS>(kernels, values, units, |index| levels(first + index));
             for ((head, to), (codes, &scale)) in (first..).zip(heads).zip(values.chunks_exact(width).zip(&*units)) {
                 match levels(head) {
-                    Levels::Middling | Levels::Wide => to.set_wide(kernels, codes, scale),
-                    _ if head < config.heads => to.set_input(kernels, codes, scale),
-                    _ => to.set_narrow(kernels, codes, scale),
+                    Levels::Narrow => to.set_narrow(kernels, codes, scale),
+                    _ => to.set_wide(kernels, codes, scale),
                 }
             }
         }
@@ -160,29 +163,38 @@ fn mix(
     }
 
     let tallies = [Tally::default(), Tally::default()];
-    pass.crew.run(workspace, config.kv_heads * tiles, &|scratch, item| {
-        let (kv_head, tile) = (item / tiles, item % tiles);
-        let segment = segments.partition_point(|&(first_tile, ..)| first_tile <= tile) - 1;
-        let (first_tile, row_range, pages) = &segments[segment];
-        let (rows, tile) = (&rows[row_range.clone()], tile - first_tile);
-        let members = (tile * tile_size..rows.len() * group).take(tile_size);
-        let members = members.map(|member| (&rows[member / group], kv_head * group + member % group));
+    pass.crew.share(workspace, config.kv_heads * tiles, &|scratch, items| {
+        // Whose pages the last item read, and how many of them were full.
+        let mut last = (None, 0);
+        for item in items {
+            let (kv_head, tile) = (item / tiles, item % tiles);
+            let segment = segments.partition_point(|&(first_tile, ..)| first_tile <= tile) - 1;
+            let (first_tile, row_range, pages) = &segments[segment];
+            let (rows, first) = (&rows[row_range.clone()], (tile - first_tile) * tile_size);
+            let all = rows[first / group..]
+                .iter()
+                .flat_map(|row| (kv_head * group..).take(group).map(move |head| (row, head)));
+            let members: ArrayVec<_, MAX_QUERIES> = all.skip(first % group).take(tile_size).collect();
 
-        // Pages that lie before every query's window are left out, so that the work stops growing there.
-        let first_page = spec.seen(rows[tile * tile_size / group].0).start / PAGE;
-        let mut queries = ArrayVec::<_, MAX_QUERIES>::new();
-        for ((position, heads, _), head) in members.clone() {
-            let Range { start, end } = spec.seen(*position);
-            let seen = start - first_page * PAGE..end - first_page * PAGE;
-            queries.push(Query { codes: heads[head].codes(), scale: heads[head].scale, seen });
-        }
-        let pages = HeadPages { pages: &pages[first_page..], layout: layout.after(kv_head) };
-        let clamps = attend_tile(kernels, pages, &queries, scratch);
-        tallies.iter().zip(clamps).for_each(|(tally, clamps)| tally.add(segment, clamps));
-        for (((.., mixed), head), result) in members.zip(scratch.vector.chunks_exact(config.head_dim)) {
-            for (index, block) in result.as_chunks::<BLOCK>().0.iter().enumerate() {
-                // SAFETY: each item runs once, and no other item has this head of this row.
-                unsafe { mixed.write(head * config.head_dim + index * BLOCK, block) };
+            // Pages that lie before every query's window are left out, so that the work stops growing there.
+            let first_page = spec.seen(members[0].0.0).start / PAGE;
+            let mut queries = ArrayVec::<_, MAX_QUERIES>::new();
+            for &((position, heads, _), head) in &members {
+                let Range { start, end } = spec.seen(*position);
+                let seen = start - first_page * PAGE..end - first_page * PAGE;
+                queries.push(Query { codes: heads[head].codes(), scale: heads[head].scale, seen });
+            }
+            let now = (Some((kv_head, segment, first_page)), queries[queries.len() - 1].seen.end / PAGE);
+            let warm = if last.0 == now.0 { last.1.min(now.1) } else { 0 };
+            last = now;
+            let pages = HeadPages { pages: &pages[first_page..], layout: layout.after(kv_head), warm };
+            let clamps = attend_tile(kernels, pages, &queries, scratch);
+            tallies.iter().zip(clamps).for_each(|(tally, clamps)| tally.add(segment, clamps));
+            for (((.., mixed), head), result) in members.into_iter().zip(scratch.vector.chunks_exact(config.head_dim)) {
+                for (index, block) in result.as_chunks::<BLOCK>().0.iter().enumerate() {
+                    // SAFETY: each item runs once, and no other item has this head of this row.
+                    unsafe { mixed.write(head * config.head_dim + index * BLOCK, block) };
+                }
             }
         }
     })?;

@@ -55,7 +55,7 @@ pub(super) fn mix(
     pass.crew.run(&pass.workspace, heads * segments.len(), &|scratch, item| {
         let (head, segment) = (item / segments.len(), item % segments.len());
         let (ref range, pages, length) = segments[segment];
-        let (rows, pages) = (&rows[range.clone()], HeadPages { pages, layout: layout.after(head) });
+        let (rows, pages) = (&rows[range.clone()], HeadPages { pages, layout: layout.after(head), warm: 0 });
         let queries: ArrayVec<&NarrowHead, MAX_BATCH> = rows.iter().map(|(heads, _)| &heads[head]).collect();
         let results = &mut [[0; LEAST_HEAD]; MAX_BATCH][..rows.len()];
         if !fused.is_some_and(|fused| fused.try_attend(pages, length, &queries, results)) {

@@ -7,7 +7,7 @@ use superslm_core::fixed::{
 use superslm_core::{PAGE, Scale, curves};
 
 use crate::codes::Codes;
-use crate::kernels::{Kernels, KvScales, MASKED, MAX_QUERIES};
+use crate::kernels::{Kernels, KvScales, MAX_QUERIES, Scoring};
 use crate::page::HeadPages;
 use crate::workspace::Scratch;
 
@@ -43,16 +43,31 @@ pub(super) fn attend_tile(
     let shared = last.start.next_multiple_of(PAGE)..first.end / PAGE * PAGE;
     let largest_shared = value_scales.get(shared.clone()).map_or(0, |scales| kernels.peak(scales));
 
-    let mut clamps = [0, 0];
-    let mut units = ArrayVec::<_, MAX_QUERIES>::new();
-    let rows = scores.chunks_exact_mut(length).zip(weights.chunks_exact_mut(length));
-    for (query, (scores, weights)) in queries.iter().zip(rows) {
-        clamps[0] += score(kernels, query, head_dim, key_scales, scores);
+    // All go through a stage before any starts the next, since each stage of one ends in a chain of waits.
+    let (mut clamps, mut largest, mut weighed) = ([0, 0], [0; MAX_QUERIES], [(0, 0, 0); MAX_QUERIES]);
+    let dot_bits = if pages.layout.wide { u32::BITS } else { bits(head_dim as u32 * 127 * 128) };
+    for ((query, dots), largest) in queries.iter().zip(scores.chunks_exact_mut(length)).zip(&mut largest) {
+        let scale = query.scale * curves::score_scale(head_dim);
+        let shift = shift_for(scale.exponent() + 15 - KV_SCALE_POINT + SCORE_POINT);
+        let scoring = Scoring { mantissa: scale.mantissa(), shift, seen: query.seen.clone(), dot_bits };
+        let (count, score) = kernels.score(dots, key_scales, &scoring);
+        (clamps[0], *largest) = (clamps[0] + count, score);
+    }
+    for (index, (query, scores)) in queries.iter().zip(scores.chunks_exact_mut(length)).enumerate() {
         let Range { start, end } = query.seen;
         let (before, after) = (shared.start.clamp(start, end), shared.end.clamp(start, end));
         let own = value_scales[start..before].iter().chain(&value_scales[after..end]);
-        let peak = own.fold(largest_shared, |largest, &scale| largest.max(scale as u32));
-        units.push(softmax(kernels, KvScales { values: &value_scales[..length], peak }, scores, weights));
+        let shift = bits(own.fold(largest_shared, |all, &scale| all | scale as u32)).max(1);
+        let (total, peak) = kernels.weigh(scores, largest[index], &value_scales[..length], shift);
+        weighed[index] = (shift, total, peak);
+    }
+    // The weights have 15 bits, and include the values' scales. Their unit is a multiplier and an exponent.
+    let mut units = ArrayVec::<_, MAX_QUERIES>::new();
+    let rows = scores.chunks_exact(length).zip(weights.chunks_exact_mut(length));
+    for (&(shift, total, peak), (scores, weights)) in weighed[..queries.len()].iter().zip(rows) {
+        let (lift, (multiplier, exponent)) = (15 - bits(peak) as i32, Scale::new(total, 0).reciprocal());
+        kernels.narrow_wide(scores, lift, weights);
+        units.push((multiplier, exponent + shift as i32 - lift - KV_SCALE_POINT));
     }
 
     let results = &mut results[..queries.len() * head_dim];
@@ -80,29 +95,4 @@ pub(super) fn attend_tile(
         clamps[1] += kernels.scale_clamped(result, multiplier, shift);
     }
     clamps
-}
-
-/// Turns exact matmuls into scores, and masks the positions that the query does not see.
-fn score(kernels: &dyn Kernels, query: &Query<'_>, head_dim: usize, key_scales: KvScales<'_>, dots: &mut [i32]) -> u32 {
-    let scale = query.scale * curves::score_scale(head_dim);
-    let fill_unseen = |dots: &mut [i32], value| {
-        dots[..query.seen.start].fill(value);
-        dots[query.seen.end..].fill(value);
-    };
-    fill_unseen(dots, 0);
-    let shift = shift_for(scale.exponent() + 15 - KV_SCALE_POINT + SCORE_POINT);
-    let clamps = kernels.score(dots, key_scales, scale.mantissa(), shift);
-    fill_unseen(dots, MASKED);
-    clamps
-}
-
-/// Turns scores into 15-bit weights that include the values' scales. Returns their unit: a multiplier and an exponent.
-fn softmax(kernels: &dyn Kernels, value_scales: KvScales<'_>, scores: &mut [i32], weights: &mut [i16]) -> (i32, i32) {
-    let shift = bits(value_scales.peak).max(1);
-    let largest = kernels.largest(scores);
-    let (total, peak) = kernels.weigh(scores, largest, value_scales.values, shift);
-    let lift = 15 - bits(peak) as i32;
-    kernels.narrow_wide(scores, lift, weights);
-    let (multiplier, exponent) = Scale::new(total, 0).reciprocal();
-    (multiplier, exponent + shift as i32 - lift - KV_SCALE_POINT)
 }

@@ -8,8 +8,13 @@ use crate::Cpu;
 /// One operation's clamps at one site, by segment.
 ///
 /// They reach the sequences only once the operation has succeeded, so that repeating it counts nothing twice.
-#[derive(Default)]
 pub(super) struct Tally([AtomicU32; MAX_BATCH]);
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self([const { AtomicU32::new(0) }; MAX_BATCH])
+    }
+}
 
 impl Tally {
     #[inline]

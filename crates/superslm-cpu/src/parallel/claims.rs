@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -33,15 +34,48 @@ impl Claims {
         }
     }
 
-    /// Claims items and does them until none is left. Claims shrink with a share, so that all finish together.
-    pub(super) fn each(&self, worker: usize, mut work: impl FnMut(usize)) {
-        for OwnLines(share) in self.0[worker..].iter().chain(&self.0[..worker]) {
-            let end = share.end.load(Relaxed);
-            while let Some(left @ 1..) = end.checked_sub(share.next.load(Relaxed)) {
+    /// The items that `worker` gets, claimed as it comes to them.
+    pub(super) fn of(&self, worker: usize) -> Claimed<'_> {
+        Claimed { items: 0..0, shares: [&self.0[worker..], &self.0[..worker]] }
+    }
+}
+
+/// One worker's items.
+pub(crate) struct Claimed<'a> {
+    items: Range<usize>,
+    /// Those that may have any left, its own first.
+    shares: [&'a [OwnLines<Share>]; 2],
+}
+
+impl Claimed<'_> {
+    /// For a worker who is alone.
+    pub(super) fn all(count: usize) -> Self {
+        Self { items: 0..count, shares: [&[]; 2] }
+    }
+
+    /// Says whether it has an item. Claims shrink with a share, so that all finish together.
+    pub(super) fn has_any(&mut self) -> bool {
+        while self.items.is_empty() {
+            let Some(shares) = self.shares.iter_mut().find(|shares| !shares.is_empty()) else { return false };
+            let Share { next, end } = &shares[0].0;
+            let end = end.load(Relaxed);
+            if let Some(left @ 1..) = end.checked_sub(next.load(Relaxed)) {
                 let count = left.div_ceil(CLAIMS_OF_WHAT_IS_LEFT);
-                let first = share.next.fetch_add(count, Relaxed);
-                (first..end.min(first + count)).for_each(&mut work);
+                let first = next.fetch_add(count, Relaxed);
+                self.items = first..end.min(first + count);
+            } else {
+                *shares = &shares[1..];
             }
         }
+        true
+    }
+}
+
+impl Iterator for Claimed<'_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        self.items.next().or_else(|| self.has_any().then(|| self.items.next())?)
     }
 }

@@ -8,7 +8,7 @@ pub(crate) struct Disjoint<'a> {
     borrow: PhantomData<&'a mut [i32]>,
 }
 
-// SAFETY: the only access is `write`, whose callers keep their ranges apart.
+// SAFETY: the only access is by writes, whose callers keep their ranges apart.
 unsafe impl Sync for Disjoint<'_> {}
 
 impl<'a> Disjoint<'a> {
@@ -16,10 +16,21 @@ impl<'a> Disjoint<'a> {
         Self { start: slice.as_mut_ptr(), length: slice.len(), borrow: PhantomData }
     }
 
-    /// Asks for the cache line at `offset`, ahead of a write.
-    #[inline]
-    pub(crate) fn prefetch(&self, offset: usize) {
-        crate::prefetch::to_write(self.start.wrapping_add(offset));
+    /// Where it starts, to prefetch by.
+    pub(crate) fn address(&self) -> usize {
+        self.start.addr()
+    }
+
+    /// As [`write`](Self::write), but it panics unless they all fit, and so can keep them in registers.
+    ///
+    /// # Safety
+    ///
+    /// The same.
+    #[inline(always)]
+    pub(crate) unsafe fn write_whole<const N: usize>(&self, offset: usize, values: [i32; N]) {
+        assert!(self.length.saturating_sub(offset) >= N);
+        // SAFETY: the places lie within the exclusively borrowed slice, and the caller has them to itself.
+        unsafe { self.start.add(offset).cast::<[i32; N]>().write(values) };
     }
 
     /// Copies `values` to `offset`, leaving out those that would fall past the end.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub(crate) use claims::Claims;
+pub(crate) use claims::{Claimed, Claims};
 pub(crate) use disjoint::Disjoint;
 pub use helpers::Helpers;
 use superslm_core::BackendError;
@@ -121,10 +121,22 @@ impl<'a> Crew<'a> {
         items: usize,
         work: &(dyn Fn(&mut Scratch, usize) + Sync),
     ) -> Result<(), BackendError> {
+        self.share(workspace, items, &|scratch, claimed| claimed.for_each(|item| work(scratch, item)))
+    }
+
+    /// Calls `work` once for each thread that gets any items. It must do them all.
+    pub(crate) fn share(
+        &mut self,
+        workspace: &Workspace,
+        items: usize,
+        work: &(dyn Fn(&mut Scratch, Claimed<'_>) + Sync),
+    ) -> Result<(), BackendError> {
         let claims = &workspace.claims;
         let share = |worker| {
-            let scratch = &mut *workspace.scratch(worker);
-            claims.each(worker, |item| work(scratch, item));
+            let mut claimed = claims.of(worker);
+            if claimed.has_any() {
+                work(&mut workspace.scratch(worker), claimed);
+            }
         };
         match self {
             Self::Pool(team) if items > 1 => {
@@ -136,10 +148,7 @@ impl<'a> Crew<'a> {
                 claims.deal(items, tasks);
                 run_checked(*parallel_for, tasks, &share)?;
             }
-            _ => {
-                let scratch = &mut *workspace.scratch(0);
-                (0..items).for_each(|item| work(scratch, item));
-            }
+            _ => work(&mut workspace.scratch(0), Claimed::all(items)),
         }
         Ok(())
     }

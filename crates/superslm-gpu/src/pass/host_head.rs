@@ -1,6 +1,6 @@
 //! The head on the CPU: the last residuals are read back, and the CPU backend takes them from there.
 
-use superslm_core::{BackendError, Batch, ComputeBackend, HeadRows, MAX_BATCH, Pass, Segment};
+use superslm_core::{BackendError, Batch, ComputeBackend, HeadRows, Pass, Segment, UNIT_BATCH};
 use superslm_cpu::Cpu;
 use superslm_format::Norm;
 
@@ -10,7 +10,7 @@ use crate::recording::Source;
 
 /// Where a position's residual lies in the output buffer. No two rows of a batch have the same place.
 fn place(position: usize, hidden: usize) -> usize {
-    position % MAX_BATCH * hidden
+    position % UNIT_BATCH * hidden
 }
 
 impl GpuPass<'_> {

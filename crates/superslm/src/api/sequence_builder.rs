@@ -139,7 +139,8 @@ impl SequenceBuilder {
         self
     }
 
-    /// The most tokens of a prompt that are prefilled in one batch, from 1 to 32. The default of 32 is the fastest.
+    /// The most tokens of a prompt that are prefilled in one batch, from 1 to 64. The default of 64 is the
+    /// fastest. On a GPU, and under a budget of layer units, a batch has 32 at most.
     ///
     /// A smaller chunk makes each [layer unit](crate::Budget::layers) of a prefill shorter. It never changes a reply.
     pub fn chunk(mut self, tokens: usize) -> Self {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 
-use superslm_core::{MAX_BATCH, lock};
+use superslm_core::{UNIT_BATCH, lock};
 use superslm_format::limits;
 
 use super::embedding::Embedding;
@@ -13,7 +13,7 @@ use crate::error::{Error, in_range};
 use crate::scheduler::{Encoding, Meter};
 
 /// The tokens of texts that go through the model together. More would fall out of the core's cache between stages.
-const WAVE_TOKENS: usize = 4 * MAX_BATCH;
+const WAVE_TOKENS: usize = 4 * UNIT_BATCH;
 
 pub(crate) fn check_text(text: &str) -> Result<(), Error> {
     in_range("the text's size in bytes", text.len(), 0, limits::DOCUMENT_BYTES).map(drop)
@@ -70,7 +70,7 @@ impl Embed {
         let size = |text: &Arc<str>| text.len().min(most) + 8;
         let (total, largest) =
             (self.texts.iter().map(size).sum::<usize>(), self.texts.iter().map(size).max().unwrap_or(0));
-        let share = total.checked_div(lanes.len()).filter(|&share| share >= largest.max(4 * MAX_BATCH));
+        let share = total.checked_div(lanes.len()).filter(|&share| share >= largest.max(4 * UNIT_BATCH));
         let (Some(share), mut before) = (share, 0) else { return };
         let lane =
             |encoder| Mutex::new(Lane { work: Self::new(encoder, self.kind, Vec::new()), outcome: Ok(Poll::Pending) });
@@ -111,7 +111,7 @@ impl Embed {
     /// Tokenizes texts until there are enough for a wave, or none are left.
     fn gather(&mut self, meter: &mut Meter<'_>) -> Progress<()> {
         while let Some(text) = self.texts.get(self.tokenized)
-            && self.waiting.len() < MAX_BATCH
+            && self.waiting.len() < UNIT_BATCH
             && self.waiting.iter().map(Vec::len).sum::<usize>() < WAVE_TOKENS
         {
             if meter.is_spent() || !meter.has_time() {
@@ -146,7 +146,7 @@ impl Work<Vec<Embedding>> for Embed {
             // The last text waits for the next wave if that leaves the batches fuller.
             let [with, without] =
                 [0, 1].map(|left| self.waiting[..self.waiting.len() - left].iter().map(Vec::len).sum::<usize>());
-            let is_fuller = without * with.div_ceil(MAX_BATCH) > with * without.div_ceil(MAX_BATCH);
+            let is_fuller = without * with.div_ceil(UNIT_BATCH) > with * without.div_ceil(UNIT_BATCH);
             let count = self.waiting.len() - usize::from(is_fuller && self.tokenized < self.texts.len());
             self.wave = Some(Encoding::new(&self.encoder.stages, &self.waiting[..count])?);
             self.waiting.drain(..count);

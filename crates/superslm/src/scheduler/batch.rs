@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use arrayvec::ArrayVec;
-use superslm_core::MAX_BATCH;
+use superslm_core::{MAX_BATCH, UNIT_BATCH};
 
 use super::chunk;
 use super::drafter::CHEAP_ROWS;
@@ -14,12 +14,12 @@ use super::fairness::Waiting;
 use super::forward::Forward;
 use super::member::{Hold, Member};
 use super::meter::Meter;
-use super::queue::Cursor;
+use super::queue::{Chunk, Cursor};
 use crate::backend::OpenPass;
 
 /// The rows that prefills get beside sequences that are decoding: as many as those have, within these limits. With
 /// fewer, the weights would be read for too little. With more, decoding a token would take over twice its usual time.
-const PREFILL_ROWS: [usize; 2] = [8, MAX_BATCH / 2];
+const PREFILL_ROWS: [usize; 2] = [8, UNIT_BATCH / 2];
 
 /// Takes the first of `members`, who are in order of rank, through the layers or the head, with all who can join.
 pub(super) fn run(
@@ -28,13 +28,15 @@ pub(super) fn run(
     members: &mut [Member<'_>],
     meter: &mut Meter<'_>,
 ) {
+    let limit = if meter.counts_units() || executor.engine().is_remote() { UNIT_BATCH } else { MAX_BATCH };
     if members[0].state.queue.chunk.is_none() {
-        start(executor, members);
+        start(executor, members, limit);
     }
-    let cursor = members[0].state.queue.chunk().cursor;
+    // A call with another kind of budget may have started a larger chunk.
+    let Chunk { cursor, rows: first_rows, .. } = *members[0].state.queue.chunk();
     let (mut batch, mut rows) = (ArrayVec::<&mut Member<'_>, MAX_BATCH>::new(), 0);
     for member in members.iter_mut().filter(|member| member.can_join_batch() || member.can_ride()) {
-        let most_rows = if member.is_rider { CHEAP_ROWS } else { MAX_BATCH };
+        let most_rows = if member.is_rider { CHEAP_ROWS } else { limit.max(first_rows) };
         if member.is_on(executor)
             && let Some(chunk) = &member.state.queue.chunk
             && chunk.cursor == cursor
@@ -70,13 +72,13 @@ pub(super) fn run(
     }
 }
 
-/// Shares out the rows of a new batch.
-fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
+/// Shares out the `limit` of rows in a new batch.
+fn start(executor: &Arc<Executor>, members: &mut [Member<'_>], limit: usize) {
     let ready = || members.iter().filter(|member| member.can_join_batch());
     let decoding = || ready().filter(|member| member.state.is_decoding());
     let least_score = ready().map(Member::weight).max().unwrap_or(0);
     let decoding_urgency = decoding().map(|member| member.state.urgency()).max();
-    let (mut rows, mut prefill_rows) = (MAX_BATCH, decoding().count().clamp(PREFILL_ROWS[0], PREFILL_ROWS[1]));
+    let (mut rows, mut prefill_rows) = (limit, decoding().count().clamp(PREFILL_ROWS[0], PREFILL_ROWS[1]));
 
     for member in members.iter_mut().filter(|member| member.can_join_batch() && member.is_on(executor)) {
         if member.state.queue.chunk.is_some() || member.score() < least_score {
@@ -93,11 +95,11 @@ fn start(executor: &Arc<Executor>, members: &mut [Member<'_>]) {
     let is_only_decoding = members.iter().all(|member| !member.can_join_batch() || member.state.is_decoding());
     if let Some(rider) = members.iter_mut().find(|member| member.can_ride() && member.is_on(executor))
         && is_only_decoding
-        && MAX_BATCH - rows < CHEAP_ROWS
+        && limit - rows < CHEAP_ROWS
     {
         // Half a chunk from an idle step could not join this batch.
         rider.state.truncate(rider.state.cache.cached);
-        chunk::start(rider.state, CHEAP_ROWS - (MAX_BATCH - rows));
+        chunk::start(rider.state, CHEAP_ROWS - (limit - rows));
     }
     // A batch counts as missed even if it is cancelled before its end, and by those who are in the middle of another.
     let is_left_out = |member: &&mut Member<'_>| {

@@ -6,7 +6,7 @@
 
 use std::task::Poll;
 
-use superslm_core::{MAX_BATCH, OutputValues, PAGE};
+use superslm_core::{OutputValues, PAGE, UNIT_BATCH};
 
 use super::delivery::{OutputConsumer, Plan};
 use super::member::{Hold, Member};
@@ -16,7 +16,7 @@ use super::state::{Branch, SequenceState};
 
 /// The most rows of logits that one branch holds, and that one wave does.
 const MOST_ROWS: usize = 8;
-const WAVE_ROWS: usize = 2 * MAX_BATCH;
+const WAVE_ROWS: usize = 2 * UNIT_BATCH;
 
 /// The free tokens that a sequence needs, to score an option of so many: the prompt's last page is copied.
 pub(crate) fn room_to_rank(tokens: usize) -> usize {

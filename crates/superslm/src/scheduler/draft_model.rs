@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use arrayvec::ArrayVec;
-use superslm_core::{MAX_BATCH, Output, OutputValues, PAGE, lock};
+use superslm_core::{Output, OutputValues, PAGE, UNIT_BATCH, lock};
 
 use super::acceptance::{Acceptance, ONE};
 use super::delivery::{OutputConsumer, Plan};
@@ -64,7 +64,7 @@ impl DraftModel {
         Self {
             executor: Arc::new(Executor { layers_a_unit, ..Executor::new(weights) }),
             cost: pass + ROW_COST,
-            catch_up: (ONE / (PASSES_A_BATCH * pass)).max(1) as usize * MAX_BATCH,
+            catch_up: (ONE / (PASSES_A_BATCH * pass)).max(1) as usize * UNIT_BATCH,
         }
     }
 

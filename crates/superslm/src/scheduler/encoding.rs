@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use superslm_core::{BackendError, Delivery, MAX_BATCH, Operation, Output, PAGE, operations};
+use superslm_core::{BackendError, Delivery, Operation, Output, PAGE, UNIT_BATCH, operations};
 use superslm_format::{BLOCK, Pooling};
 
 use super::cost_model::Cost;
@@ -78,7 +78,7 @@ impl Text {
 }
 
 impl Encoding {
-    /// For up to [`MAX_BATCH`] texts.
+    /// For up to [`UNIT_BATCH`] texts.
     pub(crate) fn new(stages: &Arc<Stages>, texts: &[Vec<u32>]) -> Result<Self, BackendError> {
         let (weights, mut rows) = (&stages.executor.weights, 0);
         let pages = match &stages.pages {
@@ -145,7 +145,7 @@ impl Encoding {
     ) -> Result<bool, BackendError> {
         while let Some(stage) = stages.get(self.stage).filter(|_| self.rows > 0) {
             let (mut piece, mut rows) =
-                (stage[self.operation].clone(), self.batch..self.rows.min(self.batch + MAX_BATCH));
+                (stage[self.operation].clone(), self.batch..self.rows.min(self.batch + UNIT_BATCH));
             let (item, items) = match piece.outputs().map(|outputs| outputs.len()) {
                 Some(outputs) => (Cost::block(executor.config(), &piece, rows.len()), outputs / BLOCK),
                 None => (Cost::row(executor.config(), &piece, rows.len().min(longest), longest), rows.len()),
@@ -162,7 +162,7 @@ impl Encoding {
             self.operation += usize::from(self.done == 0);
             if self.operation == stage.len() {
                 meter.spend(1);
-                (self.operation, self.batch) = (0, self.batch + MAX_BATCH);
+                (self.operation, self.batch) = (0, self.batch + UNIT_BATCH);
                 if self.batch >= self.rows {
                     (self.batch, self.stage) = (0, self.stage + 1);
                 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::task::Poll;
 
-use superslm_core::MAX_BATCH;
+use superslm_core::UNIT_BATCH;
 
 use super::rows::Rows;
 use super::tags::Tags;
@@ -121,7 +121,7 @@ impl Shard {
     pub(super) fn fill(&self, encoder: &Encoder, meter: &mut Meter<'_>) -> Progress<()> {
         while !self.is_filled() {
             let mut work = ready!(self.vectors.work.claim());
-            let next = self.passages[self.filled()..].iter().take(MAX_BATCH).map(|passage| Arc::clone(&passage.text));
+            let next = self.passages[self.filled()..].iter().take(UNIT_BATCH).map(|passage| Arc::clone(&passage.text));
             let found = ready!(
                 work.get_or_insert_with(|| Embed::new(encoder, TextKind::Passage, next.collect())).advance(meter)
             );

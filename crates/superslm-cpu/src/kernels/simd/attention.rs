@@ -5,16 +5,17 @@ use superslm_core::PAGE;
 use superslm_core::fixed::bits;
 use superslm_format::PANEL;
 
-use super::elementwise::peak;
+use super::elementwise::{largest_lane, peak};
 use super::tile::{for_tiles, tile};
 use super::{Simd, vectors, vectors_mut};
 use crate::codes::Codes;
 use crate::kernels::reference::Reference;
-use crate::kernels::{Kernels, KvScales, Lanes};
+use crate::kernels::{Kernels, KvScales, Lanes, MASKED, Scoring};
 use crate::page::HeadPages;
 
 /// Pages lie far apart, where the CPU's own prefetcher cannot follow.
 const PAGES_AHEAD: usize = 4;
+pub(super) const SLOTS: Lanes = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 
 #[inline(always)]
 pub(super) fn key_dots<S: Simd>(
@@ -28,7 +29,7 @@ pub(super) fn key_dots<S: Simd>(
     while done < count {
         let is_pair = S::TILE_PANELS == 2 && done + 2 <= count;
         let some = done..done + 1 + usize::from(is_pair);
-        for page in some.clone() {
+        for page in some.start.max(pages.warm)..some.end {
             pages.prefetch_keys(page + PAGES_AHEAD);
             (key_scales[page], value_scales[page]) = (*pages.get(page).key_scales, *pages.get(page).value_scales);
         }
@@ -83,24 +84,27 @@ fn wide_dots<S: Simd, const Q: usize>(simd: S, keys: &[Lanes], queries: &[Codes<
 }
 
 #[inline(always)]
-pub(super) fn score<S: Simd>(
-    simd: S,
-    dots: &mut [i32],
-    key_scales: KvScales<'_>,
-    query_mantissa: i32,
-    shift: u32,
-) -> u32 {
+pub(super) fn score<S: Simd>(simd: S, dots: &mut [i32], key_scales: KvScales<'_>, query: &Scoring) -> (u32, i32) {
     // A factor is no larger than its key's scale.
-    if bits(peak(simd, dots)) + bits(key_scales.peak) > shift + 29 {
-        return Reference.score(dots, key_scales, query_mantissa, shift);
+    let room = (query.shift + 29).saturating_sub(bits(key_scales.peak));
+    if query.dot_bits > room && bits(peak(simd, dots)) >= room {
+        return Reference.score(dots, key_scales, query);
     }
-    let (mantissa, low_bits, half) = (query_mantissa, simd.splat((1 << 15) - 1), simd.splat(1 << 14));
-    for (lanes, scales) in vectors_mut(dots).iter_mut().zip(vectors(key_scales.values)) {
-        let (high, low) = (simd.shr(simd.load(scales), 15), simd.and(simd.load(scales), low_bits));
-        let factor = simd.dot_pairs(simd.shr(simd.dot_pairs(half, low, mantissa), 15), high, mantissa);
-        *lanes = simd.lanes(simd.mul_shift(simd.load(lanes), factor, shift));
+    let (dots, Scoring { mantissa, shift, seen, .. }) = (vectors_mut(dots), query.clone());
+    let (whole, mut largest) = (seen.start.div_ceil(PAGE)..seen.end / PAGE, simd.splat(MASKED));
+    for (page, (lanes, scales)) in dots.iter_mut().zip(vectors(key_scales.values)).enumerate() {
+        let (high, low) = (simd.shr(simd.load(scales), 15), simd.and(simd.load(scales), simd.splat((1 << 15) - 1)));
+        let factor = simd.dot_pairs(simd.shr(simd.dot_pairs(simd.splat(1 << 14), low, mantissa), 15), high, mantissa);
+        let mut scores = simd.mul_shift(simd.load(lanes), factor, shift);
+        if !whole.contains(&page) {
+            let positions = simd.add(simd.load(&SLOTS), simd.splat((page * PAGE) as i32));
+            let before = simd.sub(positions, simd.splat(seen.start as i32));
+            let unseen = simd.shr(simd.or(before, simd.sub(simd.splat(seen.end as i32 - 1), positions)), 31);
+            scores = simd.xor(scores, simd.and(unseen, simd.xor(scores, simd.splat(MASKED))));
+        }
+        (*lanes, largest) = (simd.lanes(scores), simd.max(largest, scores));
     }
-    0
+    (0, largest_lane(simd, largest))
 }
 
 #[inline(always)]
@@ -139,14 +143,18 @@ fn mix_groups<S: Simd, const G: usize, const Q: usize>(
     let mut tile = [[simd.splat(0); G]; Q];
     for page in run {
         let values: &[Group] = &cast_slice(pages.get(page).values)[first..first + G];
-        if is_first_pass {
+        if is_first_pass && page >= pages.warm {
             pages.prefetch_values(page + PAGES_AHEAD);
         }
         for pair in 0..PAIRS {
+            let mut widened = [simd.splat(0); G];
             for group in 0..G {
-                let values = simd.widen_pairs(&values[group][pair]);
-                for query in 0..Q {
-                    tile[query][group] = simd.dot_pairs(tile[query][group], values, weight_pairs[query][page][pair]);
+                widened[group] = simd.widen_pairs(&values[group][pair]);
+            }
+            for query in 0..Q {
+                for group in 0..G {
+                    tile[query][group] =
+                        simd.dot_pairs(tile[query][group], widened[group], weight_pairs[query][page][pair]);
                 }
             }
         }

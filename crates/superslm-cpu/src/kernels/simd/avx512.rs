@@ -1,10 +1,11 @@
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
 use superslm_format::Table;
 
 use super::{Simd, instructions};
-use crate::kernels::Lanes;
+use crate::kernels::{BlockKernels, Lanes};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Avx512(());
@@ -20,6 +21,23 @@ impl Avx512 {
     pub(crate) fn detect() -> Option<&'static Self> {
         Self::new().map(|_| &Self(()))
     }
+
+    /// As [`Simd::dot_quads`], with the weights as they are, and with 128 added to each code of `input` instead.
+    #[inline(always)]
+    pub(super) fn dot_flipped(self, sums: Vector, quads: Vector, input: i32) -> Vector {
+        // SAFETY: the intrinsic needs nothing but its CPU features, which holding `self` proves.
+        unsafe { _mm512_dpbusd_epi32(sums, self.splat(input), quads) }
+    }
+}
+
+/// Hides that the counts are all the same. The compiler would use the shift by one count, which costs Intel twice as
+/// much.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn opaque(mut counts: Vector) -> Vector {
+    // SAFETY: it has no instruction.
+    unsafe { asm!("/* {} */", inout(zmm_reg) counts, options(pure, nomem, nostack, preserves_flags)) };
+    counts
 }
 
 type Vector = __m512i;
@@ -42,6 +60,10 @@ impl Simd for Avx512 {
         }
         // SAFETY: an `Avx512` is made only on a CPU that has these.
         unsafe { enabled(work) }
+    }
+
+    fn block_kernels(&self) -> Option<&dyn BlockKernels> {
+        Some(self)
     }
 
     #[inline(always)]
@@ -77,7 +99,7 @@ impl Simd for Avx512 {
         fn shuffle_bytes(self, tables: Vector, indices: Vector) -> Vector { _mm512_shuffle_epi8(tables, indices) }
 
         fn mul_shift(self, a: Vector, b: Vector, shift: u32) -> Vector {
-            let (half, shift) = (_mm512_set1_epi64(1 << (shift - 1)), _mm512_set1_epi64(shift.into()));
+            let (half, shift) = (_mm512_set1_epi64(1 << (shift - 1)), opaque(_mm512_set1_epi64(shift.into())));
             let even = _mm512_mul_epi32(a, b);
             let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xf5>(a), _mm512_shuffle_epi32::<0xf5>(b));
             let even = _mm512_srav_epi64(_mm512_add_epi64(even, half), shift);

@@ -10,6 +10,7 @@ use superslm_format::{PANEL, QUAD};
 
 use super::Simd;
 use super::abreast::Abreast;
+use super::attention::SLOTS;
 use super::curves::exp2_negative;
 use super::elementwise::{largest_lane, shifted, sum_lanes};
 use super::tile::Line;
@@ -51,7 +52,7 @@ pub(super) fn try_attend<S: Simd>(
     }
     let (mut text, mut peaks) = (ArrayVec::<_, PAGES>::new(), [simd.splat(0); 2]);
     for index in 0..length.div_ceil(PAGE) {
-        let (page, slots) = (pages.get(index), simd.load(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]));
+        let (page, slots) = (pages.get(index), simd.load(&SLOTS));
         let within = simd.shr(simd.sub(slots, simd.splat((length - index * PAGE) as i32)), 31);
         let scales = [simd.and(simd.load(page.key_scales), within), simd.and(simd.load(page.value_scales), within)];
         peaks = [simd.max(peaks[0], scales[0]), simd.max(peaks[1], scales[1])];

@@ -53,15 +53,6 @@ pub(super) fn peak<S: Simd>(simd: S, values: &[i32]) -> u32 {
 }
 
 #[inline(always)]
-pub(super) fn largest<S: Simd>(simd: S, values: &[i32]) -> i32 {
-    let mut largest = simd.splat(i32::MIN);
-    for value in vectors(values) {
-        largest = simd.max(largest, simd.load(value));
-    }
-    largest_lane(simd, largest)
-}
-
-#[inline(always)]
 pub(super) fn shift<S: Simd>(simd: S, from: &[i32], exponent: i32, to: &mut [i32]) {
     for (to, from) in vectors_mut(to).iter_mut().zip(vectors(from)) {
         *to = simd.lanes(shifted(simd, simd.load(from), exponent));

@@ -12,6 +12,8 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod bidirectional;
+#[cfg(target_arch = "x86_64")]
+mod blocks;
 mod curves;
 mod elementwise;
 mod matmul;
@@ -20,6 +22,7 @@ mod neon;
 mod packed;
 mod quantise;
 mod quarters;
+mod rescale;
 #[cfg(target_arch = "wasm32")]
 mod simd128;
 #[cfg(target_arch = "x86_64")]
@@ -31,7 +34,7 @@ use std::ops::Range;
 
 use bytemuck::cast;
 use superslm_core::Scale;
-use superslm_format::{PackedPanels, Table};
+use superslm_format::Table;
 
 #[cfg(target_arch = "aarch64")]
 pub(super) use self::neon::Neon;
@@ -39,9 +42,14 @@ pub(super) use self::neon::Neon;
 pub(super) use self::simd128::Simd128;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::{avx2::Avx2, avx512::Avx512, sse2::Sse2};
-use super::{Clamped, EncoderKernels, Item, Kernels, KvScales, LEAST_HEAD, Lanes, Middles, PanelScales, Rescale};
+use super::{
+    BlockKernels, Clamped, EncoderKernels, Item, Kernels, KvScales, LEAST_HEAD, Lanes, LowRank, PanelScales, Panels,
+    Rescale, Scoring,
+};
 use crate::codes::{CodeBuffer, Codes, NarrowHead, Spill};
 use crate::page::HeadPages;
+use crate::prefetch::{Span, Stream};
+use crate::row::Middle;
 
 /// The top bit of each byte. Flipping it adds 128 to a signed byte, or takes it off again.
 const SIGNS: i32 = i32::from_le_bytes([0x80; 4]);
@@ -69,6 +77,10 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
 
     /// Runs `work` in a function that is compiled with these instructions.
     fn enter<T>(self, work: impl FnOnce() -> T) -> T;
+
+    fn block_kernels(&self) -> Option<&dyn BlockKernels> {
+        None
+    }
 
     fn splat(self, value: i32) -> Self::Vector;
     fn load(self, from: &Lanes) -> Self::Vector;
@@ -180,7 +192,6 @@ impl<S: Simd> EncoderKernels for S {
 impl<S: Simd> Kernels for S {
     forward! {
         elementwise::peak(values: &[i32]) -> u32;
-        elementwise::largest(values: &[i32]) -> i32;
         elementwise::shift(from: &[i32], exponent: i32, to: &mut [i32]);
         elementwise::multiply(values: &mut [i32], factors: &[i32], shift: u32);
         elementwise::scale(values: &mut [i32], factor: i32, shift: u32);
@@ -197,31 +208,46 @@ impl<S: Simd> Kernels for S {
         elementwise::narrow(from: &[i32], to: &mut [i8]) -> i32;
         elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
         matmul::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
-        matmul::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
-        matmul::add_low_rank(codes: &[i8], panel: PanelScales<'_>, middles: Middles<'_>, results: &mut [Lanes]) -> u32;
-        quantise::quantise_input(values: &mut [i32], unit: Scale, to: &mut CodeBuffer);
+        rescale::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
+        rescale::add_low_rank(term: &LowRank<'_>, middles: &[&[Middle]], results: &mut [Lanes]) -> u32;
+        quantise::quantise_parts(values: &mut [i32], units: &[Scale], to: &mut [CodeBuffer]);
         quantise::round_heads(from: &[[i32; LEAST_HEAD]], queries: usize, to: &mut [NarrowHead]);
         attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], scales: [&mut [Lanes]; 2]);
-        attention::score(dots: &mut [i32], key_scales: KvScales<'_>, query_mantissa: i32, shift: u32) -> u32;
+        attention::score(dots: &mut [i32], key_scales: KvScales<'_>, query: &Scoring) -> (u32, i32);
         curves::weigh(scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32);
         attention::mix(pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
     }
 
-    unsafe fn try_rescale(&self, item: &Item<'_>, sums: &[Lanes]) -> bool {
+    unsafe fn try_rescale(&self, item: &Item<'_>, rows: Range<usize>, sums: &[Lanes]) -> bool {
         let simd = *self;
         simd.enter(
             #[inline(always)]
             // SAFETY: the caller makes the same promise.
-            || unsafe { matmul::try_rescale(simd, item, sums) },
+            || unsafe { rescale::try_rescale(simd, item, rows, sums) },
         )
     }
 
-    fn matmul(&self, panels: &[i8], inputs: &[Codes<'_>], sums: &mut [Lanes]) {
-        matmul::matmul(*self, panels, inputs, sums);
+    fn sums(&self, panels: Panels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
+        match (panels, inputs.len() > S::TILE_ROWS) {
+            // Several tiles have time to fetch the next panels.
+            (Panels::Int8(codes) | Panels::Lone(codes), true) => {
+                matmul::in_tiles(*self, codes.as_chunks().0, inputs, Span::after(codes), sums)
+            }
+            (Panels::Packed(packed), true) => {
+                matmul::in_tiles(*self, packed::expand(*self, packed, room), inputs, Span::after(packed.nibbles), sums);
+            }
+            // A single one is bound by memory.
+            (Panels::Int8(codes), false) => {
+                matmul::in_one_tile(*self, codes, Stream::before(codes.as_ptr()), inputs, sums)
+            }
+            (Panels::Lone(codes), false) => matmul::in_one_tile(*self, codes, Stream::within(codes), inputs, sums),
+            (Panels::Packed(packed), false) => packed::in_one_tile(*self, packed, inputs, sums),
+        }
     }
 
-    fn packed_matmul(&self, panels: PackedPanels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
-        packed::packed_matmul(*self, panels, inputs, room, sums);
+    fn for_blocks(&self, inputs: usize) -> Option<&dyn BlockKernels> {
+        // Fewer rows wait for memory either way, and the row of zeros would only add to them.
+        self.block_kernels().filter(|_| inputs > 3 * S::TILE_ROWS)
     }
 }
 

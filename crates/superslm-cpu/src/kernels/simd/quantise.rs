@@ -9,7 +9,7 @@ use super::elementwise::{peak, sum_lanes, transform};
 use super::matmul::spill;
 use super::{Simd, vectors};
 use crate::codes::{CodeBuffer, NarrowHead};
-use crate::kernels::LEAST_HEAD;
+use crate::kernels::{LEAST_HEAD, MAX_PARTS};
 use crate::prefetch;
 
 /// Heads that go through each step together, since one alone is a chain of waits.
@@ -29,14 +29,24 @@ fn round<S: Simd>(simd: S, values: &[i32], (multiplier, exponent): (i32, i32), t
 }
 
 #[inline(always)]
-pub(super) fn quantise_input<S: Simd>(simd: S, values: &mut [i32], unit: Scale, to: &mut CodeBuffer) {
-    to.prefetch(values.len());
-    let lift = TRANSFORM_BITS - bits(peak(simd, values)) as i32;
-    let size = Scale::for_peak(transform(simd, values, lift), Levels::Narrow);
-    let scale = size * unit.times_power(-lift - TRANSFORM_GAIN_BITS);
-    to.sum = sum_lanes(simd, round(simd, values, size.reciprocal(), to.narrow_room(values.len(), scale)));
-    if S::SPILLS {
-        to.spill(&simd);
+pub(super) fn quantise_parts<S: Simd>(simd: S, values: &mut [i32], units: &[Scale], to: &mut [CodeBuffer]) {
+    let (count, mut lifts, mut peaks) = (to.len().min(MAX_PARTS), [0; MAX_PARTS], [0; MAX_PARTS]);
+    let (length, mut reciprocals) = ((values.len() as u32 / count as u32) as usize, [(0, 0); MAX_PARTS]);
+    for part in 0..count {
+        to[part].prefetch(length);
+        lifts[part] = TRANSFORM_BITS - bits(peak(simd, &values[part * length..][..length])) as i32;
+    }
+    for part in 0..count {
+        peaks[part] = transform(simd, &mut values[part * length..][..length], lifts[part]);
+    }
+    for part in 0..count {
+        let size = Scale::for_peak(peaks[part], Levels::Narrow);
+        to[part].scale = size * units[part].times_power(-lifts[part] - TRANSFORM_GAIN_BITS);
+        reciprocals[part] = size.reciprocal();
+    }
+    for part in 0..count {
+        let sums = round(simd, &values[part * length..][..length], reciprocals[part], to[part].narrow_room(length));
+        to[part].sum = sum_lanes(simd, sums);
     }
 }
 

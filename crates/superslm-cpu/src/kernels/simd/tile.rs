@@ -4,12 +4,13 @@ use superslm_format::{PANEL, QUAD};
 
 use super::Simd;
 use crate::codes::Codes;
+use crate::prefetch::Stream;
 
 /// One quad of columns of a panel: a cache line.
 pub(super) type Line = [i8; PANEL * QUAD];
 
 /// Lines in one turn of the loop. Every panel has a multiple.
-const TURN: usize = 4;
+pub(super) const TURN: usize = Stream::LINES;
 
 /// Cuts `$count` rows into tiles, and evaluates `$body` with each one's first row and, as a constant, its size.
 macro_rules! for_tiles {
@@ -41,7 +42,7 @@ macro_rules! for_tiles {
 }
 pub(super) use for_tiles;
 
-/// The exact sums of `P` panels with `R` inputs, held in registers. `look_ahead` is called once for each word of input.
+/// The exact sums of `P` panels with `R` inputs, held in registers. `look_ahead` is called once for each turn.
 #[inline(always)]
 pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
     simd: S,
@@ -69,13 +70,16 @@ pub(super) fn tile<S: Simd, const P: usize, const R: usize>(
         return sums;
     }
     for turn in 0..turns {
+        look_ahead();
         for index in 0..TURN {
-            look_ahead();
             let sums = &mut sets[if is_small { index % 2 } else { 0 }];
+            let mut quads = [simd.splat(0); P];
             for panel in 0..P {
-                let quads = simd.load_quads(&lines[panel][turn][index]);
-                for row in 0..R {
-                    sums[panel][row] = simd.dot_quads(sums[panel][row], quads, words[row][turn][index]);
+                quads[panel] = simd.load_quads(&lines[panel][turn][index]);
+            }
+            for row in 0..R {
+                for panel in 0..P {
+                    sums[panel][row] = simd.dot_quads(sums[panel][row], quads[panel], words[row][turn][index]);
                 }
             }
         }
@@ -110,8 +114,9 @@ fn octets<S: Simd, const R: usize>(
         pairs[row] = &words[row].as_flattened().as_chunks().0[..lines.len()];
     }
     for index in 0..lines.len() {
-        look_ahead();
-        look_ahead();
+        if index % 2 == 0 {
+            look_ahead();
+        }
         for row in 0..R {
             inputs[row] = pairs[row][index];
         }
