@@ -1,4 +1,5 @@
 //! This machine's ceilings on `THREADS` threads, as JSON: bytes read a second, and each tier's exact multiply-adds.
+//! Arguments may name the ones to measure.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -26,7 +27,7 @@ fn read_rate(threads: usize) -> f64 {
     let _ = memory.advise(memmap2::Advice::HugePage);
     memory.fill(1);
     rate(threads, |round, thread| {
-        let (lines, streams) = (memory.as_chunks::<64>().0, 1 << (round % 3));
+        let (lines, streams) = (memory.as_chunks::<64>().0, 1 << (round % 6));
         let share = lines.chunks_exact(lines.len() / threads).nth(thread).unwrap();
         let (length, mut sum) = (share.len() / streams, 0);
         (0..length).for_each(|index| (0..streams).for_each(|stream| sum ^= share[stream * length + index][0]));
@@ -72,7 +73,10 @@ fn multiply(_: Kernel) -> usize {
 
 fn main() {
     let threads = std::env::var("THREADS").map_or(2, |count| count.parse().unwrap());
-    let tiers =
-        Kernel::available().map(|kernel| format!(r#", "{kernel}": {:.0}"#, rate(threads, |_, _| multiply(kernel))));
-    println!(r#"{{"bytes": {:.0}{}}}"#, read_rate(threads), tiers.collect::<String>());
+    let names: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    let tiers = Kernel::available().filter(|kernel| is_wanted(kernel.name()));
+    let tiers = tiers.map(|kernel| (kernel.name(), rate(threads, |_, _| multiply(kernel))));
+    let all = is_wanted("bytes").then(|| ("bytes", read_rate(threads))).into_iter().chain(tiers);
+    println!("{{{}}}", all.map(|(name, rate)| format!(r#""{name}": {rate:.0}"#)).collect::<Vec<_>>().join(", "));
 }

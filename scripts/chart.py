@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-LABELS, PANEL, GAP, ROW, TOP = 200, 240, 60, 26, 36
+LABELS, PANEL, GAP, ROW, TOP = 140, 240, 110, 26, 36
 OURS, THEIRS = "#1f6feb", "#9aa4af"
 
 
 class Bar(NamedTuple):
     label: str
     value: float
-    is_peer: bool = False
+    # The name of the peer, unless it is ours.
+    peer: str = ""
 
 
 def draw(panels: dict[str, list[Bar]]) -> str:
@@ -23,8 +24,8 @@ def draw(panels: dict[str, list[Bar]]) -> str:
         left, longest = LABELS + index * (PANEL + GAP), max(bar.value for bar in bars)
         parts.append(f'<text x="{left}" y="{TOP - 12}" font-weight="bold">{title}</text>')
         for row, bar in enumerate(bars):
-            top, length, colour = TOP + row * ROW, round(PANEL * bar.value / longest), THEIRS if bar.is_peer else OURS
+            top, length, colour = TOP + row * ROW, round(PANEL * bar.value / longest), THEIRS if bar.peer else OURS
             parts.append(f'<rect x="{left}" y="{top}" width="{length}" height="19" fill="{colour}"/>')
-            parts.append(f'<text x="{left + length + 6}" y="{top + 14}">{bar.value:.0f}</text>')
+            parts.append(f'<text x="{left + length + 6}" y="{top + 14}">{bar.value:,.0f} {bar.peer}</text>')
     size = f'width="{width}" height="{height}" font-family="sans-serif" font-size="13"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])

@@ -1,126 +1,167 @@
-"""Times superslm, llama.cpp and the machine's ceilings in turn, and writes the tables and the chart of speed in docs/.
+"""Times superslm, its peers and the machine's ceilings in turn, and writes the tables and the chart of speed in docs/.
 
-Run nothing beside it. Each side's best round counts, since noise only slows a run. llama.cpp is tried with flash
-attention on and off. The models are SmolLM2-360M-Instruct.
+Run nothing beside it. Each figure is the median of its rounds. The models are SmolLM2-360M-Instruct.
 """
 
 import argparse
 import json
-import os
-import subprocess
-from dataclasses import dataclass
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 from chart import Bar, draw
+from peers import Peer, Work, batched_bench, llama_bench, onnx_runtime, openvino, stdout_of
 
 DOCS = Path(__file__).parent.parent / "docs" / "manual"
 START, END = "<!-- written by scripts/speed.py -->\n", "<!-- end -->\n"
 LAYER_WEIGHTS = 314_572_800
 SHAPES = {"qwen2.5-0.5b": "Qwen2.5-0.5B", "qwen2.5-1.5b": "Qwen2.5-1.5B"}
-PEERS = {"int8": "Q8_0", "int4": "Q4_0"}
+GGUF = {"int8": "Q8_0", "int4": "Q4_0"}
+OURS, CEILING = "SuperSLM", "ceiling"
+
+PREFILL = [Work(f"{weights} prefill", weights, prompt=512) for weights in GGUF]
+DECODE = [Work(f"{weights} decode", weights, decoded=128) for weights in GGUF]
+HEADLINES = [*PREFILL, *DECODE]
+OTHERS = [
+    Work("int8 decode at depth 2,048", "int8", decoded=32, depth=2048),
+    Work("int8 decode, 16 sequences at depth 256", "int8", decoded=32, depth=256, sequences=16),
+    replace(PREFILL[0], name="int8 prefill, one thread", threads=1),
+    replace(DECODE[0], name="int8 decode, one thread", decoded=32, threads=1),
+]
+CASTS = (1, 2, 4, 8)
 
 
-@dataclass(frozen=True)
-class Work:
-    name: str
-    prompt: int = 0
-    decoded: int = 0
-    depth: int = 0
-    sequences: int = 1
+def medians(rounds: int, sides: dict[str, Callable[[], float | None]]) -> dict[str, float]:
+    """The sides take turns, so that the machine's moods fall on all alike."""
+    rates = defaultdict(list)
+    for name, side in list(sides.items()) * rounds:
+        if rate := side():
+            rates[name].append(rate)
+    print(json.dumps(rates), file=sys.stderr)
+    return {name: median(all_rounds) for name, all_rounds in rates.items()}
 
 
-PREFILL, DECODE = Work("prefill", prompt=512), Work("decode", decoded=128)
-DEEP = Work("decode at depth 2,048", decoded=32, depth=2048)
-CAST = Work("16 sequences at depth 256", decoded=32, depth=256, sequences=16)
-# Weights, work and threads.
-ROWS = [("int8", work, 2) for work in (PREFILL, DECODE, DEEP, CAST)]
-ROWS += [(weights, work, threads) for weights, threads in (("int4", 2), ("int8", 1)) for work in (PREFILL, DECODE)]
-
-
-def stdout_of(*words: object, **variables: str) -> str:
-    command, environment = list(map(str, words)), os.environ | variables
-    return subprocess.run(command, check=True, capture_output=True, text=True, env=environment).stdout
-
-
-def our_rate(command: list[object], work: Work, threads: int) -> float:
+def our_rate(options: argparse.Namespace, tier: str, work: Work, shape: str | None = None) -> float:
+    model = ["--shape", shape, "--weights", work.weights] if shape else [getattr(options, work.weights)[0]]
     sizes = ["--prefill", work.prompt, "--decode", work.decoded, "--depth", work.depth, "--sequences", work.sequences]
-    report = json.loads(stdout_of(*command, *sizes, "--threads", threads, "--json"))
-    return float(report["prefill_tps" if work.prompt else "decode_tps"])
+    report = stdout_of(options.superslm, "bench", *model, *sizes, "--kernel", tier, "--threads", work.threads, "--json")
+    return float(json.loads(report)["prefill_tps" if work.prompt else "decode_tps"])
 
 
-def peer_rate(bench: Path, settings: list[object], work: Work) -> float:
-    if work.sequences == 1:
-        sizes = ["-p", work.prompt, "-n", work.decoded, "-d", work.depth]
-        return float(max(json.loads(stdout_of(bench, *settings, *sizes, "-r", 2, "-o", "json"))[0]["samples_ts"]))
-    batched = bench.with_name(bench.name.replace("bench", "batched-bench"))
-    sizes = ["-c", 8192, "-npp", work.depth, "-ntg", work.decoded, "-npl", work.sequences]
-    report = stdout_of(batched, *settings, *sizes, "--output-format", "jsonl")
-    return max(float(json.loads(line)["speed_tg"]) for line in report.splitlines() if line.startswith("{"))
-
-
-def ceiling(tier: str, model: Path, work: Work, threads: int) -> float:
-    """In tokens a second, or 0 for work that has no simple one."""
+def ceiling(options: argparse.Namespace, tier: str, work: Work) -> float | None:
+    """In tokens a second, for work that has a simple one."""
     if work.depth:
-        return 0
-    bench = ["cargo", "bench", "--quiet", "-p", "superslm-benches", "--bench", "ceilings"]
-    rates = json.loads(stdout_of(*bench, THREADS=str(threads)))
-    return float(rates[tier] / LAYER_WEIGHTS if work.prompt else rates["bytes"] / model.stat().st_size)
+        return None
+    kind = tier if work.prompt else "bytes"
+    bench = ["cargo", "bench", "--quiet", "-p", "superslm-benches", "--bench", "ceilings", "--", kind]
+    rate = float(json.loads(stdout_of(*bench, THREADS=str(work.threads)))[kind])
+    return rate / (LAYER_WEIGHTS if work.prompt else int(getattr(options, work.weights)[0].stat().st_size))
 
 
-def compare(options: argparse.Namespace, tier: str, bench: Path) -> list[tuple[float, float, float]]:
-    """For each row: our rate, llama.cpp's, and the ceiling."""
-    results = []
-    for weights, work, threads in ROWS:
-        model, gguf = getattr(options, weights)
-        ours = theirs = limit = 0.0
-        for _ in range(options.rounds):
-            for flash in ("on", "off"):
-                ours = max(ours, our_rate([options.superslm, "bench", model, "--kernel", tier], work, threads))
-                theirs = max(theirs, peer_rate(bench, ["-m", gguf, "-t", threads, "-fa", flash], work))
-            limit = max(limit, ceiling(tier, model, work, threads))
-        results.append((ours, theirs, limit))
-    return results
+def compare(options: argparse.Namespace, tier: str, peers: list[Peer], work: Work) -> dict[str, float]:
+    """A peer that is given with several settings has the rate of its best."""
+    sides = {OURS: partial(our_rate, options, tier, work), CEILING: partial(ceiling, options, tier, work)}
+    tried = {f"{peer.name}\t{index}": partial(peer.rate, work) for index, peer in enumerate(peers)}
+    rates = medians(options.rounds, {**sides, **tried})
+    return {name.split("\t")[0]: rate for name, rate in sorted(rates.items(), key=lambda pair: pair[1])}
 
 
-def table(title: str, results: list[tuple[float, float, float]]) -> list[str]:
-    lines = [f"| {title} | SuperSLM | llama.cpp | Ratio | Of the ceiling |", "|---|---|---|---|---|"]
-    for (weights, work, threads), (ours, theirs, limit) in zip(ROWS, results, strict=True):
-        name = f"{weights} {work.name}" + (", one thread" if threads == 1 else "")
-        share = f"{ours / limit:.0%}" if limit else ""
-        lines.append(f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} | {share} |")
-    return [*lines, ""]
+def fastest_peer(rates: dict[str, float]) -> str | None:
+    return max(rates.keys() - {OURS, CEILING}, key=rates.__getitem__, default=None)
+
+
+def table(heads: list[str], rows: list[list[str]]) -> list[str]:
+    return [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|", *(f"| {' | '.join(row)} |" for row in rows), ""]
+
+
+def peer_table(tier: str, peers: list[Peer], results: dict[Work, dict[str, float]]) -> list[str]:
+    names, rows = [OURS, *dict.fromkeys(peer.name for peer in peers)], []
+    for work, rates in results.items():
+        peer, cells = fastest_peer(rates), [f"{rates[name]:,.0f}" if name in rates else "" for name in names]
+        ratio = f"{rates[OURS] / rates[peer]:.2f}" if peer else ""
+        rows.append([work.name, *cells, ratio, f"{rates[OURS] / rates[CEILING]:.0%}" if CEILING in rates else ""])
+    return table([f"Tokens a second, `{tier}`", *names, "Times the fastest peer", "Of the ceiling"], rows)
+
+
+def cast_table(options: argparse.Namespace, tier: str) -> list[str]:
+    rows = []
+    for work in DECODE:
+        casts = {str(count): replace(work, decoded=32, sequences=count) for count in CASTS}
+        rates = medians(options.rounds, {name: partial(our_rate, options, tier, it) for name, it in casts.items()})
+        rows.append([work.weights, *(f"{rates[str(count)] / rates['1']:.2f}" for count in CASTS[1:])])
+    return table([f"Times the rate of one sequence, `{tier}`", *(f"{count} sequences" for count in CASTS[1:])], rows)
+
+
+def shape_table(options: argparse.Namespace, tier: str) -> list[str]:
+    rows = []
+    for shape, name in SHAPES.items():
+        for prefill, decode in zip(PREFILL, DECODE, strict=True):
+            works = (prefill, replace(decode, decoded=16))
+            rates = medians(options.rounds, {it.name: partial(our_rate, options, tier, it, shape) for it in works})
+            rows.append([f"{name} shape, {prefill.weights}", *(f"{rate:,.0f}" for rate in rates.values())])
+    return table([f"Random weights, `{tier}`", "Prefill", "Decode"], rows)
+
+
+def chart(results: dict[Work, dict[str, float]]) -> str:
+    panels: dict[str, list[Bar]] = {"Prefill, tokens a second": [], "Decode, tokens a second": []}
+    for bars, works in zip(panels.values(), (PREFILL, DECODE), strict=True):
+        for work, rates in ((work, results[work]) for work in works):
+            bars.append(Bar(f"{OURS}, {work.weights}", rates[OURS]))
+            if peer := fastest_peer(rates):
+                bars.append(Bar(f"Fastest peer, {work.weights}", rates[peer], peer))
+    return draw(panels)
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for weights, kind in GGUF.items():
+        files = ("SSLM", "GGUF")
+        parser.add_argument(f"--{weights}", nargs=2, type=Path, required=True, metavar=files, help=f"ours, and {kind}")
+    tiers = "the first must be the CPU's fastest, and gets every table, the chart, OpenVINO and ONNX Runtime"
+    parser.add_argument("--tier", action="append", required=True, help=tiers)
+    for program in ("llama-bench", "batched-bench"):
+        words, text = ("NAME", "TIER", "COMMAND"), f"a {program} that is built for a tier, with its options"
+        parser.add_argument(f"--{program}", nargs=3, action="append", default=[], metavar=words, help=text)
+    parser.add_argument("--openvino", action="store_true", help="needs openvino-genai, which reads the GGUF files")
+    onnx = "the int4 model that the builder of onnxruntime-genai writes"
+    parser.add_argument("--onnx-runtime", type=Path, metavar="FOLDER", help=onnx)
+    parser.add_argument("--superslm", default="target/release/superslm")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--headlines", action="store_true", help="times only prefill and decode, and writes no file")
+    options = parser.parse_args()
+    for _, tier, _ in options.llama_bench + options.batched_bench:
+        if tier not in options.tier:
+            parser.error(f"a peer is built for {tier}, which no --tier names")
+    return options
+
+
+def peers_of(options: argparse.Namespace, tier: str) -> list[Peer]:
+    files = {weights: getattr(options, weights)[1] for weights in GGUF}
+    programs = ((llama_bench, options.llama_bench), (batched_bench, options.batched_bench))
+    peers = [make(name, command, files) for make, given in programs for name, own, command in given if own == tier]
+    if tier == options.tier[0]:
+        peers += [openvino(files)] if options.openvino else []
+        peers += [onnx_runtime({"int4": options.onnx_runtime})] if options.onnx_runtime else []
+    return peers
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for weights, peer in PEERS.items():
-        files = ("SSLM", "GGUF")
-        parser.add_argument(f"--{weights}", nargs=2, type=Path, required=True, metavar=files, help=f"ours, and {peer}")
-    tier = "a tier, and llama-bench built for it, beside llama-batched-bench; the first is charted"
-    parser.add_argument("--tier", nargs=2, action="append", required=True, metavar=("NAME", "BENCH"), help=tier)
-    parser.add_argument("--superslm", default="target/release/superslm")
-    parser.add_argument("--rounds", type=int, default=2)
-    options = parser.parse_args()
-
-    tiers = {tier: compare(options, tier, Path(bench)) for tier, bench in options.tier}
-    lines = [line for tier, results in tiers.items() for line in table(f"Tokens a second, `{tier}`", results)]
-    tier, bars = options.tier[0][0], {PREFILL: list[Bar](), DECODE: list[Bar]()}
-    for (weights, work, threads), (ours, theirs, _) in zip(ROWS, tiers[tier], strict=True):
-        if work in bars and threads == 2:
-            bars[work] += [Bar(f"SmolLM2-360M, {weights}", ours), Bar(f"llama.cpp, {PEERS[weights]}", theirs, True)]
-
-    lines += [f"| Random weights, `{tier}` | Prefill | Decode |", "|---|---|---|"]
-    for shape, weights in ((shape, weights) for shape in SHAPES for weights in PEERS):
-        command = [options.superslm, "bench", "--shape", shape, "--weights", weights, "--kernel", tier]
-        name = f"{SHAPES[shape]} shape, {weights}"
-        for work, panel in bars.items():
-            panel.append(Bar(name, max(our_rate(command, work, 2) for _ in range(2 * options.rounds))))
-        lines.append(f"| {name} | {bars[PREFILL][-1].value:.0f} | {bars[DECODE][-1].value:.0f} |")
-
-    (DOCS / "speed.svg").write_text(draw({f"{work.name.title()}, tokens a second": bars[work] for work in bars}))
-    page = DOCS / "performance.md"
-    before, rest = page.read_text().split(START)
-    page.write_text(before + START + "\n".join(["", *lines, "", END]) + rest.split(END, 1)[1])
+    options, lines, results = parse(), [], {}
+    first = options.tier[0]
+    for tier in options.tier:
+        peers, works = peers_of(options, tier), HEADLINES + (OTHERS if tier == first and not options.headlines else [])
+        results[tier] = {work: compare(options, tier, peers, work) for work in works}
+        lines += peer_table(tier, peers, results[tier])
+    if not options.headlines:
+        lines += cast_table(options, first) + shape_table(options, first)
+        (DOCS / "speed.svg").write_text(chart(results[first]))
+        page = DOCS / "performance.md"
+        before, rest = page.read_text().split(START)
+        page.write_text(before + START + "\n".join(["", *lines, END]) + rest.split(END, 1)[1])
     print("\n".join(lines))
 
 
