@@ -53,7 +53,11 @@ impl Cpu {
 
     /// The same weights and tier, on the caller's thread alone.
     pub fn alone(&self) -> Self {
-        Self::new(Arc::clone(&self.file), self.kernel, Threads::Caller).expect("the tier was found before")
+        Self {
+            threads: Threads::Caller,
+            encoder_kernels: self.encoder_kernels,
+            ..self.with_file(Arc::clone(&self.file))
+        }
     }
 
     /// The same tier and threads, for another model.

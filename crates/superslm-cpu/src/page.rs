@@ -240,20 +240,22 @@ impl<'a> HeadPages<'a> {
     /// Asks for a page's scales and keys, if there is such a page.
     #[inline(always)]
     pub(crate) fn prefetch_keys(&self, page: usize) {
-        self.prefetch(page, 0..2 + self.layout.key_words());
+        self.prefetch(page, 0, 2 + self.layout.key_words());
     }
 
+    /// The same for `G` groups of its values, from the `first`.
     #[inline(always)]
-    pub(crate) fn prefetch_values(&self, page: usize) {
-        self.prefetch(page, 2 + self.layout.key_words()..self.layout.entry_words());
+    pub(crate) fn prefetch_values<const G: usize>(&self, page: usize, first: usize) {
+        const LINES: usize = size_of::<ValueGroup>() / prefetch::CACHE_LINE;
+        self.prefetch(page, 2 + self.layout.key_words() + first * LINES, G * LINES);
     }
 
     /// One word of each of a page's entries makes a cache line.
     #[inline(always)]
-    fn prefetch(&self, page: usize, lines: Range<usize>) {
+    fn prefetch(&self, page: usize, first: usize, lines: usize) {
         if let Some(page) = self.pages.get(page) {
-            let start = page.0.as_ptr().wrapping_add(self.layout.start);
-            lines.for_each(|line| prefetch::later(start.wrapping_add(line * PAGE)));
+            let start = page.0.as_ptr().wrapping_add(self.layout.start + first * PAGE);
+            (0..lines).for_each(|line| prefetch::later(start.wrapping_add(line * PAGE)));
         }
     }
 }

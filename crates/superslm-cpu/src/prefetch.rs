@@ -1,5 +1,6 @@
 //! Hints that a cache line is about to be used. No address need be valid, and no result depends on them.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use superslm_format::PANEL;
@@ -51,6 +52,9 @@ pub(crate) struct Stream {
     within: usize,
     /// From one line of a turn to the next.
     step: usize,
+    /// How many of 256 turns it leaves out, and what has added up of that.
+    rests: u8,
+    owed: u8,
 }
 
 impl Stream {
@@ -62,7 +66,7 @@ impl Stream {
     pub(crate) fn before<T>(start: *const T) -> Self {
         let (lead, within, step) =
             if *IS_INTEL { (12 * Self::PAGE, 8 * Self::PAGE - 1, 2 * Self::PAGE) } else { (6 << 10, 0, CACHE_LINE) };
-        Self { address: start.cast::<i8>().wrapping_add(lead), within, step }
+        Self { address: start.cast::<i8>().wrapping_add(lead), within, step, rests: 0, owed: 0 }
     }
 
     /// For a short run, after which nothing is wanted. Touching each page starts the CPU's own prefetcher on them all.
@@ -70,7 +74,13 @@ impl Stream {
         for line in 0..Self::LINES {
             values.chunks(Self::PAGE).take(16).for_each(|page| soon(page.as_ptr().wrapping_add(line * CACHE_LINE)));
         }
-        Self { address: values.as_ptr().wrapping_add(16 * CACHE_LINE), within: 0, step: CACHE_LINE }
+        Self::idle(values.as_ptr()).after(16)
+    }
+
+    /// For a run that has been asked for already: each line only as it is read.
+    #[inline(always)]
+    pub(crate) fn idle<T>(start: *const T) -> Self {
+        Self { address: start.cast(), within: 0, step: CACHE_LINE, rests: 0, owed: 0 }
     }
 
     /// The one for so many `lines` further on.
@@ -79,10 +89,22 @@ impl Stream {
         Self { address: self.address.wrapping_add(lines * CACHE_LINE), ..self }
     }
 
+    /// For some `parts` of `all`, which each go over the same `lines`: their share of the next so many.
+    #[inline(always)]
+    pub(crate) fn part(self, lines: usize, parts: Range<usize>, all: usize) -> Self {
+        let share = |count: usize, of: usize| ((count * of) as u32 / all as u32) as usize;
+        Self { rests: share(all - parts.len(), 256) as u8, ..self.after(lines + share(parts.start, lines)) }
+    }
+
     /// Even turns take a line from each even page, and odd ones from each odd page.
     #[inline(always)]
     pub(crate) fn turn(&mut self) {
         const BYTES: usize = Stream::LINES * CACHE_LINE;
+        let is_resting;
+        (self.owed, is_resting) = self.owed.overflowing_add(self.rests);
+        if is_resting {
+            return;
+        }
         let turn = (self.address.addr() & self.within) / BYTES;
         let first = self.address.map_addr(|it| (it & !self.within) + turn % 2 * Self::PAGE + turn / 2 * CACHE_LINE);
         for line in 0..Self::LINES {

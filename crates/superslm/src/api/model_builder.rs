@@ -9,10 +9,11 @@ use super::backend::Backend;
 use super::model::Model;
 use super::workers::Workers;
 use crate::error::Error;
-use crate::scheduler::Executor;
+use crate::scheduler::{DraftModel, Executor};
 use crate::weights::{Weights, read_file, take_bytes};
 
 type NewCpu = fn(Arc<ModelFile>, Kernel, Threads) -> Option<Cpu>;
+type NewDraft = fn(Arc<ModelFile>, &Weights) -> Result<DraftModel, Error>;
 
 /// Chooses how a [`Model`] or an [`Embedder`](crate::Embedder) runs. No setting here changes what it says.
 ///
@@ -32,7 +33,7 @@ pub struct ModelBuilder {
     kernel: Option<Kernel>,
     backend: Backend,
     never_speculates: bool,
-    draft: Option<Arc<ModelFile>>,
+    draft: Option<(Arc<ModelFile>, NewDraft)>,
     #[cfg(feature = "gpu")]
     gpu: superslm_gpu::Options,
 }
@@ -200,7 +201,7 @@ impl ModelBuilder {
     ///
     /// Opening fails with [`Error::OtherTokenizer`] unless both models have the same tokens.
     pub fn draft_model(mut self, draft: &Model) -> Self {
-        self.draft = Some(Arc::clone(draft.weights().cpu.shared_file()));
+        self.draft = Some((Arc::clone(draft.weights().cpu.shared_file()), DraftModel::new));
         self
     }
 
@@ -300,11 +301,8 @@ impl ModelBuilder {
         let file = Arc::new(ModelFile::on_threads(bytes, kind, self.workers.for_opening())?);
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
         let cpu = new_cpu(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
-        let draft = self.draft.filter(|_| kind == Kind::Model).map(|file| Weights::on_cpu(cpu.with_file(file)));
         let weights = Weights::on_cpu(cpu);
-        if draft.as_ref().is_some_and(|draft| draft.tokens_digest != weights.tokens_digest) {
-            return Err(Error::OtherTokenizer);
-        }
+        let draft = self.draft.filter(|_| kind == Kind::Model).map(|(file, new)| new(file, &weights)).transpose()?;
         let executor =
             if self.never_speculates { Executor::new(weights) } else { Executor::speculating(weights, draft) };
         let model = Model::on_cpu(executor);

@@ -2,7 +2,6 @@ use std::sync::Arc;
 
 use superslm_format::{Digest, EmbedderSettings, ModelFile};
 
-use crate::backend::engine;
 use crate::error::Error;
 use crate::scheduler::{Executor, Stages};
 use crate::tokenizer::encode_for_embedder;
@@ -37,8 +36,7 @@ impl Encoder {
     pub(crate) fn new(weights: Arc<Weights>) -> Result<Self, Error> {
         let (threads, mut lanes) = (weights.cpu.threads().count(), Vec::new());
         while threads > 1 && lanes.len() < threads && !weights.engine.is_remote() {
-            let cpu = Arc::new(weights.cpu.alone());
-            lanes.push(Self::new(Weights::new(engine(Arc::clone(&cpu)), cpu))?);
+            lanes.push(Self::new(Weights::on_cpu(weights.cpu.alone()))?);
         }
         Ok(Self { stages: Arc::new(Stages::new(Arc::new(Executor::new(weights)))?), lanes: lanes.into() })
     }

@@ -16,6 +16,7 @@ use super::reply::FinishReason;
 use super::sampler::{Decoder, Past, logit_of};
 use super::screen::Screen;
 use super::writer::Writer;
+use crate::chat::Transcript;
 
 /// `ln(2/3)`. A call starts only where it is twice as likely as all the ways to go on in words together. It has one
 /// first token and they have many, so it would otherwise win too often. And a wrong action costs more than a
@@ -174,9 +175,7 @@ impl Generator<'_> {
         let Writer { generation: Generation { sampler, constraint, is_thinking, .. }, transcript, .. } = &mut self.0;
         let constraint = constraint.as_ref().filter(|_| !*is_thinking);
         let mask = constraint.and_then(|it| it.masks.as_ref()).map(|[_, in_time]| &**in_time);
-        let replies = transcript.replies().chain(is_thinking.then(|| transcript.thought()));
-        let prose = constraint.is_none().then(|| transcript.weights.vocabulary());
-        sampler.choose(logits, (mask, |_, _| true), Past { replies, turn: transcript.turn_number(), prose })
+        sampler.choose(logits, (mask, &mut |_, _| true), past(transcript, *is_thinking, constraint.is_none()))
     }
 
     /// The sampler's token. If that is refused, it picks again among those that are not, which costs more.
@@ -185,8 +184,7 @@ impl Generator<'_> {
         let Writer { generation: Generation { sampler, constraint, calling, screen, .. }, transcript, stream } =
             &mut self.0;
         let vocabulary = transcript.weights.vocabulary();
-        let prose = constraint.is_none().then_some(vocabulary);
-        let past = Past { replies: transcript.replies(), turn: transcript.turn_number(), prose };
+        let past = past(transcript, false, constraint.is_none());
         let lookout = screen.as_ref().filter(|screen| {
             let schema = constraint.as_mut().filter(|constraint| !constraint.is_of_calls());
             schema.is_some_and(|schema| screen.has_way_on(&vocabulary, &mut schema.matcher, &[]))
@@ -208,13 +206,22 @@ impl Generator<'_> {
             screen.as_ref().is_none_or(|screen| screen.allows(&vocabulary, token)) && fits(token, decoder, lookout)
         };
         let first = sampler
-            .choose(logits, (mask, |_, _| true), past.clone())
+            .choose(logits, (mask, &mut |_, _| true), past.clone())
             .filter(|&token| is_allowed(token, &sampler.decoder));
-        first.or_else(|| sampler.choose(logits, (mask, is_allowed), past.clone())).or_else(|| {
+        first.or_else(|| sampler.choose(logits, (mask, &mut is_allowed), past.clone())).or_else(|| {
             screen.as_mut().filter(|screen| screen.is_strict())?.standing.is_waived = true;
-            sampler.choose(logits, (mask, |token, decoder| fits(token, decoder, None)), past)
+            sampler.choose(logits, (mask, &mut |token, decoder| fits(token, decoder, None)), past)
         })
     }
+}
+
+fn past(
+    transcript: &Transcript,
+    is_thought: bool,
+    is_prose: bool,
+) -> Past<'_, impl DoubleEndedIterator<Item = &[u32]> + Clone> {
+    let replies = transcript.replies().chain(is_thought.then(|| transcript.thought()));
+    Past { replies, turn: transcript.turn_number(), prose: is_prose.then(|| transcript.weights.vocabulary()) }
 }
 
 /// What the logits of the tokens that `mask` has are measured against.

@@ -4,7 +4,6 @@ use std::task::Poll;
 
 use superslm_core::{BackendError, Output, OutputValues};
 
-use super::draft_model;
 use super::foresight::Forecast;
 use super::meter::Meter;
 use super::ranking::Ranking;
@@ -175,9 +174,10 @@ pub(super) fn plan(state: &mut SequenceState, consumer: &mut dyn OutputConsumer,
 /// Earlier text drafts for nothing, so a draft model is asked only if that has too little.
 fn draft(state: &mut SequenceState, most: usize) {
     state.drafter.extend(&mut state.cache.tokens, most);
-    if state.drafter.pending() < most && !state.drafter.has_given_up() && state.executor.draft_model.is_some() {
+    let is_wanted = state.drafter.pending() < most && !state.drafter.has_given_up();
+    if let Some(begin) = state.executor.draft_model.as_ref().filter(|_| is_wanted).map(|model| model.begin) {
         let quoted = state.drafter.retract(&mut state.cache.tokens);
-        if !draft_model::begin(state, most) {
+        if !begin(state, most) {
             state.drafter.replace(&mut state.cache.tokens, &quoted);
         }
     }

@@ -9,6 +9,7 @@ use std::task::Poll;
 
 use arrayvec::ArrayVec;
 use superslm_core::{Output, OutputValues, PAGE, UNIT_BATCH, lock};
+use superslm_format::ModelFile;
 
 use super::acceptance::{Acceptance, ONE};
 use super::delivery::{OutputConsumer, Plan};
@@ -18,6 +19,7 @@ use super::member::Member;
 use super::meter::Meter;
 use super::state::{Seat, SequenceState};
 use crate::cache::{Base, KvCache, PagePool};
+use crate::error::Error;
 use crate::weights::Weights;
 
 /// About what one more row adds to a pass.
@@ -25,14 +27,20 @@ const ROW_COST: u64 = ONE / 32;
 /// About how many passes over one row take as long as one over a full batch.
 const PASSES_A_BATCH: u64 = 4;
 
+/// It holds the functions that draft, so that a game which has none does not link them.
 #[derive(Debug)]
-pub(super) struct DraftModel {
+pub(crate) struct DraftModel {
     executor: Arc<Executor>,
     /// What a drafted token costs.
     cost: u64,
     /// The most tokens that it prefills between two of a reply's, which takes about as long as one of those.
     catch_up: usize,
+    pub(super) begin: fn(&mut SequenceState, usize) -> bool,
+    run: fn(&mut [Member<'_>], &mut Meter<'_>, Round) -> bool,
 }
+
+/// Works for some members until they are done, or the budget is spent.
+type Round = fn(&mut [Member<'_>], &mut Meter<'_>);
 
 /// One sequence's use of a draft model.
 #[derive(Debug, Default)]
@@ -56,16 +64,23 @@ struct Proposer<'a> {
 }
 
 impl DraftModel {
-    pub(super) fn new(weights: Arc<Weights>, target: &Weights) -> Self {
+    /// It runs on the threads of `target`, which is on the CPU.
+    pub(crate) fn new(file: Arc<ModelFile>, target: &Weights) -> Result<Self, Error> {
+        let weights = Weights::on_cpu(target.cpu.with_file(file));
+        if weights.tokens_digest != target.tokens_digest {
+            return Err(Error::OtherTokenizer);
+        }
         // Decoding takes time in proportion to the file, and a small model somewhat more.
         let [own, other] = [&weights, target].map(|it| it.file().container().bytes().len() as u64);
         let pass = (5 * own * ONE / (4 * other)).max(1);
         let layers_a_unit = (target.config().layer_weights(0) / weights.config().layer_weights(0)).max(1);
-        Self {
+        Ok(Self {
             executor: Arc::new(Executor { layers_a_unit, ..Executor::new(weights) }),
             cost: pass + ROW_COST,
             catch_up: (ONE / (PASSES_A_BATCH * pass)).max(1) as usize * UNIT_BATCH,
-        }
+            begin,
+            run,
+        })
     }
 
     fn new_state(&self, capacity: usize) -> Option<Box<SequenceState>> {
@@ -105,7 +120,7 @@ impl Drafting {
 }
 
 /// Has the draft model start on up to `most` tokens after those of `state`, if that pays. Says whether it will draft.
-pub(super) fn begin(state: &mut SequenceState, most: usize) -> bool {
+fn begin(state: &mut SequenceState, most: usize) -> bool {
     let SequenceState { executor, drafting, cache, base, .. } = state;
     let Some(model) = &executor.draft_model else { return false };
     let (config, tokens) = (model.executor.config(), &cache.tokens[..]);
@@ -129,11 +144,13 @@ pub(super) fn begin(state: &mut SequenceState, most: usize) -> bool {
 }
 
 /// Has `round` work for the draft models of those who wait for one, and says whether they have all finished.
-pub(super) fn run(
-    members: &mut [Member<'_>],
-    meter: &mut Meter<'_>,
-    round: fn(&mut [Member<'_>], &mut Meter<'_>),
-) -> bool {
+pub(super) fn draft(members: &mut [Member<'_>], meter: &mut Meter<'_>, round: Round) -> bool {
+    let model =
+        members.iter().find(|member| member.is_drafting()).and_then(|it| it.state.executor.draft_model.as_ref());
+    model.map(|model| model.run).is_none_or(|run| run(members, meter, round))
+}
+
+fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>, round: Round) -> bool {
     while members.iter().any(Member::is_drafting) {
         let mut waiting: ArrayVec<_, CHEAP_ROWS> =
             members.iter_mut().filter(|member| member.is_drafting()).take(CHEAP_ROWS).collect();

@@ -32,9 +32,8 @@ impl Executor {
         Self { weights, max_draft: 0, draft_model: None, layers_a_unit: 1, costs, demand, export_credit }
     }
 
-    /// One that drafts from earlier text, and with a model of the `draft` weights if there are any.
-    pub(crate) fn speculating(weights: Arc<Weights>, draft: Option<Arc<Weights>>) -> Self {
-        let draft_model = draft.map(|draft| DraftModel::new(draft, &weights));
+    /// One that drafts from earlier text, and with a `draft_model` if there is one.
+    pub(crate) fn speculating(weights: Arc<Weights>, draft_model: Option<DraftModel>) -> Self {
         Self { max_draft: MAX_DRAFT, draft_model, ..Self::new(weights) }
     }
 

@@ -161,6 +161,7 @@ impl<'a> Member<'a> {
     /// The least goes first. It depends on no clock, and not on the order in which members were given.
     ///
     /// Whoever is past the layers is finished before a new batch is made, so that those who decode together stay so.
+    #[inline(never)]
     pub(super) fn rank(&self) -> impl Ord + use<> {
         let chunk = self.state.queue.chunk.as_ref();
         let is_past_layers = chunk.is_some_and(|chunk| chunk.cursor.is_past_layers());

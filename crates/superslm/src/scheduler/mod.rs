@@ -43,6 +43,7 @@ mod step;
 pub(crate) use branches::room_to_rank;
 pub use budget::{Budget, Step};
 pub(crate) use delivery::{OutputConsumer, Plan};
+pub(crate) use draft_model::DraftModel;
 pub(crate) use encoding::{Encoding, Stages};
 pub(crate) use executor::Executor;
 pub(crate) use fairness::Ledger;

@@ -13,7 +13,7 @@ use crate::backend::OpenPass;
 /// Works until the budget is spent, nobody is free to, a prefix is finished, or a shadow has pages that are wanted.
 pub(super) fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>) {
     hold_those_in_flight(members);
-    while draft_model::run(members, meter, run)
+    while draft_model::draft(members, meter, run)
         && let Some(leader) = leader(members)
     {
         let (executor, mut flow) = (&Arc::clone(&leader.state.executor), Continue(()));

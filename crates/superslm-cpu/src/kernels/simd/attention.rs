@@ -1,3 +1,4 @@
+use std::hint::black_box;
 use std::ops::Range;
 
 use bytemuck::cast_slice;
@@ -25,26 +26,30 @@ pub(super) fn key_dots<S: Simd>(
     dots: &mut [Lanes],
     [key_scales, value_scales]: [&mut [Lanes]; 2],
 ) {
-    let (count, mut done) = (pages.count(), 0);
-    while done < count {
-        let is_pair = S::TILE_PANELS == 2 && done + 2 <= count;
-        let some = done..done + 1 + usize::from(is_pair);
-        for page in some.start.max(pages.warm)..some.end {
+    let count = pages.count();
+    for start in (0..count).step_by(S::TILE_PANELS) {
+        for page in start.max(pages.warm)..count.min(start + S::TILE_PANELS) {
             pages.prefetch_keys(page + PAGES_AHEAD);
             (key_scales[page], value_scales[page]) = (*pages.get(page).key_scales, *pages.get(page).value_scales);
         }
+        if pages.layout.wide {
+            for page in start..count.min(start + S::TILE_PANELS) {
+                wide_dots(simd, cast_slice(pages.get(page).keys), queries, (&mut dots[page..], count));
+            }
+            continue;
+        }
         for_tiles!(queries.len(), |first, QUERIES| {
             let (queries, dots) = (&queries[first..], &mut dots[first * count..]);
-            if const { S::TILE_PANELS == 2 } && is_pair {
-                some_key_dots::<S, 2, QUERIES>(simd, pages, done, queries, dots);
+            if const { S::TILE_PANELS == 2 } {
+                some_key_dots::<S, 2, QUERIES>(simd, pages, start, queries, dots);
             } else {
-                some_key_dots::<S, 1, QUERIES>(simd, pages, done, queries, dots);
+                some_key_dots::<S, 1, QUERIES>(simd, pages, start, queries, dots);
             }
         });
-        done = some.end;
     }
 }
 
+/// If there are too few pages from the `first`, the last is done again.
 #[inline(always)]
 fn some_key_dots<S: Simd, const P: usize, const Q: usize>(
     simd: S,
@@ -53,34 +58,37 @@ fn some_key_dots<S: Simd, const P: usize, const Q: usize>(
     queries: &[Codes<'_>],
     dots: &mut [Lanes],
 ) {
-    let (mut keys, mut sums) = ([&[][..]; P], [[simd.splat(0); Q]; P]);
+    let (mut keys, last) = ([&[][..]; P], pages.count() - 1);
     for index in 0..P {
-        keys[index] = cast_slice(pages.get(first + index).keys);
+        keys[index] = cast_slice(pages.get(last.min(first + index)).keys);
     }
-    if pages.layout.wide {
-        for index in 0..P {
-            sums[index] = wide_dots::<S, Q>(simd, cast_slice(keys[index]), queries);
-        }
-    } else {
-        sums = tile::<S, P, Q>(simd, keys, queries, || {});
-    }
+    let sums = tile::<S, P, Q>(simd, keys, queries, || {});
     for query in 0..Q {
-        let dots = &mut dots[query * pages.count() + first..][..P];
+        let dots = &mut dots[query * pages.count()..][..=last];
         for index in 0..P {
-            dots[index] = simd.lanes(sums[index][query]);
+            dots[last.min(first + index)] = simd.lanes(sums[index][query]);
         }
     }
 }
 
+/// The products with one page of wide keys, to the start of each of the `count` in `dots`.
 #[inline(always)]
-fn wide_dots<S: Simd, const Q: usize>(simd: S, keys: &[Lanes], queries: &[Codes<'_>]) -> [S::Vector; Q] {
-    let mut sums = [simd.splat(0); Q];
-    for (index, pairs) in keys.iter().enumerate() {
-        for query in 0..Q {
-            sums[query] = simd.dot_pairs(sums[query], simd.load(pairs), queries[query].words[index]);
+fn wide_dots<S: Simd>(simd: S, keys: &[[Lanes; 4]], queries: &[Codes<'_>], (dots, count): (&mut [Lanes], usize)) {
+    // A last query that is alone is done twice.
+    for first in (0..queries.len()).step_by(2) {
+        let (pair, mut sums) = ([first, (first + 1).min(queries.len() - 1)], [[simd.splat(0); 2]; 2]);
+        let words: [&[[i32; 4]]; 2] = [queries[pair[0]].words.as_chunks().0, queries[pair[1]].words.as_chunks().0];
+        for ((keys, own), other) in keys.iter().zip(words[0]).zip(words[1]) {
+            for index in 0..keys.len() {
+                let (pairs, [first, second]) = (simd.load(&keys[index]), sums[index % 2]);
+                sums[index % 2] =
+                    [simd.dot_pairs(first, pairs, own[index]), simd.dot_pairs(second, pairs, other[index])];
+            }
+        }
+        for index in 0..pair.len() {
+            dots[pair[index] * count] = simd.lanes(simd.add(sums[0][index], sums[1][index]));
         }
     }
-    sums
 }
 
 #[inline(always)]
@@ -113,7 +121,7 @@ pub(super) fn mix<S: Simd>(simd: S, pages: HeadPages<'_>, run: Range<usize>, wei
     for_tiles!(weights.len(), |first, QUERIES| {
         let (weights, sums) = (&weights[first..], &mut vectors_mut(sums)[first * groups..]);
         for group in (0..groups).step_by(S::TILE_PANELS) {
-            let is_first_pass = first == 0 && group == 0;
+            let is_first_pass = first == 0;
             if const { S::TILE_PANELS == 2 } {
                 mix_groups::<S, 2, QUERIES>(simd, pages, run.clone(), (group, is_first_pass), weights, sums);
             } else {
@@ -133,28 +141,29 @@ fn mix_groups<S: Simd, const G: usize, const Q: usize>(
     weights: &[&[i16]],
     sums: &mut [Lanes],
 ) {
-    const PAIRS: usize = PAGE / 2;
-    type Group = [[i8; 2 * PANEL]; PAIRS];
-    let groups = pages.layout.head_dim / PANEL;
-    let mut weight_pairs: [&[[i32; PAIRS]]; Q] = [&[]; Q];
+    // Unrolled, the loop over a page's pairs of positions would be no faster, and would add 20 KB to a game.
+    let (groups, pairs) = (pages.layout.head_dim / PANEL, black_box(PAGE / 2));
+    let (mut weight_pairs, mut tile): ([&[i32]; Q], _) = ([&[]; Q], [[simd.splat(0); G]; Q]);
     for query in 0..Q {
-        weight_pairs[query] = &cast_slice(&weights[query][..run.end * PAGE])[..run.end];
+        weight_pairs[query] = &cast_slice(&weights[query][..run.end * PAGE])[..run.end * pairs];
     }
-    let mut tile = [[simd.splat(0); G]; Q];
     for page in run {
-        let values: &[Group] = &cast_slice(pages.get(page).values)[first..first + G];
-        if is_first_pass && page >= pages.warm {
-            pages.prefetch_values(page + PAGES_AHEAD);
+        let (all, mut values): (_, [&[[i8; 2 * PANEL]]; G]) = (pages.get(page).values.as_chunks().0, [&[]; G]);
+        for group in 0..G {
+            values[group] = &all[(first + group) * pairs..][..pairs];
         }
-        for pair in 0..PAIRS {
+        if is_first_pass && page >= pages.warm {
+            pages.prefetch_values::<G>(page + PAGES_AHEAD, first);
+        }
+        for pair in 0..pairs {
             let mut widened = [simd.splat(0); G];
             for group in 0..G {
                 widened[group] = simd.widen_pairs(&values[group][pair]);
             }
             for query in 0..Q {
+                let weight = weight_pairs[query][page * pairs + pair];
                 for group in 0..G {
-                    tile[query][group] =
-                        simd.dot_pairs(tile[query][group], widened[group], weight_pairs[query][page][pair]);
+                    tile[query][group] = simd.dot_pairs(tile[query][group], widened[group], weight);
                 }
             }
         }

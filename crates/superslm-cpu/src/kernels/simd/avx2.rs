@@ -31,6 +31,7 @@ macro_rules! halves {
 
 impl<const VNNI: bool> Simd for Avx2<VNNI> {
     type Vector = Vector;
+    type Plain = Avx2<false>;
 
     const TILE_PANELS: usize = 1;
     const TILE_ROWS: usize = if VNNI { 6 } else { 4 };
@@ -38,6 +39,10 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     const ABREAST: usize = 2;
     const OFFSET: i32 = 128;
     const SPILLS: bool = !VNNI;
+
+    fn plain(self) -> Self::Plain {
+        Avx2(())
+    }
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {

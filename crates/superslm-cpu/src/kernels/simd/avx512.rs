@@ -44,6 +44,7 @@ type Vector = __m512i;
 
 impl Simd for Avx512 {
     type Vector = Vector;
+    type Plain = Self;
 
     const TILE_PANELS: usize = 2;
     const TILE_ROWS: usize = 8;
@@ -51,6 +52,10 @@ impl Simd for Avx512 {
     const ABREAST: usize = 4;
     const OFFSET: i32 = 128;
     const SPILLS: bool = false;
+
+    fn plain(self) -> Self::Plain {
+        self
+    }
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {

@@ -38,13 +38,13 @@ pub(super) trait LookAhead: Copy {
     fn turn(&mut self);
 }
 
-/// The next panels, whose fetching the tiles share by their rows.
+/// The next panels, whose fetching the tiles share.
 pub(super) struct Shares {
     start: *const Line,
     turns: u32,
     lines_a_turn: u32,
-    rows: u32,
-    rows_done: u32,
+    parts: u32,
+    parts_done: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -54,17 +54,17 @@ pub(super) struct Share {
 }
 
 impl Shares {
-    /// For so many `rows`, each of so many `words`.
-    pub(super) fn new(next: Span, words: usize, rows: usize) -> Self {
+    /// So many `parts`, for inputs of so many `words`.
+    pub(super) fn new(next: Span, words: usize, parts: usize) -> Self {
         let turns = (words / TURN) as u32;
         let lines_a_turn = ((next.bytes / size_of::<Line>()) as u32).div_ceil(turns);
-        Self { start: next.start.cast(), turns, lines_a_turn, rows: rows as u32, rows_done: 0 }
+        Self { start: next.start.cast(), turns, lines_a_turn, parts: parts as u32, parts_done: 0 }
     }
 
-    pub(super) fn take(&mut self, rows: usize) -> Share {
+    pub(super) fn take(&mut self, parts: usize) -> Share {
         let [before, after] =
-            [0, rows as u32].map(|more| (self.lines_a_turn * (self.rows_done + more)).div_ceil(self.rows));
-        self.rows_done += rows as u32;
+            [0, parts as u32].map(|more| (self.lines_a_turn * (self.parts_done + more)).div_ceil(self.parts));
+        self.parts_done += parts as u32;
         Share {
             address: self.start.wrapping_add((before * self.turns) as usize),
             lines_a_turn: (after - before) as usize,
@@ -95,11 +95,11 @@ impl LookAhead for Stream {
 
 /// One tile, in a function of its own so that it has every register.
 #[inline(never)]
-fn store_tile<S: Simd, const P: usize, const R: usize>(
+fn store_tile<S: Simd, const P: usize, const R: usize, A: LookAhead>(
     simd: S,
     lines: &[Line],
     inputs: &[Codes<'_>],
-    mut ahead: impl LookAhead,
+    mut ahead: A,
     (sums, sums_a_panel): (&mut [Lanes], usize),
 ) {
     simd.enter(
@@ -119,19 +119,40 @@ fn store_tile<S: Simd, const P: usize, const R: usize>(
 
 /// Runs `P` panels past every input, a tile of rows at a time.
 fn sweep<S: Simd, const P: usize>(simd: S, lines: &[Line], inputs: &[Codes<'_>], next: Span, sums: &mut [Lanes]) {
-    let (count, mut shares) = (inputs.len(), Shares::new(next, inputs[0].words.len(), inputs.len()));
-    for_tiles!(count, |first, ROWS| {
-        store_tile::<S, P, ROWS>(simd, lines, &inputs[first..], shares.take(ROWS), (&mut sums[first..], count));
-    });
+    let (count, length) = (inputs.len(), inputs[0].words.len());
+    let (whole, mut shares) = (count - count % S::TILE_ROWS, Shares::new(next, length, count / S::TILE_ROWS));
+    let tile = if const { S::TILE_ROWS == 8 } {
+        store_tile::<S, P, 8, Share>
+    } else if const { S::TILE_ROWS == 6 } {
+        store_tile::<S, P, 6, Share>
+    } else if const { S::TILE_ROWS == 4 } {
+        store_tile::<S, P, 4, Share>
+    } else {
+        store_tile::<S, P, 2, Share>
+    };
+    for first in (0..whole).step_by(S::TILE_ROWS) {
+        tile(simd, lines, &inputs[first..], shares.take(1), (&mut sums[first..], count));
+    }
+    if whole < count {
+        in_a_stream(simd, lines, Stream::idle(lines.as_ptr()), &inputs[whole..], (&mut sums[whole..], count));
+    }
 }
 
-pub(super) fn in_one_tile<S: Simd>(simd: S, codes: &[i8], first: Stream, inputs: &[Codes<'_>], sums: &mut [Lanes]) {
-    let (count, length) = (inputs.len(), inputs[0].words.len());
-    for (panel, (lines, sums)) in codes.as_chunks().0.chunks_exact(length).zip(sums.chunks_exact_mut(count)).enumerate()
-    {
+/// The sums of each panel go to the start of each of the `count` in `sums`.
+pub(super) fn in_a_stream<S: Simd>(
+    simd: S,
+    lines: &[Line],
+    first: Stream,
+    inputs: &[Codes<'_>],
+    (sums, count): (&mut [Lanes], usize),
+) {
+    let length = inputs[0].words.len();
+    for (panel, (lines, sums)) in lines.chunks_exact(length).zip(sums.chunks_mut(count)).enumerate() {
         let ahead = first.after(panel * length);
-        for_tiles!(count, |first, ROWS| {
-            store_tile::<S, 1, ROWS>(simd, lines, &inputs[first..], ahead, (&mut sums[first..], count));
+        for_tiles!(inputs.len(), |first, ROWS| {
+            let ahead =
+                if ROWS == inputs.len() { ahead } else { ahead.part(length, first..first + ROWS, inputs.len()) };
+            store_tile::<S, 1, ROWS, _>(simd, lines, &inputs[first..], ahead, (&mut sums[first..], count));
         });
     }
 }

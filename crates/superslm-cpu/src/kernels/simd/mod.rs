@@ -29,6 +29,7 @@ mod simd128;
 mod sse2;
 mod tile;
 
+use std::convert::identity;
 use std::fmt::Debug;
 use std::ops::Range;
 
@@ -60,8 +61,10 @@ const SIGNS: i32 = i32::from_le_bytes([0x80; 4]);
 pub(super) trait Simd: Debug + Copy + Send + Sync {
     /// Sixteen `i32`.
     type Vector: Copy;
+    /// The same without its special dot products, if another tier is that.
+    type Plain: Simd;
 
-    /// The most panels and inputs in a tile of a matmul, whose sums fit in registers: 1 or 2, and 4, 6 or 8.
+    /// The most panels and inputs in a tile of a matmul, whose sums fit in registers: 1 or 2, and 2, 4, 6 or 8.
     const TILE_PANELS: usize;
     const TILE_ROWS: usize;
     /// So few sums would wait for their own multiplies, so a tile keeps two sets of them.
@@ -77,6 +80,8 @@ pub(super) trait Simd: Debug + Copy + Send + Sync {
 
     /// Runs `work` in a function that is compiled with these instructions.
     fn enter<T>(self, work: impl FnOnce() -> T) -> T;
+
+    fn plain(self) -> Self::Plain;
 
     fn block_kernels(&self) -> Option<&dyn BlockKernels> {
         None
@@ -170,19 +175,23 @@ macro_rules! instructions {
 }
 use instructions;
 
-/// Forwards each kernel to the function of its name, inside the tier's instructions.
+/// Forwards each kernel to the function of its name, inside the instructions of the tier that `$tier` gives.
 macro_rules! forward {
-    ($($module:ident::$name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+    ($tier:path: $($module:ident::$name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         fn $name(&self, $($argument: $type),*) $(-> $result)? {
-            let simd = *self;
-            // Borrowed: copying a struct that the caller has just written would wait for all its earlier stores.
-            simd.enter(#[inline(always)] || $module::$name(simd, $($argument),*))
+            // A function of its own, so that tiers which are given the same one share its code.
+            fn entered<T: Simd>(simd: T, $($argument: $type),*) $(-> $result)? {
+                // Borrowed: copying a struct that the caller has just written would wait for all its earlier stores.
+                simd.enter(#[inline(always)] || $module::$name(simd, $($argument),*))
+            }
+            entered($tier(*self), $($argument),*)
         }
     )*};
 }
 
 impl<S: Simd> EncoderKernels for S {
     forward! {
+        identity:
         bidirectional::try_attend(
             pages: HeadPages<'_>, length: usize, queries: &[&NarrowHead], results: &mut [[i32; LEAST_HEAD]]
         ) -> bool;
@@ -191,6 +200,7 @@ impl<S: Simd> EncoderKernels for S {
 
 impl<S: Simd> Kernels for S {
     forward! {
+        S::plain:
         elementwise::peak(values: &[i32]) -> u32;
         elementwise::shift(from: &[i32], exponent: i32, to: &mut [i32]);
         elementwise::multiply(values: &mut [i32], factors: &[i32], shift: u32);
@@ -207,14 +217,17 @@ impl<S: Simd> Kernels for S {
         elementwise::transform(values: &mut [i32], exponent: i32) -> u32;
         elementwise::narrow(from: &[i32], to: &mut [i8]) -> i32;
         elementwise::narrow_wide(from: &[i32], exponent: i32, to: &mut [i16]);
-        matmul::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
         rescale::rescale(panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
-        rescale::add_low_rank(term: &LowRank<'_>, middles: &[&[Middle]], results: &mut [Lanes]) -> u32;
         quantise::quantise_parts(values: &mut [i32], units: &[Scale], to: &mut [CodeBuffer]);
+        curves::weigh(scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32);
+    }
+    forward! {
+        identity:
+        matmul::spill(words: &mut [i32], spills: &mut [Spill]) -> usize;
+        rescale::add_low_rank(term: &LowRank<'_>, middles: &[&[Middle]], results: &mut [Lanes]) -> u32;
         quantise::round_heads(from: &[[i32; LEAST_HEAD]], queries: usize, to: &mut [NarrowHead]);
         attention::key_dots(pages: HeadPages<'_>, queries: &[Codes<'_>], dots: &mut [Lanes], scales: [&mut [Lanes]; 2]);
         attention::score(dots: &mut [i32], key_scales: KvScales<'_>, query: &Scoring) -> (u32, i32);
-        curves::weigh(scores: &mut [i32], largest: i32, value_scales: &[i32], shift: u32) -> (u64, u32);
         attention::mix(pages: HeadPages<'_>, run: Range<usize>, weights: &[&[i16]], sums: &mut [i32]);
     }
 
@@ -228,20 +241,21 @@ impl<S: Simd> Kernels for S {
     }
 
     fn sums(&self, panels: Panels<'_>, inputs: &[Codes<'_>], room: &mut [i8], sums: &mut [Lanes]) {
-        match (panels, inputs.len() > S::TILE_ROWS) {
-            // Several tiles have time to fetch the next panels.
-            (Panels::Int8(codes) | Panels::Lone(codes), true) => {
-                matmul::in_tiles(*self, codes.as_chunks().0, inputs, Span::after(codes), sums)
+        let (simd, tiles) = (*self, inputs.len().div_ceil(S::TILE_ROWS));
+        // One or two tiles are bound by memory. More, or two full ones of two panels, have time to fetch the next.
+        match panels {
+            Panels::Int8(codes) if tiles > 2 || (S::TILE_PANELS == 2 && inputs.len() == 2 * S::TILE_ROWS) => {
+                matmul::in_tiles(simd, codes.as_chunks().0, inputs, Span::after(codes), sums)
             }
-            (Panels::Packed(packed), true) => {
-                matmul::in_tiles(*self, packed::expand(*self, packed, room), inputs, Span::after(packed.nibbles), sums);
+            Panels::Int8(codes) | Panels::Lone(codes) => {
+                let ahead =
+                    if let Panels::Lone(_) = panels { Stream::within(codes) } else { Stream::before(codes.as_ptr()) };
+                matmul::in_a_stream(simd, codes.as_chunks().0, ahead, inputs, (sums, inputs.len()));
             }
-            // A single one is bound by memory.
-            (Panels::Int8(codes), false) => {
-                matmul::in_one_tile(*self, codes, Stream::before(codes.as_ptr()), inputs, sums)
+            Panels::Packed(packed) if tiles > 1 => {
+                matmul::in_tiles(simd, packed::expand(simd, packed, room), inputs, Span::after(packed.nibbles), sums);
             }
-            (Panels::Lone(codes), false) => matmul::in_one_tile(*self, codes, Stream::within(codes), inputs, sums),
-            (Panels::Packed(packed), false) => packed::in_one_tile(*self, packed, inputs, sums),
+            Panels::Packed(packed) => packed::in_one_tile(simd, packed, inputs, sums),
         }
     }
 

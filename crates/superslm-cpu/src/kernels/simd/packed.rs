@@ -88,8 +88,8 @@ fn tile<S: Simd, const P: usize, const R: usize>(
                 let chosen = chosen(simd, packed.tables, &choices[panel][turn][index]);
                 quads[panel] = look_up(simd, chosen, &nibbles[panel][turn][index]);
             }
-            for (half, set) in [(0, 0), (1, second)] {
-                for row in 0..R {
+            for row in 0..R {
+                for (half, set) in [(0, 0), (1, second)] {
                     for panel in 0..P {
                         let sums = &mut sets[set][panel][row];
                         *sums = simd.dot_quads(*sums, quads[panel][half], words[row][turn][2 * index + half]);

@@ -82,6 +82,7 @@ macro_rules! each {
 
 impl<Q: Quarters> Simd for Q {
     type Vector = [Q::Register; 4];
+    type Plain = Self;
 
     const TILE_PANELS: usize = 1;
     const TILE_ROWS: usize = <Q as Quarters>::TILE_ROWS;
@@ -109,6 +110,10 @@ impl<Q: Quarters> Simd for Q {
         shuffle_bytes(tables, indices);
         dot_quads(sums, quads; input: i32);
         dot_pairs(sums, pairs; input: i32);
+    }
+
+    fn plain(self) -> Self::Plain {
+        self
     }
 
     #[inline(always)]

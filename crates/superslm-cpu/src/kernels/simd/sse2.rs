@@ -26,7 +26,8 @@ type Register = __m128i;
 impl Quarters for Sse2 {
     type Register = Register;
 
-    const TILE_ROWS: usize = 4;
+    /// The sums of more would not fit the registers.
+    const TILE_ROWS: usize = 2;
     const FEW_SUMS: usize = 0;
 
     #[inline(always)]

@@ -23,9 +23,9 @@ macro_rules! for_tiles {
                 for_tiles!(8, $size, $body)
             } else if const { S::TILE_ROWS == 6 } && left >= 6 {
                 for_tiles!(6, $size, $body)
-            } else if left >= 4 {
+            } else if const { S::TILE_ROWS >= 4 } && left >= 4 {
                 for_tiles!(4, $size, $body)
-            } else if left == 3 {
+            } else if const { S::TILE_ROWS >= 4 } && left == 3 {
                 for_tiles!(3, $size, $body)
             } else if left >= 2 {
                 for_tiles!(2, $size, $body)

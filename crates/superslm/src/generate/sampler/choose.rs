@@ -13,6 +13,9 @@ use crate::error::{Error, reserve};
 /// How many of the last generated tokens the repetition penalty covers.
 const RECENT: usize = 64;
 
+/// Says whether a token may be picked.
+type Test<'a> = dyn FnMut(u32, &Decoder) -> bool + 'a;
+
 /// All that a sampler knows of what came before. It keeps no state of its own, so a save needs none.
 #[derive(Clone, Copy)]
 pub(crate) struct Past<'a, R> {
@@ -77,7 +80,7 @@ impl Sampler {
     pub(crate) fn choose<'a>(
         &mut self,
         logits: OutputValues<'_>,
-        (mask, mut test): (Option<&Mask>, impl FnMut(u32, &Decoder) -> bool),
+        (mask, test): (Option<&Mask>, &mut Test<'_>),
         past: Past<'_, impl DoubleEndedIterator<Item = &'a [u32]> + Clone>,
     ) -> Option<u32> {
         let prose = past.prose.filter(|_| self.decoder.loop_penalty.is_some());
@@ -127,9 +130,10 @@ impl Sampler {
             };
             let excess = loops.iter().find(|&&(other, _)| other == token).map_or(0, |&(_, excess)| excess);
             let score = score + self.decoder.bias_of(token) - (excess * loop_penalty.unwrap_or(0)).min(MAX_BIAS);
-            self.adjusted.push(Candidate { score: Reverse(score), token });
+            // The biases come in order, and the others are few.
+            if let Err(place) = self.adjusted.binary_search_by_key(&token, |candidate| candidate.token) {
+                self.adjusted.insert(place, Candidate { score: Reverse(score), token });
+            }
         }
-        self.adjusted.sort_unstable_by_key(|candidate| candidate.token);
-        self.adjusted.dedup();
     }
 }

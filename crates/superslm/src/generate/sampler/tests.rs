@@ -10,7 +10,7 @@ use super::decoder::Decoder;
 /// What `decoder` picks in turn number `turn`, after these replies, of which the last is under way.
 fn choose(decoder: &Decoder, logits: &[i32], replies: &[&[u32]], turn: usize) -> u32 {
     let past = Past { replies: replies.iter().copied(), turn, prose: None };
-    Sampler::new(decoder.clone()).choose(OutputValues::AllLogits(logits), (None, |_, _| true), past).unwrap()
+    Sampler::new(decoder.clone()).choose(OutputValues::AllLogits(logits), (None, &mut |_, _| true), past).unwrap()
 }
 
 fn real(logit: i32) -> f64 {
@@ -130,7 +130,7 @@ fn the_output_that_it_asks_for_gives_the_token_that_all_logits_do() {
             };
             let mut best = vec![TokenLogit::default(); k];
             top_k(&logits, &mut best);
-            let token = sampler.choose(OutputValues::TopK(&best), (None, |_, _| true), Past { replies: [&reply[..]].into_iter(), turn: 0, prose: None }).unwrap();
+            let token = sampler.choose(OutputValues::TopK(&best), (None, &mut |_, _| true), Past { replies: [&reply[..]].into_iter(), turn: 0, prose: None }).unwrap();
             prop_assert_eq!(token, choose(&decoder, &logits, &[&reply], 0));
         }
     });
