@@ -173,8 +173,9 @@ pub(crate) trait Kernels: Debug + Send + Sync {
     }
     /// Turns one panel's sums, for each row, into activations.
     fn rescale(&self, panel: PanelScales<'_>, rows: &[Rescale<'_>], sums: &mut [Lanes], clamped: &mut Clamped<'_>);
-    /// As [`rescale`](Self::rescale) and [`add_low_rank`](Self::add_low_rank) for each panel of an item, straight into the outputs of some `rows`. It may decline, as it
-    /// does if anything could be clamped. The outputs then hold anything.
+    /// As [`rescale`](Self::rescale) and [`add_low_rank`](Self::add_low_rank) for each panel of an item, straight into
+    /// the outputs of some `rows`. It may decline, as it does if anything could be clamped. The outputs then hold
+    /// anything.
     ///
     /// # Safety
     ///

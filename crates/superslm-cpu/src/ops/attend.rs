@@ -6,7 +6,7 @@ use superslm_core::curves::sigmoid;
 use superslm_core::fixed::{ACTIVATION_POINT, KV_SCALE_POINT, bits};
 use superslm_core::kv::KvEntry;
 use superslm_core::{BackendError, Batch, Levels, MAX_BATCH, PAGE, Site};
-use superslm_format::{Attention, BLOCK, Config, Module, Norm};
+use superslm_format::{Attention, BLOCK, Config, Module, Norm, PANEL};
 
 use super::rows::each_row;
 use super::softmax::{Query, attend_tile};
@@ -16,7 +16,7 @@ use crate::kernels::{Kernels, MAX_PARTS, MAX_QUERIES};
 use crate::page::{HeadLayout, HeadPages};
 use crate::parallel::Disjoint;
 use crate::quantise::{normalise, quantise_each, quantise_transformed};
-use crate::{Cpu, CpuPass, Row};
+use crate::{Cpu, CpuPass, Row, prefetch};
 
 pub(crate) fn store(pass: &mut CpuPass<'_>, layer: usize, batch: Batch<'_, '_, Cpu>) -> Result<(), BackendError> {
     let [keys, values] = store_heads(pass, layer, batch)?;
@@ -171,15 +171,18 @@ fn mix(
             let segment = segments.partition_point(|&(first_tile, ..)| first_tile <= tile) - 1;
             let (first_tile, row_range, pages) = &segments[segment];
             let (rows, first) = (&rows[row_range.clone()], (tile - first_tile) * tile_size);
-            let all = rows[first / group..]
-                .iter()
-                .flat_map(|row| (kv_head * group..).take(group).map(move |head| (row, head)));
-            let members: ArrayVec<_, MAX_QUERIES> = all.skip(first % group).take(tile_size).collect();
+            let (mut members, mut row, mut head) = (ArrayVec::<_, MAX_QUERIES>::new(), first / group, first % group);
+            while members.len() < tile_size && row < rows.len() {
+                members.push((&rows[row], kv_head * group + head));
+                (row, head) = if head + 1 == group { (row + 1, 0) } else { (row, head + 1) };
+            }
 
             // Pages that lie before every query's window are left out, so that the work stops growing there.
             let first_page = spec.seen(members[0].0.0).start / PAGE;
             let mut queries = ArrayVec::<_, MAX_QUERIES>::new();
-            for &((position, heads, _), head) in &members {
+            for &((position, heads, mixed), head) in &members {
+                let panels = config.head_dim / PANEL;
+                (head * panels..(head + 1) * panels).for_each(|panel| prefetch::to_write(mixed.lanes(panel)));
                 let Range { start, end } = spec.seen(*position);
                 let seen = start - first_page * PAGE..end - first_page * PAGE;
                 queries.push(Query { codes: heads[head].codes(), scale: heads[head].scale, seen });

@@ -111,8 +111,8 @@ impl<'a> Matmul<'a> {
         }
     }
 
-    /// The addresses of each row's first `panels` of results, and of what is added to them. An item's lines may lie with
-    /// another core, and can come while its sums are made.
+    /// The addresses of each row's first `panels` of results, and of what is added to them. An item's lines may lie
+    /// with another core, and can come while its sums are made.
     fn lines(&self, panels: usize) -> ArrayVec<usize, { 2 * BLOCK_PANELS * MAX_BATCH }> {
         let mut lines = ArrayVec::new();
         for (row, (output, _)) in self.rows.iter().zip(&self.outputs) {

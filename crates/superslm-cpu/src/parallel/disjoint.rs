@@ -1,5 +1,7 @@
 use std::marker::PhantomData;
 
+use superslm_format::PANEL;
+
 /// A slice that several threads write, each in places of its own.
 #[derive(Debug)]
 pub(crate) struct Disjoint<'a> {
@@ -8,7 +10,7 @@ pub(crate) struct Disjoint<'a> {
     borrow: PhantomData<&'a mut [i32]>,
 }
 
-// SAFETY: the only access is by writes, whose callers keep their ranges apart.
+// SAFETY: every access is unsafe, and those who make one keep their ranges apart.
 unsafe impl Sync for Disjoint<'_> {}
 
 impl<'a> Disjoint<'a> {
@@ -21,16 +23,11 @@ impl<'a> Disjoint<'a> {
         self.start.addr()
     }
 
-    /// As [`write`](Self::write), but it panics unless they all fit, and so can keep them in registers.
-    ///
-    /// # Safety
-    ///
-    /// The same.
+    /// Its panel of this `index`, which it must have whole. Only one thread may use that.
     #[inline(always)]
-    pub(crate) unsafe fn write_whole<const N: usize>(&self, offset: usize, values: [i32; N]) {
-        assert!(self.length.saturating_sub(offset) >= N);
-        // SAFETY: the places lie within the exclusively borrowed slice, and the caller has them to itself.
-        unsafe { self.start.add(offset).cast::<[i32; N]>().write(values) };
+    pub(crate) fn lanes(&self, index: usize) -> *mut [i32; PANEL] {
+        assert!(index < self.length / PANEL);
+        self.start.wrapping_add(index * PANEL).cast()
     }
 
     /// Copies `values` to `offset`, leaving out those that would fall past the end.

@@ -42,6 +42,16 @@ fn opaque(mut counts: Vector) -> Vector {
 
 type Vector = __m512i;
 
+/// For each shift, what rounds it and the shift itself. Loading these leaves the vector units free.
+static ROUNDING: [[i64; 2]; 64] = {
+    let (mut table, mut shift) = ([[0; 2]; 64], 1);
+    while shift < table.len() {
+        table[shift] = [1 << (shift - 1), shift as i64];
+        shift += 1;
+    }
+    table
+};
+
 impl Simd for Avx512 {
     type Vector = Vector;
     type Plain = Self;
@@ -104,7 +114,8 @@ impl Simd for Avx512 {
         fn shuffle_bytes(self, tables: Vector, indices: Vector) -> Vector { _mm512_shuffle_epi8(tables, indices) }
 
         fn mul_shift(self, a: Vector, b: Vector, shift: u32) -> Vector {
-            let (half, shift) = (_mm512_set1_epi64(1 << (shift - 1)), opaque(_mm512_set1_epi64(shift.into())));
+            let [half, shift] = ROUNDING[shift as usize % ROUNDING.len()];
+            let (half, shift) = (_mm512_set1_epi64(half), opaque(_mm512_set1_epi64(shift)));
             let even = _mm512_mul_epi32(a, b);
             let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<0xf5>(a), _mm512_shuffle_epi32::<0xf5>(b));
             let even = _mm512_srav_epi64(_mm512_add_epi64(even, half), shift);

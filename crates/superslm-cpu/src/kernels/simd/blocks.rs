@@ -51,8 +51,8 @@ impl BlockKernels for Avx512 {
             Panels::Int8(codes) | Panels::Lone(codes) => (codes.as_chunks().0, Span::after(codes)),
             Panels::Packed(packed) => (packed::expand(*self, packed, room), Span::after(packed.nibbles)),
         };
-        // Rows are counted with the zeros. If that makes them odd, the last tile has one of whatever is there.
-        let (rows, lines_a_row) = ((1 + inputs.count).next_multiple_of(2), taker.lines.addresses.len() / inputs.count);
+        // Rows are counted with the zeros. The last tile may have some more, of whatever is there.
+        let (rows, lines_a_row) = (1 + inputs.count, taker.lines.addresses.len() / inputs.count);
         let (mut shares, mut excess) =
             (Shares::new(next, inputs.lines * PANEL, rows), [Lanes::default(); BLOCK_PANELS]);
         for first in (0..rows).step_by(BLOCK_ROWS) {
@@ -60,8 +60,8 @@ impl BlockKernels for Avx512 {
             let real = first.saturating_sub(1)..inputs.count.min(first + count - 1);
             let addresses = &taker.lines.addresses[real.start * lines_a_row..real.end * lines_a_row];
             let tile = match count {
-                2 => tile::<2>,
-                4 => tile::<4>,
+                ..=3 => tile::<3>,
+                4 | 5 => tile::<5>,
                 _ => tile::<BLOCK_ROWS>,
             };
             let ahead = (shares.take(count), Scattered { addresses, ..taker.lines });

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use bytemuck::cast;
 use superslm_core::fixed::{bits, shift_for};
-use superslm_format::PANEL;
 
 use super::tile::Line;
 use super::{SIGNS, Simd, vectors};
@@ -47,34 +46,39 @@ pub(super) unsafe fn try_rescale<S: Simd>(simd: S, item: &Item<'_>, rows: Range<
     // A factor is below 2^31, so with this shift any sum makes a term within 2^29.
     let least_shift = bits(item.columns as u32 * 127 * 128) + 2;
     let (mut sizes, outputs) = (simd.splat(0), &item.outputs[rows.clone()]);
-    for ((panel, term), sums) in item.panels.iter().zip(item.terms).zip(sums.chunks(item.rows.len())) {
+    for (panel, sums) in item.panels.iter().zip(sums.chunks(item.rows.len())) {
         let (scales, PanelScales { index, exponent, .. }) = (simd.load_u16(panel.scales), *panel);
-        let all = item.rows[rows.clone()].iter().zip(&sums[rows.clone()]).zip(outputs);
-        for (place, ((row, sum), (output, _))) in all.enumerate() {
-            let (sum, shift) = (simd.load(sum), shift_for(exponent + row.scale.exponent()));
-            if shift < least_shift && !simd.is_zero(simd.shr(simd.abs(sum), shift.saturating_sub(2))) {
-                return false;
+        for ((row, sum), (output, _)) in item.rows[rows.clone()].iter().zip(&sums[rows.clone()]).zip(outputs) {
+            let (sum, mut shift) = (simd.load(sum), -(exponent + row.scale.exponent()) as u32);
+            if !(least_shift..=62).contains(&shift) {
+                shift = shift_for(exponent + row.scale.exponent());
+                if !simd.is_zero(simd.shr_each(simd.abs(sum), simd.splat(shift.saturating_sub(2) as i32))) {
+                    return false;
+                }
             }
             let mut result = simd.mul_shift(sum, simd.mul(scales, simd.splat(row.scale.mantissa())), shift);
             if let Some(addend) = row.addend {
                 result = simd.add(result, simd.load(&vectors(addend)[index]));
                 sizes = simd.or(sizes, simd.abs(result));
             }
-            if let Some(term) = term {
-                let middle = &item.middles[rows.start + place][term.module];
-                let (sum, shift) = (
-                    low_rank_sums(simd, term.codes, middle),
-                    shift_for(term.scales.exponent + middle.scale.exponent()),
-                );
-                if !simd.is_zero(simd.shr_each(simd.abs(sum), simd.splat(shift.saturating_sub(2) as i32))) {
-                    return false;
-                }
-                let factor = simd.mul(simd.load_u16(term.scales.scales), simd.splat(middle.scale.mantissa()));
-                result = simd.add(result, simd.mul_shift(sum, factor, shift));
-                sizes = simd.or(sizes, simd.abs(result));
-            }
             // SAFETY: the caller has these panels to itself.
-            unsafe { output.write_whole(index * PANEL, simd.lanes(result)) };
+            unsafe { *output.lanes(index) = simd.lanes(result) };
+        }
+    }
+    for (panel, term) in item.panels.iter().zip(item.terms) {
+        let Some(LowRank { codes, scales: own, module }) = *term else { continue };
+        let scales = simd.load_u16(own.scales);
+        for (middles, (output, _)) in item.middles[rows.clone()].iter().zip(outputs) {
+            let middle = &middles[module];
+            let (sum, shift) = (low_rank_sums(simd, codes, middle), shift_for(own.exponent + middle.scale.exponent()));
+            let term = simd.mul_shift(sum, simd.mul(scales, simd.splat(middle.scale.mantissa())), shift);
+            // SAFETY: the caller has these panels to itself.
+            let lanes = unsafe { &mut *output.lanes(panel.index) };
+            let result = simd.add(simd.load(lanes), term);
+            if !simd.is_zero(simd.shr_each(simd.abs(sum), simd.splat(shift.saturating_sub(2) as i32))) {
+                return false;
+            }
+            (*lanes, sizes) = (simd.lanes(result), simd.or(sizes, simd.abs(result)));
         }
     }
     simd.is_zero(simd.shr_unsigned(sizes, 30))
