@@ -1,5 +1,6 @@
 //! The command, as a user runs it.
 
+mod draft;
 mod guards;
 mod hub;
 mod mock;
