@@ -4,7 +4,9 @@ import json
 import os
 import random
 import shlex
+import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,12 +36,20 @@ class Peer:
 Generate = Callable[[list[int], int], object]
 
 
-def stdout_of(*words: object, **variables: str) -> str:
+def stdout_of(*words: object, folder: str | None = None, **variables: str) -> str:
     command, environment = list(map(str, words)), os.environ | variables
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=folder)
     if done.returncode:
         raise SystemExit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
     return done.stdout
+
+
+def report_of(command: str, model: Path, *sizes: object) -> str:
+    """Some of these programs leave a log in the working folder."""
+    program, *options = shlex.split(command)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(shutil.which(program) or program).resolve()
+        return stdout_of(path, *options, "-m", model.resolve(), *sizes, folder=folder)
 
 
 def llama_bench(name: str, command: str, files: dict[str, Path]) -> Peer:
@@ -47,7 +57,7 @@ def llama_bench(name: str, command: str, files: dict[str, Path]) -> Peer:
         if work.depth:
             return None
         sizes = ["-t", work.threads, "-p", work.prompt, "-n", work.decoded, "-r", 1]
-        report = stdout_of(*shlex.split(command), "-m", files[work.weights], *sizes, "-o", "json")
+        report = report_of(command, files[work.weights], *sizes, "-o", "json")
         return float(json.loads(report)[0]["avg_ts"])
 
     return Peer(name, rate)
@@ -60,7 +70,7 @@ def batched_bench(name: str, command: str, files: dict[str, Path]) -> Peer:
         if not work.depth:
             return None
         sizes = ["-t", work.threads, "-c", 8192, "-npp", work.depth, "-ntg", work.decoded, "-npl", work.sequences]
-        report = stdout_of(*shlex.split(command), "-m", files[work.weights], *sizes)
+        report = report_of(command, files[work.weights], *sizes)
         table = [[cell.strip() for cell in line.split("|")] for line in report.splitlines() if line.startswith("|")]
         return float(table[-1][table[0].index("S_TG t/s")])
 

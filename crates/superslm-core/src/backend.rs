@@ -10,9 +10,9 @@ use crate::{Operation, Output, Saturation};
 
 /// Positions in a page of KV cache.
 pub const PAGE: usize = 16;
-/// The most rows in a batch on the CPU. With fewer, a fast one would wait for the weights' memory.
+/// The most rows in a batch on the CPU. With fewer, a fast CPU would wait for the weights' memory.
 pub const MAX_BATCH: usize = 64;
-/// The most rows in a layer unit, and in a batch on a GPU.
+/// The most rows in a layer unit, and so in a batch of an embedder. A GPU takes no more either.
 pub const UNIT_BATCH: usize = 32;
 /// The most positions in one export: with the most layers, a GPU then still has room for its dispatches.
 pub const MAX_EXPORT: usize = 8 * PAGE;

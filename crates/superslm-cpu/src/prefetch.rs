@@ -24,7 +24,7 @@ impl Span {
 }
 
 /// Cache lines that are about to be written: those `offset` bytes after each of some addresses.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Scattered<'a> {
     pub(crate) addresses: &'a [usize],
     pub(crate) offset: usize,
@@ -77,7 +77,7 @@ impl Stream {
         Self::idle(values.as_ptr()).after(16)
     }
 
-    /// For a run that has been asked for already: each line only as it is read.
+    /// For a run that has been asked for already. It has no lead.
     #[inline(always)]
     pub(crate) fn idle<T>(start: *const T) -> Self {
         Self { address: start.cast(), within: 0, step: CACHE_LINE, rests: 0, owed: 0 }

@@ -187,7 +187,7 @@ fn clamping_is_the_same_on_the_gpu() {
 
 #[test]
 fn clamping_is_counted_and_is_the_same_on_every_tier() {
-    let (mut seen, tokens) = (HashSet::new(), tokens(24));
+    let (mut seen, tokens) = (HashSet::new(), tokens(64));
     for seed in 0..SEEDS {
         let bytes = overdriven(seed, 64);
         for keep in [Keep::AllLogits, Keep::Hidden] {
@@ -196,7 +196,9 @@ fn clamping_is_counted_and_is_the_same_on_every_tier() {
             seen.extend(expected.1.iter().filter(|&(_, count)| count > 0).map(|(site, _)| site));
             for kernel in Kernel::available().skip(1) {
                 let model = Model::builder().kernel(kernel).threads(2).load(bytes.clone()).unwrap();
-                assert!(prefill(&model, 1 + seed as usize % 9, &tokens, keep) == expected, "{kernel}, seed {seed}");
+                for chunk in [1 + seed as usize % 9, 64] {
+                    assert!(prefill(&model, chunk, &tokens, keep) == expected, "{kernel}, seed {seed}, {chunk}");
+                }
             }
         }
     }

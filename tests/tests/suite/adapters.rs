@@ -189,7 +189,7 @@ fn an_overdriven_adapter_clamps_the_same_everywhere() {
         let run = |model: &Model| -> (Vec<i32>, Saturation) {
             let loud = Adapter::load(model, file.get_ref().clone()).unwrap();
             let mut sequence = model.sequence().adapter(&loud).build().unwrap();
-            sequence.feed_tokens(&tokens(9), Keep::Nothing).unwrap();
+            sequence.feed_tokens(&tokens(70), Keep::Nothing).unwrap();
             (probe(&mut sequence), sequence.saturation())
         };
         let expected = run(&models[0]);

@@ -41,6 +41,24 @@ fn thirty_two_repliers_cost_the_units_of_one() {
 }
 
 #[test]
+fn a_batch_has_more_rows_without_layer_units_and_any_budget_can_go_on_with_it() {
+    let model = Model::builder().threads(2).load(tiny()).unwrap();
+    let mut crowd: Vec<_> = (0..70).map(|index| replier(&model, index, Priority::Normal, 4)).collect();
+    assert!(!Cast::new().step(&mut crowd, &mut Budget::unlimited()).is_working());
+    for (index, mut member) in crowd.into_iter().enumerate() {
+        assert_eq!(member.take_reply().unwrap(), replier(&model, index, Priority::Normal, 4).finish().unwrap());
+    }
+
+    let [(fewer, first), (more, second)] = [Budget::time(Duration::ZERO), Budget::layers(1)].map(|mut budget| {
+        let mut sequence = model.sequence().build().unwrap();
+        sequence.feed_tokens(&crate::tokens(64), superslm::Keep::Logits).unwrap();
+        sequence.step(&mut budget).unwrap();
+        (crate::units_to_finish(&mut sequence), sequence.logits().unwrap().to_vec())
+    });
+    assert!(fewer < more && first == second, "{fewer} against {more}");
+}
+
+#[test]
 fn priorities_share_out_the_batches_and_nobody_starves() {
     let model = synthetic_model();
     let mut cast = [Priority::Low, Priority::Normal, Priority::High].map(|priority| replier(&model, 0, priority, 99));

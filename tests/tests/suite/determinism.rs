@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use superslm::verify::digests;
 use superslm::{Adapter, GpuDevice, Kernel, Model, SequenceBuilder};
+use superslm_core::MAX_BATCH;
 use superslm_core::synthetic::{
     HYBRID, SYNTHETIC, layers, random_adapter_of, random_model, random_packed_model, synthetic,
 };
@@ -63,7 +64,7 @@ impl Run {
             for threads in 1..=4 {
                 self.check(
                     &Model::builder().kernel(kernel).threads(threads).load(self.bytes.clone()).unwrap(),
-                    32,
+                    MAX_BATCH,
                     usize::MAX,
                 );
             }
@@ -75,7 +76,7 @@ impl Run {
     }
 
     fn at_every_chunk_size(&self) {
-        (1..=32).for_each(|chunk| self.check(&self.model, chunk, usize::MAX));
+        (1..=MAX_BATCH).for_each(|chunk| self.check(&self.model, chunk, usize::MAX));
     }
 
     /// On the GPU, with the head on either side and the optional features on and off.
@@ -90,7 +91,7 @@ impl Run {
     /// Every chunk size and every slice size, paired up to save time.
     fn sizes(&self) -> impl Iterator<Item = (usize, usize)> {
         let slices = self.model.units_per_token() + 1;
-        (0..slices.max(32)).map(move |size| (1 + size % 32, 1 + size % slices)).chain([(32, usize::MAX)])
+        (0..slices.max(32)).map(move |size| (1 + size % 32, 1 + size % slices)).chain([(MAX_BATCH, usize::MAX)])
     }
 
     fn at_every_size_on(&self, models: impl Iterator<Item = Model>) {
@@ -106,13 +107,13 @@ impl Run {
 
     /// One size on each of the first two settings, which differ in everything.
     fn at_some_sizes_on_the_gpu(&self, device: &GpuDevice) {
-        let sizes = [(32, usize::MAX), (19, 1)].into_iter();
+        let sizes = [(MAX_BATCH, usize::MAX), (19, 1)].into_iter();
         sizes.zip(self.gpu_models(device)).for_each(|((chunk, units), model)| self.check(&model, chunk, units));
     }
 
     /// For a long run or a large model: each tier, with its own number of threads and its own sizes.
     fn on_samples_of_every_axis(&self) {
-        let settings = [(1, 32, usize::MAX), (2, 1, 7), (3, 19, 1), (4, 5, 3)].into_iter().cycle();
+        let settings = [(3, MAX_BATCH, usize::MAX), (2, 1, 7), (1, 19, 1), (4, 5, 3)].into_iter().cycle();
         for (kernel, (threads, chunk, units)) in Kernel::available().zip(settings) {
             self.check(
                 &Model::builder().kernel(kernel).threads(threads).load(self.bytes.clone()).unwrap(),

@@ -295,7 +295,7 @@ proptest! {
     fn rescaling_in_one_go_is_exact_or_declines(
         (sums, addend) in (values(3 * PANEL, 64 * 127 * 128), values(2 * PANEL, LIMIT)),
         (codes, middle, scales) in (weights(PANEL * 16), values(16, 1 << 14), any::<[u16; PANEL]>()),
-        (mantissa, exponents, has_term) in (1 << 14..1u64 << 15, [-50..-10, -50..-10], any::<bool>()),
+        (mantissa, exponents, has_term) in (1 << 14..1u64 << 15, [-70..5, -70..5], any::<bool>()),
     ) {
         let (scale, sums) = (Scale::new(mantissa, 0), sums.as_chunks().0);
         let panel = PanelScales { index: 1, scales: &scales, exponent: exponents[0] };
@@ -309,7 +309,8 @@ proptest! {
         for kernel in Kernel::available().skip(1) {
             let mut found = [[[0; PANEL]; 2]; 3];
             let outputs = found.each_mut().map(|row| (Disjoint::new(row.as_flattened_mut()), 0));
-            let (panels, terms) = (&[panel], &[has_term.then_some(term)]);
+            let (panels, terms) = (&[PanelScales { index: 0, ..panel }, panel], &[None, has_term.then_some(term)]);
+            let sums = &[&[[0; PANEL]; 3], sums].concat();
             let item = Item { panels, terms, middles: &middles, columns: 64, rows: &rows, outputs: &outputs };
             // SAFETY: there is no other thread.
             if unsafe { kernel.detect().unwrap().try_rescale(&item, 1..3, sums) } {

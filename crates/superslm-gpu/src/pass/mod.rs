@@ -120,6 +120,7 @@ fn same_pool(a: &Segment<'_, Gpu>, b: &Segment<'_, Gpu>) -> bool {
 
 impl Pass<Gpu> for GpuPass<'_> {
     fn embed(&mut self, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        assert!(batch.iter().map(|segment| segment.rows.len()).sum::<usize>() <= superslm_core::UNIT_BATCH);
         let (table, params) = (self.gpu.file().embedding(), self.list_rows(batch, Which::All));
         let row = |token: usize| {
             let quad = move |start: usize| bytemuck::cast([0, 1, 2, 3].map(|offset| table.code(token, start + offset)));

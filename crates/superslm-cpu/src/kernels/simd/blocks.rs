@@ -57,7 +57,7 @@ impl BlockKernels for Avx512 {
             (Shares::new(next, inputs.lines * PANEL, rows), [Lanes::default(); BLOCK_PANELS]);
         for first in (0..rows).step_by(BLOCK_ROWS) {
             let count = BLOCK_ROWS.min(rows - first);
-            let real = first.saturating_sub(1)..inputs.count.min(first + count - 1);
+            let real = first.saturating_sub(1)..first + count - 1;
             let addresses = &taker.lines.addresses[real.start * lines_a_row..real.end * lines_a_row];
             let tile = match count {
                 ..=3 => tile::<3>,

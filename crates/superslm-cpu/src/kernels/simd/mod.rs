@@ -1,6 +1,6 @@
 //! The vector kernels, written once over sixteen 32-bit lanes. A tier supplies the instructions.
 //!
-//! Everything here is `inline(always)` and uses loops rather than iterator adaptors with closures: code that is not
+//! Whatever touches vectors is `inline(always)` and uses loops rather than iterator adaptors with closures: code that is not
 //! inlined into [`Simd::enter`] is compiled without the tier's instructions.
 
 #![allow(clippy::needless_range_loop, reason = "counted loops over constants unroll into registers")]

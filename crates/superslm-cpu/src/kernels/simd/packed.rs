@@ -42,6 +42,7 @@ fn stream<S: Simd, const P: usize, const R: usize>(
         #[inline(always)]
         move || {
             let (length, mut rest, mut done) = (inputs[0].words.len() / 2, *packed, 0);
+            debug_assert!(packed.nibbles.len().is_multiple_of(P * length));
             while let Some(nibbles) = rest.nibbles.split_off(..P * length)
                 && let Some(choices) = rest.choices.split_off(..P * length)
             {

@@ -30,7 +30,7 @@ fn round<S: Simd>(simd: S, values: &[i32], (multiplier, exponent): (i32, i32), t
 
 #[inline(always)]
 pub(super) fn quantise_parts<S: Simd>(simd: S, values: &mut [i32], units: &[Scale], to: &mut [CodeBuffer]) {
-    let (count, mut lifts, mut peaks) = (to.len().min(MAX_PARTS), [0; MAX_PARTS], [0; MAX_PARTS]);
+    let (count, mut lifts, mut peaks) = (to.len(), [0; MAX_PARTS], [0; MAX_PARTS]);
     let (length, mut reciprocals) = ((values.len() as u32 / count as u32) as usize, [(0, 0); MAX_PARTS]);
     for part in 0..count {
         to[part].prefetch(length);
