@@ -34,7 +34,7 @@ pub(crate) struct EngineOptions {
     /// Slices the work into calls of N layer units
     #[arg(long, value_name = "N")]
     layers_per_step: Option<NonZeroUsize>,
-    /// Never drafts a reply's next tokens from earlier text
+    /// Never drafts a reply's next tokens
     #[arg(long)]
     no_speculation: bool,
 }
@@ -119,11 +119,15 @@ impl EngineOptions {
     }
 
     pub(crate) fn open_with(&self, model: &Path, DraftOption { draft }: &DraftOption) -> Result<Model> {
-        let mut builder = self.builder()?;
-        if let Some(draft) = draft {
-            builder = builder.draft_model(&open_plainly(draft).context("the draft model cannot be used")?);
+        let draft = draft.as_deref().map(open_plainly).transpose().context("the draft model cannot be used")?;
+        let model = crate::source::open(model, draft.iter().fold(self.builder()?, ModelBuilder::draft_model))?;
+        if draft.is_some() && model.gpu().is_some() {
+            note(format_args!("a model on a GPU does not use its draft model"));
+        } else if draft.is_some_and(|draft| 3 * draft.as_ref().len() as u64 > model.as_ref().len() as u64) {
+            note(format_args!(
+                "the draft model is too large to be of much use: it should be about a tenth of the model"
+            ));
         }
-        let model = crate::source::open(model, builder)?;
         note_fallback(model.fallback_reason());
         Ok(model)
     }

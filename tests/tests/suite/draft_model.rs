@@ -92,22 +92,37 @@ fn the_first_word_does_not_wait_for_it_and_no_later_one_for_long() {
 }
 
 #[test]
-fn it_reads_a_prefix_once_for_all_who_share_that() {
-    let [model, plain] = both();
-    let units = |model: &Model| {
-        let world = pool(model, 2000).prefix(digits(300)).unwrap();
-        ["Ann", "Bea", "Cal"].map(|name| {
-            let mut sequence = world.extend(name).unwrap().sequence().tokens(60).build().unwrap();
-            sequence.ask(Request::new("Hi").decoder(babble(3)).max_tokens(9)).unwrap();
-            let first =
-                (1..).find(|_| sequence.step(&mut Budget::layers(1)).is_ok() && !sequence.take_text().is_empty());
-            (first.map(|_| units_to_finish(&mut sequence)).unwrap(), sequence.take_reply().unwrap())
+fn it_goes_on_drafting_after_any_prompt_and_through_forgetting() {
+    let [with, without] = both().map(|model| {
+        let world = pool(&model, 2000).prefix(digits(200)).unwrap();
+        let mut mara = world.sequence().tokens(380).chunk(9).decoder(babble(3)).build().unwrap();
+        [250, 1, 1, 220, 1, 1].map(|length| {
+            mara.ask(Request::new(digits(length)).max_tokens(90)).unwrap();
+            while mara.take_text().is_empty() {
+                mara.step(&mut Budget::layers(1)).unwrap();
+            }
+            (units_to_finish(&mut mara), mara.take_reply().unwrap())
         })
-    };
-    let (with, without) = (units(&model), units(&plain));
-    assert!(with.iter().zip(&without).all(|(with, without)| with.1 == without.1));
-    let [with, without] = [with, without].map(|all| all.map(|(units, _)| units));
-    assert!(with[0] > with[2] && with[2] < without[2], "{with:?} against {without:?}");
+    });
+    for (with, without) in with.iter().zip(&without) {
+        assert!(with.1 == without.1 && with.0 < without.0, "{} against {}", with.0, without.0);
+    }
+}
+
+#[test]
+fn a_reply_costs_the_same_units_whatever_the_model_has_done_before() {
+    let units = [false, true].map(|has_spoken| {
+        let world = pool(&drafted(Model::builder()), 2000).prefix(digits(200)).unwrap();
+        world.flush().unwrap();
+        let mut mara = world.sequence().tokens(200).decoder(babble(3)).build().unwrap();
+        let saved = mara.save();
+        if has_spoken {
+            reply(&mut mara, Request::new("Hi").max_tokens(30));
+        }
+        mara.load(saved).and_then(|()| mara.ask(Request::new("Hi").max_tokens(30))).unwrap();
+        units_to_finish(&mut mara)
+    });
+    assert_eq!(units[0], units[1]);
 }
 
 #[test]
@@ -132,7 +147,7 @@ fn casts_threads_and_the_background_give_the_same_replies() {
 }
 
 #[test]
-fn what_the_draft_model_cannot_hold_is_said_without_it() {
+fn a_text_that_the_draft_model_cannot_hold_is_no_fault() {
     for fed in [vec![7; 390], vec![7, 1100]] {
         let [with, without] = both().map(|model| {
             let mut sequence = model.sequence().tokens(500).build().unwrap();
@@ -156,10 +171,12 @@ fn the_clamps_of_neither_model_change_the_counts() {
 }
 
 #[test]
-fn turning_speculation_off_stops_it() {
-    let [off, plain] = [drafted(Model::builder().speculate(false)), steady(random_model(&LARGE))]
+fn it_is_not_used_if_speculation_is_off_or_it_is_too_large() {
+    let plain = steady(random_model(&LARGE));
+    let twice = Model::builder().draft_model(&plain).load(plain.clone()).unwrap();
+    let [off, twice, plain] = [drafted(Model::builder().speculate(false)), twice, plain]
         .map(|model| units_to_finish(&mut asked(&model, Request::new("Hi").decoder(babble(0)).max_tokens(30))));
-    assert_eq!(off, plain);
+    assert_eq!([off, twice], [plain; 2]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::scheduler::{DraftModel, Executor};
 use crate::weights::{Weights, read_file, take_bytes};
 
 type NewCpu = fn(Arc<ModelFile>, Kernel, Threads) -> Option<Cpu>;
-type NewDraft = fn(Arc<ModelFile>, &Weights) -> Result<DraftModel, Error>;
+type NewDraft = fn(Arc<ModelFile>, &Weights) -> Result<Option<DraftModel>, Error>;
 
 /// Chooses how a [`Model`] or an [`Embedder`](crate::Embedder) runs. No setting here changes what it says.
 ///
@@ -192,12 +192,13 @@ impl ModelBuilder {
     /// # Ok::<(), superslm::Error>(())
     /// ```
     ///
-    /// Only the weights of `draft` are used, and they are shared with it. It runs on this builder's threads, inside the
-    /// same budgets. A sequence drafts more while its drafts are right, and all but stops if they are not.
+    /// Only the weights of `draft` are used, so its own settings do not matter, and it can be dropped. It runs on this
+    /// builder's threads, inside the same budgets. A sequence drafts more while its drafts are right, and all but stops
+    /// if they are not.
     ///
-    /// It pays for a draft model that is a tenth of the size or less, and hardly at all above a quarter. Each sequence
-    /// that has replied also keeps a KV cache for it, which no pool counts. A model on a GPU does not draft. Lockstep
-    /// peers must use the same draft model.
+    /// It pays if its file is a tenth of the model's or less, and hardly at all above a quarter. From about three
+    /// quarters it is not used, nor is it on a GPU. Each sequence that has replied keeps a KV cache of up to 512 tokens
+    /// for it, which no pool counts. Lockstep peers must use the same draft model.
     ///
     /// Opening fails with [`Error::OtherTokenizer`] unless both models have the same tokens.
     pub fn draft_model(mut self, draft: &Model) -> Self {
@@ -302,7 +303,8 @@ impl ModelBuilder {
         let kernel = self.kernel.unwrap_or_else(Kernel::fastest);
         let cpu = new_cpu(file, kernel, self.workers.start()?).ok_or(Error::KernelUnavailable(kernel))?;
         let weights = Weights::on_cpu(cpu);
-        let draft = self.draft.filter(|_| kind == Kind::Model).map(|(file, new)| new(file, &weights)).transpose()?;
+        let draft =
+            self.draft.filter(|_| kind == Kind::Model).map(|(file, new)| new(file, &weights)).transpose()?.flatten();
         let executor =
             if self.never_speculates { Executor::new(weights) } else { Executor::speculating(weights, draft) };
         let model = Model::on_cpu(executor);

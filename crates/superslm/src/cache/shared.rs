@@ -7,7 +7,6 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
 use superslm_core::{Saturation, lock};
 
-use super::kv_cache::KvCache;
 use super::saved::SavedKv;
 
 /// What holds a prefix's KV cache. It is the scheduler's state of a sequence, which this layer does not know.
@@ -30,8 +29,6 @@ pub(crate) struct Shared<T> {
     /// How many tokens have been prefilled. This rises while the owner is away, too.
     pub(crate) cached: Arc<AtomicUsize>,
     pub(crate) parent: Option<Base<T>>,
-    /// A draft model's keys and values for its tokens, as far as any of its sequences has made them.
-    pub(crate) draft_cache: Mutex<Option<KvCache>>,
 }
 
 #[derive(Debug)]
@@ -63,8 +60,7 @@ pub(crate) struct Loan<T: PrefixOwner> {
 impl<T: PrefixOwner> Shared<T> {
     pub(crate) fn new(owner: T, parent: Option<Base<T>>) -> Arc<Self> {
         let slot = Slot { progress: owner.progress(), owner: Some(Box::new(owner)), waiters: 0, offers: Vec::new() };
-        let (returned, cached, draft_cache) = Default::default();
-        Arc::new(Self { slot: Mutex::new(slot), returned, cached, parent, draft_cache })
+        Arc::new(Self { slot: Mutex::new(slot), returned: Condvar::new(), cached: Arc::default(), parent })
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Slot<T>> {

@@ -280,7 +280,7 @@ impl OutputConsumer for Conversation {
         (self.transcript.len() - thought.len() - body.len(), [thought, body])
     }
 
-    fn propose(&mut self, values: OutputValues<'_>, drafted: &[u32]) -> Option<u32> {
+    fn propose(&mut self, values: OutputValues<'_>, drafted: &[u32]) -> Option<(u32, bool)> {
         Generator(self.writer()?).propose(values, drafted)
     }
 

@@ -142,18 +142,17 @@ impl Generator<'_> {
         self.0.accept(token, score(logits, total, token).clamp(i32::MIN.into(), 0) as i32);
     }
 
-    /// The token that it would pick from a draft model's `logits`, if the `drafted` ones were its own already.
+    /// The token that it would pick from a draft model's `logits`, if the `drafted` ones were its own already, and
+    /// whether that would be its last.
     ///
     /// The sampler then has the random number and the penalties that it will have for the model's logits.
-    pub(super) fn propose(&mut self, logits: OutputValues<'_>, drafted: &[u32]) -> Option<u32> {
-        if drafted.len() >= self.0.tokens_left() {
-            return None;
-        }
+    pub(super) fn propose(&mut self, logits: OutputValues<'_>, drafted: &[u32]) -> Option<(u32, bool)> {
         let length = self.open_tokens().len();
         self.open_tokens().extend(drafted);
         let token = self.pick_unchecked(self.of_tokens(logits));
         self.open_tokens().truncate(length);
-        token
+        let is_at_limit = !self.0.generation.is_thinking && drafted.len() + 1 >= self.0.tokens_left();
+        token.map(|token| (token, is_at_limit || self.0.transcript.weights.vocabulary().ends.contains(&token)))
     }
 
     /// Those of the thought, or else of the reply.

@@ -4,7 +4,8 @@
 pub(super) const ONE: u64 = 1 << 10;
 /// About how many checked tokens it remembers.
 const MEMORY: u64 = 32;
-/// The most tokens between two tries of a draft model that does not pay.
+/// The range of the tokens between two tries of a draft model that does not pay.
+const SHORTEST_REST: u64 = 8;
 const LONGEST_REST: u64 = 128;
 
 #[derive(Debug, Clone, Copy)]
@@ -20,7 +21,7 @@ pub(super) struct Acceptance {
 
 impl Default for Acceptance {
     fn default() -> Self {
-        Self { checked: 5 * ONE / 2, right: 3 * ONE / 2, misses: 0, rest: 0 }
+        Self { checked: 3 * ONE / 2, right: 3 * ONE / 4, misses: 0, rest: 0 }
     }
 }
 
@@ -34,17 +35,17 @@ impl Acceptance {
             (tokens, spent, reached, length) = (tokens + reached, spent + cost, reached * chance / ONE, length + 1);
         }
         self.rest = self.rest.saturating_sub(1);
-        length.max(usize::from(self.rest == 0 && cost < ONE)).min(most)
+        length.max(usize::from(self.rest == 0)).min(most)
     }
 
-    /// Tokens after the first wrong one were never checked, so they say nothing.
-    pub(super) fn learn(&mut self, drafted: usize, accepted: usize) {
-        for index in 0..drafted.min(accepted + 1) {
+    /// Tokens after the first that was not accepted were never checked, so they say nothing.
+    pub(super) fn learn(&mut self, accepted: usize, was_next_wrong: bool) {
+        for index in 0..accepted + usize::from(was_next_wrong) {
             self.checked = self.checked - self.checked / MEMORY + ONE;
             self.right = self.right - self.right / MEMORY + if index < accepted { ONE } else { 0 };
         }
-        self.misses = if accepted == 0 { LONGEST_REST.min(self.misses + 1) } else { 0 };
-        self.rest = LONGEST_REST.min(self.misses * self.misses);
+        self.misses = if accepted == 0 { LONGEST_REST.min(self.misses + u64::from(was_next_wrong)) } else { 0 };
+        self.rest = (self.misses * self.misses).clamp(SHORTEST_REST, LONGEST_REST);
     }
 
     /// Drafts nothing for a while.
@@ -62,7 +63,7 @@ mod tests {
         let pass = |_| {
             let length = acceptance.length(cost, 3);
             if length > 0 {
-                acceptance.learn(length, accepted(length));
+                acceptance.learn(accepted(length), accepted(length) < length);
             }
             length
         };
@@ -70,10 +71,9 @@ mod tests {
     }
 
     #[test]
-    fn a_cheaper_draft_model_drafts_more_and_one_that_cannot_pay_drafts_nothing() {
-        assert_eq!([10, 4, 2, 1].map(|share| Acceptance::default().length(ONE / share, 3)), [3, 2, 1, 0]);
+    fn a_cheaper_draft_model_drafts_more() {
+        assert_eq!([20, 10, 3].map(|share| Acceptance::default().length(ONE / share, 3)), [3, 2, 1]);
         assert_eq!([0, 1].map(|most| Acceptance::default().length(ONE / 10, most)), [0, 1]);
-        assert_eq!(lengths(&mut Acceptance::default(), ONE, 300, |all| all), [0; 300]);
     }
 
     #[test]
@@ -82,7 +82,7 @@ mod tests {
             let acceptance = &mut Acceptance::default();
             let drafted: usize = lengths(acceptance, cost, 256, |_| 0).iter().sum();
             assert!(drafted > 0 && drafted as u64 * cost <= 256 * ONE / 35, "{drafted} tokens at {cost}");
-            assert_eq!(lengths(acceptance, cost, 256, |all| all).last(), Some(&3), "at {cost}");
+            assert_eq!(lengths(acceptance, cost, 600, |all| all).last(), Some(&3), "at {cost}");
         }
     }
 }

@@ -8,7 +8,6 @@ use arrayvec::ArrayVec;
 use superslm_core::{MAX_BATCH, UNIT_BATCH};
 
 use super::chunk;
-use super::drafter::CHEAP_ROWS;
 use super::executor::Executor;
 use super::fairness::Waiting;
 use super::forward::Forward;
@@ -36,7 +35,7 @@ pub(super) fn run(
     let Chunk { cursor, rows: first_rows, .. } = *members[0].state.queue.chunk();
     let (mut batch, mut rows) = (ArrayVec::<&mut Member<'_>, MAX_BATCH>::new(), 0);
     for member in members.iter_mut().filter(|member| member.can_join_batch() || member.can_ride()) {
-        let most_rows = if member.is_rider { CHEAP_ROWS } else { limit.max(first_rows) };
+        let most_rows = if member.is_rider { executor.rows_with_rider() } else { limit.max(first_rows) };
         if member.is_on(executor)
             && let Some(chunk) = &member.state.queue.chunk
             && chunk.cursor == cursor
@@ -95,11 +94,11 @@ fn start(executor: &Arc<Executor>, members: &mut [Member<'_>], limit: usize) {
     let is_only_decoding = members.iter().all(|member| !member.can_join_batch() || member.state.is_decoding());
     if let Some(rider) = members.iter_mut().find(|member| member.can_ride() && member.is_on(executor))
         && is_only_decoding
-        && limit - rows < CHEAP_ROWS
+        && limit - rows < executor.rows_with_rider()
     {
         // Half a chunk from an idle step could not join this batch.
         rider.state.truncate(rider.state.cache.cached);
-        chunk::start(rider.state, CHEAP_ROWS - (limit - rows));
+        chunk::start(rider.state, executor.rows_with_rider() - (limit - rows));
     }
     // A batch counts as missed even if it is cancelled before its end, and by those who are in the middle of another.
     let is_left_out = |member: &&mut Member<'_>| {

@@ -21,8 +21,9 @@ pub(crate) trait OutputConsumer: Send {
     /// The position from which it has generated the sequence's tokens, and those tokens. It may take some back.
     fn generated(&self) -> (usize, [&[u32]; 2]);
 
-    /// The token that it would pick after those that are `drafted`, if it had these `values` from a draft model.
-    fn propose(&mut self, _values: OutputValues<'_>, _drafted: &[u32]) -> Option<u32> {
+    /// The token that it would pick after those that are `drafted`, if it had these `values` from a draft model, and
+    /// whether that would be its last.
+    fn propose(&mut self, _values: OutputValues<'_>, _drafted: &[u32]) -> Option<(u32, bool)> {
         None
     }
 
@@ -104,7 +105,12 @@ pub(super) fn collect(
             accepted += 1;
             _ = consumer.receive(output.read(config, listed, delivery.values, accepted..accepted + 1));
         }
-        if !state.drafting.learn(accepted) {
+        // A token that was right is not accepted if the reply ends with it, or goes on with forced ones.
+        let (start, generated) = consumer.generated();
+        let next = draft.get(accepted).and_then(|drafted| {
+            generated.into_iter().flatten().nth(tokens.len() - start).map(|picked| picked == drafted)
+        });
+        if !state.drafting.learn(accepted, next == Some(false)) {
             state.drafter.learn(draft.len(), accepted);
         }
         state.queue.end -= draft.len() - accepted;
@@ -174,7 +180,8 @@ pub(super) fn plan(state: &mut SequenceState, consumer: &mut dyn OutputConsumer,
 /// Earlier text drafts for nothing, so a draft model is asked only if that has too little.
 fn draft(state: &mut SequenceState, most: usize) {
     state.drafter.extend(&mut state.cache.tokens, most);
-    let is_wanted = state.drafter.pending() < most && !state.drafter.has_given_up();
+    let is_past_the_prompt = state.cache.cached + 1 == state.settled_tokens().len();
+    let is_wanted = state.drafter.pending() < most && is_past_the_prompt && !state.drafter.has_given_up();
     if let Some(begin) = state.executor.draft_model.as_ref().filter(|_| is_wanted).map(|model| model.begin) {
         let quoted = state.drafter.retract(&mut state.cache.tokens);
         if !begin(state, most) {

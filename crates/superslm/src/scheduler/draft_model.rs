@@ -3,22 +3,23 @@
 //! A sequence that is drafting waits, while a second state with the draft model's KV cache takes its place for a few
 //! passes. Nothing there can fail a reply or change it.
 
-use std::iter;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 
 use arrayvec::ArrayVec;
-use superslm_core::{Output, OutputValues, PAGE, UNIT_BATCH, lock};
+use superslm_core::{Output, OutputValues, PAGE, UNIT_BATCH};
 use superslm_format::ModelFile;
 
 use super::acceptance::{Acceptance, ONE};
 use super::delivery::{OutputConsumer, Plan};
 use super::drafter::{CHEAP_ROWS, MAX_DRAFT};
+use super::excerpt::{MOST_TOKENS, around, gap};
 use super::executor::Executor;
 use super::member::Member;
 use super::meter::Meter;
 use super::state::{Seat, SequenceState};
-use crate::cache::{Base, KvCache, PagePool};
+use crate::cache::PagePool;
 use crate::error::Error;
 use crate::weights::Weights;
 
@@ -47,6 +48,8 @@ type Round = fn(&mut [Member<'_>], &mut Meter<'_>);
 pub(super) struct Drafting {
     /// Made when it first drafts, so that a character who never speaks takes no memory for it.
     state: Option<Box<SequenceState>>,
+    /// The tokens of the sequence that this one leaves out.
+    gap: Range<usize>,
     /// While the sequence waits for that state: how many tokens are wanted, which is none if it is only catching up.
     wanted: Option<usize>,
     /// They stay until they have been checked.
@@ -64,8 +67,8 @@ struct Proposer<'a> {
 }
 
 impl DraftModel {
-    /// It runs on the threads of `target`, which is on the CPU.
-    pub(crate) fn new(file: Arc<ModelFile>, target: &Weights) -> Result<Self, Error> {
+    /// It runs on the threads of `target`, which is on the CPU. There is none if it could never pay.
+    pub(crate) fn new(file: Arc<ModelFile>, target: &Weights) -> Result<Option<Self>, Error> {
         let weights = Weights::on_cpu(target.cpu.with_file(file));
         if weights.tokens_digest != target.tokens_digest {
             return Err(Error::OtherTokenizer);
@@ -74,19 +77,22 @@ impl DraftModel {
         let [own, other] = [&weights, target].map(|it| it.file().container().bytes().len() as u64);
         let pass = (5 * own * ONE / (4 * other)).max(1);
         let layers_a_unit = (target.config().layer_weights(0) / weights.config().layer_weights(0)).max(1);
-        Ok(Self {
+        let is_of_use = pass + ROW_COST < ONE && weights.config().context >= 2 * PAGE;
+        Ok(is_of_use.then(|| Self {
             executor: Arc::new(Executor { layers_a_unit, ..Executor::new(weights) }),
             cost: pass + ROW_COST,
             catch_up: (ONE / (PASSES_A_BATCH * pass)).max(1) as usize * UNIT_BATCH,
             begin,
             run,
-        })
+        }))
     }
 
-    fn new_state(&self, capacity: usize) -> Option<Box<SequenceState>> {
+    fn new_state(&self, chunk_limit: usize) -> Option<Box<SequenceState>> {
+        let capacity = MOST_TOKENS.min(self.executor.config().context);
         let pages = PagePool::private(&self.executor.weights, PAGE, capacity / PAGE).ok()?;
         let seat = Seat { executor: Arc::clone(&self.executor), pages, base: None, capacity };
         let mut state = Box::new(SequenceState::new(seat));
+        state.queue.chunk_limit = chunk_limit;
         state.cache.prepare().ok().map(|()| state)
     }
 }
@@ -105,12 +111,12 @@ impl Drafting {
     }
 
     /// Says whether the draft that was checked is its own.
-    pub(super) fn learn(&mut self, accepted: usize) -> bool {
-        let drafted = self.drafted.take().len();
-        if drafted > 0 {
-            self.acceptance.learn(drafted, accepted);
+    pub(super) fn learn(&mut self, accepted: usize, was_next_wrong: bool) -> bool {
+        let is_own = !self.drafted.take().is_empty();
+        if is_own {
+            self.acceptance.learn(accepted, was_next_wrong);
         }
-        drafted > 0
+        is_own
     }
 
     fn give_up(&mut self) {
@@ -121,24 +127,27 @@ impl Drafting {
 
 /// Has the draft model start on up to `most` tokens after those of `state`, if that pays. Says whether it will draft.
 fn begin(state: &mut SequenceState, most: usize) -> bool {
-    let SequenceState { executor, drafting, cache, base, .. } = state;
+    let SequenceState { executor, drafting, cache, queue, .. } = state;
     let Some(model) = &executor.draft_model else { return false };
-    let (config, tokens) = (model.executor.config(), &cache.tokens[..]);
-    let wanted = drafting.acceptance.length(model.cost, most.min(config.context.saturating_sub(tokens.len())));
-    // A game can feed a token past the tokenizer's, for which a smaller head may have no row.
-    if wanted == 0 || tokens.iter().fold(0, |most, &token| token.max(most)) as usize >= config.vocabulary {
+    let (wanted, tokens) = (drafting.acceptance.length(model.cost, most), &cache.tokens[..]);
+    if wanted == 0 {
         return false;
     }
-    drafting.state = drafting.state.take().or_else(|| model.new_state(cache.capacity().min(config.context)));
+    drafting.state = drafting.state.take().or_else(|| model.new_state(queue.chunk_limit));
     let Some(own) = &mut drafting.state else {
         drafting.give_up();
         return false;
     };
-    own.sync_tokens(0, [tokens], None);
-    bases(base).for_each(|base| adopt(own, base));
+    let known = &own.cache.tokens[..own.cache.cached];
+    drafting.gap = gap(drafting.gap.clone(), tokens, known, own.cache.capacity() - MAX_DRAFT);
+    own.sync_tokens(0, around(&drafting.gap, tokens), None);
+    // A game can feed a token past the tokenizer's, for which a smaller head may have no row.
+    if own.cache.tokens[own.cache.cached..].iter().any(|&token| token as usize >= model.executor.config().vocabulary) {
+        return false;
+    }
     own.extend_queue(None);
-    own.queue.end = tokens.len().min(own.cache.cached + model.catch_up);
-    own.queue.needs_plan = own.queue.end == tokens.len();
+    own.queue.needs_plan = own.pending() <= model.catch_up;
+    own.queue.end = own.queue.end.min(own.cache.cached + model.catch_up);
     drafting.wanted = Some(if own.queue.needs_plan { wanted } else { 0 });
     own.queue.needs_plan
 }
@@ -169,18 +178,18 @@ fn run(members: &mut [Member<'_>], meter: &mut Meter<'_>, round: Round) -> bool 
 }
 
 fn split<'a>(member: &'a mut Member<'_>) -> Option<(&'a mut SequenceState, Proposer<'a>)> {
-    let SequenceState { drafting: Drafting { state, wanted, drafted, .. }, cache, queue, .. } = &mut *member.state;
+    let SequenceState { drafting: Drafting { state, wanted, drafted, gap, .. }, cache, queue, .. } = &mut *member.state;
     let (reply, wanted) = (member.consumer.as_deref_mut()?, wanted.as_mut()?);
-    let proposer = Proposer { reply, output: queue.output(), start: cache.tokens.len(), wanted, drafted };
+    let proposer = Proposer { reply, output: queue.output(), start: cache.tokens.len() - gap.len(), wanted, drafted };
     Some((state.as_deref_mut()?, proposer))
 }
 
 /// Queues the drafted tokens if the draft model has no more to do, and says whether that is so.
 fn finish(state: &mut SequenceState) -> bool {
-    let SequenceState { drafting, drafter, cache, base, .. } = state;
+    let SequenceState { drafting, drafter, cache, .. } = state;
     match drafting.state.as_deref() {
         Some(own) if own.has_work() => return false,
-        Some(own) if own.failure.is_none() => bases(base).for_each(|base| offer(own, base)),
+        Some(own) if own.failure.is_none() => {}
         _ => drafting.give_up(),
     }
     drafting.wanted = None;
@@ -192,38 +201,12 @@ fn finish(state: &mut SequenceState) -> bool {
     true
 }
 
-fn bases(first: &Option<Base<SequenceState>>) -> impl Iterator<Item = &Base<SequenceState>> {
-    iter::successors(first.as_ref(), |base| base.shared.parent.as_ref())
-}
-
-/// Takes the keys and values that another sequence has left with `base`, if those go further than its own.
-fn adopt(own: &mut SequenceState, base: &Base<SequenceState>) {
-    if own.cache.cached < base.tokens
-        && let Some(left) = &*lock(&base.shared.draft_cache)
-    {
-        let usable = left.agreement(&own.cache.tokens, &own.cache.adapters);
-        if usable > own.cache.cached {
-            own.cache.share(left, usable).expect("private pages on the CPU are shared without a copy");
-            own.saturation.counts.tokens = usable;
-        }
-    }
-}
-
-/// Leaves the keys and values of `base`'s tokens with it, so that the draft model reads a prefix only once.
-fn offer(own: &SequenceState, base: &Base<SequenceState>) {
-    let (count, left) = (own.cache.cached.min(base.tokens), &mut *lock(&base.shared.draft_cache));
-    if count > left.as_ref().map_or(0, |left| left.cached) {
-        let cache = left.insert(KvCache::new(own.cache.pool(), count));
-        cache.tokens.extend(&own.cache.tokens[..count]);
-        cache.share(&own.cache, count).expect("pages of one pool are shared without a copy");
-    }
-}
-
 impl OutputConsumer for Proposer<'_> {
     fn receive(&mut self, values: OutputValues<'_>) -> Poll<()> {
-        match self.reply.propose(values, self.drafted) {
-            Some(token) => self.drafted.push(token),
-            None => *self.wanted = 0,
+        let proposal = self.reply.propose(values, self.drafted);
+        self.drafted.extend(proposal.map(|(token, _)| token));
+        if proposal.is_none_or(|(_, is_last)| is_last) {
+            *self.wanted = 0;
         }
         Poll::Ready(())
     }

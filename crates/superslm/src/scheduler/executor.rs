@@ -5,7 +5,7 @@ use superslm_format::Config;
 
 use super::cost_model::CostModel;
 use super::draft_model::DraftModel;
-use super::drafter::MAX_DRAFT;
+use super::drafter::{CHEAP_ROWS, MAX_DRAFT};
 use crate::backend::Engine;
 use crate::weights::Weights;
 
@@ -35,6 +35,11 @@ impl Executor {
     /// One that drafts from earlier text, and with a `draft_model` if there is one.
     pub(crate) fn speculating(weights: Arc<Weights>, draft_model: Option<DraftModel>) -> Self {
         Self { max_draft: MAX_DRAFT, draft_model, ..Self::new(weights) }
+    }
+
+    /// The rows up to which a shadow fills the batches of replies. A draft model would leave it none of the cheap ones.
+    pub(super) fn rows_with_rider(&self) -> usize {
+        if self.draft_model.is_some() { 2 * CHEAP_ROWS } else { CHEAP_ROWS }
     }
 
     pub(super) fn engine(&self) -> &dyn Engine {

@@ -19,6 +19,7 @@ mod demand;
 mod draft_model;
 mod drafter;
 mod encoding;
+mod excerpt;
 mod executor;
 mod fairness;
 mod foresight;

@@ -354,10 +354,10 @@ impl SequenceState {
         self.queue.end = self.cache.cached;
     }
 
-    /// Forgets how well drafting has gone.
+    /// Forgets how well drafting has gone, and what a draft model has read.
     pub(crate) fn reset_drafter(&mut self) {
         self.drop_draft();
-        (self.drafter, self.drafting.acceptance) = Default::default();
+        (self.drafter, self.drafting) = Default::default();
     }
 
     pub(super) fn drop_draft(&mut self) {
