@@ -36,20 +36,22 @@ class Peer:
 Generate = Callable[[list[int], int], object]
 
 
-def stdout_of(*words: object, folder: str | None = None, **variables: str) -> str:
+def run(*words: object, folder: str | None = None, **variables: str) -> subprocess.CompletedProcess[str]:
     command, environment = list(map(str, words)), os.environ | variables
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=folder)
+    done = subprocess.run(
+        command, check=False, capture_output=True, text=True, errors="replace", env=environment, cwd=folder
+    )
     if done.returncode:
         raise SystemExit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
-    return done.stdout
+    return done
 
 
-def report_of(command: str, model: Path, *sizes: object) -> str:
+def run_peer(command: str, model: Path, *sizes: object) -> subprocess.CompletedProcess[str]:
     """Some of these programs leave a log in the working folder."""
     program, *options = shlex.split(command)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(shutil.which(program) or program).resolve()
-        return stdout_of(path, *options, "-m", model.resolve(), *sizes, folder=folder)
+        return run(path, *options, "-m", model.resolve(), *sizes, folder=folder)
 
 
 def llama_bench(name: str, command: str, files: dict[str, Path]) -> Peer:
@@ -57,7 +59,7 @@ def llama_bench(name: str, command: str, files: dict[str, Path]) -> Peer:
         if work.depth:
             return None
         sizes = ["-t", work.threads, "-p", work.prompt, "-n", work.decoded, "-r", 1]
-        report = report_of(command, files[work.weights], *sizes, "-o", "json")
+        report = run_peer(command, files[work.weights], *sizes, "-o", "json").stdout
         return float(json.loads(report)[0]["avg_ts"])
 
     return Peer(name, rate)
@@ -70,7 +72,9 @@ def batched_bench(name: str, command: str, files: dict[str, Path]) -> Peer:
         if not work.depth:
             return None
         sizes = ["-t", work.threads, "-c", 8192, "-npp", work.depth, "-ntg", work.decoded, "-npl", work.sequences]
-        report = report_of(command, files[work.weights], *sizes)
+        done = run_peer(command, files[work.weights], *sizes)
+        # ik_llama.cpp prints its table to stderr.
+        report = done.stdout + done.stderr
         table = [[cell.strip() for cell in line.split("|")] for line in report.splitlines() if line.startswith("|")]
         return float(table[-1][table[0].index("S_TG t/s")])
 

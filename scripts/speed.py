@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 from chart import Bar, draw
-from peers import Peer, Work, batched_bench, llama_bench, onnx_runtime, openvino, stdout_of
+from peers import Peer, Work, batched_bench, llama_bench, onnx_runtime, openvino, run
 
 DOCS = Path(__file__).parent.parent / "docs" / "manual"
 START, END = "<!-- written by scripts/speed.py -->\n", "<!-- end -->\n"
@@ -33,9 +33,14 @@ OTHERS = [
     replace(DECODE[0], name="int8 decode, one thread", decoded=32, threads=1),
 ]
 CASTS = (1, 2, 4, 8)
+# For the other work and the shapes, which take long.
+FEW_ROUNDS = 3
 
 
-def medians(rounds: int, sides: dict[str, Callable[[], float | None]]) -> dict[str, float]:
+Sides = dict[str, Callable[[], float | None]]
+
+
+def medians(rounds: int, sides: Sides) -> dict[str, float]:
     """The sides take turns, so that the machine's moods fall on all alike."""
     rates = defaultdict(list)
     for name, side in list(sides.items()) * rounds:
@@ -48,8 +53,8 @@ def medians(rounds: int, sides: dict[str, Callable[[], float | None]]) -> dict[s
 def our_rate(options: argparse.Namespace, tier: str, work: Work, shape: str | None = None) -> float:
     model = ["--shape", shape, "--weights", work.weights] if shape else [getattr(options, work.weights)[0]]
     sizes = ["--prefill", work.prompt, "--decode", work.decoded, "--depth", work.depth, "--sequences", work.sequences]
-    report = stdout_of(options.superslm, "bench", *model, *sizes, "--kernel", tier, "--threads", work.threads, "--json")
-    return float(json.loads(report)["prefill_tps" if work.prompt else "decode_tps"])
+    report = run(options.superslm, "bench", *model, *sizes, "--kernel", tier, "--threads", work.threads, "--json")
+    return float(json.loads(report.stdout)["prefill_tps" if work.prompt else "decode_tps"])
 
 
 def ceiling(options: argparse.Namespace, tier: str, work: Work) -> float | None:
@@ -58,15 +63,15 @@ def ceiling(options: argparse.Namespace, tier: str, work: Work) -> float | None:
         return None
     kind = tier if work.prompt else "bytes"
     bench = ["cargo", "bench", "--quiet", "-p", "superslm-benches", "--bench", "ceilings", "--", kind]
-    rate = float(json.loads(stdout_of(*bench, THREADS=str(work.threads)))[kind])
+    rate = float(json.loads(run(*bench, THREADS=str(work.threads)).stdout)[kind])
     return rate / (LAYER_WEIGHTS if work.prompt else int(getattr(options, work.weights)[0].stat().st_size))
 
 
 def compare(options: argparse.Namespace, tier: str, peers: list[Peer], work: Work) -> dict[str, float]:
     """A peer that is given with several settings has the rate of its best."""
-    sides = {OURS: partial(our_rate, options, tier, work), CEILING: partial(ceiling, options, tier, work)}
+    sides: Sides = {OURS: partial(our_rate, options, tier, work), CEILING: partial(ceiling, options, tier, work)}
     tried = {f"{peer.name}\t{index}": partial(peer.rate, work) for index, peer in enumerate(peers)}
-    rates = medians(options.rounds, {**sides, **tried})
+    rates = medians(options.rounds if work in HEADLINES else FEW_ROUNDS, {**sides, **tried})
     return {name.split("\t")[0]: rate for name, rate in sorted(rates.items(), key=lambda pair: pair[1])}
 
 
@@ -101,7 +106,7 @@ def shape_table(options: argparse.Namespace, tier: str) -> list[str]:
     for shape, name in SHAPES.items():
         for prefill, decode in zip(PREFILL, DECODE, strict=True):
             works = (prefill, replace(decode, decoded=16))
-            rates = medians(options.rounds, {it.name: partial(our_rate, options, tier, it, shape) for it in works})
+            rates = medians(FEW_ROUNDS, {it.name: partial(our_rate, options, tier, it, shape) for it in works})
             rows.append([f"{name} shape, {prefill.weights}", *(f"{rate:,.0f}" for rate in rates.values())])
     return table([f"Random weights, `{tier}`", "Prefill", "Decode"], rows)
 
@@ -130,7 +135,7 @@ def parse() -> argparse.Namespace:
     onnx = "the int4 model that the builder of onnxruntime-genai writes"
     parser.add_argument("--onnx-runtime", type=Path, metavar="FOLDER", help=onnx)
     parser.add_argument("--superslm", default="target/release/superslm")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=5, help="for prefill, decode and casts")
     parser.add_argument("--headlines", action="store_true", help="times only prefill and decode, and writes no file")
     options = parser.parse_args()
     for _, tier, _ in options.llama_bench + options.batched_bench:
