@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use superslm::GpuDevice;
 
 /// Says that this test cannot run. In CI that is a failure.
-pub(crate) fn skip(reason: &str) {
+pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "{reason}");
     // Straight to stderr, since the harness hides what a passing test prints.
     let test = std::thread::current().name().unwrap_or_default().to_owned();

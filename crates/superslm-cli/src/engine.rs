@@ -96,12 +96,7 @@ impl Cores {
 impl EngineOptions {
     pub(crate) fn builder(&self) -> Result<ModelBuilder> {
         let backend = match (self.device, self.backend) {
-            (Some(index), _) => {
-                let device = GpuDevice::list().into_iter().nth(index);
-                Backend::Device(
-                    device.with_context(|| format!("there is no GPU {index}: `superslm devices` lists them"))?,
-                )
-            }
+            (Some(index), _) => Backend::Device(numbered_gpu(index)?),
             (None, Place::Cpu) => Backend::Cpu,
             (None, Place::Gpu) => Backend::Gpu,
             (None, Place::Auto) => Backend::GpuOrCpu,
@@ -164,6 +159,11 @@ impl EngineOptions {
         }
         Ok(())
     }
+}
+
+pub(crate) fn numbered_gpu(index: usize) -> Result<GpuDevice> {
+    let device = GpuDevice::list().into_iter().nth(index);
+    device.with_context(|| format!("there is no GPU {index}: `superslm devices` lists them"))
 }
 
 pub(crate) fn note_fallback(reason: Option<&superslm::Error>) {

@@ -18,14 +18,15 @@ mod reply;
 mod source;
 mod terminal;
 mod text;
+mod workload;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    bench, chat, classify, compare, convert, convert_adapter, devices, embed, index, inspect, logits, rank, run,
-    schema, search, selfcheck, tokenize, try_template, verify,
+    bench, certify, chat, classify, compare, convert, convert_adapter, devices, embed, index, inspect, logits, rank,
+    run, schema, search, selfcheck, tokenize, try_template, verify,
 };
 
 /// Runs small language models in integers: the same tokens on every machine.
@@ -75,6 +76,8 @@ enum Command {
     Devices,
     /// Runs a built-in model on every CPU tier and GPU here, against pinned digests
     Selfcheck(selfcheck::Selfcheck),
+    /// Checks and measures a graphics card, and writes a report to send in
+    Certify(certify::Certify),
     /// Measures tokens a second, or for an embedder the time for a text
     Bench(bench::Bench),
     #[command(name = try_template::NAME, hide = true)]
@@ -102,6 +105,7 @@ fn main() -> ExitCode {
         Command::Verify(command) => command.execute(out),
         Command::Devices => devices::execute(out),
         Command::Selfcheck(command) => command.execute(out),
+        Command::Certify(command) => command.execute(out),
         Command::Bench(command) => command.execute(out),
         Command::TryTemplate => try_template::execute(),
     };

@@ -1,5 +1,6 @@
 //! Guards the files that commands write.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
@@ -28,6 +29,15 @@ pub(crate) fn claim(output: &Path) -> Result<()> {
 pub(crate) fn protect(input: &Path) -> Result<()> {
     let Some(output) = CLAIMED.get() else { return Ok(()) };
     inputs::protect(input, output).with_context(|| format!("cannot write {}", output.display()))
+}
+
+/// Writes the whole file, or none of it.
+pub(crate) fn write(output: &Path, bytes: &[u8]) -> Result<u64> {
+    let written = partial::create(output).and_then(|file| {
+        let (mut file, temporary) = file.into_parts();
+        file.write_all(bytes).and_then(|()| partial::keep(file, temporary, output))
+    });
+    written.with_context(|| format!("cannot write {}", output.display()))
 }
 
 /// Checks, before any long work, that `output` can be written. From then on, an interruption leaves no part of it behind.

@@ -12,7 +12,9 @@ use crate::{Operation, Output, Saturation};
 pub const PAGE: usize = 16;
 /// The most rows in a batch on the CPU. With fewer, a fast CPU would wait for the weights' memory.
 pub const MAX_BATCH: usize = 64;
-/// The most rows in a layer unit, and so in a batch of an embedder. A GPU takes no more either.
+/// The most rows in a batch on a GPU, which needs so many to be busy.
+pub const LONG_BATCH: usize = 256;
+/// The most rows in a layer unit, and so in a batch of an embedder. On a GPU, no more rows of a batch have results.
 pub const UNIT_BATCH: usize = 32;
 /// The most positions in one export: with the most layers, a GPU then still has room for its dispatches.
 pub const MAX_EXPORT: usize = 8 * PAGE;
@@ -58,6 +60,11 @@ pub trait ComputeBackend: Debug + Send + Sync + Sized + 'static {
     /// Whether `operation` is only recorded by a pass, and done after its end.
     fn defers(&self, _operation: &Operation) -> bool {
         false
+    }
+
+    /// The most rows in a batch that starts now.
+    fn most_rows(&self) -> usize {
+        MAX_BATCH
     }
 
     /// The most tokens in one pool of pages.
@@ -158,7 +165,7 @@ impl<B: ComputeBackend> Segment<'_, B> {
     }
 }
 
-/// Segments of different sequences, with [`MAX_BATCH`] rows at most between them, or [`UNIT_BATCH`] on a GPU.
+/// Segments of different sequences, with no more rows between them than [`most_rows`](ComputeBackend::most_rows) has allowed.
 pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
 
 /// Which logits the head computes.

@@ -26,7 +26,8 @@ mod sort;
 pub mod synthetic;
 
 pub use backend::{
-    BackendError, Batch, ComputeBackend, Delivery, HeadRows, MAX_BATCH, MAX_EXPORT, PAGE, Pass, Segment, UNIT_BATCH,
+    BackendError, Batch, ComputeBackend, Delivery, HeadRows, LONG_BATCH, MAX_BATCH, MAX_EXPORT, PAGE, Pass, Segment,
+    UNIT_BATCH,
 };
 pub use clock::Instant;
 pub use forward::{Operation, kv_operations, layer_operations, operations, units};

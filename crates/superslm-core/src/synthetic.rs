@@ -36,6 +36,18 @@ pub const SYNTHETIC: Config = Config {
     tied_head: true,
 };
 
+/// The shape of Qwen2.5-0.5B.
+pub const QWEN_500M: Config = Config {
+    layers: Layers::repeat(LayerSpec::transformer(true, false), 24).with_wide_keys(1),
+    hidden: 896,
+    feed_forward: 4864,
+    heads: 14,
+    head_dim: 64,
+    vocabulary: 151_936,
+    context: 32_768,
+    ..SYNTHETIC
+};
+
 const fn hybrid_layer(mixer: Mixer, activation: Activation, post_norms: bool) -> LayerSpec {
     LayerSpec { mixer, activation, post_norms, encoder: false }
 }

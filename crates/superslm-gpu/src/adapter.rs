@@ -5,7 +5,7 @@ use superslm_core::{BackendError, Patience, without_waiting};
 use superslm_format::{AdapterFile, Module, Projection};
 
 use crate::Gpu;
-use crate::connection::Allocation;
+use crate::connection::{Allocation, BindGroup};
 use crate::weights::{Uploader, scale_words};
 
 /// Words that say where a module's matrices are, as `adapted_module` in `adapter.wgsl` reads them.
@@ -13,7 +13,7 @@ pub(crate) const HEADER_WORDS: usize = 8;
 
 /// An adapter's matrices, in a binding for each projection that it changes.
 #[derive(Debug)]
-pub struct Adapter(Vec<[Option<(wgpu::BindGroup, Allocation)>; Projection::ALL.len()]>);
+pub struct Adapter(Vec<[Option<(BindGroup, Allocation)>; Projection::ALL.len()]>);
 
 impl Adapter {
     pub(crate) fn upload(gpu: &Gpu, file: &AdapterFile) -> Result<Self, BackendError> {
@@ -32,8 +32,7 @@ impl Adapter {
                 let Some(words) = contents(file, layer, projection) else { continue };
                 let buffer = gpu.connection.storage("adapter", size_of_val(&words[..]) as u64)?;
                 without_waiting(uploader.write(&buffer, 0, cast_slice(&words))).ok_or(BackendError::WouldBlock)??;
-                bindings[projection as usize] =
-                    Some((gpu.connection.bind(uploader.layout, [buffer.as_entire_binding()])?, buffer));
+                bindings[projection as usize] = Some((gpu.connection.bind(uploader.layout, &[&buffer])?, buffer));
             }
             layers.push(bindings);
         }
@@ -42,7 +41,7 @@ impl Adapter {
         Ok(Self(layers))
     }
 
-    pub(crate) fn binding(&self, layer: usize, projection: Projection) -> Option<&wgpu::BindGroup> {
+    pub(crate) fn binding(&self, layer: usize, projection: Projection) -> Option<&BindGroup> {
         self.0[layer][projection as usize].as_ref().map(|(group, _)| group)
     }
 }

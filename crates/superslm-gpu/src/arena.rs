@@ -5,10 +5,8 @@ use std::sync::{Arc, Mutex};
 use superslm_core::{BackendError, lock};
 use wgpu::BufferUsages;
 
-use crate::connection::{Allocation, Connection};
-use crate::layout::{
-    BINDING_BYTES, COUNTER_WORDS, FIRST_ROWS, Layout, MAX_COUNTERS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS,
-};
+use crate::connection::{Allocation, BindGroup, BindGroupLayout, Buffer, Connection};
+use crate::layout::{COUNTER_WORDS, Layout, MAX_COUNTERS, MAX_DISPATCHES, PARAMS_STRIDE, TABLE_WORDS};
 
 /// The activations of one token: a place in the device's buffers of rows.
 #[derive(Debug)]
@@ -45,7 +43,7 @@ impl Drop for Slot {
 pub(crate) struct Rows {
     pub(crate) values: Allocation,
     pub(crate) codes: Allocation,
-    pub(crate) group: wgpu::BindGroup,
+    pub(crate) group: BindGroup,
     capacity: usize,
 }
 
@@ -55,8 +53,8 @@ pub(crate) struct Fixed {
     pub(crate) tables: Allocation,
     pub(crate) counters: Allocation,
     pub(crate) scratch: Allocation,
-    constants: wgpu::Buffer,
-    bind_layout: wgpu::BindGroupLayout,
+    constants: Buffer,
+    bind_layout: BindGroupLayout,
     layout: Layout,
 }
 
@@ -74,8 +72,8 @@ impl Arena {
     pub(crate) fn new(
         connection: &Connection,
         layout: Layout,
-        bind_layout: &wgpu::BindGroupLayout,
-        constants: &wgpu::Buffer,
+        bind_layout: &BindGroupLayout,
+        constants: &Buffer,
     ) -> Result<Self, BackendError> {
         let params_usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let fixed = Fixed {
@@ -88,8 +86,14 @@ impl Arena {
             layout,
         };
         let list = |count: usize| Arc::new(Mutex::new((0..count as u32).rev().collect()));
-        let rows = fixed.rows(connection, FIRST_ROWS)?;
-        Ok(Self { fixed, rows, outgrown: None, free_rows: list(FIRST_ROWS), free_counters: list(MAX_COUNTERS) })
+        let rows = fixed.rows(connection, layout.first_rows())?;
+        Ok(Self {
+            fixed,
+            rows,
+            outgrown: None,
+            free_rows: list(layout.first_rows()),
+            free_counters: list(MAX_COUNTERS),
+        })
     }
 
     /// Takes a row, and doubles the room for them if there is none.
@@ -98,7 +102,7 @@ impl Arena {
             if let Some(slot) = Slot::take(&self.free_rows) {
                 return Ok(Row { slot, host: None, crossing: false });
             }
-            let (old, most) = (self.rows.capacity, (BINDING_BYTES / self.fixed.layout.row_bytes(1)[0]) as usize);
+            let (old, most) = (self.rows.capacity, self.fixed.layout.most_rows());
             if old >= most {
                 return Err(BackendError::OutOfVideoMemory(self.fixed.layout.row_bytes(old + 1)[0]));
             }
@@ -107,6 +111,10 @@ impl Arena {
             // If they have grown twice with no submission between, the contents are still in the first buffers.
             self.outgrown.get_or_insert(std::mem::replace(&mut self.rows, grown));
         }
+    }
+
+    pub(crate) fn rows_taken(&self) -> usize {
+        self.rows.capacity - lock(&self.free_rows).len()
     }
 
     pub(crate) fn take_counter(&self) -> Result<Slot, BackendError> {
@@ -118,17 +126,7 @@ impl Fixed {
     fn rows(&self, connection: &Connection, capacity: usize) -> Result<Rows, BackendError> {
         let [values, codes] = self.layout.row_bytes(capacity);
         let (values, codes) = (connection.storage("row values", values)?, connection.storage("row codes", codes)?);
-        let params =
-            wgpu::BufferBinding { buffer: &self.params, offset: 0, size: wgpu::BufferSize::new(PARAMS_STRIDE as u64) };
-        let resources = [
-            wgpu::BindingResource::Buffer(params),
-            self.tables.as_entire_binding(),
-            self.constants.as_entire_binding(),
-            values.as_entire_binding(),
-            codes.as_entire_binding(),
-            self.counters.as_entire_binding(),
-            self.scratch.as_entire_binding(),
-        ];
-        Ok(Rows { group: connection.bind(&self.bind_layout, resources)?, values, codes, capacity })
+        let buffers = [&*self.params, &self.tables, &self.constants, &values, &codes, &self.counters, &self.scratch];
+        Ok(Rows { group: connection.bind(&self.bind_layout, &buffers)?, values, codes, capacity })
     }
 }

@@ -2,13 +2,13 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use superslm_core::{BackendError, ComputeBackend, Operation, PAGE, Patience, UNIT_BATCH, lock};
+use superslm_core::{BackendError, ComputeBackend, LONG_BATCH, Operation, PAGE, Patience, UNIT_BATCH, lock};
 use superslm_cpu::Cpu;
 use superslm_format::{AdapterFile, ModelFile};
 
 use crate::arena::Arena;
 use crate::connection::Connection;
-use crate::layout::{BINDING_BYTES, Layout, most_pages};
+use crate::layout::{BINDING_BYTES, Layout, MOST_PREPARERS, most_pages};
 use crate::output_buffer::SpareRooms;
 use crate::pages::Pool;
 use crate::pipelines::Pipelines;
@@ -30,6 +30,12 @@ pub struct Options {
     pub subgroups: bool,
     /// The most bytes of a matrix in one binding.
     pub binding_limit: u64,
+    /// The most rows in a batch: a power of two, and at least a layer unit's.
+    pub batch: usize,
+    /// The workgroups that fill the device, if not what its kind suggests.
+    pub workgroups: Option<usize>,
+    /// Whether a software driver gets its loops written out as a card does, which takes it long to compile.
+    pub always_unrolls: bool,
     /// Counters and faults.
     pub instruments: Arc<Instruments>,
 }
@@ -43,6 +49,9 @@ impl Default for Options {
             packed_dots: true,
             subgroups: true,
             binding_limit: BINDING_BYTES,
+            batch: LONG_BATCH,
+            workgroups: None,
+            always_unrolls: false,
             instruments: Arc::default(),
         }
     }
@@ -54,7 +63,11 @@ pub struct Gpu {
     /// Holds the file, and runs the head if that is on the host.
     pub(crate) host: Arc<Cpu>,
     pub(crate) head_on_host: bool,
+    /// Whether any of its weights are in 4 bits.
+    pub(crate) is_packed: bool,
     pub(crate) layout: Layout,
+    /// How many workgroups a streaming matmul is spread over.
+    pub(crate) workgroups: usize,
     pub(crate) pipelines: Pipelines,
     pub(crate) weights: DeviceWeights,
     pub(crate) arena: Mutex<Arena>,
@@ -72,14 +85,24 @@ impl Gpu {
         options: Options,
         patience: Patience,
     ) -> Result<Self, BackendError> {
-        let Options { head_on_host, pool_limit, packed_dots, subgroups, binding_limit, instruments } = options;
+        let Options { head_on_host, pool_limit, packed_dots, subgroups, binding_limit, batch, instruments, .. } =
+            options;
         let (file, config) = (host.file(), host.file().config());
-        let connection = Connection::open(device, subgroups, instruments).await?;
-        let subgroups = connection.device.features().contains(wgpu::Features::SUBGROUP);
-        let extras = Extras { packed_dots: packed_dots && device.packed_dots, subgroups };
-        let layout = Layout::new(config, head_on_host);
-        let pipelines =
-            Pipelines::compile(&connection, shaders(config, file.packed().next().is_some(), &layout, extras))?;
+        let connection = Connection::open(device, config.layers.len(), subgroups, instruments).await?;
+        let subgroups = connection.features.contains(wgpu::Features::SUBGROUP);
+        let unrolled = options.always_unrolls || !device.is_software();
+        let extras = Extras { packed_dots: packed_dots && device.packed_dots, subgroups, unrolled };
+        let layout = Layout::new(config, head_on_host, batch);
+        // Each workgroup repeats the preparing of its input, which a small GPU would have to do one after another.
+        let workgroups = match device.info.device_type {
+            wgpu::DeviceType::Cpu => 4,
+            wgpu::DeviceType::IntegratedGpu => 16,
+            _ => MOST_PREPARERS,
+        };
+        let workgroups = options.workgroups.unwrap_or(workgroups).clamp(1, MOST_PREPARERS);
+        let is_packed = file.packed().next().is_some();
+        let shaders = shaders(config, is_packed, &layout, extras);
+        let pipelines = Pipelines::compile(&connection, shaders, patience).await?;
         let uploader = Uploader {
             connection: &connection,
             layout: &pipelines.weights,
@@ -94,7 +117,9 @@ impl Gpu {
         Ok(Self {
             host,
             head_on_host,
+            is_packed,
             layout,
+            workgroups,
             pipelines,
             weights,
             arena,
@@ -119,6 +144,11 @@ impl ComputeBackend for Gpu {
 
     fn defers(&self, operation: &Operation) -> bool {
         !(self.head_on_host && matches!(operation, Operation::Head(_) | Operation::TopK | Operation::ListedHead))
+    }
+
+    /// A batch keeps its rows from frame to frame, so a few long ones would leave none for other sequences.
+    fn most_rows(&self) -> usize {
+        if lock(&self.arena).rows_taken() <= self.layout.most_rows() / 4 { self.layout.batch } else { UNIT_BATCH }
     }
 
     fn most_pool_tokens(&self) -> usize {

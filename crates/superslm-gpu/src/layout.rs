@@ -19,16 +19,24 @@ pub(crate) const MAX_COUNTERS: usize = 4096;
 pub(crate) const COUNTER_WORDS: usize = 32;
 /// Bytes in the timestamps at a submission's start and end.
 pub(crate) const TIMESTAMP_BYTES: u64 = 16;
-/// Rows that there is room for at first: a batch, and a few more sequences.
-pub(crate) const FIRST_ROWS: usize = UNIT_BATCH + 8;
-/// The depth up to which a whole batch attends in one go.
+/// The most workgroups in a matmul that prepares its own input. Each has a work area and an input to itself.
+pub(crate) const MOST_PREPARERS: usize = 64;
+/// The most parts into which the search for a row's likeliest tokens is split.
+pub(crate) const MOST_SHORTLISTS: usize = 32;
+/// The most bytes that the rows of a batch take, unless a layer unit needs more.
+const BATCH_BYTES: usize = 32 << 20;
+/// The depth up to which a layer unit attends in one go.
 const ORDINARY_DEPTH: usize = 4096;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
     // In a row's values, by fours. The residual stream is at 0.
     pub(crate) attended: usize,
+    /// A result that waits for a post-norm.
+    pub(crate) branch: usize,
     pub(crate) projected: usize,
+    /// The activation of the feed-forward part's first factor.
+    pub(crate) opened: usize,
     pub(crate) work: usize,
     pub(crate) row_values: usize,
     // In a row's codes, by words. The input's scale is at 0, and its codes follow.
@@ -41,37 +49,76 @@ pub(crate) struct Layout {
     pub(crate) row_codes: usize,
     // In the scratch buffer, by words. Attention's sums are at 0, and so are results and exports.
     pub(crate) scores: usize,
+    pub(crate) shortlists: usize,
     pub(crate) scratch: usize,
+    // The sizes of a preparer's work area and input. Those come before the rows, in their values and their codes.
+    pub(crate) spare_values: usize,
+    pub(crate) spare_codes: usize,
+    /// The most rows in a batch.
+    pub(crate) batch: usize,
 }
 
 impl Layout {
-    pub(crate) fn new(config: &Config, head_on_host: bool) -> Self {
-        let projected = config.hidden / 2;
-        let work = projected + config.widest_output() / 4;
+    pub(crate) fn new(config: &Config, head_on_host: bool, most_batch: usize) -> Self {
+        let branch = config.hidden / 2;
+        let projected = branch + config.hidden / 4;
+        let opened = projected + config.widest_output() / 4;
+        let work = opened + config.feed_forward / 4;
+        let row_values = work + config.widest_input() / 4;
         let low_plane = 2 + config.widest_input() / 4;
         let queries = low_plane + config.hidden / 4;
         let query_scales = queries + config.query_width() / 2;
         let middles = query_scales + 4 * config.heads;
         let top_k = middles + Module::MOST_STACKED * (2 + limits::RANK);
-        let scores = UNIT_BATCH * config.query_width() * 2;
+        let row_codes = top_k + 2 * MAX_TOP_K;
+        let fitting = BATCH_BYTES / (16 * row_values + 4 * row_codes);
+        // An encoder's texts go through a layer unit at a time.
+        let batch = if config.is_encoder() { UNIT_BATCH } else { 1 << fitting.clamp(UNIT_BATCH, most_batch).ilog2() };
+        let scores = batch * config.query_width() * 2;
         let attention = scores + config.heads * config.context.max(UNIT_BATCH * config.context.min(ORDINARY_DEPTH));
         let widest_result = if head_on_host { config.hidden } else { config.hidden.max(config.table_rows()) };
-        let position = kv::position_words(config);
+        let shortlists = UNIT_BATCH * widest_result;
+        let results = shortlists + UNIT_BATCH * MOST_SHORTLISTS * 2 * MAX_TOP_K;
         Self {
             attended: config.hidden / 4,
+            branch,
             projected,
+            opened,
             work,
-            row_values: work + config.widest_input() / 4,
+            row_values,
             low_plane,
             queries,
             query_scales,
             mix_units: query_scales + 2 * config.heads,
             middles,
             top_k,
-            row_codes: top_k + 2 * MAX_TOP_K,
+            row_codes,
             scores,
-            scratch: attention.max(UNIT_BATCH * widest_result).max(PAGE * position),
+            shortlists,
+            scratch: attention.max(results).max(PAGE * kv::position_words(config)),
+            spare_values: config.widest_input() / 4,
+            spare_codes: low_plane,
+            batch,
         }
+    }
+
+    /// The rows that there is room for at first: a batch, and a few more sequences.
+    pub(crate) fn first_rows(&self) -> usize {
+        self.batch + 8
+    }
+
+    pub(crate) fn most_rows(&self) -> usize {
+        (BINDING_BYTES as usize / 16 - self.values_at(0)) / self.row_values
+    }
+
+    /// Where the values of the row in `slot` start, by fours.
+    pub(crate) fn values_at(&self, slot: usize) -> usize {
+        MOST_PREPARERS * self.spare_values + slot * self.row_values
+    }
+
+    /// Where its codes start, by words.
+    pub(crate) fn codes_at(&self, slot: usize) -> usize {
+        MOST_PREPARERS * self.spare_codes + slot * self.row_codes
     }
 
     /// Where a row keeps the residual stream that a result is added to, and where it keeps the sum.
@@ -84,7 +131,7 @@ impl Layout {
 
     /// The bytes of the values and of the codes of this many rows.
     pub(crate) fn row_bytes(&self, rows: usize) -> [u64; 2] {
-        [16 * self.row_values as u64, 4 * self.row_codes as u64].map(|bytes| bytes * rows as u64)
+        [16 * self.values_at(rows) as u64, 4 * self.codes_at(rows) as u64]
     }
 }
 

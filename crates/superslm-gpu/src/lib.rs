@@ -3,14 +3,16 @@
 //! This crate serves the other SuperSLM crates and makes no promise of its own; games use `superslm` with
 //! its feature `gpu`.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![deny(clippy::float_arithmetic)]
 
 mod adapter;
 mod arena;
 mod backend;
+mod bandwidth;
 mod connection;
 mod device;
+mod held;
 mod instruments;
 mod layout;
 mod memory;
@@ -18,10 +20,12 @@ mod output_buffer;
 mod pages;
 mod params;
 mod pass;
+mod pipeline_cache;
 mod pipelines;
 mod recording;
 mod source;
 mod stopwatch;
+mod submission;
 #[cfg(test)]
 mod tests;
 mod ticket;
@@ -30,9 +34,11 @@ mod weights;
 pub use adapter::Adapter;
 pub use arena::Row;
 pub use backend::{Gpu, Options};
-pub use device::{GpuApi, GpuDevice};
+pub use bandwidth::bandwidth;
+pub use device::{Candidates, GpuApi, GpuDevice};
 pub use instruments::Instruments;
 pub use memory::video_memory;
 pub use output_buffer::OutputBuffer;
 pub use pages::Page;
 pub use pass::GpuPass;
+pub use source::kernel_sources;

@@ -5,7 +5,7 @@ use superslm_format::Config;
 use wgpu::BufferUsages;
 
 use crate::arena::Slot;
-use crate::connection::{Allocation, Connection};
+use crate::connection::{Allocation, Buffer, Connection};
 use crate::layout::COUNTER_WORDS;
 use crate::recording::{Recording, Source};
 use crate::ticket::Ticket;
@@ -94,10 +94,10 @@ impl OutputBuffer {
     }
 
     /// Where results from `start` to `end` are to be copied.
-    pub(crate) fn target(&mut self, start: usize, end: usize) -> (wgpu::Buffer, u64) {
+    pub(crate) fn target(&mut self, start: usize, end: usize) -> (Buffer, u64) {
         assert!(end <= self.values.len(), "the output buffer has room for every result");
         self.written = self.written.max(end);
-        (wgpu::Buffer::clone(self.staging.as_ref().expect(RESERVED)), staging_offset(start))
+        (Buffer::clone(self.staging.as_ref().expect(RESERVED)), staging_offset(start))
     }
 
     /// Has the counts and results read back after `recording`, unless the host has them already.
@@ -106,7 +106,7 @@ impl OutputBuffer {
             let counter = self.join(recording) as usize;
             let staging = self.target(0, 0).0;
             recording.copy(Source::Counters, counter * COUNTER_WORDS, COUNTER_WORDS, (staging.clone(), 0));
-            recording.read_back(staging);
+            recording.read_back(staging, staging_offset(self.written));
             (self.stale, self.reading) = (false, Some(self.written));
         }
     }
@@ -115,8 +115,8 @@ impl OutputBuffer {
     pub(crate) fn land(&mut self, connection: &Connection) -> Result<(), BackendError> {
         self.ticket = None;
         let Some(count) = self.reading.take() else { return Ok(()) };
-        let staging = self.staging.as_ref().expect(RESERVED);
-        let view = staging.get_mapped_range(..).map_err(|error| connection.fail(error))?;
+        let staging = connection.get(self.staging.as_ref().expect(RESERVED))?;
+        let view = staging.get_mapped_range(..staging_offset(count)).map_err(|error| connection.fail(error))?;
         let (counts, values) = view.split_at(4 * COUNTER_WORDS);
         bytemuck::cast_slice_mut(&mut self.values[..count]).copy_from_slice(&values[..4 * count]);
         self.device_saturation = Saturation::default();

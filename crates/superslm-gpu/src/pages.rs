@@ -4,7 +4,7 @@ use superslm_core::{BackendError, PAGE, kv};
 use superslm_format::{Config, Mixer};
 
 use crate::arena::Arena;
-use crate::connection::{Allocation, Connection};
+use crate::connection::{Allocation, BindGroup, BindGroupLayout, Buffer, Connection};
 use crate::layout::page_bytes;
 use crate::ticket::Ticket;
 
@@ -17,42 +17,59 @@ pub struct Page {
 
 /// A buffer for each layer, so that one binding holds all that a layer's mixer reads.
 #[derive(Debug)]
-pub(crate) struct Pool(Vec<(wgpu::BindGroup, Allocation)>);
+pub(crate) struct Pool(Vec<(BindGroup, Allocation)>);
 
 impl Page {
     /// The buffer that holds one layer of this page, and the offset in it.
-    fn place(&self, config: &Config, layer: usize) -> (&wgpu::Buffer, u64) {
+    fn place(&self, config: &Config, layer: usize) -> (&Buffer, u64) {
         (&self.pool.0[layer].1, u64::from(self.index) * page_bytes(config, layer))
     }
 
     /// Goes by way of the scratch buffer, since a buffer cannot be copied to itself.
-    pub(crate) fn copy_from(&self, connection: &Connection, config: &Config, other: &Self, arena: &Arena) {
-        let (mut encoder, scratch) =
-            (connection.device.create_command_encoder(&Default::default()), &arena.fixed.scratch);
+    pub(crate) fn copy_from(
+        &self,
+        connection: &Connection,
+        config: &Config,
+        other: &Self,
+        arena: &Arena,
+    ) -> Result<(), BackendError> {
+        let (mut encoder, scratch) = (connection.encoder()?, &connection.get(&arena.fixed.scratch)?);
         let in_scratch = |layer| (4 * PAGE * kv::layer_words(config, layer).start) as u64;
         for layer in 0..config.layers.len() {
             let (buffer, offset) = other.place(config, layer);
-            encoder.copy_buffer_to_buffer(buffer, offset, scratch, in_scratch(layer), page_bytes(config, layer));
+            encoder.copy_buffer_to_buffer(
+                &connection.get(buffer)?,
+                offset,
+                scratch,
+                in_scratch(layer),
+                page_bytes(config, layer),
+            );
         }
         for layer in 0..config.layers.len() {
             let (buffer, offset) = self.place(config, layer);
-            encoder.copy_buffer_to_buffer(scratch, in_scratch(layer), buffer, offset, page_bytes(config, layer));
+            encoder.copy_buffer_to_buffer(
+                scratch,
+                in_scratch(layer),
+                &connection.get(buffer)?,
+                offset,
+                page_bytes(config, layer),
+            );
         }
-        connection.submit(Some(encoder.finish()), &Ticket::new());
+        connection.submit(Some(encoder.finish()), &Ticket::new())
     }
 
     /// Lays canonical `words` out as `pages.wgsl` and `convolve.wgsl` have them.
-    pub(crate) fn import(&self, connection: &Connection, config: &Config, words: &[i32]) {
+    pub(crate) fn import(&self, connection: &Connection, config: &Config, words: &[i32]) -> Result<(), BackendError> {
         for layer in 0..config.layers.len() {
             let page = match config.layers[layer].mixer {
                 Mixer::Attention(_) => attention_page(config, layer, words),
                 Mixer::Convolution { .. } => kv::positions(config, layer, words).flatten().copied().collect(),
             };
             let (buffer, offset) = self.place(config, layer);
-            connection.queue.write_buffer(buffer, offset, bytemuck::cast_slice(&page));
+            connection.write(buffer, offset, bytemuck::cast_slice(&page))?;
         }
         // Only a submission lets the staging memory of those writes go.
-        connection.submit(None, &Ticket::new());
+        connection.submit(None, &Ticket::new())
     }
 }
 
@@ -73,19 +90,19 @@ fn attention_page(config: &Config, layer: usize, words: &[i32]) -> Vec<i32> {
 impl Pool {
     pub(crate) fn pages(
         connection: &Connection,
-        layout: &wgpu::BindGroupLayout,
+        layout: &BindGroupLayout,
         config: &Config,
         count: usize,
     ) -> Result<Vec<Page>, BackendError> {
         let layer = |layer| {
             let buffer = connection.storage("KV cache", count as u64 * page_bytes(config, layer))?;
-            Ok((connection.bind(layout, [buffer.as_entire_binding()])?, buffer))
+            Ok((connection.bind(layout, &[&buffer])?, buffer))
         };
         let pool = Arc::new(Self((0..config.layers.len()).map(layer).collect::<Result<_, BackendError>>()?));
         Ok((0..count as u32).map(|index| Page { pool: Arc::clone(&pool), index }).collect())
     }
 
-    pub(crate) fn layer(&self, layer: usize) -> &wgpu::BindGroup {
+    pub(crate) fn layer(&self, layer: usize) -> &BindGroup {
         &self.0[layer].0
     }
 }

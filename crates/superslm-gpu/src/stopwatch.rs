@@ -1,4 +1,4 @@
-//! Times one submission at a time, by the device's own clock.
+//! Times work by the device's own clock.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,67 +7,91 @@ use superslm_core::{BackendError, lock};
 use wgpu::BufferUsages;
 
 use crate::connection::{Allocation, Connection};
+use crate::held::Held;
 use crate::layout::TIMESTAMP_BYTES;
 use crate::ticket::Ticket;
 
+/// Room for the timestamps at the start and the end of some intervals.
 #[derive(Debug)]
-pub(crate) struct Stopwatch {
-    /// A device without timestamps has none.
-    queries: Option<wgpu::QuerySet>,
+pub(crate) struct Timestamps {
+    pub(crate) queries: Held<wgpu::QuerySet>,
     resolved: Allocation,
     readback: Allocation,
-    /// The submission being timed, until its time is read.
-    running: Mutex<Option<Arc<Ticket>>>,
+}
+
+impl Timestamps {
+    /// Unless the device has none.
+    pub(crate) fn new(connection: &Connection, intervals: usize) -> Result<Option<Self>, BackendError> {
+        if !connection.features.contains(wgpu::Features::TIMESTAMP_QUERY) {
+            return Ok(None);
+        }
+        let (count, bytes) = (2 * intervals as u32, intervals as u64 * TIMESTAMP_BYTES);
+        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
+        let buffer = |usage| connection.buffer("timestamps", bytes, usage);
+        Ok(Some(Self {
+            queries: connection.hold(connection.create(bytes, |device| device.create_query_set(&descriptor))?)?,
+            resolved: buffer(BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?,
+            readback: buffer(BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
+        }))
+    }
+
+    /// Has them read back by the time that `ticket` is done.
+    pub(crate) fn resolve(
+        &self,
+        connection: &Connection,
+        encoder: &mut wgpu::CommandEncoder,
+        ticket: &Arc<Ticket>,
+    ) -> Result<(), BackendError> {
+        let (queries, resolved) = (connection.get(&self.queries)?, connection.get(&self.resolved)?);
+        let readback = connection.get(&self.readback)?;
+        encoder.resolve_query_set(&queries, 0..queries.count(), &resolved, 0);
+        encoder.copy_buffer_to_buffer(&resolved, 0, &readback, 0, readback.size());
+        ticket.map_on_submit(encoder, &readback, readback.size());
+        Ok(())
+    }
+
+    /// The length of each interval, once that ticket is done. One that ends before it starts has none.
+    pub(crate) fn read(&self, connection: &Connection) -> Result<Vec<Duration>, BackendError> {
+        let (readback, period) = (connection.get(&self.readback)?, connection.handles()?.1.get_timestamp_period());
+        let intervals: Vec<[u64; 2]> =
+            bytemuck::pod_collect_to_vec(&readback.get_mapped_range(..).map_err(|error| connection.fail(error))?);
+        readback.unmap();
+        #[expect(clippy::float_arithmetic, reason = "a time decides how work is sliced, and never a result")]
+        let length = |[start, end]: [u64; 2]| {
+            Duration::from_nanos((end.saturating_sub(start) as f64 * f64::from(period)) as u64)
+        };
+        Ok(intervals.into_iter().map(length).collect())
+    }
+}
+
+/// Times one submission at a time.
+#[derive(Debug)]
+pub(crate) struct Stopwatch {
+    pub(crate) timestamps: Option<Timestamps>,
+    /// The submission being timed and its dispatches, until its time is read.
+    running: Mutex<Option<(Arc<Ticket>, usize)>>,
 }
 
 impl Stopwatch {
     pub(crate) fn new(connection: &Connection) -> Result<Self, BackendError> {
-        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
-        let has_timestamps = connection.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        let create = || connection.create(TIMESTAMP_BYTES, |device| device.create_query_set(&descriptor));
-        let buffer = |usage| connection.buffer("timestamps", TIMESTAMP_BYTES, usage);
-        Ok(Self {
-            queries: has_timestamps.then(create).transpose()?,
-            resolved: buffer(BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?,
-            readback: buffer(BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
-            running: Mutex::default(),
-        })
+        Ok(Self { timestamps: Timestamps::new(connection, 1)?, running: Mutex::default() })
     }
 
     /// Takes the stopwatch for a submission, if there is one and it is free.
-    pub(crate) fn claim(&self, ticket: &Arc<Ticket>) -> bool {
+    pub(crate) fn claim(&self, ticket: &Arc<Ticket>, dispatches: usize) -> bool {
         let mut running = lock(&self.running);
-        let is_free = self.queries.is_some() && running.is_none();
+        let is_free = self.timestamps.is_some() && running.is_none();
         if is_free {
-            *running = Some(Arc::clone(ticket));
+            *running = Some((Arc::clone(ticket), dispatches));
         }
         is_free
-    }
-
-    /// What a compute pass writes if it is the first of its submission, or the last.
-    pub(crate) fn writes(&self, is_first: bool, is_last: bool) -> Option<wgpu::ComputePassTimestampWrites<'_>> {
-        self.queries.as_ref().filter(|_| is_first || is_last).map(|query_set| wgpu::ComputePassTimestampWrites {
-            query_set,
-            beginning_of_pass_write_index: is_first.then_some(0),
-            end_of_pass_write_index: is_last.then_some(1),
-        })
-    }
-
-    /// Sends both timestamps to the buffer that it returns, which must then be mapped.
-    pub(crate) fn resolve(&self, encoder: &mut wgpu::CommandEncoder) -> &wgpu::Buffer {
-        self.queries.iter().for_each(|queries| encoder.resolve_query_set(queries, 0..2, &self.resolved, 0));
-        encoder.copy_buffer_to_buffer(&self.resolved, 0, &self.readback, 0, TIMESTAMP_BYTES);
-        &self.readback
     }
 
     /// The submission's time, once it is done. That frees the stopwatch.
     pub(crate) fn read(&self, connection: &Connection) -> Option<Duration> {
         let mut running = lock(&self.running);
-        running.take_if(|ticket| ticket.is_done())?;
-        let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(&self.readback.get_mapped_range(..).ok()?);
-        self.readback.unmap();
-        #[expect(clippy::float_arithmetic, reason = "a time decides how work is sliced, and never a result")]
-        let nanoseconds = end.saturating_sub(start) as f64 * f64::from(connection.queue.get_timestamp_period());
-        Some(Duration::from_nanos(nanoseconds as u64))
+        let (_, dispatches) = running.take_if(|(ticket, _)| ticket.is_done())?;
+        let time = self.timestamps.as_ref()?.read(connection).ok()?.pop();
+        lock(&connection.instruments.simulated_clock).map(|[delay, each]| delay + each * dispatches as u32).or(time)
     }
 }

@@ -19,10 +19,17 @@ impl Ticket {
         Arc::new(Self { awaited: AtomicUsize::new(1), waker: Mutex::default(), submission: OnceLock::new() })
     }
 
-    /// Adds something to wait for.
-    pub(crate) fn expect(self: &Arc<Self>) -> Arc<Self> {
+    /// Has the first `bytes` of `buffer` mapped after the encoder's commands, and waits for that too.
+    pub(crate) fn map_on_submit(
+        self: &Arc<Self>,
+        encoder: &mut wgpu::CommandEncoder,
+        buffer: &wgpu::Buffer,
+        bytes: u64,
+    ) {
         self.awaited.fetch_add(1, SeqCst);
-        Arc::clone(self)
+        let ticket = Arc::clone(self);
+        // If mapping fails, so will reading the buffer.
+        encoder.map_buffer_on_submit(buffer, wgpu::MapMode::Read, ..bytes, move |_| ticket.arrive());
     }
 
     /// Reports one thing done.

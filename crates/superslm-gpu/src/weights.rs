@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 use superslm_core::{BackendError, Patience};
-use superslm_format::{Matrix, ModelFile, PANEL, PackedMatrix, PackedPanels, SectionId, Tag};
+use superslm_format::{Matrix, ModelFile, PANEL, PackedMatrix, SectionId, Tag};
 
-use crate::connection::{Allocation, Connection};
+use crate::connection::{Allocation, BindGroup, BindGroupLayout, Buffer, Connection};
 use crate::layout::parts;
 
 /// The most bytes in staging memory at once: running out of that loses the device.
@@ -17,8 +17,9 @@ const UPLOAD_CHUNK: usize = 16 << 20;
 #[derive(Debug)]
 pub(crate) struct Part {
     pub(crate) rows: Range<usize>,
-    pub(crate) is_packed: bool,
-    pub(crate) group: wgpu::BindGroup,
+    /// How many of the first are in 4 bits.
+    pub(crate) packed_rows: usize,
+    pub(crate) group: BindGroup,
     _buffer: Allocation,
 }
 
@@ -33,7 +34,7 @@ pub(crate) struct DeviceWeights {
 
 pub(crate) struct Uploader<'a> {
     pub(crate) connection: &'a Connection,
-    pub(crate) layout: &'a wgpu::BindGroupLayout,
+    pub(crate) layout: &'a BindGroupLayout,
     pub(crate) binding_limit: u64,
     /// How to wait for staging memory, if that can be done.
     pub(crate) patience: Option<Patience>,
@@ -86,39 +87,37 @@ pub(crate) fn scale_words(scales: &[u16], exponents: &[i16], rows: Range<usize>)
 }
 
 impl Uploader<'_> {
-    /// Uploads a matrix, after the packed rows that come before it.
+    /// Uploads a matrix and the packed rows that come before it, as `matmul.wgsl` has them.
     async fn matrix(
         &mut self,
         (packed, matrix): (Option<PackedMatrix<'_>>, Matrix<'_>),
     ) -> Result<Vec<Part>, BackendError> {
         let (mut all, columns, first) = (Vec::new(), matrix.columns, packed.map_or(0, |packed| packed.scales.len()));
-        for (packed, rows) in packed.into_iter().cycle().zip(parts(first, columns, self.binding_limit)) {
-            let PackedPanels { tables, nibbles, choices } = packed.some(rows.start / PANEL..rows.end / PANEL);
-            let scales = scale_words(packed.scales, packed.exponents, rows.clone());
-            let pieces = [nibbles.as_flattened(), cast_slice(&scales), choices.as_flattened(), tables.as_flattened()];
-            all.push(self.part(rows, true, &pieces).await?);
-        }
-        for rows in parts(matrix.scales.len(), columns, self.binding_limit) {
-            let codes = cast_slice(&matrix.codes[rows.start * columns..rows.end * columns]);
-            let scales = scale_words(matrix.scales, matrix.exponents, rows.clone());
-            all.push(self.part(first + rows.start..first + rows.end, false, &[codes, cast_slice(&scales)]).await?);
+        for rows in parts(first + matrix.scales.len(), columns, self.binding_limit) {
+            let narrow = rows.start.min(first)..rows.end.min(first);
+            let plain = rows.start.saturating_sub(first)..rows.end.saturating_sub(first);
+            let (mut nibbles, mut choices, mut tables, mut scales) = (&[][..], &[][..], Vec::new(), Vec::new());
+            if let Some(packed) = packed.filter(|_| !narrow.is_empty()) {
+                let panels = packed.some(narrow.start / PANEL..narrow.end / PANEL);
+                (nibbles, choices) = (panels.nibbles.as_flattened(), panels.choices.as_flattened());
+                tables.extend(panels.tables.as_flattened().iter().map(|offset_code| offset_code ^ 128));
+                scales = scale_words(packed.scales, packed.exponents, narrow.clone());
+            }
+            scales.extend(scale_words(matrix.scales, matrix.exponents, plain.clone()));
+            let codes = cast_slice(&matrix.codes[plain.start * columns..plain.end * columns]);
+            all.push(self.part(rows, narrow.len(), &[nibbles, codes, cast_slice(&scales), choices, &tables]).await?);
         }
         Ok(all)
     }
 
-    async fn part(&mut self, rows: Range<usize>, is_packed: bool, pieces: &[&[u8]]) -> Result<Part, BackendError> {
+    async fn part(&mut self, rows: Range<usize>, packed_rows: usize, pieces: &[&[u8]]) -> Result<Part, BackendError> {
         let buffer = self.connection.storage("weights", pieces.iter().map(|piece| piece.len() as u64).sum())?;
         let mut offset = 0;
         for piece in pieces {
             self.write(&buffer, offset, piece).await?;
             offset += piece.len();
         }
-        Ok(Part {
-            rows,
-            is_packed,
-            group: self.connection.bind(self.layout, [buffer.as_entire_binding()])?,
-            _buffer: buffer,
-        })
+        Ok(Part { rows, packed_rows, group: self.connection.bind(self.layout, &[&buffer])?, _buffer: buffer })
     }
 
     async fn drain(&mut self) -> Result<(), BackendError> {
@@ -127,18 +126,13 @@ impl Uploader<'_> {
         self.connection.drain(patience).await
     }
 
-    pub(crate) async fn write(
-        &mut self,
-        buffer: &wgpu::Buffer,
-        offset: usize,
-        bytes: &[u8],
-    ) -> Result<(), BackendError> {
+    pub(crate) async fn write(&mut self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<(), BackendError> {
         for (index, chunk) in bytes.chunks(UPLOAD_CHUNK).enumerate() {
             if self.staged + chunk.len() > UPLOAD_CHUNK {
                 self.drain().await?;
             }
-            let (queue, at) = (&self.connection.queue, (offset + index * UPLOAD_CHUNK) as u64);
-            self.connection.create(chunk.len() as u64, |_| queue.write_buffer(buffer, at, chunk))?;
+            let at = (offset + index * UPLOAD_CHUNK) as u64;
+            self.connection.create(chunk.len() as u64, |_| self.connection.write(buffer, at, chunk))??;
             self.staged += chunk.len();
         }
         Ok(())

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use superslm::verify::digests;
 use superslm::{Adapter, GpuDevice, Kernel, Model, SequenceBuilder};
-use superslm_core::MAX_BATCH;
 use superslm_core::synthetic::{
     HYBRID, SYNTHETIC, layers, random_adapter_of, random_model, random_packed_model, synthetic,
 };
+use superslm_core::{LONG_BATCH, MAX_BATCH};
 use superslm_format::{Config, Digest, Golden, LayerSpec, Layers, ModelFile, hex};
 use superslm_gpu::Options as GpuOptions;
 use superslm_tests::{gpu, smol};
@@ -79,11 +79,17 @@ impl Run {
         (1..=MAX_BATCH).for_each(|chunk| self.check(&self.model, chunk, usize::MAX));
     }
 
-    /// On the GPU, with the head on either side and the optional features on and off.
+    /// On the GPU, with the head on either side, the optional features on and off, and few workgroups or many.
     fn gpu_models(&self, device: &GpuDevice) -> impl Iterator<Item = Model> {
         [(false, true), (true, false), (true, true), (false, false)].into_iter().map(|(head_on_host, optional)| {
-            let options =
-                GpuOptions { head_on_host, packed_dots: optional, subgroups: optional, ..GpuOptions::default() };
+            let workgroups = Some([[5, 64], [1, 16]][usize::from(head_on_host)][usize::from(optional)]);
+            let options = GpuOptions {
+                head_on_host,
+                packed_dots: optional,
+                subgroups: optional,
+                workgroups,
+                ..GpuOptions::default()
+            };
             on_gpu(device, options).threads(2).load(self.bytes.clone()).unwrap()
         })
     }
@@ -107,7 +113,7 @@ impl Run {
 
     /// One size on each of the first two settings, which differ in everything.
     fn at_some_sizes_on_the_gpu(&self, device: &GpuDevice) {
-        let sizes = [(MAX_BATCH, usize::MAX), (19, 1)].into_iter();
+        let sizes = [(LONG_BATCH, usize::MAX), (19, 1)].into_iter();
         sizes.zip(self.gpu_models(device)).for_each(|((chunk, units), model)| self.check(&model, chunk, units));
     }
 
@@ -237,6 +243,22 @@ fn the_synthetic_model_on_the_gpu() {
     let run = short_run();
     run.at_every_size_in_turn(run.gpu_models(&device));
     long_run().at_some_sizes_on_the_gpu(&device);
+}
+
+/// A software driver otherwise keeps its loops, and has few workgroups.
+#[test]
+fn the_gpu_kernels_as_a_card_gets_them() {
+    let Some(device) = gpu() else { return };
+    let run = Run::new(random_packed_model(&HYBRID).into(), tokens(90), 6);
+    let options = GpuOptions { always_unrolls: true, workgroups: Some(64), ..GpuOptions::default() };
+    let model = on_gpu(&device, options).load(run.bytes.clone()).unwrap();
+    [(LONG_BATCH, usize::MAX), (7, 1)].into_iter().for_each(|(chunk, units)| run.check(&model, chunk, units));
+}
+
+#[test]
+fn selfcheck_passes_on_the_gpu() {
+    let Some(device) = gpu() else { return };
+    on_gpu(&device, GpuOptions::default()).selfcheck().unwrap();
 }
 
 #[test]

@@ -4,9 +4,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
-use superslm::{Backend, Budget, Error, Keep, Model, Reply, Request, Step};
-use superslm_core::synthetic::{self, SYNTHETIC, random_model, random_packed_model, synthetic};
+use superslm::{Backend, Budget, Cast, Error, Keep, Model, Reply, Request, Step};
+use superslm_core::synthetic::{self, HYBRID, SYNTHETIC, random_model, random_packed_model, synthetic};
 use superslm_format::Config;
 use superslm_gpu::Instruments;
 use superslm_gpu::Options as GpuOptions;
@@ -35,24 +36,115 @@ fn cost(instruments: &Instruments, work: impl FnOnce()) -> [u64; 5] {
 }
 
 #[test]
-fn a_token_or_a_chunk_takes_one_submission_one_readback_and_twelve_dispatches_a_layer() {
+fn a_token_or_a_long_batch_takes_one_submission_one_readback_and_few_dispatches() {
+    for (head_on_host, config) in [(false, SYNTHETIC), (true, SYNTHETIC), (false, HYBRID)] {
+        let options = GpuOptions { head_on_host, ..GpuOptions::default() };
+        let Some((model, instruments)) = instrumented(options, random_packed_model(&config)) else { return };
+        let mut sequence = model.sequence().build().unwrap();
+        for (count, a_layer) in [(1, 7), (240, 11), (1, 7), (32, 11)] {
+            let read = || sequence.feed_tokens(&tokens(count), Keep::Logits).and_then(|()| sequence.flush()).unwrap();
+            let [submissions, dispatches, readbacks, buffers, bind_groups] = cost(&instruments, read);
+            assert_eq!([submissions, readbacks, buffers, bind_groups], [1, 1, 0, 0]);
+            assert!(dispatches <= a_layer * config.layers.len() as u64 + 3, "{count} rows: {dispatches}");
+        }
+    }
+}
+
+#[test]
+fn a_long_submission_starts_before_it_is_all_encoded() {
+    let file = random_model(&Config { layers: synthetic::layers(14), ..SYNTHETIC });
+    let Some((model, instruments)) = instrumented(GpuOptions::default(), file.clone()) else { return };
+    let before = instruments.early_submissions.load(SeqCst);
+    let logits = [model, Model::load(file).unwrap()].map(|model| {
+        let mut sequence = model.sequence().tokens(16).build().unwrap();
+        sequence.feed_tokens(&[5], Keep::Logits).unwrap();
+        while sequence.step(&mut Budget::time(Duration::from_secs(60))).unwrap().is_working() {
+            sequence.wait().unwrap();
+        }
+        sequence.logits().unwrap().to_vec()
+    });
+    assert!(logits[0] == logits[1]);
+    assert_eq!(instruments.early_submissions.load(SeqCst) - before, 2);
+}
+
+/// The scratch buffer has room for the results of only a layer unit's rows.
+#[test]
+fn long_batches_with_many_results_give_the_same_logits() {
+    let file = random_model(&Config { layers: synthetic::layers(2), vocabulary: 1000, ..SYNTHETIC });
+    let logits = |model: &Model| {
+        let mut members = Vec::from_iter((0..40).map(|_| model.sequence().tokens(160).build().unwrap()));
+        for (index, member) in members.iter_mut().enumerate() {
+            member.feed_tokens(&tokens(if index == 1 { 90 } else { index % 3 }), Keep::Nothing).unwrap();
+            member.feed_tokens(&tokens(if index < 2 { 70 } else { 1 + index % 2 }), Keep::AllLogits).unwrap();
+        }
+        let mut cast = Cast::new();
+        while cast.step(&mut members, &mut Budget::unlimited()).is_working() {
+            members.iter_mut().for_each(|member| member.wait().unwrap());
+        }
+        Vec::from_iter(members.iter().map(|member| member.logits().unwrap().to_vec()))
+    };
+    let expected = logits(&Model::load(file.clone()).unwrap());
     for head_on_host in [false, true] {
-        let Some((model, instruments)) =
-            instrumented(GpuOptions { head_on_host, ..GpuOptions::default() }, synthetic())
-        else {
+        let Some((model, _)) = instrumented(GpuOptions { head_on_host, ..GpuOptions::default() }, file.clone()) else {
             return;
         };
-        let mut sequence = model.sequence().build().unwrap();
-        for depth in [1, 260] {
-            sequence.feed_tokens(&tokens(depth), Keep::Logits).and_then(|()| sequence.flush()).unwrap();
-            for count in [1, 32] {
-                let read =
-                    || sequence.feed_tokens(&tokens(count), Keep::Logits).and_then(|()| sequence.flush()).unwrap();
-                let [submissions, dispatches, readbacks, buffers, bind_groups] = cost(&instruments, read);
-                assert_eq!([submissions, readbacks, buffers, bind_groups], [1, 1, 0, 0]);
-                assert!(dispatches <= 12 * SYNTHETIC.layers.len() as u64, "{dispatches}");
-            }
+        assert!(logits(&model) == expected);
+    }
+}
+
+#[test]
+fn many_sequences_can_each_be_in_the_middle_of_a_long_prompt() {
+    let narrow =
+        Config { layers: synthetic::layers(2), hidden: 64, heads: 1, kv_heads: 1, vocabulary: 1000, ..SYNTHETIC };
+    let file = random_model(&Config { feed_forward: 8192, ..narrow });
+    let Some((model, instruments)) = instrumented(GpuOptions::default(), file) else { return };
+    *instruments.simulated_clock.lock().unwrap() = Some([Duration::ZERO; 2]);
+    // There is room for about 1,000 rows, which is eight long batches. Each is expected to take over 5 ms.
+    let mut members = Vec::from_iter((0..20).map(|_| model.sequence().tokens(256).build().unwrap()));
+    for member in &mut members {
+        member.feed_tokens(&tokens(256), Keep::Nothing).unwrap();
+        for _ in 0..3 {
+            assert!(member.step(&mut Budget::time(Duration::from_millis(1))).unwrap().is_working());
+            member.wait().unwrap();
         }
+    }
+}
+
+/// In seconds for milliseconds, so that the host's own time does not count.
+#[test]
+fn a_delay_in_every_submission_takes_little_from_a_time_budget() {
+    let (budget, each) = (Budget::time(Duration::from_secs(2)), Duration::from_millis(50));
+    let [without, with] = [0, 1500].map(|delay| {
+        let file = random_model(&Config { layers: synthetic::layers(2), ..SYNTHETIC });
+        let Some((model, instruments)) = instrumented(GpuOptions::default(), file) else { return 0 };
+        *instruments.simulated_clock.lock().unwrap() = Some([Duration::from_millis(delay), each]);
+        let mut sequence = model.sequence().chunk(1).build().unwrap();
+        sequence.feed_tokens(&tokens(1000), Keep::Nothing).unwrap();
+        let mut frames = |count, budget: Budget| {
+            let frame = |_| sequence.step(&mut budget.clone()).and_then(|_| sequence.wait()).unwrap();
+            cost(&instruments, || (0..count).for_each(frame))[1]
+        };
+        frames(10, budget.clone().and_layers(4));
+        frames(40, budget.clone());
+        let dispatches = frames(32, budget.clone());
+        assert!((32 * 30..=32 * 46).contains(&dispatches), "{dispatches} with a delay of {delay}");
+        dispatches
+    });
+    assert!(with * 100 >= without * 80, "{with} against {without}");
+}
+
+#[test]
+fn a_time_budget_bounds_each_submission_of_a_device_whose_clock_stands_still() {
+    let Some((model, instruments)) = instrumented(GpuOptions::default(), synthetic()) else { return };
+    *instruments.simulated_clock.lock().unwrap() = Some([Duration::ZERO; 2]);
+    let mut sequence = model.sequence().chunk(8).build().unwrap();
+    sequence.feed_tokens(&tokens(400), Keep::Logits).unwrap();
+    // By the first estimates, a batch of eight tokens takes about half a millisecond.
+    let budget = Budget::time(Duration::from_millis(1));
+    while sequence.status().is_working() {
+        let [_, dispatches, ..] = cost(&instruments, || _ = sequence.step(&mut budget.clone()).unwrap());
+        assert!(dispatches <= 5 * 11 * SYNTHETIC.layers.len() as u64, "{dispatches}");
+        sequence.wait().unwrap();
     }
 }
 
@@ -172,7 +264,7 @@ fn a_software_driver_is_taken_only_when_asked_for() {
 }
 
 #[test]
-fn opening_has_an_async_form() {
+fn opening_has_an_async_form_that_gives_way_after_each_kernel() {
     struct Unpark(std::thread::Thread);
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {
@@ -185,12 +277,14 @@ fn opening_has_an_async_form() {
     let Some(device) = gpu() else { return };
     let mut opening = pin!(sendable(on_gpu(&device, GpuOptions::default()).load_async(synthetic())));
     let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
+    let mut pauses = 0;
     let model = loop {
+        pauses += 1;
         match opening.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(model) => break model.unwrap(),
             Poll::Pending => std::thread::park(),
         }
     };
-    assert!(model.gpu().is_some());
+    assert!(model.gpu().is_some() && pauses > 16, "{pauses}");
     assert_eq!(reply(&model).unwrap(), reply(&synthetic_model()).unwrap());
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use superslm::{Backend, Budget, Error, Keep, Model, Request};
+use superslm::{Backend, Budget, Error, GpuDevice, Keep, Model, Request};
 use superslm_core::synthetic::{SYNTHETIC, layers, random_model};
 use superslm_format::Config;
 use superslm_gpu::Options as GpuOptions;
@@ -67,7 +67,7 @@ fn each_later_allocation_can_fail_and_a_retry_gives_the_same_tokens() {
     let Some(device) = gpu() else { return };
     let expected = two_characters(&Model::load(small()).unwrap(), &mut 0);
     for doomed in 1.. {
-        let options = GpuOptions { head_on_host: doomed % 2 == 0, ..GpuOptions::default() };
+        let options = GpuOptions { head_on_host: doomed % 2 == 0, batch: 32, ..GpuOptions::default() };
         let (instruments, mut failures) = (options.instruments.clone(), 0);
         let model = on_gpu(&device, options).load(small()).unwrap();
         let opening = instruments.allocations.load(SeqCst);
@@ -92,7 +92,7 @@ fn a_device_lost_in_mid_token_is_its_own_error_and_the_model_can_be_opened_again
         let model = builder.clone().load(small()).unwrap();
         let [mut replier, mut bystander] = [(); 2].map(|()| model.sequence().tokens(64).build().unwrap());
         replier.ask(Request::raw("Hi").max_tokens(9)).unwrap();
-        bystander.ask("Hello").unwrap();
+        bystander.ask(Request::new("Hello").max_tokens(2)).unwrap();
         instruments.destroy_after_submission.store(instruments.submissions.load(SeqCst) + after, SeqCst);
         let error = std::iter::repeat_with(|| {
             replier.step(&mut Budget::layers(1)).and_then(|step| replier.wait().map(|()| step))
@@ -102,9 +102,15 @@ fn a_device_lost_in_mid_token_is_its_own_error_and_the_model_can_be_opened_again
         for outcome in [replier.finish(), bystander.finish(), reply(&model)] {
             assert!(matches!(outcome, Err(Error::DeviceLost(_))), "{outcome:?}");
         }
-        drop((model, replier, bystander));
+        // Direct3D 12 would refuse a new device while anything refers to the lost one.
+        assert_eq!(instruments.live_devices.load(SeqCst), 0);
+        let reopened = builder.load(small()).unwrap();
+        assert_eq!((instruments.live_devices.load(SeqCst), reply(&reopened).unwrap()), (1, expected.clone()));
+        let moved = [&reopened, &Model::load(small()).unwrap()]
+            .map(|model| model.restore(bystander.save()).build().unwrap().finish().unwrap());
+        assert_eq!(moved[0], moved[1]);
+        drop((model, replier, bystander, reopened));
         assert_eq!(instruments.live_bytes.load(SeqCst), 0);
-        assert_eq!(reply(&builder.load(small()).unwrap()).unwrap(), expected);
     }
 }
 
@@ -133,5 +139,30 @@ fn a_device_lost_or_wrong_while_opening_fails_or_falls_back() {
         let model = builder().backend(Backend::DeviceOrCpu(device.clone())).load(small()).unwrap();
         assert!(model.gpu().is_none() && model.fallback_reason().is_some_and(is_right));
         assert_eq!(reply(&model).unwrap(), expected);
+    }
+}
+
+#[test]
+fn the_next_device_is_tried_if_the_best_fails() {
+    let devices = GpuDevice::list();
+    if devices.len() < 2 || devices[0].is_software() != devices[1].is_software() {
+        return superslm_tests::skip("it needs two drivers; on Debian, install libegl1 and libgl1-mesa-dri too");
+    }
+    let open = |break_it: fn(&superslm_gpu::Instruments)| {
+        let options = GpuOptions::default();
+        break_it(&options.instruments);
+        Model::builder().backend(Backend::Gpu).gpu_options(options).load(small())
+    };
+    let model = open(|instruments| instruments.destroy_after_submission.store(1, SeqCst)).unwrap();
+    assert_eq!(model.gpu().unwrap().to_string(), devices[1].to_string());
+    assert_eq!(reply(&model).unwrap(), reply(&Model::load(small()).unwrap()).unwrap());
+    let error = open(|instruments| {
+        instruments.destroy_after_submission.store(1, SeqCst);
+        instruments.miscompile.store(true, SeqCst);
+    });
+    assert!(matches!(error, Err(Error::DeviceLost(_))), "{error:?}");
+    if devices.len() == 2 && devices[1].api() == superslm::GpuApi::Gl {
+        let full = open(|instruments| instruments.fail_allocation.store(3, SeqCst));
+        assert!(matches!(full, Err(Error::OutOfVideoMemory { .. })), "{full:?}");
     }
 }

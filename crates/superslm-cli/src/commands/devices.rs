@@ -9,7 +9,12 @@ pub(crate) fn execute(out: &mut impl Write) -> Result<()> {
         crate::progress::note(Error::NoGpu);
     }
     for (index, device) in devices.iter().enumerate() {
-        writeln!(out, "{index}  {device}{}", if device.is_software() { ", software" } else { "" })?;
+        let (vendor, chip) = (device.vendor_id(), device.device_id());
+        writeln!(
+            out,
+            "{index}  {device}, id {vendor:04x}:{chip:04x}{}",
+            if device.is_software() { ", software" } else { "" }
+        )?;
     }
     Ok(())
 }

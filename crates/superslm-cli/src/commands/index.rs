@@ -1,11 +1,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{ArgGroup, Args};
 use indicatif::DecimalBytes;
 use superslm::Index;
-use superslm_convert::partial;
 
 use crate::engine::EngineOptions;
 
@@ -34,12 +33,7 @@ impl BuildIndex {
         let index = Index::new(&self.engine.open_embedder(&self.model)?);
         self.passages.iter().try_for_each(|path| crate::passages::add(&index, path))?;
         self.document.iter().try_for_each(|path| crate::passages::add_document(&index, path))?;
-        let (bytes, path) = (index.save()?, self.output.display());
-        let written = partial::create(&self.output).and_then(|file| {
-            let (mut file, temporary) = file.into_parts();
-            file.write_all(&bytes).and_then(|()| partial::keep(file, temporary, &self.output))
-        });
-        let size = DecimalBytes(written.with_context(|| format!("cannot write {path}"))?);
+        let (size, path) = (DecimalBytes(crate::output::write(&self.output, &index.save()?)?), self.output.display());
         Ok(writeln!(out, "{path}: {size}, {} passage{}", index.len(), if index.len() == 1 { "" } else { "s" })?)
     }
 }

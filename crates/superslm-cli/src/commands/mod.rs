@@ -1,5 +1,6 @@
 pub(crate) mod bench;
 mod bench_embedder;
+pub(crate) mod certify;
 pub(crate) mod chat;
 pub(crate) mod classify;
 pub(crate) mod compare;

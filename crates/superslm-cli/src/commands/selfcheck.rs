@@ -20,18 +20,17 @@ pub(crate) struct Selfcheck {
 }
 
 /// Goes on after its reader has left, so that a closed pipe cannot hide a failure.
-struct Checker<'a> {
+pub(super) struct Checker<'a> {
     out: &'a mut dyn Write,
-    written: io::Result<()>,
-    failures: usize,
+    pub(super) written: io::Result<()>,
+    pub(super) failures: usize,
 }
 
 impl Selfcheck {
     pub(crate) fn execute(self, out: &mut impl Write) -> Result<()> {
         let lines: &mut dyn Write = if self.json { &mut io::sink() } else { out };
-        let mut checker = Checker { out: lines, written: Ok(()), failures: 0 };
-        let cpu = cpu_name();
-        checker.line(format_args!("{cpu}, {} {}", consts::ARCH, consts::OS));
+        let mut checker = Checker::new(lines);
+        checker.line(format_args!("{}, {} {}", cpu_name(), consts::ARCH, consts::OS));
         let tiers: Vec<_> = Kernel::available().map(|kernel| checker.tier(kernel)).collect();
         let gpus: Vec<_> = GpuDevice::list().into_iter().map(|device| checker.gpu(device)).collect();
         if gpus.is_empty() {
@@ -39,11 +38,8 @@ impl Selfcheck {
         }
         let Checker { mut written, failures, .. } = checker;
         if self.json {
-            let report = json!({
-                "version": env!("CARGO_PKG_VERSION"), "passed": failures == 0,
-                "os": System::long_os_version().unwrap_or_else(|| consts::OS.to_owned()), "arch": consts::ARCH,
-                "cpu": cpu, "tiers": tiers, "gpus": gpus,
-            });
+            let mut report = describe_machine();
+            (report["passed"], report["tiers"], report["gpus"]) = ((failures == 0).into(), tiers.into(), gpus.into());
             written = writeln!(out, "{report:#}");
         }
         ensure!(failures == 0, "{failures} checks failed");
@@ -51,8 +47,19 @@ impl Selfcheck {
     }
 }
 
-impl Checker<'_> {
-    fn line(&mut self, text: impl Display) {
+impl<'a> Checker<'a> {
+    pub(super) fn new(out: &'a mut dyn Write) -> Self {
+        Self { out, written: Ok(()), failures: 0 }
+    }
+
+    /// Counts and shows a failure, and gives its message for a report.
+    pub(super) fn fail(&mut self, what: &str, error: impl Display) -> Value {
+        self.failures += 1;
+        self.line(format_args!("  {what:<36}FAILED: {error}"));
+        error.to_string().into()
+    }
+
+    pub(super) fn line(&mut self, text: impl Display) {
         if self.written.is_ok() {
             self.written = writeln!(self.out, "{text}");
         }
@@ -68,7 +75,7 @@ impl Checker<'_> {
         json!({"name": kernel.name(), "checks": checks})
     }
 
-    fn gpu(&mut self, device: GpuDevice) -> Value {
+    pub(super) fn gpu(&mut self, device: GpuDevice) -> Value {
         self.line(format_args!("{device}, {} subgroups", if device.has_subgroups() { "with" } else { "without" }));
         let builder = Model::builder().backend(Backend::Device(device.clone()));
         let plain = GpuOptions { packed_dots: false, subgroups: false, ..GpuOptions::default() };
@@ -79,6 +86,7 @@ impl Checker<'_> {
         ];
         json!({
             "adapter": device.name(), "api": device.api().to_string(), "driver": device.driver(),
+            "vendor_id": device.vendor_id(), "device_id": device.device_id(),
             "software": device.is_software(), "subgroups": device.has_subgroups(), "checks": checks,
         })
     }
@@ -86,12 +94,19 @@ impl Checker<'_> {
     fn check(&mut self, setting: &str, builder: &ModelBuilder, units: usize) -> Value {
         let mut digests = Vec::new();
         let error = superslm::verify::selfcheck(builder, units, &mut digests).err().map(|error| error.to_string());
-        self.failures += usize::from(error.is_some());
-        let verdict = error.as_ref().map_or_else(|| "ok".to_owned(), |error| format!("FAILED: {error}"));
-        self.line(format_args!("  {setting:<36}{verdict}"));
+        match &error {
+            Some(error) => _ = self.fail(setting, error),
+            None => self.line(format_args!("  {setting:<36}ok")),
+        }
         let digests: Vec<_> = digests.iter().map(hex).collect();
         json!({"setting": setting, "passed": error.is_none(), "error": error, "digests": digests})
     }
+}
+
+/// The start of a report.
+pub(super) fn describe_machine() -> Value {
+    let os = System::long_os_version().unwrap_or_else(|| consts::OS.to_owned());
+    json!({"version": env!("CARGO_PKG_VERSION"), "passed": false, "os": os, "arch": consts::ARCH, "cpu": cpu_name()})
 }
 
 fn cpu_name() -> String {

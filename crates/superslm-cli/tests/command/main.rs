@@ -1,6 +1,7 @@
 //! The command, as a user runs it.
 
 mod draft;
+mod gpu;
 mod guards;
 mod hub;
 mod mock;

@@ -1,10 +1,10 @@
 use superslm_core::fixed::EXACT_POSITIONS;
-use superslm_core::{Batch, Segment, UNIT_BATCH};
+use superslm_core::{Batch, Segment};
 use superslm_format::{Norm, Tag};
 
 use super::{GpuPass, Which};
 use crate::Gpu;
-use crate::params::Params;
+use crate::params::{Params, Preparation};
 use crate::source::{ATTENTION_THREADS, EntryPoint};
 
 /// A split shorter than this is not worth a workgroup.
@@ -56,10 +56,10 @@ impl GpuPass<'_> {
         let depth = spec.seen(depth - 1).len();
         // An invocation takes sixteen elements of some of a split's positions, and must sum those within 32 bits.
         let fewest_splits = depth.div_ceil(ATTENTION_THREADS / (config.head_dim / 16).max(8) * EXACT_POSITIONS);
-        let at_once = (UNIT_BATCH / fewest_splits).min((layout.scratch - layout.scores) / (config.heads * depth));
+        let at_once = (layout.batch / fewest_splits).min((layout.scratch - layout.scores) / (config.heads * depth));
         for first in (0..rows).step_by(at_once) {
             let count = at_once.min(rows - first);
-            let splits = depth.div_ceil(SHORTEST_SPLIT).min(MOST_SPLITS).min(UNIT_BATCH / count).max(fewest_splits);
+            let splits = depth.div_ceil(SHORTEST_SPLIT).min(MOST_SPLITS).min(layout.batch / count).max(fewest_splits);
             let rows_at = params.rows_at + 4 * first as u32;
             let params = Params { rows_at, rows: count as u32, splits: splits as u32, stride: depth as u32, ..params };
             self.record().dispatch(
@@ -69,7 +69,7 @@ impl GpuPass<'_> {
                 [config.heads, depth.div_ceil(ATTENTION_THREADS), count],
             );
             self.record().dispatch(EntryPoint::Mix, pages, params, [config.heads, splits, count]);
-            self.each_row(EntryPoint::Join, params);
+            self.prepare(Params { preparation: Preparation::Join as u32, ..params });
         }
     }
 }

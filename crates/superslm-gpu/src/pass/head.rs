@@ -8,12 +8,17 @@ use superslm_format::{Norm, Tag};
 
 use super::{GpuPass, Which};
 use crate::Gpu;
+use crate::connection::Buffer;
+use crate::layout::MOST_SHORTLISTS;
 use crate::params::Params;
 use crate::recording::Source;
-use crate::source::EntryPoint;
+use crate::source::{EntryPoint, Matmul};
+
+/// Fewer logits than this are not worth a shortlist of their own.
+const SHORTEST_SPLIT: usize = 2048;
 
 /// Where each row's results start. The logits of a row that wants only the top k stay on the device.
-type Targets = Vec<Option<(wgpu::Buffer, u64)>>;
+type Targets = Vec<Option<(Buffer, u64)>>;
 
 #[derive(Debug)]
 pub(super) struct HeadRun {
@@ -33,7 +38,7 @@ impl GpuPass<'_> {
             run.outputs.end = outputs.end;
             return;
         }
-        self.end_head_run();
+        self.record();
         let (mut all_targets, mut top_k) = (Vec::new(), Vec::new());
         for one in batch.chunks_mut(1) {
             let rows = top_k.len() + one[0].result_slots().len();
@@ -50,12 +55,15 @@ impl GpuPass<'_> {
 
     pub(super) fn end_head_run(&mut self) {
         let Some(HeadRun { params, outputs, targets, top_k }) = self.head_run.take() else { return };
-        self.record_matmul([EntryPoint::HeadStream, EntryPoint::HeadTile], Tag::HEAD.at(0), outputs.clone(), params);
+        self.record_matmul(true, Tag::HEAD.at(0), outputs.clone(), params);
         let tokens = outputs.start..outputs.end.min(self.gpu.file().token_count());
         if !tokens.is_empty() && top_k.iter().any(|&k| k > 0) {
             let (first_output, part_rows) = (tokens.start as u32, tokens.len() as u32);
             let list_at = self.recording.table(top_k);
-            self.each_row(EntryPoint::TopK, Params { first_output, part_rows, list_at, ..params });
+            let splits = tokens.len().div_ceil(SHORTEST_SPLIT).min(MOST_SHORTLISTS);
+            let params = Params { first_output, part_rows, list_at, splits: splits as u32, ..params };
+            self.recording.dispatch(EntryPoint::TopK, None, params, [params.rows as usize, splits, 1]);
+            self.each_row(EntryPoint::TopK, Params { merges: 1, ..params });
         }
         self.copy_results(params, outputs.start..outputs.end.min(self.config.vocabulary), targets);
     }
@@ -73,7 +81,7 @@ impl GpuPass<'_> {
             one[0].output_buffer.join(&mut self.recording);
             let targets = targets(one, 2 * k).into_iter().flatten();
             for (row, target) in one[0].rows[one[0].rows_without_results()..].iter().zip(targets) {
-                let list = row.slot.index as usize * layout.row_codes + layout.top_k;
+                let list = layout.codes_at(row.slot.index as usize) + layout.top_k;
                 self.record().copy(Source::RowCodes, list, 2 * k, target);
             }
         }
@@ -81,9 +89,11 @@ impl GpuPass<'_> {
 
     pub(super) fn record_listed_head(&mut self, tokens: &[u32], batch: Batch<'_, '_, Gpu>) {
         let params = Params { list_at: self.recording.table(tokens.iter().copied()), ..self.head_params(batch) };
+        let lanes = Matmul::Stream.threads(false) as u32;
         for part in self.gpu.weights.parts(Tag::HEAD.at(0)) {
             if params.rows > 0 && tokens.iter().any(|&token| part.rows.contains(&(token as usize))) {
-                let params = Params { part_start: part.rows.start as u32, part_rows: part.rows.len() as u32, ..params };
+                let params =
+                    Params { part_start: part.rows.start as u32, part_rows: part.rows.len() as u32, lanes, ..params };
                 self.record().dispatch(
                     EntryPoint::HeadListed,
                     Some(&part.group),

@@ -15,13 +15,13 @@ fn place(position: usize, hidden: usize) -> usize {
 
 impl GpuPass<'_> {
     pub(super) fn send_residuals(&mut self, batch: Batch<'_, '_, Gpu>) {
-        let (hidden, row_words) = (self.config.hidden, 4 * self.gpu.layout.row_values);
+        let (hidden, layout) = (self.config.hidden, self.gpu.layout);
         for segment in batch {
             segment.output_buffer.join(&mut self.recording);
             let skipped = segment.rows_without_results();
             for (position, row) in (segment.position..).zip(segment.rows.iter_mut()).skip(skipped) {
                 let target = segment.output_buffer.target(place(position, hidden), place(position, hidden) + hidden);
-                self.record().copy(Source::RowValues, row.slot.index as usize * row_words, hidden, target);
+                self.record().copy(Source::RowValues, 4 * layout.values_at(row.slot.index as usize), hidden, target);
                 row.crossing = true;
             }
             segment.output_buffer.request(self.record());

@@ -17,10 +17,10 @@ use head::HeadRun;
 use superslm_core::{BackendError, Batch, ComputeBackend, Delivery, HeadRows, Pass, Route, Segment, lock};
 use superslm_format::{Activation, Config, Norm, PANEL, Projection, QUAD, Tag};
 
-use crate::params::Params;
+use crate::params::{Params, Preparation};
 use crate::recording::Recording;
 use crate::source::EntryPoint;
-use crate::{Adapter, Gpu, OutputBuffer, Page};
+use crate::{Adapter, Gpu, OutputBuffer, Page, submission};
 
 /// One step on the GPU: what it records becomes one submission.
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct GpuPass<'a> {
     block_tables: HashMap<(u32, usize), u32>,
     /// Slices of the head that wait to become one dispatch.
     head_run: Option<HeadRun>,
+    /// The preparing of an input, which waits to see whether its matmul can do it in the same dispatch.
+    preparation: Option<Params>,
     /// Whether the next operation needs something that this submission reads back.
     awaits_readback: bool,
 }
@@ -66,6 +68,7 @@ impl<'a> GpuPass<'a> {
             last_rows: (Vec::new(), 0),
             block_tables: HashMap::new(),
             head_run: None,
+            preparation: None,
             awaits_readback: false,
         }
     }
@@ -98,7 +101,21 @@ impl<'a> GpuPass<'a> {
     /// The recording, with every earlier operation in it.
     fn record(&mut self) -> &mut Recording {
         self.end_head_run();
+        if let Some(params) = self.preparation.take() {
+            self.each_row(EntryPoint::Prepare, params);
+        }
         &mut self.recording
+    }
+
+    fn prepare(&mut self, params: Params) {
+        self.record();
+        self.preparation = Some(params);
+    }
+
+    /// The preparation that waits, if it is for these `rows` and the caller `can_do` it. Otherwise just the rows.
+    fn take_preparation(&mut self, rows: Params, can_do: impl FnOnce(&Params) -> bool) -> Params {
+        let is_same = |waiting: &Params| (waiting.rows_at, waiting.rows) == (rows.rows_at, rows.rows);
+        self.preparation.take_if(|waiting| is_same(waiting) && can_do(waiting)).unwrap_or(rows)
     }
 
     /// Runs a kernel that has a workgroup for each row.
@@ -120,7 +137,9 @@ fn same_pool(a: &Segment<'_, Gpu>, b: &Segment<'_, Gpu>) -> bool {
 
 impl Pass<Gpu> for GpuPass<'_> {
     fn embed(&mut self, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
-        assert!(batch.iter().map(|segment| segment.rows.len()).sum::<usize>() <= superslm_core::UNIT_BATCH);
+        assert!(batch.iter().map(|segment| segment.rows.len()).sum::<usize>() <= self.gpu.layout.batch);
+        // Listing the rows may clear their counts, to which earlier work must not add afterwards.
+        self.record();
         let (table, params) = (self.gpu.file().embedding(), self.list_rows(batch, Which::All));
         let row = |token: usize| {
             let quad = move |start: usize| bytemuck::cast([0, 1, 2, 3].map(|offset| table.code(token, start + offset)));
@@ -152,10 +171,9 @@ impl Pass<Gpu> for GpuPass<'_> {
             self.each_row(EntryPoint::LayerNorm, params);
             return Ok(());
         }
-        self.each_row(
-            EntryPoint::Normalise,
-            Params { source, gains_at, gains_exponent, wide: is_final.into(), ..params },
-        );
+        let params = self.take_preparation(params, |waiting| waiting.preparation == 0 && waiting.source == source);
+        let preparation = Preparation::Normalise as u32;
+        self.prepare(Params { preparation, source, gains_at, gains_exponent, wide: is_final.into(), ..params });
         Ok(())
     }
 
@@ -195,17 +213,25 @@ impl Pass<Gpu> for GpuPass<'_> {
 
     fn add_normalised(&mut self, norm: Norm, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
         let (layout, Route { addend, site, .. }) = (self.gpu.layout, Route::of_norm(self.config, norm));
-        let [addend_at, destination] = layout.residuals(addend.expect("a norm's result is added"));
-        let ((gains_at, gains_exponent), rows) = (self.gains(norm), self.list_rows(batch, Which::All));
-        let (source, site) = (layout.projected as u32, site as u32);
-        let params = Params { source, addend_at, destination, site, gains_at, gains_exponent, ..rows };
-        self.each_row(EntryPoint::AddNormalised, params);
+        let [post_addend_at, source] = layout.residuals(addend.expect("a norm's result is added"));
+        let ((post_gains_at, post_gains_exponent), rows) = (self.gains(norm), self.list_rows(batch, Which::All));
+        let post_site = site as u32;
+        self.prepare(Params {
+            post_norm: 1,
+            post_gains_at,
+            post_gains_exponent,
+            post_addend_at,
+            post_site,
+            source,
+            ..rows
+        });
         Ok(())
     }
 
-    fn gate(&mut self, activation: Activation, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
-        let params = Params { activation: activation as u32, ..self.list_rows(batch, Which::All) };
-        self.each_row(EntryPoint::Gate, params);
+    /// The matmul before it has applied the activation.
+    fn gate(&mut self, _activation: Activation, batch: Batch<'_, '_, Gpu>) -> Result<(), BackendError> {
+        let params = Params { preparation: Preparation::Gate as u32, ..self.list_rows(batch, Which::All) };
+        self.prepare(params);
         Ok(())
     }
 
@@ -253,7 +279,7 @@ impl Pass<Gpu> for GpuPass<'_> {
     }
 
     fn end(mut self) -> Result<(), BackendError> {
-        self.end_head_run();
-        self.gpu.connection.guarded(|| self.recording.submit(self.gpu, &mut lock(&self.gpu.arena)))
+        self.record();
+        self.gpu.connection.guarded(|| submission::submit(self.gpu, &mut lock(&self.gpu.arena), &self.recording))
     }
 }

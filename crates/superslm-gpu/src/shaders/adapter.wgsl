@@ -84,7 +84,7 @@ fn expand(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_ind
         }
         let scales = adapter[adapted.scales + own / 4u];
         let at = row.values + params.destination + output / 4u;
-        row_values[at] = clamped(row_values[at] + rescaled(sums, scales, load_scale(middle), params.point));
+        store_result(row, output, clamped(row_values[at] + rescaled(sums, scales, load_scale(middle), params.point)));
         report(row, params.site);
     }
 }

@@ -15,11 +15,18 @@ struct Row {
     position: u32,
     counter: u32,
     block_table: u32,
+    // Where its next input is worked out, and where that goes.
+    work: u32,
+    input: u32,
+    // Whether another workgroup does the same work, and is the one to count its clamps and to keep its results.
+    is_copy: bool,
 }
 
 fn batch_row(index: u32) -> Row {
     let at = params.rows_at + 4u * index;
-    return Row(tables[at] * ROW_VALUES, tables[at] * ROW_CODES, tables[at + 1u], tables[at + 2u], tables[at + 3u]);
+    let values = FIRST_VALUES + tables[at] * ROW_VALUES;
+    let codes = FIRST_CODES + tables[at] * ROW_CODES;
+    return Row(values, codes, tables[at + 1u], tables[at + 2u], tables[at + 3u], values + WORK, codes, false);
 }
 
 // How many positions a row sees, its own included.
@@ -29,12 +36,20 @@ fn seen_count(row: Row) -> u32 {
 
 // Adds this invocation's clamps to a count of two words.
 fn report(row: Row, site: u32) {
-    if clamps > 0u {
+    if clamps > 0u && !row.is_copy {
         let at = row.counter * COUNTER_WORDS + 2u * site;
         if atomicAdd(&counters[at], clamps) + clamps < clamps {
             atomicAdd(&counters[at + 1u], 1u);
         }
-        clamps = 0u;
+    }
+    clamps = 0u;
+}
+
+// Stores four outputs of a layer's matmul, and their activation if the feed-forward gate needs that.
+fn store_result(row: Row, output: u32, result: Ints) {
+    row_values[row.values + params.destination + output / 4u] = result;
+    if output < params.end_opened {
+        row_values[row.values + OPENED + output / 4u] = activation(result, params.activation);
     }
 }
 

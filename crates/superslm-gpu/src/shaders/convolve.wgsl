@@ -20,14 +20,14 @@ fn store_input(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocatio
     var peaks = vec2(0u);
     for (var index = thread; index < COUNT; index += THREADS) {
         let four = row_values[gate + 2u * COUNT + index];
-        row_values[row.values + WORK + index] = four;
+        row_values[row.work + index] = four;
         peaks = max(peaks, vec2(peak(four), peak(row_values[gate + index])));
     }
     let excess = product_shift(peaks);
-    let lift = TAP_BITS - bits(all_max(2u, multiply_row(row, COUNT, gate, excess)));
+    let lift = TAP_BITS - bits(all_max(2u, multiply_row(row, COUNT, row.work, gate, excess)));
     let at = input_at(row.block_table, row.position);
     for (var index = thread; index < COUNT; index += THREADS) {
-        let codes = min(shift(row_values[row.values + WORK + index], lift), Ints(32767));
+        let codes = min(shift(row_values[row.work + index], lift), Ints(32767));
         kv[at + 1u + 2u * index] = pack_wide(codes.x, codes.y);
         kv[at + 2u + 2u * index] = pack_wide(codes.z, codes.w);
     }
@@ -56,12 +56,12 @@ fn convolve(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_i
             let weights = constants[params.gains_at + (params.span - 1u - back) * COUNT + index];
             sums += mul_shift(codes, weights, shift_for(bitcast<i32>(kv[at]) - top - TAP_SHIFT));
         }
-        row_values[row.values + WORK + index] = sums;
+        row_values[row.work + index] = sums;
         peaks = max(peaks, vec2(peak(sums), peak(row_values[gate + index])));
     }
     let excess = product_shift(peaks);
     let unit = scale_of(1u, top + params.gains_exponent + TAP_SHIFT + excess - ACTIVATION_POINT);
-    quantise_row(row, COUNT, multiply_row(row, COUNT, gate, excess), unit, NARROW_LEVELS);
+    quantise_row(row, COUNT, Worked(multiply_row(row, COUNT, row.work, gate, excess), unit), true, NARROW_LEVELS);
 }
 
 // Copies the input at one position to the scratch buffer.

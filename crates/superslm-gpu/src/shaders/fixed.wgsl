@@ -121,6 +121,18 @@ fn gelu_erf(values: Ints) -> Ints {
     return max(values, Ints(0)) - ((((root * root) >> Words(15u)) * size) >> Words(12u));
 }
 
+// The curves that no layer has are left out of the compiled code.
+fn activation(values: Ints, curve: u32) -> Ints {
+    if HAS_GELUERF && curve == CURVE_GELUERF {
+        return gelu_erf(values);
+    } else if HAS_GELU && curve == CURVE_GELU {
+        return gelu(values);
+    } else if HAS_SILU {
+        return silu(values);
+    }
+    return values;
+}
+
 fn unpack_narrow(word: u32) -> Ints {
     return bitcast<Ints>(Words(word) << Words(24u, 16u, 8u, 0u)) >> Words(24u);
 }

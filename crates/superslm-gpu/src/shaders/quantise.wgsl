@@ -6,16 +6,16 @@
 fn round_row(row: Row, count: u32, lift: i32, largest: u32, unit: Scale, levels: u32) {
     let size = scale_for_peak(largest, levels);
     for (var index = thread; index < count; index += THREADS) {
-        var codes = round_to(shift(row_values[row.values + WORK + index], lift), size);
+        var codes = round_to(shift(row_values[row.work + index], lift), size);
         if levels == HEAD_LEVELS {
             let high = shift(codes, -PLANE_BITS);
             row_codes[row.codes + LOW_PLANE + index] = pack_narrow(codes - shift(high, PLANE_BITS));
             codes = high;
         }
-        row_codes[row.codes + INPUT + index] = pack_narrow(codes);
+        row_codes[row.input + INPUT + index] = pack_narrow(codes);
     }
     if thread == 0u {
-        store_scale(row.codes + INPUT_SCALE, scale_mul(size, unit));
+        store_scale(row.input + INPUT_SCALE, scale_mul(size, unit));
     }
 }
 
@@ -26,21 +26,36 @@ fn transform_row(row: Row, count: u32, lift: i32) -> u32 {
         let index = start + thread;
         var four = Ints(0);
         if index < count {
-            four = shift(row_values[row.values + WORK + index], lift);
+            four = shift(row_values[row.work + index], lift);
         }
         four = transform(four);
         if index < count {
-            row_values[row.values + WORK + index] = four;
+            row_values[row.work + index] = four;
         }
         largest = max(largest, peak(four));
     }
     return largest;
 }
 
-fn quantise_row(row: Row, count: u32, own_peak: u32, unit: Scale, levels: u32) {
-    let lift = TRANSFORM_BITS - bits(all_max(2u, own_peak));
-    let largest = all_max(3u, transform_row(row, count, lift));
-    round_row(row, count, 0, largest, times_power(unit, -lift - TRANSFORM_GAIN_BITS), levels);
+// This invocation's peak of the work area, and what a value there is worth. How many there are is kept apart, since
+// barriers depend on that, and WGSL takes a whole struct to vary if one field does.
+struct Worked {
+    own_peak: u32,
+    unit: Scale,
+}
+
+// Without `transforms`, the values are only shifted before they are rounded.
+fn quantise_row(row: Row, count: u32, worked: Worked, transforms: bool, levels: u32) {
+    var largest = all_max(2u, worked.own_peak);
+    var lift = 30 - bits(largest);
+    var unit = times_power(worked.unit, -lift);
+    if transforms {
+        let first_lift = TRANSFORM_BITS - bits(largest);
+        largest = all_max(3u, transform_row(row, count, first_lift));
+        lift = 0;
+        unit = times_power(worked.unit, -first_lift - TRANSFORM_GAIN_BITS);
+    }
+    round_row(row, count, lift, largest << (u32(lift) & 31u), unit, levels);
 }
 
 // The shift that brings the product of two vectors within 30 bits, from this invocation's peak of each.
@@ -49,12 +64,12 @@ fn product_shift(peaks: vec2<u32>) -> i32 {
     return max(first + bits(all_max(1u, peaks.y)) - 30, 1);
 }
 
-// Multiplies the work area by the values at `factors`, and gives this invocation's peak.
-fn multiply_row(row: Row, count: u32, factors: u32, excess: i32) -> u32 {
+// Multiplies the values at `source` and at `factors` into the work area, and gives this invocation's peak.
+fn multiply_row(row: Row, count: u32, source: u32, factors: u32, excess: i32) -> u32 {
     var largest = 0u;
     for (var index = thread; index < count; index += THREADS) {
-        let product = mul_shift(row_values[row.values + WORK + index], row_values[factors + index], u32(excess));
-        row_values[row.values + WORK + index] = product;
+        let product = mul_shift(row_values[source + index], row_values[factors + index], u32(excess));
+        row_values[row.work + index] = product;
         largest = max(largest, peak(product));
     }
     return largest;

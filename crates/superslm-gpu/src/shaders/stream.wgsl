@@ -1,67 +1,174 @@
-// The matmul for a few rows, which is bound by memory. A workgroup shares one panel of sixteen outputs: neighbouring
-// invocations load neighbouring 16 bytes, each of them four columns of four outputs, or eight if packed.
+// The matmul for one row, or with SHARED for four that share each load. It is bound by memory.
+//
+// A team of invocations takes a panel of sixteen outputs. Neighbours load neighbouring elements, four each at a time.
 
-var<workgroup> high_sums: array<Ints, THREADS>;
-var<workgroup> low_sums: array<Ints, THREADS>;
+const ROWS = select(1u, 4u, SHARED);
+const PLANES = select(1u, 2u, HEAD);
 
-struct Sums {
-    high: Ints,
-    low: Ints,
+// For each panel of the workgroup, for each row and plane: sixteen outputs.
+var<workgroup> totals: array<atomic<i32>, MOST_PANELS * ROWS * PLANES * PANEL>;
+
+struct Planes {
+    high: Sums,
+    low: Sums,
 }
 
-// Gives invocation `n`, of the first four, the sums of outputs `4n` to `4n + 3` of the panel.
-fn panel_sums(thread: u32, row: Row, first_output: u32) -> Sums {
-    let panel = (first_output - params.part_start) / PANEL * panel_length();
-    var sums = Sums(Ints(0), Ints(0));
-    for (var index = thread; index < panel_length(); index += THREADS) {
-        if PACKED {
-            let both = unpack_group(panel + index);
-            let at = row.codes + INPUT + index / 4u * 2u;
-            sums.high += dot_narrow(both[0], Words(row_codes[at])) + dot_narrow(both[1], Words(row_codes[at + 1u]));
-            continue;
-        }
-        let quads = weights[panel + index];
-        sums.high += dot_narrow(quads, Words(row_codes[row.codes + INPUT + index / 4u]));
-        if HEAD {
-            sums.low += dot_narrow(quads, Words(row_codes[row.codes + LOW_PLANE + index / 4u]));
-        }
+// A quad of each row's codes, or zeros if it is not `wanted`.
+fn load_inputs(at: Words, wanted: bool) -> Words {
+    var quads = Words(row_codes[at.x]);
+    if SHARED {
+        quads = gather(at);
     }
-    high_sums[thread] = sums.high;
+    return select(Words(0u), quads, wanted);
+}
+
+fn add_element(sums: Planes, quads: Words, at: Words, wanted: bool) -> Planes {
+    var added = Planes(accumulate(sums.high, quads, load_inputs(at + INPUT, wanted)), sums.low);
     if HEAD {
-        low_sums[thread] = sums.low;
+        added.low = accumulate(sums.low, quads, load_inputs(at + LOW_PLANE, wanted));
     }
-    workgroupBarrier();
-    if thread < 4u {
-        for (var other = thread + 4u; other < THREADS; other += 4u) {
-            sums.high += high_sums[other];
-            if HEAD {
-                sums.low += low_sums[other];
-            }
-        }
+    return added;
+}
+
+fn plain_sums(panel: u32, inputs: Words, lane: u32) -> Planes {
+    var sums = Planes();
+    for (var first = lane; first < params.columns; first += 4u * params.lanes) {
+        let all_four = first + params.lanes * Words(0u, 1u, 2u, 3u);
+        let wanted = all_four < Words(params.columns);
+        let index = select(Words(first), all_four, wanted);
+        var loaded: array<Words, 4>;
+        for (var n = 0u; n < 4u; n++) { loaded[n] = weights[panel + index[n]]; } // unrolled
+        for (var n = 0u; n < 4u; n++) { sums = add_element(sums, loaded[n], inputs + index[n] / 4u, n == 0u || wanted[n]); } // unrolled
     }
     return sums;
 }
 
+// An element of nibbles, with all that is loaded for it.
+struct Group {
+    nibbles: Words,
+    table: Words,
+    inputs: array<Words, 2>,
+}
+
+fn load_group(panel: u32, choosing: Tables, index: u32, inputs: Words, wanted: bool) -> Group {
+    let at = inputs + INPUT + index / 4u * 2u;
+    return Group(
+        weights[panel + index],
+        table_of(choosing, panel + index),
+        array(load_inputs(at, wanted), load_inputs(at + 1u, wanted)),
+    );
+}
+
+fn add_group(sums: Sums, group: Group) -> Sums {
+    let both = unpack_group(thread, group.nibbles, group.table);
+    return accumulate(accumulate(sums, both[0], group.inputs[0]), both[1], group.inputs[1]);
+}
+
+fn packed_sums(panel: u32, inputs: Words, lane: u32) -> Sums {
+    let choosing = tables_for(lane);
+    var sums = Sums();
+    for (var first = lane; first < params.columns / 2u; first += 4u * params.lanes) {
+        let all_four = first + params.lanes * Words(0u, 1u, 2u, 3u);
+        let wanted = all_four < Words(params.columns / 2u);
+        let index = select(Words(first), all_four, wanted);
+        var loaded: array<Group, 4>;
+        for (var n = 0u; n < 4u; n++) { loaded[n] = load_group(panel, choosing, index[n], inputs, n == 0u || wanted[n]); } // unrolled
+        for (var n = 0u; n < 4u; n++) { sums = add_group(sums, loaded[n]); } // unrolled
+    }
+    return sums;
+}
+
+// Where the totals of four outputs are. They count in fours from the workgroup's first output.
+fn totals_at(four: u32, row: u32, plane: u32) -> u32 {
+    return ((four * ROWS + row) * PLANES + plane) * 4u;
+}
+
+fn add_four(at: u32, sums: Ints) {
+    atomicAdd(&totals[at], sums.x);
+    atomicAdd(&totals[at + 1u], sums.y);
+    atomicAdd(&totals[at + 2u], sums.z);
+    atomicAdd(&totals[at + 3u], sums.w);
+}
+
+fn add_to_totals(four: u32, plane: u32, sums: Sums) {
+    add_four(totals_at(four, 0u, plane), sums.a);
+    if SHARED {
+        add_four(totals_at(four, 1u, plane), sums.b);
+        add_four(totals_at(four, 2u, plane), sums.c);
+        add_four(totals_at(four, 3u, plane), sums.d);
+    }
+}
+
+fn total(four: u32, row: u32, plane: u32) -> Ints {
+    if plane >= PLANES {
+        return Ints(0);
+    }
+    let at = totals_at(four, row, plane);
+    return Ints(
+        atomicLoad(&totals[at]),
+        atomicLoad(&totals[at + 1u]),
+        atomicLoad(&totals[at + 2u]),
+        atomicLoad(&totals[at + 3u]),
+    );
+}
+
+// Fills the totals of so many `panels`, from `first_output` on.
+fn sum_panels(first_output: u32, panels: u32, inputs: Words) {
+    for (var at = thread; at < totals_at(4u * panels, 0u, 0u); at += THREADS) {
+        atomicStore(&totals[at], 0);
+    }
+    workgroupBarrier();
+    let teams = THREADS / params.lanes;
+    let team = thread / params.lanes;
+    let lane = thread % params.lanes;
+    for (var panel = select(panels, team, team < teams); panel < panels; panel += teams) {
+        let output = first_output + PANEL * panel;
+        var sums = Planes();
+        if is_packed(output) {
+            sums.high = packed_sums(panel_at(output), inputs, lane);
+        } else {
+            sums = plain_sums(panel_at(output), inputs, lane);
+        }
+        add_to_totals(4u * panel + lane % 4u, 0u, sums.high);
+        if HEAD {
+            add_to_totals(4u * panel + lane % 4u, 1u, sums.low);
+        }
+    }
+    workgroupBarrier();
+}
+
 @compute @workgroup_size(THREADS)
-fn stream(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let first = params.first_output + PANEL * group.y;
-    let sums = panel_sums(thread, batch_row(group.x), first);
-    if thread < 4u {
-        store_outputs(group.x, first + 4u * thread, sums.high, sums.low);
+fn stream(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    begin(local);
+    let first_row = ROWS * group.x;
+    let input = own_input(batch_row(first_row), group.y);
+    let first = params.first_output + PANEL * params.panels * group.y;
+    let panels = min(params.panels, (params.end_output - first) / PANEL);
+    sum_panels(first, panels, select(Words(input), code_starts(first_row), SHARED));
+    for (var index = thread; index < 4u * panels * ROWS; index += THREADS) {
+        let four = index / ROWS;
+        let own = index % ROWS;
+        if first_row + own < params.rows {
+            var row = batch_row(first_row + own);
+            row.input = select(input, row.input, SHARED);
+            store_outputs(row, first_row + own, first + 4u * four, total(four, own, 0u), total(four, own, 1u));
+        }
     }
 }
 
 // One logit of a list of tokens. Those in other parts of the table are left to other dispatches.
 @compute @workgroup_size(THREADS)
-fn listed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+fn listed(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    begin(local);
     let row = batch_row(group.x);
     let token = tables[params.list_at + group.y];
     let here = token - params.part_start < params.part_rows;
-    let sums = panel_sums(thread, row, select(params.part_start, token, here));
-    if here && thread == token % PANEL / 4u {
+    sum_panels(token - token % PANEL, select(0u, 1u, here), Words(row.input));
+    if here && thread == 0u {
         // The other three are not asked for, so they must not count as clamped.
         let wanted = select(Ints(0), Ints(1), Words(token % 4u) == Words(0u, 1u, 2u, 3u));
-        let logits = rescale(row, token & ~3u, sums.high * wanted, sums.low * wanted);
+        let four = token % PANEL / 4u;
+        let logits = rescale(row, token & ~3u, total(four, 0u, 0u) * wanted, total(four, 0u, 1u) * wanted);
         scratch[group.x * params.stride + group.y] = sum(logits);
         report(row, params.site);
     }

@@ -1,7 +1,8 @@
-// Merges some logits of the head into each row's list of its likeliest tokens: a workgroup for each row.
+// Merges some logits of the head into each row's list of its likeliest tokens, in two dispatches. In the first, a
+// workgroup makes a shortlist from each split of a row's logits. In the second, one for each row `merges` those.
 //
-// The list has a token and a logit for each of `k` places. Entries from `first_output` on are ignored, so the first
-// slice of the head needs no clearing, and a slice can be repeated.
+// A list has a token and a logit for each of `k` places. A row's entries from `first_output` on are ignored, so the
+// first slice of the head needs no clearing, and a slice can be repeated.
 
 // A token and its logit, as two words that compare as one number: the larger is the likelier, or has the lower id.
 alias Key = vec2<u32>;
@@ -20,14 +21,27 @@ fn is_above(a: Key, b: Key) -> bool {
     return a.x > b.x || (a.x == b.x && a.y > b.y);
 }
 
-// The first `k` candidates are the list so far, and the rest are the new logits.
-fn candidate(row_index: u32, list: u32, k: u32, index: u32) -> Key {
+fn shortlists_at(row_index: u32) -> u32 {
+    return SHORTLISTS + row_index * MOST_SHORTLISTS * 2u * MAX_TOP_K;
+}
+
+// In a merge, the first `k` candidates are the list so far, and the rest are the shortlists. Otherwise the splits take
+// turns at THREADS logits each.
+fn candidate(group: vec3<u32>, list: u32, k: u32, index: u32) -> Key {
+    if params.merges == 0u {
+        let offset = (index / THREADS * params.splits + group.y) * THREADS + index % THREADS;
+        if offset >= params.part_rows {
+            return NO_KEY;
+        }
+        let token = params.first_output + offset;
+        return Key(bitcast<u32>(scratch[group.x * params.stride + token]) ^ SIGN, ~token);
+    }
     if index < k {
         let token = row_codes[list + 2u * index];
         return select(NO_KEY, Key(row_codes[list + 2u * index + 1u] ^ SIGN, ~token), token < params.first_output);
     }
-    let token = params.first_output + index - k;
-    return Key(bitcast<u32>(scratch[row_index * params.stride + token]) ^ SIGN, ~token);
+    let at = shortlists_at(group.x) + 2u * (index - k);
+    return bitcast<Key>(vec2(scratch[at], scratch[at + 1u]));
 }
 
 // How many of the first `count` kept keys are above `key`.
@@ -40,8 +54,13 @@ fn rank(key: Key, count: u32) -> u32 {
 }
 
 fn store_place(list: u32, place: u32, key: Key) {
-    row_codes[list + 2u * place] = ~key.y;
-    row_codes[list + 2u * place + 1u] = key.x ^ SIGN;
+    if params.merges == 0u {
+        scratch[list + 2u * place] = bitcast<i32>(key.x);
+        scratch[list + 2u * place + 1u] = bitcast<i32>(key.y);
+    } else {
+        row_codes[list + 2u * place] = ~key.y;
+        row_codes[list + 2u * place + 1u] = key.x ^ SIGN;
+    }
 }
 
 @compute @workgroup_size(THREADS)
@@ -50,13 +69,15 @@ fn top_k(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
     if k == 0u {
         return;
     }
-    let list = batch_row(group.x).codes + TOP_K;
-    let candidates = k + params.part_rows;
+    let merges = params.merges != 0u;
+    let list = select(shortlists_at(group.x) + group.y * 2u * k, batch_row(group.x).codes + TOP_K, merges);
+    let turns = (params.part_rows + params.splits * THREADS - 1u) / (params.splits * THREADS);
+    let candidates = select(turns * THREADS, k + params.splits * k, merges);
 
     // The k-th best of the invocations' own best keys is a threshold that few others pass.
     var best = NO_KEY;
     for (var index = thread; index < candidates; index += THREADS) {
-        let key = candidate(group.x, list, k, index);
+        let key = candidate(group, list, k, index);
         best = select(best, key, is_above(key, best));
     }
     kept[thread] = best;
@@ -75,7 +96,7 @@ fn top_k(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_inde
         }
         workgroupBarrier();
         for (var index = thread; index < candidates; index += THREADS) {
-            let key = candidate(group.x, list, k, index);
+            let key = candidate(group, list, k, index);
             if is_above(key, NO_KEY) && !is_above(threshold, key) {
                 let slot = atomicAdd(&offered, 1u);
                 if slot < ROOM {

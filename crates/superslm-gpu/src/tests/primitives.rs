@@ -9,7 +9,7 @@ use wgpu::BufferUsages;
 use super::CONFIG;
 use crate::GpuDevice;
 use crate::connection::Connection;
-use crate::pipelines::{module, pipeline};
+use crate::pipelines::{WRITE, bind_layout, module, pipeline, pipeline_layout};
 use crate::source::{Extras, primitives};
 use crate::ticket::Ticket;
 
@@ -24,20 +24,20 @@ struct Bench {
 impl Bench {
     /// If there is no GPU, CI fails and anyone else is told.
     fn open(packed_dots: bool) -> Option<Self> {
-        let Some(device) = without_waiting(GpuDevice::best()).flatten() else {
+        let Some(device) = GpuDevice::list().into_iter().next() else {
             assert!(std::env::var_os("CI").is_none(), "CI needs a GPU driver");
             std::io::stderr().write_all(b"\n*** SKIPPED a test of WGSL primitives: no GPU driver ***\n").unwrap();
             return None;
         };
-        let connection = without_waiting(Connection::open(&device, false, Default::default())).unwrap().unwrap();
-        Some(Self { connection, extras: Extras { packed_dots, subgroups: false } })
+        let connection = without_waiting(Connection::open(&device, 1, false, Default::default())).unwrap().unwrap();
+        Some(Self { connection, extras: Extras { packed_dots, subgroups: false, unrolled: false } })
     }
 
     /// Checks that `body`, given the four words of each case as `a` to `d`, returns what `twin` does.
     #[track_caller]
     fn agrees(&self, body: &str, cases: impl Iterator<Item = Four>, twin: impl Fn(Four) -> Four) {
         let cases: Vec<Four> = cases.collect();
-        let Connection { device, queue, .. } = &self.connection;
+        let connection = &self.connection;
         let text = format!(
             "{}
             @group(0) @binding(0) var<storage, read_write> cases: array<Ints>;
@@ -53,25 +53,23 @@ impl Bench {
             primitives(&CONFIG, self.extras),
             cases.len(),
         );
-        let pipeline =
-            self.connection.create(0, |device| pipeline(device, None, &module(device, text), "main")).unwrap();
+        let group_layout = bind_layout(connection, &[WRITE]).unwrap();
+        let layout = pipeline_layout(connection, &[&group_layout]).unwrap();
+        let pipeline = connection.create(0, |device| pipeline(device, &layout, &module(device, text), "main", None));
         let size = size_of_val(&cases[..]) as u64;
-        let buffer = self.connection.storage("cases", size).unwrap();
-        let staging = self.connection.buffer("results", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST).unwrap();
-        let group = self.connection.bind(&pipeline.get_bind_group_layout(0), [buffer.as_entire_binding()]).unwrap();
-        queue.write_buffer(&buffer, 0, bytemuck::cast_slice(&cases));
-        let mut encoder = device.create_command_encoder(&Default::default());
+        let buffer = connection.storage("cases", size).unwrap();
+        let staging = connection.buffer("results", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST).unwrap();
+        let (group, staging) = (connection.bind(&group_layout, &[&buffer]).unwrap(), staging.get().unwrap());
+        connection.write(&buffer, 0, bytemuck::cast_slice(&cases)).unwrap();
+        let (mut encoder, ticket) = (connection.encoder().unwrap(), Ticket::new());
         let mut pass = encoder.begin_compute_pass(&Default::default());
-        pass.set_pipeline(&pipeline);
-        pass.set_bind_group(0, &group, &[]);
+        pass.set_pipeline(&pipeline.unwrap());
+        pass.set_bind_group(0, &group.get().unwrap(), &[]);
         pass.dispatch_workgroups(cases.len().div_ceil(64) as u32, 1, 1);
         drop(pass);
-        encoder.copy_buffer_to_buffer(&buffer, 0, &staging, 0, size);
-        let ticket = Ticket::new();
-        let mapped = ticket.expect();
-        encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, .., move |_| mapped.arrive());
-        self.connection.submit(Some(encoder.finish()), &ticket);
-        self.connection.wait(&ticket).unwrap();
+        encoder.copy_buffer_to_buffer(&buffer.get().unwrap(), 0, &staging, 0, size);
+        ticket.map_on_submit(&mut encoder, &staging, size);
+        connection.submit(Some(encoder.finish()), &ticket).and_then(|()| connection.wait(&ticket)).unwrap();
         let results: Vec<Four> = bytemuck::pod_collect_to_vec(&staging.get_mapped_range(..).unwrap());
         for (case, result) in cases.into_iter().zip(results) {
             assert_eq!(result, twin(case), "{case:?}");

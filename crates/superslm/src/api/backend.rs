@@ -17,10 +17,11 @@ pub enum Backend {
     /// On the CPU.
     #[default]
     Cpu,
-    /// On the first of [`GpuDevice::list`], even if that is a software driver. Opening fails if it cannot.
+    /// On the first of [`GpuDevice::list`] that works, which is a software driver only if there is no card. Opening
+    /// fails if none works.
     #[cfg(feature = "gpu")]
     Gpu,
-    /// On the best graphics card if there is one and it works, and otherwise on the CPU: the choice for a game that
+    /// On the best graphics card that works, and on the CPU if there is none: the choice for a game that
     /// ships. It never takes a software driver. [`Model::fallback_reason`](crate::Model::fallback_reason) tells why it
     /// fell back.
     #[cfg(feature = "gpu")]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use superslm_core::Patience;
 use superslm_format::Golden;
-use superslm_gpu::{Gpu, GpuDevice, Options};
+use superslm_gpu::{Candidates, Gpu, GpuDevice, Options};
 
 use super::backend::Backend;
 use super::model::{Model, Placement};
@@ -42,21 +42,39 @@ pub(super) async fn place(
     options: Options,
     patience: Patience,
 ) -> Result<Model, Error> {
-    let (device, may_fall_back) = match backend {
+    let may_fall_back = matches!(backend, Backend::GpuOrCpu | Backend::DeviceOrCpu(_));
+    let outcome = match backend {
         Backend::Cpu => return Ok(model),
-        Backend::Gpu => (GpuDevice::best().await, false),
-        Backend::GpuOrCpu => (GpuDevice::best().await.filter(|device| !device.is_software()), true),
-        Backend::Device(device) => (Some(device), false),
-        Backend::DeviceOrCpu(device) => (Some(device), true),
-    };
-    let outcome = match device {
-        Some(device) => on_gpu(&model, device, options, patience).await,
-        None => Err(Error::NoGpu),
+        Backend::Gpu | Backend::GpuOrCpu => on_any_gpu(&model, !may_fall_back, options, patience).await,
+        Backend::Device(device) | Backend::DeviceOrCpu(device) => on_gpu(&model, device, options, patience).await,
     };
     match outcome {
         Err(reason) if may_fall_back => Ok(Model { placement: Placement::FellBack(Arc::new(reason)), ..model }),
         outcome => outcome,
     }
+}
+
+/// Tries each device in turn. If none works, the error is that of the best.
+async fn on_any_gpu(
+    on_cpu: &Model,
+    mut takes_software: bool,
+    options: Options,
+    patience: Patience,
+) -> Result<Model, Error> {
+    let (mut candidates, mut first_error) = (Candidates::new().await, None);
+    while let Some(device) = candidates.take().await.filter(|device| takes_software || !device.is_software()) {
+        // A software driver would hide a card's failure behind a model that is a hundred times as slow.
+        takes_software = device.is_software();
+        let error = match on_gpu(on_cpu, device.clone(), options.clone(), patience).await {
+            Err(error) => error,
+            opened => return opened,
+        };
+        if matches!(error, Error::OutOfVideoMemory { .. }) {
+            candidates.avoid(&device);
+        }
+        first_error.get_or_insert(error);
+    }
+    Err(first_error.unwrap_or(Error::NoGpu))
 }
 
 async fn on_gpu(on_cpu: &Model, device: GpuDevice, options: Options, patience: Patience) -> Result<Model, Error> {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use superslm_core::{MAX_BATCH, Patience};
+use superslm_core::{LONG_BATCH, Patience};
 use superslm_format::Digest;
 
 use super::model::Model;
@@ -80,7 +80,7 @@ impl SequenceBuilder {
             priority,
             decoder,
             adapter: None,
-            chunk: MAX_BATCH,
+            chunk: LONG_BATCH,
             sources: Sources::default(),
             recall: Recall::default(),
         }
@@ -139,8 +139,8 @@ impl SequenceBuilder {
         self
     }
 
-    /// The most tokens of a prompt that are prefilled in one batch, from 1 to 64. The default of 64 is the
-    /// fastest. On a GPU, and under a budget of layer units, a batch has 32 at most.
+    /// The most tokens of a prompt that are prefilled in one batch, from 1 to 256. The default of 256 is the
+    /// fastest. A batch has 64 at most on the CPU, and 32 under a budget of layer units.
     ///
     /// A smaller chunk makes each [layer unit](crate::Budget::layers) of a prefill shorter. It never changes a reply.
     pub fn chunk(mut self, tokens: usize) -> Self {
@@ -171,7 +171,7 @@ impl SequenceBuilder {
             Some(count) => home.check_tokens(count)?,
             None => home.planned_tokens(&start).unwrap_or(DEFAULT_TOKENS),
         };
-        let chunk = in_range("the chunk size", chunk, 1, MAX_BATCH)?;
+        let chunk = in_range("the chunk size", chunk, 1, LONG_BATCH)?;
         let mut transcript = Transcript::new(Arc::clone(home.weights()), start, allowance, when_full);
         if let Some(chosen) = adapter {
             transcript.adapter = model.weights().own_adapter(chosen.as_ref())?;

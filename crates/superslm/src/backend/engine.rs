@@ -12,6 +12,8 @@ use super::typed::TypedBackend;
 
 /// A backend with a model on it.
 pub(crate) trait Engine: Send + Sync {
+    fn most_rows(&self) -> usize;
+
     fn most_pool_tokens(&self) -> usize;
 
     fn defers(&self, operation: &Operation) -> bool;
@@ -34,6 +36,10 @@ pub(crate) trait Engine: Send + Sync {
 }
 
 impl<B: ComputeBackend> Engine for TypedBackend<B> {
+    fn most_rows(&self) -> usize {
+        self.backend.most_rows()
+    }
+
     fn most_pool_tokens(&self) -> usize {
         self.backend.most_pool_tokens()
     }

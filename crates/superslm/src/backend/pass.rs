@@ -54,11 +54,13 @@ pub(super) struct TypedPass<'a, B: ComputeBackend> {
     pass: B::Pass<'a>,
     /// Kept until the pass ends, or another thread's work on them could be submitted ahead of ours.
     used_rows: ArrayVec<B::Row, MOST_SPARE_ROWS>,
+    /// The rest of those on a GPU, whose batches are longer.
+    more_rows: Vec<B::Row>,
 }
 
 impl<'a, B: ComputeBackend> TypedPass<'a, B> {
     pub(super) fn begin(typed: &'a TypedBackend<B>, positions: usize) -> Result<Self, BackendError> {
-        Ok(Self { typed, pass: typed.backend.begin(positions)?, used_rows: ArrayVec::new() })
+        Ok(Self { typed, pass: typed.backend.begin(positions)?, used_rows: ArrayVec::new(), more_rows: Vec::new() })
     }
 
     pub(super) fn end(mut self) -> Result<(), BackendError> {
@@ -73,7 +75,9 @@ impl<B: ComputeBackend> OpenPass for TypedPass<'_, B> {
         let rows = &mut TypedTable::<B>::of_mut(table).rows;
         let lacks_any = rows.len() < count;
         while rows.len() < count {
-            rows.push(self.used_rows.pop().map_or_else(|| self.typed.borrow_row(), Ok)?);
+            rows.push(
+                self.more_rows.pop().or_else(|| self.used_rows.pop()).map_or_else(|| self.typed.borrow_row(), Ok)?,
+            );
         }
         Ok(lacks_any)
     }
@@ -81,6 +85,9 @@ impl<B: ComputeBackend> OpenPass for TypedPass<'_, B> {
     fn take_back_rows(&mut self, table: &mut dyn BlockTable) {
         let rows = &mut TypedTable::<B>::of_mut(table).rows;
         self.used_rows.extend(rows.drain(rows.len().saturating_sub(self.used_rows.remaining_capacity())..));
+        if self.typed.backend.defers(&Operation::Embed) {
+            self.more_rows.append(rows);
+        }
     }
 
     fn run(

@@ -27,21 +27,24 @@ pub(super) fn run(
     members: &mut [Member<'_>],
     meter: &mut Meter<'_>,
 ) {
-    let limit = if meter.counts_units() || executor.engine().is_remote() { UNIT_BATCH } else { MAX_BATCH };
+    let limit = if meter.counts_units() { UNIT_BATCH } else { executor.engine().most_rows() };
+    let is_remote = executor.engine().is_remote();
+    let most_results = if is_remote { UNIT_BATCH } else { MAX_BATCH };
     if members[0].state.queue.chunk.is_none() {
-        start(executor, members, limit);
+        start(executor, members, if is_remote { meter.affordable_rows(executor, limit) } else { limit }, most_results);
     }
     // A call with another kind of budget may have started a larger chunk.
     let Chunk { cursor, rows: first_rows, .. } = *members[0].state.queue.chunk();
-    let (mut batch, mut rows) = (ArrayVec::<&mut Member<'_>, MAX_BATCH>::new(), 0);
+    let (mut batch, mut rows, mut results) = (ArrayVec::<&mut Member<'_>, MAX_BATCH>::new(), 0, 0);
     for member in members.iter_mut().filter(|member| member.can_join_batch() || member.can_ride()) {
         let most_rows = if member.is_rider { executor.rows_with_rider() } else { limit.max(first_rows) };
         if member.is_on(executor)
-            && let Some(chunk) = &member.state.queue.chunk
+            && let Some(chunk) = member.state.queue.chunk
             && chunk.cursor == cursor
             && rows + chunk.rows <= most_rows
+            && results + places(member) <= most_results
         {
-            rows += chunk.rows;
+            (rows, results) = (rows + chunk.rows, results + places(member));
             batch.push(member);
         }
     }
@@ -71,8 +74,13 @@ pub(super) fn run(
     }
 }
 
-/// Shares out the `limit` of rows in a new batch.
-fn start(executor: &Arc<Executor>, members: &mut [Member<'_>], limit: usize) {
+/// How many of a batch's places for results the member's chunk takes. A member takes one even if it has no results.
+fn places(member: &mut Member<'_>) -> usize {
+    chunk::result_rows(member.state).max(1)
+}
+
+/// Shares out the `limit` of rows in a new batch, and its places for `results`.
+fn start(executor: &Arc<Executor>, members: &mut [Member<'_>], limit: usize, mut results: usize) {
     let ready = || members.iter().filter(|member| member.can_join_batch());
     let decoding = || ready().filter(|member| member.state.is_decoding());
     let least_score = ready().map(Member::weight).max().unwrap_or(0);
@@ -80,16 +88,16 @@ fn start(executor: &Arc<Executor>, members: &mut [Member<'_>], limit: usize) {
     let (mut rows, mut prefill_rows) = (limit, decoding().count().clamp(PREFILL_ROWS[0], PREFILL_ROWS[1]));
 
     for member in members.iter_mut().filter(|member| member.can_join_batch() && member.is_on(executor)) {
-        if member.state.queue.chunk.is_some() || member.score() < least_score {
+        if member.state.queue.chunk.is_some() || member.score() < least_score || results == 0 {
             continue;
         }
-        if !member.state.is_decoding() && Some(member.state.urgency()) <= decoding_urgency {
-            let taken = chunk::start(member.state, rows.min(prefill_rows));
-            prefill_rows -= taken;
-            rows -= taken;
-        } else {
-            rows -= chunk::start(member.state, rows);
-        }
+        let without_results = member.state.queue.first_result().saturating_sub(member.state.cache.cached);
+        let most = rows.min(without_results.saturating_add(results));
+        let is_held_back = !member.state.is_decoding() && Some(member.state.urgency()) <= decoding_urgency;
+        let taken = chunk::start(member.state, if is_held_back { most.min(prefill_rows) } else { most });
+        prefill_rows -= if is_held_back { taken } else { 0 };
+        rows -= taken;
+        results -= if taken > 0 { places(member) } else { 0 };
     }
     let is_only_decoding = members.iter().all(|member| !member.can_join_batch() || member.state.is_decoding());
     if let Some(rider) = members.iter_mut().find(|member| member.can_ride() && member.is_on(executor))

@@ -33,6 +33,7 @@ impl Budget {
     /// operating system takes the thread away. In a browser a call may also be late by a tick of its coarse clock.
     ///
     /// On a GPU it bounds the time that the device spends on what a call submits, as its timestamps have measured it.
+    /// A delay that every submission has, such as a turn of the game's own drawing, is not counted.
     pub fn time(limit: Duration) -> Self {
         Self { time: Some(limit), ..Self::unlimited() }
     }

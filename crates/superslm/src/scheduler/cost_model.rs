@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use superslm_core::fixed::ceil_log2;
-use superslm_core::{MAX_BATCH, Operation, lock};
+use superslm_core::{LONG_BATCH, Operation, lock};
 use superslm_format::{BLOCK, Config};
 
 const KINDS: usize = 7;
 /// Batches of 1, 2, up to 4 and so on rows each have their own rates.
-const SIZES: usize = ceil_log2(MAX_BATCH) as usize + 1;
+const SIZES: usize = ceil_log2(LONG_BATCH) as usize + 1;
 const CLASSES: usize = KINDS * SIZES;
 /// A rate at which the first estimate is right.
 const ONE: i128 = 1 << 16;
@@ -39,6 +39,11 @@ impl Cost {
             _ => (1, config.hidden, 2),
         };
         Self::new(kind, rows, (BLOCK * columns * (7 + planes * rows) / 80) as u64)
+    }
+
+    /// The matmuls of all the layers.
+    pub(super) fn layers(config: &Config, rows: usize) -> Self {
+        Self::new(0, rows, config.all_layer_weights() * (7 + rows as u64) / 80)
     }
 
     /// One row of any other operation, with `depth` positions to attend to and `neighbours` rows that share them.
@@ -69,23 +74,36 @@ impl Cost {
     }
 }
 
-/// The nanoseconds expected of each class of work in something that is timed as a whole.
+/// Some work that is timed as a whole.
 #[derive(Debug)]
-pub(super) struct Usage([u64; CLASSES]);
+pub(super) struct Usage {
+    /// The nanoseconds expected of each class.
+    classes: [u64; CLASSES],
+    first_estimate: u64,
+}
 
 impl Default for Usage {
     fn default() -> Self {
-        Self([0; CLASSES])
+        Self { classes: [0; CLASSES], first_estimate: 0 }
     }
 }
 
 impl Usage {
     pub(super) fn add(&mut self, cost: Cost, expected: Duration) {
-        self.0[cost.class] += expected.as_nanos() as u64;
+        self.classes[cost.class] += expected.as_nanos() as u64;
+        self.first_estimate += cost.nanoseconds;
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0 == [0; CLASSES]
+        self.classes == [0; CLASSES]
+    }
+
+    pub(super) fn expected(&self) -> Duration {
+        Duration::from_nanos(self.classes.iter().sum())
+    }
+
+    pub(super) fn first_estimate(&self) -> Duration {
+        Duration::from_nanos(self.first_estimate)
     }
 }
 
@@ -95,8 +113,6 @@ pub(super) struct CostModel {
     rates: [AtomicU32; CLASSES],
     /// What stands in for those: the rate of the largest class in the last measurement.
     usual_rate: AtomicU32,
-    /// The submission that the device is timing, and how long it took the host to make.
-    timed: Mutex<Option<(Usage, Duration)>>,
     least_measurable: Duration,
     /// Pieces that have yet to add up to that, and their time.
     gathered: Mutex<(Usage, Duration)>,
@@ -107,7 +123,6 @@ impl Default for CostModel {
         Self {
             rates: [const { AtomicU32::new(0) }; CLASSES],
             usual_rate: AtomicU32::new(ONE as u32),
-            timed: Mutex::default(),
             least_measurable: LEAST_MEASURABLE,
             gathered: Mutex::default(),
         }
@@ -129,19 +144,21 @@ impl CostModel {
         let gathered = &mut *lock(&self.gathered);
         gathered.0.add(cost, expected);
         gathered.1 += measured;
-        if gathered.1.max(Duration::from_nanos(gathered.0.0.iter().sum())) >= self.least_measurable {
+        if gathered.1.max(gathered.0.expected()) >= self.least_measurable {
             let (usage, measured) = std::mem::take(gathered);
-            self.learn(&usage, measured);
+            self.learn(&usage, measured, Duration::ZERO);
         }
     }
 
     /// Moves the rates towards those that would have predicted `measured`, each by its share of the prediction.
     ///
-    /// They rise faster than they fall, because being late costs more than stopping early.
-    fn learn(&self, usage: &Usage, measured: Duration) {
-        let shares = usage.0.map(|nanoseconds| i128::from(nanoseconds.min(1 << 48)));
+    /// They rise faster than they fall, because being late costs more than stopping early. They move less for work
+    /// that is short beside the `delay` that has been taken off its time, since that is only known roughly.
+    pub(super) fn learn(&self, usage: &Usage, measured: Duration, delay: Duration) {
+        let doubt = delay.as_nanos().min(1 << 48) as i128 / 4;
+        let shares = usage.classes.map(|nanoseconds| i128::from(nanoseconds.min(1 << 48)));
         let (total, squares) =
-            shares.iter().fold((0, 0), |(total, squares), share| (total + share, squares + share * share));
+            shares.iter().fold((0, doubt * doubt), |(total, squares), share| (total + share, squares + share * share));
         let error = measured.as_nanos().min(1 << 48) as i128 - total;
         let step = error / if error > 0 { 2 } else { 4 };
         let mut usual = (0, 0);
@@ -152,21 +169,6 @@ impl CostModel {
             usual = usual.max((share, rate));
         }
         self.usual_rate.store(usual.1, Relaxed);
-    }
-
-    pub(super) fn await_timing(&self, usage: Usage, on_host: Duration) {
-        *lock(&self.timed) = Some((usage, on_host));
-    }
-
-    /// Learns from the timed submission, if `read` has its time. It costs whichever side took longer.
-    pub(super) fn take_timing(&self, read: impl FnOnce() -> Option<Duration>) {
-        let mut timed = lock(&self.timed);
-        if let Some((usage, on_host)) = &*timed
-            && let Some(on_device) = read()
-        {
-            self.learn(usage, on_device.max(*on_host));
-            *timed = None;
-        }
     }
 }
 
@@ -198,7 +200,7 @@ mod tests {
         for round in 0..40 {
             let mut usage = Usage::default();
             pieces(round).for_each(|cost| usage.add(cost, costs.expect(cost)));
-            costs.learn(&usage, Duration::from_nanos(real(round)));
+            costs.learn(&usage, Duration::from_nanos(real(round)), Duration::ZERO);
         }
         for round in [0, 5, 42, 63] {
             let expected: Duration = pieces(round).map(|cost| costs.expect(cost)).sum();

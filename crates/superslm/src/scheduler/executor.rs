@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use superslm_format::Config;
 
 use super::cost_model::CostModel;
+use super::device_timing::DeviceTiming;
 use super::draft_model::DraftModel;
 use super::drafter::{CHEAP_ROWS, MAX_DRAFT};
 use crate::backend::Engine;
@@ -19,6 +20,7 @@ pub(crate) struct Executor {
     /// How many of its layers make a layer unit. Those of a draft model are smaller than a budget counts in.
     pub(super) layers_a_unit: u64,
     pub(super) costs: CostModel,
+    pub(super) timing: DeviceTiming,
     /// Rises whenever one of its sequences is asked for something, or is stepped for that.
     pub(super) demand: AtomicU64,
     /// What full saves have earned meanwhile towards their next piece.
@@ -28,8 +30,8 @@ pub(crate) struct Executor {
 impl Executor {
     /// One that drafts nothing.
     pub(crate) fn new(weights: Arc<Weights>) -> Self {
-        let (costs, demand, export_credit) = Default::default();
-        Self { weights, max_draft: 0, draft_model: None, layers_a_unit: 1, costs, demand, export_credit }
+        let (costs, timing, demand, export_credit) = Default::default();
+        Self { weights, max_draft: 0, draft_model: None, layers_a_unit: 1, costs, timing, demand, export_credit }
     }
 
     /// One that drafts from earlier text, and with a `draft_model` if there is one.

@@ -1,14 +1,17 @@
 use std::time::Duration;
 
-use superslm_core::{BackendError, Instant, Operation};
+use superslm_core::{BackendError, Instant, Operation, UNIT_BATCH};
 
 use super::budget::Budget;
 use super::cost_model::{Cost, Usage};
+use super::device_timing::{PROBE_SHARE, Submission};
 use super::executor::Executor;
 use crate::backend::OpenPass;
 
 /// How late a chore may end. Dropping one that is nearly done would waste more.
 const GRACE: Duration = Duration::from_micros(200);
+/// The budgets that a batch on a device may take, unless it has no more rows than a layer unit.
+const MOST_FRAMES_A_BATCH: u32 = 16;
 
 /// Draws a budget down during one call. Without a time limit it never reads a clock.
 pub(crate) struct Meter<'a> {
@@ -19,6 +22,10 @@ pub(crate) struct Meter<'a> {
     deferred: Duration,
     /// The same for the open pass, by class.
     usage: Usage,
+    /// The most of that, if the open pass is a probe.
+    probe: Option<Duration>,
+    /// Whether it was a probe that ran out of time, which leaves the rest of the budget to other calls.
+    has_cut_a_probe: bool,
     /// Whether the time left was found too short for anything.
     is_out_of_time: bool,
     has_done_a_chore: bool,
@@ -36,6 +43,8 @@ impl<'a> Meter<'a> {
             clock,
             deferred: Duration::ZERO,
             usage: Usage::default(),
+            probe: None,
+            has_cut_a_probe: false,
             is_out_of_time: false,
             has_done_a_chore: false,
             piece_start: None,
@@ -45,7 +54,8 @@ impl<'a> Meter<'a> {
 
     pub(crate) fn stop(self) {
         let left = |(start, limit): (Instant, Duration)| limit.saturating_sub(start.elapsed().max(self.deferred));
-        self.budget.time = self.clock.map(|clock| if self.is_out_of_time { Duration::ZERO } else { left(clock) });
+        let is_spent = self.is_out_of_time && !self.has_cut_a_probe;
+        self.budget.time = self.clock.map(|clock| if is_spent { Duration::ZERO } else { left(clock) });
         self.budget.is_fresh &= !self.has_done_a_chore;
     }
 
@@ -136,6 +146,17 @@ impl<'a> Meter<'a> {
         has_time
     }
 
+    /// The rows for a new batch on a device: `most`, or fewer if it would keep a new speaker waiting for many frames.
+    pub(super) fn affordable_rows(&self, executor: &Executor, most: usize) -> usize {
+        let Some((_, limit)) = self.clock else { return most };
+        let time = |rows| executor.costs.expect(Cost::layers(executor.config(), rows));
+        let mut rows = most;
+        while rows > UNIT_BATCH && time(rows) / MOST_FRAMES_A_BATCH > limit {
+            rows /= 2;
+        }
+        rows
+    }
+
     /// How many of `count` items of `operation`, each `item` large, to do now.
     pub(super) fn allow(
         &mut self,
@@ -149,7 +170,13 @@ impl<'a> Meter<'a> {
         }
         let Some((start, limit)) = self.clock else { return Some(count) };
         let usable = if executor.engine().defers(operation) {
-            limit.saturating_sub(start.elapsed().max(self.deferred))
+            let left = limit.saturating_sub(start.elapsed().max(self.deferred));
+            let expected = executor.costs.expect(item);
+            // A probe with no work would be owed for ever.
+            let least = if self.usage.is_empty() { expected } else { Duration::ZERO };
+            let allowed = self.probe.map_or(left, |probe| probe.saturating_sub(self.usage.expected()).max(least));
+            self.has_cut_a_probe = allowed < expected && expected <= left;
+            left.min(allowed)
         } else {
             // A piece may take longer than expected, so it gets only part of what is left. The last sixteenth would go
             // in pieces too small to share among threads.
@@ -191,9 +218,8 @@ impl<'a> Meter<'a> {
         positions: usize,
         mut work: impl FnMut(&mut dyn OpenPass, &mut Self),
     ) -> Result<(), BackendError> {
-        if self.clock.is_some() {
-            executor.costs.take_timing(|| executor.engine().read_stopwatch());
-        }
+        let is_probe = || executor.timing.take_reading(&executor.costs, || executor.engine().read_stopwatch());
+        self.probe = self.clock.filter(|_| is_probe()).map(|(_, limit)| limit / PROBE_SHARE);
         let mut recorded_at = None;
         executor.engine().in_pass(positions, &mut |pass| {
             work(pass, self);
@@ -201,7 +227,7 @@ impl<'a> Meter<'a> {
         })?;
         let usage = std::mem::take(&mut self.usage);
         if let Some(recorded_at) = recorded_at {
-            executor.costs.await_timing(usage, recorded_at.elapsed());
+            executor.timing.await_reading(Submission { usage, on_host: recorded_at.elapsed(), probe: self.probe });
         }
         Ok(())
     }

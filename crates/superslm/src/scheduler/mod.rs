@@ -16,6 +16,7 @@ mod chunk;
 mod cost_model;
 mod delivery;
 mod demand;
+mod device_timing;
 mod draft_model;
 mod drafter;
 mod encoding;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use superslm_core::{MAX_BATCH, Output};
+use superslm_core::{LONG_BATCH, Output};
 
 #[derive(Debug)]
 pub(crate) struct Queue {
@@ -35,7 +35,7 @@ pub(super) struct OutputRequest {
 }
 
 /// The next few queued tokens, on their way through the model.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub(super) struct Chunk {
     pub(super) rows: usize,
     pub(super) cursor: Cursor,
@@ -65,7 +65,7 @@ impl Default for Queue {
             draft_room: 0,
             delivery_time: Duration::ZERO,
             chunk: None,
-            chunk_limit: MAX_BATCH,
+            chunk_limit: LONG_BATCH,
             epoch: 0,
         }
     }
