@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::scheduler::{DraftModel, Executor};
 use crate::weights::{Weights, read_file, take_bytes};
 
 type NewCpu = fn(Arc<ModelFile>, Kernel, Threads) -> Option<Cpu>;
-type NewDraft = fn(Arc<ModelFile>, &Weights) -> Result<Option<DraftModel>, Error>;
+type NewDraft = fn(Arc<ModelFile>, &Weights) -> Result<Option<Box<dyn Any + Send + Sync>>, Error>;
 
 /// Chooses how a [`Model`] or an [`Embedder`](crate::Embedder) runs. No setting here changes what it says.
 ///
@@ -202,7 +203,7 @@ impl ModelBuilder {
     ///
     /// Opening fails with [`Error::OtherTokenizer`] unless both models have the same tokens.
     pub fn draft_model(mut self, draft: &Model) -> Self {
-        self.draft = Some((Arc::clone(draft.weights().cpu.shared_file()), DraftModel::new));
+        self.draft = Some((Arc::clone(draft.weights().cpu.shared_file()), DraftModel::boxed));
         self
     }
 

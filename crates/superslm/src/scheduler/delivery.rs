@@ -42,6 +42,9 @@ pub(crate) trait OutputConsumer: Send {
     }
 }
 
+/// Has a draft model start on up to so many tokens, and says whether it will draft.
+pub(super) type BeginDraft = fn(&mut SequenceState, usize) -> bool;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Plan {
     /// This output of the last token, to pick the next one from.
@@ -149,7 +152,12 @@ fn confirm(
 
 /// Queues what a reply needs for its next token, and drafts up to `room` tokens after that. If the reply needs nothing
 /// more, the sequence halts.
-pub(super) fn plan(state: &mut SequenceState, consumer: &mut dyn OutputConsumer, room: usize) {
+pub(super) fn plan(
+    state: &mut SequenceState,
+    consumer: &mut dyn OutputConsumer,
+    room: usize,
+    begin: Option<BeginDraft>,
+) {
     let known = state.cache.tokens.len();
     let plan = match consumer.plan(&mut state.queue.listed) {
         Poll::Pending => return,
@@ -169,7 +177,7 @@ pub(super) fn plan(state: &mut SequenceState, consumer: &mut dyn OutputConsumer,
             state.queue.draft_room = room.min(state.executor.max_draft);
             if output.needs_whole_head() && state.cache.tokens.len() == known + 1 {
                 let fitting = (state.cache.capacity() - state.cache.tokens.len()).min(state.queue.chunk_limit - 1);
-                draft(state, state.queue.draft_room.min(fitting));
+                draft(state, state.queue.draft_room.min(fitting), begin);
             }
             state.extend_queue(Some((output, 1 + state.drafter.pending())));
         }
@@ -178,11 +186,11 @@ pub(super) fn plan(state: &mut SequenceState, consumer: &mut dyn OutputConsumer,
 }
 
 /// Earlier text drafts for nothing, so a draft model is asked only if that has too little.
-fn draft(state: &mut SequenceState, most: usize) {
+fn draft(state: &mut SequenceState, most: usize, begin: Option<BeginDraft>) {
     state.drafter.extend(&mut state.cache.tokens, most);
     let is_past_the_prompt = state.cache.cached + 1 == state.settled_tokens().len();
     let is_wanted = state.drafter.pending() < most && is_past_the_prompt && !state.drafter.has_given_up();
-    if let Some(begin) = state.executor.draft_model.as_ref().filter(|_| is_wanted).map(|model| model.begin) {
+    if let Some(begin) = begin.filter(|_| is_wanted) {
         let quoted = state.drafter.retract(&mut state.cache.tokens);
         if !begin(state, most) {
             state.drafter.replace(&mut state.cache.tokens, &quoted);

@@ -3,7 +3,7 @@
 //! A sequence that is drafting waits, while a second state with the draft model's KV cache takes its place for a few
 //! passes. Nothing there can fail a reply or change it.
 
-use std::ops::Range;
+use std::any::Any;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -11,9 +11,10 @@ use arrayvec::ArrayVec;
 use superslm_core::{Output, OutputValues, PAGE, UNIT_BATCH};
 use superslm_format::ModelFile;
 
-use super::acceptance::{Acceptance, ONE};
-use super::delivery::{OutputConsumer, Plan};
+use super::acceptance::ONE;
+use super::delivery::{BeginDraft, OutputConsumer, Plan};
 use super::drafter::{CHEAP_ROWS, MAX_DRAFT};
+use super::drafting::Drafting;
 use super::excerpt::{MOST_TOKENS, around, gap};
 use super::executor::Executor;
 use super::member::Member;
@@ -36,26 +37,12 @@ pub(crate) struct DraftModel {
     cost: u64,
     /// The most tokens that it prefills between two of a reply's, which takes about as long as one of those.
     catch_up: usize,
-    pub(super) begin: fn(&mut SequenceState, usize) -> bool,
+    begin: BeginDraft,
     run: fn(&mut [Member<'_>], &mut Meter<'_>, Round) -> bool,
 }
 
 /// Works for some members until they are done, or the budget is spent.
 type Round = fn(&mut [Member<'_>], &mut Meter<'_>);
-
-/// One sequence's use of a draft model.
-#[derive(Debug, Default)]
-pub(super) struct Drafting {
-    /// Made when it first drafts, so that a character who never speaks takes no memory for it.
-    state: Option<Box<SequenceState>>,
-    /// The tokens of the sequence that this one leaves out.
-    gap: Range<usize>,
-    /// While the sequence waits for that state: how many tokens are wanted, which is none if it is only catching up.
-    wanted: Option<usize>,
-    /// They stay until they have been checked.
-    drafted: ArrayVec<u32, MAX_DRAFT>,
-    pub(super) acceptance: Acceptance,
-}
 
 /// Takes the draft model's outputs, and has the reply's own sampler pick from them.
 struct Proposer<'a> {
@@ -68,7 +55,7 @@ struct Proposer<'a> {
 
 impl DraftModel {
     /// It runs on the threads of `target`, which is on the CPU. There is none if it could never pay.
-    pub(crate) fn new(file: Arc<ModelFile>, target: &Weights) -> Result<Option<Self>, Error> {
+    pub(crate) fn boxed(file: Arc<ModelFile>, target: &Weights) -> Result<Option<Box<dyn Any + Send + Sync>>, Error> {
         let weights = Weights::on_cpu(target.cpu.with_file(file));
         if weights.tokens_digest != target.tokens_digest {
             return Err(Error::OtherTokenizer);
@@ -78,13 +65,18 @@ impl DraftModel {
         let pass = (5 * own * ONE / (4 * other)).max(1);
         let layers_a_unit = (target.config().layer_weights(0) / weights.config().layer_weights(0)).max(1);
         let is_of_use = pass + ROW_COST < ONE && weights.config().context >= 2 * PAGE;
-        Ok(is_of_use.then(|| Self {
+        let model = is_of_use.then(|| Self {
             executor: Arc::new(Executor { layers_a_unit, ..Executor::new(weights) }),
             cost: pass + ROW_COST,
             catch_up: (ONE / (PASSES_A_BATCH * pass)).max(1) as usize * UNIT_BATCH,
             begin,
             run,
-        }))
+        });
+        Ok(model.map(|model| Box::new(model) as _))
+    }
+
+    fn of(executor: &Executor) -> Option<&Self> {
+        executor.draft_model.as_ref()?.downcast_ref()
     }
 
     fn new_state(&self, chunk_limit: usize) -> Option<Box<SequenceState>> {
@@ -97,38 +89,15 @@ impl DraftModel {
     }
 }
 
-impl Drafting {
-    pub(super) fn is_under_way(&self) -> bool {
-        self.wanted.is_some()
-    }
-
-    /// Keeps the KV cache, of which the next draft can use whatever still has the same tokens.
-    pub(super) fn cancel(&mut self) {
-        if self.wanted.take().is_some() {
-            self.state.iter_mut().for_each(|state| state.halt());
-        }
-        self.drafted.clear();
-    }
-
-    /// Says whether the draft that was checked is its own.
-    pub(super) fn learn(&mut self, accepted: usize, was_next_wrong: bool) -> bool {
-        let is_own = !self.drafted.take().is_empty();
-        if is_own {
-            self.acceptance.learn(accepted, was_next_wrong);
-        }
-        is_own
-    }
-
-    fn give_up(&mut self) {
-        self.state = None;
-        self.acceptance.rest();
-    }
+/// How a sequence on `executor` begins to draft, if that has a draft model.
+pub(super) fn beginning(executor: &Executor) -> Option<BeginDraft> {
+    DraftModel::of(executor).map(|model| model.begin)
 }
 
 /// Has the draft model start on up to `most` tokens after those of `state`, if that pays. Says whether it will draft.
 fn begin(state: &mut SequenceState, most: usize) -> bool {
     let SequenceState { executor, drafting, cache, queue, .. } = state;
-    let Some(model) = &executor.draft_model else { return false };
+    let Some(model) = DraftModel::of(executor) else { return false };
     let (wanted, tokens) = (drafting.acceptance.length(model.cost, most), &cache.tokens[..]);
     if wanted == 0 {
         return false;
@@ -154,8 +123,7 @@ fn begin(state: &mut SequenceState, most: usize) -> bool {
 
 /// Has `round` work for the draft models of those who wait for one, and says whether they have all finished.
 pub(super) fn draft(members: &mut [Member<'_>], meter: &mut Meter<'_>, round: Round) -> bool {
-    let model =
-        members.iter().find(|member| member.is_drafting()).and_then(|it| it.state.executor.draft_model.as_ref());
+    let model = members.iter().find(|member| member.is_drafting()).and_then(|it| DraftModel::of(&it.state.executor));
     model.map(|model| model.run).is_none_or(|run| run(members, meter, round))
 }
 

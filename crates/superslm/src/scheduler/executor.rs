@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -5,7 +6,6 @@ use superslm_format::Config;
 
 use super::cost_model::CostModel;
 use super::device_timing::DeviceTiming;
-use super::draft_model::DraftModel;
 use super::drafter::{CHEAP_ROWS, MAX_DRAFT};
 use crate::backend::Engine;
 use crate::weights::Weights;
@@ -16,7 +16,8 @@ pub(crate) struct Executor {
     pub(crate) weights: Arc<Weights>,
     /// How many tokens of a reply may be drafted at once.
     pub(super) max_draft: usize,
-    pub(super) draft_model: Option<DraftModel>,
+    /// A `DraftModel`. That is built on executors and their sequences, so its type is not known here.
+    pub(super) draft_model: Option<Box<dyn Any + Send + Sync>>,
     /// How many of its layers make a layer unit. Those of a draft model are smaller than a budget counts in.
     pub(super) layers_a_unit: u64,
     pub(super) costs: CostModel,
@@ -35,7 +36,7 @@ impl Executor {
     }
 
     /// One that drafts from earlier text, and with a `draft_model` if there is one.
-    pub(crate) fn speculating(weights: Arc<Weights>, draft_model: Option<DraftModel>) -> Self {
+    pub(crate) fn speculating(weights: Arc<Weights>, draft_model: Option<Box<dyn Any + Send + Sync>>) -> Self {
         Self { max_draft: MAX_DRAFT, draft_model, ..Self::new(weights) }
     }
 

@@ -19,6 +19,7 @@ mod demand;
 mod device_timing;
 mod draft_model;
 mod drafter;
+mod drafting;
 mod encoding;
 mod excerpt;
 mod executor;

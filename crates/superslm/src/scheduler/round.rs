@@ -139,7 +139,10 @@ fn do_chores(pass: &mut dyn OpenPass, member: &mut Member<'_>, room_to_draft: us
     while member.can_plan() && meter.has_time() {
         member.waiting.is_passed_over &= member.state.pending() > 0;
         match &mut member.consumer {
-            Some(consumer) => delivery::plan(member.state, &mut **consumer, room_to_draft),
+            Some(consumer) => {
+                let begin = draft_model::beginning(&member.state.executor);
+                delivery::plan(member.state, &mut **consumer, room_to_draft, begin);
+            }
             None => member.state.halt(),
         }
         meter.note_chore();

@@ -8,8 +8,8 @@ use std::task::{Poll, Waker};
 use superslm_core::{BackendError, Output, PAGE};
 use superslm_format::Bytes;
 
-use super::draft_model::Drafting;
 use super::drafter::Drafter;
+use super::drafting::Drafting;
 use super::executor::Executor;
 use super::foresight::Foresight;
 use super::priority::Priority;
@@ -36,7 +36,7 @@ pub(crate) struct SequenceState {
     pub(crate) failure: Option<BackendError>,
     pub(crate) queue: Queue,
     pub(super) drafter: Drafter,
-    pub(super) drafting: Drafting,
+    pub(super) drafting: Drafting<Self>,
     pub(crate) saturation: SaturationCounter,
     pub(crate) export: Option<KvExport>,
     /// How many it has been asked for.
@@ -361,7 +361,7 @@ impl SequenceState {
     }
 
     pub(super) fn drop_draft(&mut self) {
-        self.drafting.cancel();
+        self.drafting.cancel(Self::halt);
         if !self.drafter.retract(&mut self.cache.tokens).is_empty() {
             self.queue.end = self.cache.tokens.len();
             self.truncate(self.queue.end);
