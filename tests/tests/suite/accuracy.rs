@@ -168,6 +168,7 @@ pub(crate) fn overdriven(seed: u64, context: usize) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn clamping_is_the_same_on_the_gpu() {
     let Some(device) = superslm_tests::gpu() else { return };
     for seed in 0..SEEDS {

@@ -31,17 +31,28 @@ fn in_four_bits(checkpoint: &Checkpoint) -> Vec<u8> {
 }
 
 #[test]
-fn each_computes_what_transformers_does_on_every_tier_and_the_gpu() {
+fn each_computes_what_transformers_does_on_every_tier() {
     for (family, checkpoint) in Checkpoint::families() {
         for (file, most, furthest) in [(bytes(&checkpoint), 0.06, 0.002), (in_four_bits(&checkpoint), 0.45, 0.1)] {
             let model = Model::load(file.clone()).unwrap();
             // The converter's own float pass must know the family too, or the two would be far apart.
             let (error, kl) = (error_against_transformers(family, &model), Fidelity::of(&model).unwrap().kl());
             assert!(error < most && kl < furthest, "{family}: {error}, {kl}");
-            let tiers = Kernel::available().map(|kernel| Model::builder().kernel(kernel));
-            for builder in tiers.chain(superslm_tests::gpu().map(|device| on_gpu(&device, GpuOptions::default()))) {
+            for builder in Kernel::available().map(|kernel| Model::builder().kernel(kernel)) {
                 assert_eq!(superslm::verify::stored_runs(&builder.load(file.clone()).unwrap(), 1).unwrap(), 1);
             }
+        }
+    }
+}
+
+#[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
+fn each_gives_its_digests_on_the_gpu() {
+    let Some(device) = superslm_tests::gpu() else { return };
+    for (_, checkpoint) in Checkpoint::families() {
+        for file in [bytes(&checkpoint), in_four_bits(&checkpoint)] {
+            let model = on_gpu(&device, GpuOptions::default()).load(file).unwrap();
+            assert_eq!(superslm::verify::stored_runs(&model, 1).unwrap(), 1);
         }
     }
 }

@@ -238,6 +238,7 @@ fn other_shapes() {
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn the_synthetic_model_on_the_gpu() {
     let Some(device) = gpu() else { return };
     let run = short_run();
@@ -256,18 +257,21 @@ fn the_gpu_kernels_as_a_card_gets_them() {
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn selfcheck_passes_on_the_gpu() {
     let Some(device) = gpu() else { return };
     on_gpu(&device, GpuOptions::default()).selfcheck().unwrap();
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn smollm2_on_the_gpu() {
     let (Some(device), Some(run)) = (gpu(), smollm2_run()) else { return };
     run.at_some_sizes_on_the_gpu(&device);
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn other_shapes_on_the_gpu_with_matrices_split_across_bindings() {
     let Some(device) = gpu() else { return };
     for run in other_runs() {

@@ -77,6 +77,7 @@ fn a_hundred_turns_that_forget_start_as_soon_as_the_first() {
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn so_do_those_on_a_gpu() {
     let Some(device) = superslm_tests::gpu() else { return };
     let mut mara = alone(&on_gpu(&device, GpuOptions::default()).load(tiny()).unwrap());

@@ -143,6 +143,7 @@ fn a_device_lost_or_wrong_while_opening_fails_or_falls_back() {
 }
 
 #[test]
+#[ignore = "it needs two drivers; .ci/gpu runs it"]
 fn the_next_device_is_tried_if_the_best_fails() {
     let devices = GpuDevice::list();
     if devices.len() < 2 || devices[0].is_software() != devices[1].is_software() {

@@ -9,6 +9,7 @@ use superslm_core::synthetic::random_adapter;
 use crate::{Offset, tiny};
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn the_gpu_agrees_on_forged_models_and_adapters() {
     let Some(device) = superslm_tests::gpu() else { return };
     let builder = crate::on_gpu(&device, Default::default());

@@ -22,6 +22,7 @@ fn bench_counts_dispatches_and_readbacks_and_devices_shows_ids() {
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn certify_writes_a_report() {
     let (desk, Some(device)) = (Desk::new(), gpu()) else { return };
     desk.fails(&["certify", "--device", "99"], "there is no GPU 99");
