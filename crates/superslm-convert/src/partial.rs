@@ -12,6 +12,11 @@ const SUFFIX: &str = ".partial";
 pub fn check(output: &Path) -> io::Result<()> {
     if fs::metadata(output).is_ok_and(|metadata| !metadata.is_file()) {
         Err(io::Error::other("it exists, and is not a regular file"))
+    } else if output
+        .file_name()
+        .is_none_or(|name| !output.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()))
+    {
+        Err(io::Error::other("it names a folder, and not a file"))
     } else if !folder(output).is_dir() {
         Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", folder(output).display())))
     } else {

@@ -22,11 +22,19 @@ fn bench_counts_dispatches_and_readbacks_and_devices_shows_ids() {
 }
 
 #[test]
+fn certify_refuses_a_bad_device_or_output_before_any_work() {
+    let desk = Desk::new();
+    desk.fails(&["certify", "--device", "99"], "there is no GPU 99");
+    desk.fails(&["certify", "-o", "nowhere/card.json"], "there is no folder nowhere");
+    for folder in ["new/", "new/.", "new/.."] {
+        desk.fails(&["certify", "-o", folder], "it names a folder");
+    }
+}
+
+#[test]
 #[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn certify_writes_a_report() {
     let (desk, Some(device)) = (Desk::new(), gpu()) else { return };
-    desk.fails(&["certify", "--device", "99"], "there is no GPU 99");
-    desk.fails(&["certify", "-o", "nowhere/card.json"], "cannot write");
     assert!(desk.stdout(&["certify"]).ends_with("wrote superslm-card.json\n"));
     let report: Value = serde_json::from_slice(&fs::read(desk.path("superslm-card.json")).unwrap()).unwrap();
     assert!(report["passed"] == true && report["gpu"]["vendor_id"] == device.vendor_id());

@@ -218,8 +218,9 @@ impl<'a> Meter<'a> {
         positions: usize,
         mut work: impl FnMut(&mut dyn OpenPass, &mut Self),
     ) -> Result<(), BackendError> {
+        // Only a GPU has readings, so a game without one need not link what learns from them.
         let is_probe = || executor.timing.take_reading(&executor.costs, || executor.engine().read_stopwatch());
-        self.probe = self.clock.filter(|_| is_probe()).map(|(_, limit)| limit / PROBE_SHARE);
+        self.probe = self.clock.filter(|_| cfg!(feature = "gpu") && is_probe()).map(|(_, limit)| limit / PROBE_SHARE);
         let mut recorded_at = None;
         executor.engine().in_pass(positions, &mut |pass| {
             work(pass, self);
