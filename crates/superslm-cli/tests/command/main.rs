@@ -211,6 +211,7 @@ fn run_takes_a_decoder_and_a_schema_from_a_file_or_the_model() {
 }
 
 #[test]
+#[ignore = "a software driver is slow over it; .ci/gpu runs it"]
 fn run_and_logits_give_the_same_bytes_on_the_gpu() {
     let (Some(device), Some(smol)) = (superslm_tests::gpu(), superslm_tests::smol()) else { return };
     let desk = Desk::new();
