@@ -165,7 +165,8 @@ impl<B: ComputeBackend> Segment<'_, B> {
     }
 }
 
-/// Segments of different sequences, with no more rows between them than [`most_rows`](ComputeBackend::most_rows) has allowed.
+/// Segments of different sequences, with no more rows between them than
+/// [`most_rows`](ComputeBackend::most_rows) has allowed.
 pub type Batch<'a, 'b, B> = &'a mut [Segment<'b, B>];
 
 /// Which logits the head computes.

@@ -9,9 +9,9 @@ use crate::source::{Extras, shaders};
 #[test]
 fn every_shader_translates_to_spir_v_hlsl_and_msl() {
     for config in [CONFIG, Config { head_dim: 128, ..CONFIG }, superslm_core::synthetic::HYBRID] {
-        for optional in [false, true] {
+        for (optional, is_packed) in [(false, false), (false, true), (true, false), (true, true)] {
             let extras = Extras { packed_dots: optional, subgroups: optional, unrolled: optional };
-            for shader in shaders(&config, true, &Layout::new(&config, false, superslm_core::LONG_BATCH), extras) {
+            for shader in shaders(&config, is_packed, &Layout::new(&config, false, superslm_core::LONG_BATCH), extras) {
                 let text = &shader.text;
                 let module =
                     naga::front::wgsl::parse_str(text).unwrap_or_else(|error| panic!("{}", error.emit_to_string(text)));

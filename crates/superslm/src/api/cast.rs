@@ -5,7 +5,7 @@ use std::ops::DerefMut;
 use super::sequence::Sequence;
 use crate::scheduler::{self, Budget, Ledger, Step};
 
-/// Steps many sequences under one budget, in batches, so that the weights are read once for up to 64 tokens.
+/// Steps many sequences under one budget, in batches, so that the weights are read once for many tokens.
 ///
 /// ```
 /// use superslm::{Budget, Cast, Request};

@@ -41,7 +41,7 @@ impl Budget {
     /// Allows `count` layer units, or one if `count` is zero.
     ///
     /// A unit is one layer, or a slice of the output head as large as a layer, over at most 32 tokens. Only a
-    /// batch that a call without this limit began can have up to 64. For an
+    /// batch that a call without this limit began can have more. For an
     /// [`Embedder`](crate::Embedder) it is one layer too, or a search of 1,024 passages. A token of a
     /// reply costs [`Model::units_per_token`](crate::Model::units_per_token), or nothing if it was
     /// [drafted](crate::ModelBuilder::speculate). The same calls make the same progress on every CPU. On a GPU
