@@ -1,6 +1,6 @@
 //! Output that becomes its file only when it is whole.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{fs, io};
 
@@ -10,13 +10,11 @@ const SUFFIX: &str = ".partial";
 
 /// Says whether `output` is somewhere that a file can be put.
 pub fn check(output: &Path) -> io::Result<()> {
-    if fs::metadata(output).is_ok_and(|metadata| !metadata.is_file()) {
-        Err(io::Error::other("it exists, and is not a regular file"))
-    } else if output
-        .file_name()
-        .is_none_or(|name| !output.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()))
-    {
+    let is_the_end = |name: &OsStr| output.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes());
+    if !output.file_name().is_some_and(is_the_end) {
         Err(io::Error::other("it names a folder, and not a file"))
+    } else if fs::metadata(output).is_ok_and(|metadata| !metadata.is_file()) {
+        Err(io::Error::other("it exists, and is not a regular file"))
     } else if !folder(output).is_dir() {
         Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", folder(output).display())))
     } else {
@@ -33,10 +31,13 @@ pub fn create(output: &Path) -> io::Result<NamedTempFile> {
 }
 
 /// Makes the parts of what [`create`] gave the file `output`, and gives its size.
-pub fn keep(file: fs::File, path: TempPath, output: &Path) -> io::Result<u64> {
+pub fn keep(file: fs::File, mut path: TempPath, output: &Path) -> io::Result<u64> {
     let bytes = file.sync_all().and_then(|()| file.metadata())?.len();
     drop(file);
-    path.persist(output).map(|()| bytes).map_err(|error| error.error)
+    // On Windows, tempfile's own `persist` cannot take a long path, or replace a file that someone is reading.
+    fs::rename(&path, output)?;
+    path.disable_cleanup(true);
+    Ok(bytes)
 }
 
 /// Removes what this process has begun beside `output`, for when it is about to exit with no unwinding.

@@ -143,14 +143,14 @@ fn no_output_replaces_an_input() {
     // The last two are not there, but would be read the next time.
     let own = ["config.json", "shards/weights", "shards/../tokenizer.json", "model.safetensors", "chat_template.jinja"];
     let adapters = ["adapter_model.safetensors", "adapter_config.json"].map(|name| peft.join(name));
-    let mut outputs: Vec<_> = own.iter().map(|name| base.join(name)).chain(adapters.clone()).collect();
+    let outputs = own.iter().map(|name| base.join(name)).chain(adapters.clone());
     #[cfg(unix)]
-    {
+    let outputs = {
         // As in Hugging Face's cache, whose folders hold only links.
         fs::rename(base.join("tokenizer_config.json"), peft.join("blob")).unwrap();
         std::os::unix::fs::symlink(peft.join("blob"), base.join("tokenizer_config.json")).unwrap();
-        outputs.extend([peft.join("blob"), base.join("tokenizer_config.json")]);
-    }
+        outputs.chain([peft.join("blob"), base.join("tokenizer_config.json")])
+    };
     for output in outputs {
         is_refused(&output, &|output| Conversion::new(base).merge(peft).write(output).err());
     }

@@ -5,7 +5,14 @@ use superslm_convert::trial;
 
 pub(crate) const NAME: &str = "try-template";
 
+/// Windows has no `setrlimit`.
+#[cfg(windows)]
+#[global_allocator]
+static HEAP: cap::Cap<std::alloc::System> = cap::Cap::new(std::alloc::System, usize::MAX);
+
 pub(crate) fn execute() -> Result<()> {
+    #[cfg(windows)]
+    let _ = HEAP.set_limit(trial::MEMORY_BYTES as usize);
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, setrlimit};

@@ -5,6 +5,7 @@ mod gpu;
 mod guards;
 mod hub;
 mod mock;
+mod paths;
 mod search;
 
 use std::fs;

@@ -75,6 +75,8 @@ pub fn snapshots_named(model: &str) -> Vec<PathBuf> {
 }
 
 /// Makes `blob` the file `name` of a snapshot: by a link, or where there can be none, by moving it there.
+///
+/// Windows allows a hard link without special rights. A blob that has been moved is fetched again for the next commit.
 pub(super) fn place(blob: &Path, snapshot: &Path, name: &str) -> io::Result<()> {
     let path = snapshot.join(name);
     fs::create_dir_all(partial::folder(&path))?;
@@ -87,10 +89,10 @@ pub(super) fn place(blob: &Path, snapshot: &Path, name: &str) -> io::Result<()> 
             return Ok(());
         }
     }
-    fs::rename(blob, path)
+    fs::hard_link(blob, &path).or_else(|_| fs::rename(blob, path))
 }
 
-/// The ETag under which a snapshot's file was stored, if it is a link.
+/// The ETag under which a snapshot's file was stored, if it is a symbolic link.
 pub(super) fn stored_etag(path: &Path) -> Option<String> {
     fs::read_link(path).ok()?.file_name()?.to_str().map(str::to_owned)
 }

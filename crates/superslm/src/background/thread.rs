@@ -64,3 +64,18 @@ pub(crate) fn lower_priority() {
         }
     }
 }
+
+/// The suite looks at the threads on Linux.
+#[cfg(all(test, windows))]
+mod tests {
+    use thread_priority::{ThreadPriority, WinAPIThreadPriority, get_current_thread_priority};
+
+    #[test]
+    fn a_background_thread_is_below_normal() {
+        let lowered = std::thread::spawn(|| {
+            super::lower_priority();
+            get_current_thread_priority()
+        });
+        assert_eq!(lowered.join().unwrap(), Ok(ThreadPriority::Os(WinAPIThreadPriority::BelowNormal.into())));
+    }
+}

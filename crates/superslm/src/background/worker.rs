@@ -23,6 +23,9 @@ const SLICE: Duration = Duration::from_millis(4);
 const SLICE_UNITS: usize = 4;
 /// The wait before it looks again at work that another thread has.
 const NAP: Duration = Duration::from_micros(200);
+/// Windows ends a wait for a request only on a tick of its clock, which would turn a share of 90% into 25%. Its sleeps
+/// are exact, so the last part of a rest is slept.
+const TIMER_TICK: Duration = Duration::from_millis(if cfg!(windows) { 16 } else { 0 });
 
 pub(super) struct Worker {
     requests: Receiver<Request>,
@@ -80,7 +83,11 @@ impl Worker {
     fn receive(&mut self) -> bool {
         let first = match self.rest() {
             Some(Duration::ZERO) => Err(RecvTimeoutError::Timeout),
-            Some(rest) => self.requests.recv_timeout(rest),
+            Some(rest) if rest <= TIMER_TICK => {
+                thread::sleep(rest.min(SLICE));
+                Err(RecvTimeoutError::Timeout)
+            }
+            Some(rest) => self.requests.recv_timeout(rest - TIMER_TICK),
             None => self.requests.recv().map_err(RecvTimeoutError::from),
         };
         first.into_iter().for_each(|request| self.handle(request));
