@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use bevy::prelude::*;
+use bevy_superslm::{TalkBudget, TalkTime};
 
 use crate::room::{FADED, GOLD, PAPER, at, label, shape};
-use crate::talk::{TalkBudget, TalkTime};
 
 const FRAMES: usize = 64;
 const LEFT: f32 = 688.0;

@@ -1,24 +1,28 @@
-//! The guests: their figures, their speech bubbles and their small talk.
+//! The guests: their figures and their speech bubbles.
 
 use bevy::prelude::*;
-use superslm::{Priority, Request, Sequence, Status};
+use bevy_superslm::superslm::{Bans, FinishReason, Request};
+use bevy_superslm::{Activity, Failed, Forgot, Replied, TalkSystems, Talker};
 
-use crate::lore::{MERCHANT, PEOPLE, TOPICS};
-use crate::room::{self, INK, PAPER, at, label, notify, shape};
-use crate::talk::{Failed, Replied, Said, TalkSystems, Talker};
+use crate::people::PEOPLE;
+use crate::room::{self, FADED, INK, PAPER, at, label, notify, shape};
 
 pub const SEAT_WIDTH: f32 = room::WIDTH / PEOPLE.len() as f32;
-/// The seconds that a finished line stays up.
-const PAUSE: f32 = 12.0;
 
 #[derive(Component)]
 pub struct Guest {
     pub seat: usize,
-    /// What the bubble shows.
-    pub words: String,
-    /// The seconds until the guest speaks unasked.
-    pub quiet_for: f32,
 }
+
+/// The words that would break the spell.
+#[derive(Resource)]
+pub struct Manners(Bans);
+
+#[derive(Component)]
+struct Mouth;
+
+#[derive(Component)]
+struct ActivityText;
 
 #[derive(Component)]
 struct Bubble;
@@ -27,13 +31,15 @@ struct Bubble;
 struct BubbleText;
 
 pub fn plugin(app: &mut App) {
-    app.add_systems(Update, (make_small_talk.before(TalkSystems), show_bubbles.after(TalkSystems)))
-        .add_observer(add_words)
-        .add_observer(pause)
-        .add_observer(fall_silent);
+    let bans = Bans::new(["AI", "assist", "assistant", "language model", "tool", "tools", "function"]);
+    app.insert_resource(Manners(bans.expect("the list is within the limits")))
+        .add_systems(Update, (show_bubbles, show_activities, move_mouths).after(TalkSystems))
+        .add_observer(log_reply)
+        .add_observer(log_forgetting)
+        .add_observer(show_failure);
 }
 
-pub fn guest(seat: usize, sequence: Sequence, words: String) -> impl Bundle {
+pub fn guest(seat: usize, talker: Talker) -> impl Bundle {
     let (person, middle) = (&PEOPLE[seat], SEAT_WIDTH / 2.0);
     let bubble = Node {
         position_type: PositionType::Absolute,
@@ -49,8 +55,8 @@ pub fn guest(seat: usize, sequence: Sequence, words: String) -> impl Bundle {
         Node { position_type: PositionType::Absolute, bottom: px(-6), width: px(14), height: px(14), ..default() };
     let name = Node { justify_content: JustifyContent::Center, ..at(0.0, 374.0, SEAT_WIDTH, 20.0) };
     (
-        Guest { seat, quiet_for: if words.is_empty() { 0.0 } else { PAUSE }, words },
-        Talker(sequence),
+        Guest { seat },
+        talker,
         Node { justify_content: JustifyContent::Center, ..at(seat as f32 * SEAT_WIDTH, 0.0, SEAT_WIDTH, 400.0) },
         GlobalZIndex(room::GUEST_LAYER),
         children![
@@ -59,6 +65,8 @@ pub fn guest(seat: usize, sequence: Sequence, words: String) -> impl Bundle {
             shape([middle - 26.0, 240.0, 52.0, 18.0], 9.0, person.coat.darker(0.08)),
             shape([middle - 12.0, 267.0, 5.0, 6.0], 3.0, INK),
             shape([middle + 7.0, 267.0, 5.0, 6.0], 3.0, INK),
+            (Mouth, shape([middle - 6.0, 281.0, 12.0, 2.0], 3.0, INK)),
+            (ActivityText, at(middle + 34.0, 262.0, 80.0, 20.0), label("", FADED)),
             (
                 name,
                 GlobalZIndex(room::TOP_LAYER),
@@ -78,74 +86,68 @@ pub fn guest(seat: usize, sequence: Sequence, words: String) -> impl Bundle {
     )
 }
 
-/// Asks for one line. The bubble has no room for more, and small models ramble.
-pub fn line(text: &str) -> Request {
-    Request::new(text).stop("\n").max_tokens(40)
-}
-
-impl Guest {
-    /// Drops whatever the guest was saying, for this.
-    pub fn ask(&mut self, talker: &mut Talker, request: Request, priority: Priority) -> Result<(), superslm::Error> {
-        talker.cancel();
-        self.words.clear();
-        talker.set_priority(priority);
-        talker.ask(request)
+impl Manners {
+    /// Asks for one sentence. The bubble has no room for more, and small models ramble.
+    pub fn line(&self, text: &str) -> Request {
+        Request::new(text).bans(&self.0).stop("\n").max_sentences(1).max_tokens(60)
     }
 }
 
-fn make_small_talk(mut guests: Query<(&mut Guest, &mut Talker)>, time: Res<Time>, mut topic: Local<usize>) -> Result {
-    for (mut guest, mut talker) in &mut guests {
-        if guest.seat != MERCHANT && talker.status() == Status::Idle {
-            guest.quiet_for -= time.delta_secs();
-            if guest.quiet_for <= 0.0 {
-                guest.ask(&mut talker, line(TOPICS[*topic]), Priority::Normal)?;
-                *topic = (*topic + 1) % TOPICS.len();
-            }
-        }
+fn log_reply(replied: On<Replied>, guests: Query<&Guest>) {
+    let Ok(guest) = guests.get(replied.entity) else { return };
+    let (name, reply) = (PEOPLE[guest.seat].name, &replied.reply);
+    for hit in reply.recalled() {
+        info!("{name} {}: {}", if hit.id().is_some() { "looked up" } else { "remembered" }, hit.text());
     }
-    Ok(())
+    let verb = if reply.finish_reason() == FinishReason::Interrupted { "was cut short" } else { "said" };
+    info!("{name} {verb}: {}", reply.text());
 }
 
-fn add_words(said: On<Said>, mut guests: Query<&mut Guest>) {
-    // What the merchant writes is for the game, not for the player.
-    if let Ok(mut guest) = guests.get_mut(said.entity)
-        && guest.seat != MERCHANT
-    {
-        if guest.words.is_empty() {
-            info!("{} begins to speak.", PEOPLE[guest.seat].name);
-        }
-        // Bevy's built-in font has only ASCII.
-        guest.words += &said.text.replace(['‘', '’'], "'").replace(|letter: char| !letter.is_ascii(), " ");
+fn log_forgetting(forgot: On<Forgot>, guests: Query<&Guest>) {
+    let Ok(guest) = guests.get(forgot.entity) else { return };
+    for request in forgot.turns.iter().filter_map(|turn| turn.request()) {
+        info!("{} forgot: {request}", PEOPLE[guest.seat].name);
     }
 }
 
-fn pause(replied: On<Replied>, mut guests: Query<&mut Guest>) {
-    if let Ok(mut guest) = guests.get_mut(replied.entity) {
-        info!("{} said: {}", PEOPLE[guest.seat].name, replied.reply.text());
-        guest.quiet_for = PAUSE;
-    }
-}
-
-fn fall_silent(failed: On<Failed>, mut guests: Query<&mut Guest>, mut commands: Commands) {
-    if let Ok(mut guest) = guests.get_mut(failed.entity) {
-        commands.trigger(notify(format!("{} falls silent: {}", PEOPLE[guest.seat].name, failed.error)));
-        guest.quiet_for = f32::INFINITY;
+fn show_failure(failed: On<Failed>, guests: Query<&Guest>, mut commands: Commands) {
+    if let Ok(guest) = guests.get(failed.entity) {
+        commands.trigger(notify(format!("{} is silent: {}", PEOPLE[guest.seat].name, failed.error)));
     }
 }
 
 fn show_bubbles(
-    guests: Query<(&Guest, &Talker)>,
+    talkers: Query<&Talker, Changed<Talker>>,
     mut bubbles: Query<(&ChildOf, &mut Visibility), With<Bubble>>,
     mut texts: Query<(&ChildOf, &mut Text), With<BubbleText>>,
 ) -> Result {
-    for (bubble, mut text) in &mut texts {
+    for (bubble, text) in &mut texts {
         let (owner, mut visibility) = bubbles.get_mut(bubble.parent())?;
-        let (guest, talker) = guests.get(owner.parent())?;
-        let shown = if guest.words.is_empty() && talker.status().is_working() { "..." } else { &guest.words };
-        if text.0 != shown {
-            text.0 = shown.to_owned();
-        }
-        visibility.set_if_neq(if shown.is_empty() { Visibility::Hidden } else { Visibility::Inherited });
+        let Ok(talker) = talkers.get(owner.parent()) else { continue };
+        // Bevy's built-in font has only ASCII.
+        let words = talker.words().replace(['‘', '’'], "'").replace(|letter: char| !letter.is_ascii(), " ");
+        visibility.set_if_neq(if words.is_empty() { Visibility::Hidden } else { Visibility::Inherited });
+        text.map_unchanged(|text| &mut text.0).set_if_neq(words);
     }
     Ok(())
+}
+
+fn show_activities(
+    guests: Query<(&Guest, &Activity), Changed<Activity>>,
+    mut texts: Query<(&ChildOf, &mut Text), With<ActivityText>>,
+) {
+    for (owner, mut text) in &mut texts {
+        if let Ok((guest, &activity)) = guests.get(owner.parent()) {
+            let name = format!("{activity:?}").to_lowercase();
+            info!("{} is {name}.", PEOPLE[guest.seat].name);
+            text.0 = if activity == Activity::Idle { String::new() } else { name };
+        }
+    }
+}
+
+fn move_mouths(activities: Query<&Activity>, mut mouths: Query<(&ChildOf, &mut Node), With<Mouth>>, time: Res<Time>) {
+    for (owner, mouth) in &mut mouths {
+        let is_open = activities.get(owner.parent()) == Ok(&Activity::Speaking) && time.elapsed_secs() % 0.3 < 0.2;
+        mouth.map_unchanged(|mouth| &mut mouth.height).set_if_neq(px(if is_open { 8 } else { 2 }));
+    }
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use bevy::prelude::*;
+use bevy_superslm::{TalkSystems, Talker};
 
 use crate::graph::{Frame, Frames, record};
-use crate::guests::Guest;
-use crate::opening::Tavern;
-use crate::talk::TalkSystems;
+use crate::guests::Manners;
+use crate::opening::Open;
+use crate::people::TOPICS;
 
 const WARM_UP: usize = 200;
 const FRAMES_EACH: usize = 2000;
@@ -30,11 +31,16 @@ impl Measurement {
 pub fn plugin(app: &mut App) {
     app.init_resource::<Measurement>()
         .configure_sets(Update, TalkSystems.run_if(|measurement: Res<Measurement>| measurement.is_talking()))
-        .add_systems(Last, (keep_talking, note.after(record)).run_if(resource_exists::<Tavern>));
+        .add_systems(Last, (keep_talking, note.after(record)).run_if(resource_exists::<Open>));
 }
 
-fn keep_talking(mut guests: Query<&mut Guest>) {
-    guests.iter_mut().for_each(|mut guest| guest.quiet_for = 0.0);
+fn keep_talking(mut guests: Query<&mut Talker>, manners: Res<Manners>, mut topic: Local<usize>) {
+    for mut talker in &mut guests {
+        if talker.queued() == 0 && talker.sequence().is_some_and(|sequence| !sequence.status().is_working()) {
+            *topic += 1;
+            talker.ask(manners.line(TOPICS[*topic % TOPICS.len()]));
+        }
+    }
 }
 
 fn note(mut measurement: ResMut<Measurement>, frames: Res<Frames>, mut exit: MessageWriter<AppExit>) {

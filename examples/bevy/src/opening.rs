@@ -1,75 +1,51 @@
-//! Loads the model and prefills the world's prompt, while the frames go on.
+//! Seats the guests, who load the model and read their personas while the frames go on.
 
-use bevy::asset::AssetLoadFailedEvent;
 use bevy::prelude::*;
-use superslm::{Decoder, Model, Prefix, PrefixPool, Schema, Sequence};
+use bevy_superslm::superslm::{Decoder, Tools};
+use bevy_superslm::{Activity, Lore, Persona, Setting, Talker};
 
-use crate::background::job;
 use crate::guests::guest;
-use crate::lore::{MERCHANT, PEOPLE, WORLD};
+use crate::people::{BARD, MERCHANT, PEOPLE, WORLD};
 use crate::room::notify;
-use crate::talk::LanguageModel;
-use crate::trade::Order;
+use crate::trade::Trade;
 
-const MODEL: &str = "npc.sslm";
-pub const TOKENS_EACH: usize = 320;
+/// So few that the bard soon forgets, and has to remember.
+const TOKENS_EACH: usize = 256;
+const POOL_TOKENS: usize = 2600;
+
+/// Kept, so that a guest who was thrown out can come back with a saved game.
+#[derive(Resource)]
+pub struct Personas(pub Vec<Persona>);
 
 /// It exists once the guests can talk.
 #[derive(Resource)]
-pub struct Tavern {
-    pub order_form: Schema,
-    /// Kept, so that a guest who comes back with a saved game finds the prompt already prefilled.
-    pub personas: Vec<Prefix>,
-}
-
-#[derive(Resource)]
-struct Loading(Handle<LanguageModel>);
+pub struct Open;
 
 pub fn plugin(app: &mut App) {
-    app.add_systems(PostStartup, start_loading)
-        .add_systems(Update, (open_when_loaded.run_if(resource_exists::<Loading>), report_failure));
+    app.add_systems(PostStartup, seat_guests).add_systems(Update, open.run_if(not(resource_exists::<Open>)));
 }
 
-fn start_loading(server: Res<AssetServer>, mut commands: Commands) {
-    commands.insert_resource(Loading(server.load(MODEL)));
-    commands.trigger(notify("Loading the model..."));
-}
-
-fn report_failure(mut failures: MessageReader<AssetLoadFailedEvent<LanguageModel>>, mut commands: Commands) {
-    if failures.read().last().is_some() {
-        commands.trigger(notify(format!("Cannot load assets/{MODEL}: see the log. `superslm convert` makes one.")));
+fn seat_guests(assets: Res<AssetServer>, mut commands: Commands) {
+    let tavern = Setting::new(assets.load("npc.sslm"), WORLD, POOL_TOKENS);
+    let (embedder, lore) = (assets.load("minilm.sslm"), assets.add(Lore::document(include_str!("lore.txt"))));
+    let personas = Vec::from_iter(PEOPLE.iter().enumerate().map(|(seat, person)| {
+        let persona = tavern.persona(person.preamble()).tokens(TOKENS_EACH).prefilled();
+        match seat {
+            MERCHANT => persona.tools(Tools::of::<Trade>),
+            BARD => persona.knows(embedder.clone(), lore.clone()).remembers(embedder.clone()),
+            _ => persona.decoder(Decoder::sample(seat as u64).temperature(0.5)),
+        }
+    }));
+    for (seat, persona) in personas.iter().enumerate() {
+        commands.spawn(guest(seat, Talker::new(persona.clone())));
     }
-}
-
-fn open_when_loaded(loading: Res<Loading>, models: Res<Assets<LanguageModel>>, mut commands: Commands) {
-    let Some(LanguageModel(model)) = models.get(&loading.0) else { return };
-    let model = model.clone();
-    commands.remove_resource::<Loading>();
+    commands.insert_resource(Personas(personas));
     commands.trigger(notify("The guests are arriving..."));
-    commands.spawn(job(move || prepare(&model), open));
 }
 
-/// Writing the pool's memory, the model's first schema and prefilling the prompts each take longer than a frame.
-fn prepare(model: &Model) -> Result<(Tavern, Vec<Sequence>)> {
-    // Loading a game builds new guests before it drops the present ones, so that a damaged save changes nothing.
-    let plan = PrefixPool::builder(model).prefixes(1 + PEOPLE.len(), 160).sequences(2 * PEOPLE.len(), TOKENS_EACH);
-    let pool = plan.build()?;
-    let world = pool.prefix(WORLD)?;
-    let (mut tavern, mut guests) = (Tavern { order_form: Order::form(model)?, personas: vec![] }, vec![]);
-    for (seat, person) in PEOPLE.iter().enumerate() {
-        let persona = world.extend(person.preamble())?;
-        persona.flush()?;
-        let decoder = if seat == MERCHANT { Decoder::greedy() } else { Decoder::sample(seat as u64).temperature(0.5) };
-        guests.push(persona.sequence().tokens(TOKENS_EACH).decoder(decoder).build()?);
-        tavern.personas.push(persona);
+fn open(guests: Query<&Activity>, mut commands: Commands) {
+    if guests.iter().all(|&activity| activity == Activity::Idle) {
+        commands.insert_resource(Open);
+        commands.trigger(notify("The tavern is open."));
     }
-    Ok((tavern, guests))
-}
-
-fn open((tavern, guests): (Tavern, Vec<Sequence>), world: &mut World) {
-    world.insert_resource(tavern);
-    for (seat, sequence) in guests.into_iter().enumerate() {
-        world.spawn(guest(seat, sequence, String::new()));
-    }
-    world.trigger(notify("The tavern is open."));
 }

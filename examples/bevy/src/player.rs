@@ -3,13 +3,13 @@
 use bevy::input::common_conditions::input_just_pressed;
 use bevy::input::keyboard::{Key, KeyboardInput};
 use bevy::prelude::*;
-use superslm::{Priority, Request, Status};
+use bevy_superslm::superslm::Priority;
+use bevy_superslm::{Activity, TalkSystems, Talker};
 
-use crate::guests::{Guest, SEAT_WIDTH, line};
-use crate::lore::{MERCHANT, PEOPLE};
-use crate::opening::Tavern;
+use crate::gossip::{Gossip, partner};
+use crate::guests::{Guest, Manners, SEAT_WIDTH};
+use crate::people::PEOPLE;
 use crate::room::{GOLD, MARGIN, PAPER, TOP_LAYER, at, label, notify, shape};
-use crate::talk::{TalkSystems, Talker};
 
 const MOST_LETTERS: usize = 64;
 
@@ -57,31 +57,43 @@ fn read_keys(mut keys: MessageReader<KeyboardInput>, mut player: ResMut<Player>,
     }
 }
 
+/// A guest who is speaking stops, and remembers having said that much.
 fn address(
     spoke: On<Spoke>,
-    mut guests: Query<(&mut Guest, &mut Talker)>,
+    mut guests: Query<(&Guest, &mut Talker)>,
     player: Res<Player>,
-    tavern: Option<Res<Tavern>>,
+    manners: Res<Manners>,
+    mut gossip: ResMut<Gossip>,
     mut commands: Commands,
 ) {
-    let listener = guests.iter_mut().find(|(guest, _)| guest.seat == player.seat);
-    let Some(((mut guest, mut talker), tavern)) = listener.zip(tavern) else {
+    let Some((_, mut talker)) = guests.iter_mut().find(|(guest, _)| guest.seat == player.seat) else {
         return commands.trigger(notify("Nobody is there."));
     };
-    let request =
-        if guest.seat == MERCHANT { Request::new(&spoke.0).schema(&tavern.order_form) } else { line(&spoke.0) };
-    commands.trigger(match guest.ask(&mut talker, request, Priority::High) {
-        Ok(()) => notify(format!("You say to {}: {}", PEOPLE[guest.seat].name, spoke.0)),
-        Err(error) => notify(error.to_string()),
-    });
+    let mut request = manners.line(&spoke.0);
+    if partner(player.seat).is_some() {
+        request = request.spoken_by("Traveller");
+        gossip.break_off();
+    }
+    talker.interrupt();
+    talker.set_priority(Priority::High);
+    talker.ask(request);
+    commands.trigger(notify(format!("You say to {}: {}", PEOPLE[player.seat].name, spoke.0)));
 }
 
 /// Despawning is all that it takes: the guest's memory goes back to the pool.
-fn throw_out(guests: Query<(Entity, &Guest, &Talker)>, player: Res<Player>, mut commands: Commands) {
-    if let Some((entity, guest, talker)) = guests.iter().find(|(_, guest, _)| guest.seat == player.seat) {
-        let when = if talker.status() == Status::Replying { " in mid-sentence" } else { "" };
+fn throw_out(
+    guests: Query<(Entity, &Guest, &Activity)>,
+    player: Res<Player>,
+    mut gossip: ResMut<Gossip>,
+    mut commands: Commands,
+) {
+    if let Some((entity, guest, &activity)) = guests.iter().find(|(_, guest, _)| guest.seat == player.seat) {
+        let when = if activity == Activity::Speaking { " in mid-sentence" } else { "" };
         commands.trigger(notify(format!("{} is thrown out{when}.", PEOPLE[guest.seat].name)));
         commands.entity(entity).despawn();
+        if partner(guest.seat).is_some() {
+            gossip.break_off();
+        }
     }
 }
 

@@ -1,91 +1,112 @@
-//! Saved games. A guest who is saved in mid-sentence finishes it after loading.
+//! Saved games. A guest who is saved in mid-sentence finishes it after loading, without reading anything again.
 
 use std::fs::{self, File};
 use std::io::Write;
 
 use bevy::input::common_conditions::input_just_pressed;
 use bevy::prelude::*;
+use bevy_superslm::{Saved, TalkSystems, Talker, TalkerSave};
 use serde::{Deserialize, Serialize};
-use superslm::{Prefix, Sequence};
 
 use crate::background::job;
+use crate::gossip::Gossip;
 use crate::guests::{Guest, guest};
-use crate::lore::PEOPLE;
-use crate::opening::{TOKENS_EACH, Tavern};
+use crate::opening::{Open, Personas};
+use crate::people::PEOPLE;
 use crate::room::notify;
-use crate::talk::{TalkSystems, Talker};
 use crate::trade::Inventory;
 
-const FILE: &str = "tavern.json";
+const FILE: &str = "tavern.save";
+/// Over the whole file, so that a damaged one is refused before any guest is changed.
+static CHECKSUM: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI);
 
 #[derive(Serialize, Deserialize)]
 struct SavedGame {
     inventory: Inventory,
-    seats: [Option<SavedGuest>; PEOPLE.len()],
+    gossip: Gossip,
+    seats: [Option<TalkerSave>; PEOPLE.len()],
 }
 
-#[derive(Serialize, Deserialize)]
-struct SavedGuest {
-    words: String,
-    sequence: Vec<u8>,
+/// A game that is written once these guests have given their full saves.
+#[derive(Resource)]
+struct Saving {
+    game: SavedGame,
+    awaited: Vec<Entity>,
 }
 
 pub fn plugin(app: &mut App) {
-    let systems = (save.run_if(input_just_pressed(KeyCode::F5)), load.run_if(input_just_pressed(KeyCode::F9)));
-    // After the talk, so that each bubble has all that its sequence has given.
-    app.add_systems(Update, systems.after(TalkSystems).run_if(resource_exists::<Tavern>));
+    let keys = (save.run_if(input_just_pressed(KeyCode::F5)), load.run_if(input_just_pressed(KeyCode::F9)));
+    let keys = keys.run_if(resource_exists::<Open>).run_if(not(resource_exists::<Saving>));
+    // After the talk, so that the game has acted on all that the guests have said.
+    app.add_systems(Update, (keys, write_when_whole.run_if(resource_exists::<Saving>)).after(TalkSystems))
+        .add_observer(keep_full_save);
 }
 
-fn save(guests: Query<(&Guest, &Talker)>, inventory: Res<Inventory>, mut commands: Commands) {
-    let mut game = SavedGame { inventory: inventory.clone(), seats: default() };
-    for (guest, talker) in &guests {
-        game.seats[guest.seat] = Some(SavedGuest { words: guest.words.clone(), sequence: talker.save() });
+fn save(
+    mut guests: Query<(Entity, &Guest, &mut Talker)>,
+    inventory: Res<Inventory>,
+    gossip: Res<Gossip>,
+    mut commands: Commands,
+) {
+    let game = SavedGame { inventory: inventory.clone(), gossip: gossip.clone(), seats: default() };
+    let mut saving = Saving { game, awaited: Vec::new() };
+    for (entity, guest, mut talker) in &mut guests {
+        // The small save stands if the guest is thrown out before the full one has come.
+        saving.game.seats[guest.seat] = Some(talker.save());
+        talker.request_full_save();
+        saving.awaited.push(entity);
     }
-    commands.spawn(job(move || write(&game), |(), world| world.trigger(notify(format!("Saved {FILE}.")))));
+    commands.insert_resource(saving);
+}
+
+fn keep_full_save(mut saved: On<Saved>, guests: Query<&Guest>, mut saving: ResMut<Saving>) {
+    if let Ok(guest) = guests.get(saved.entity) {
+        saving.awaited.retain(|&entity| entity != saved.entity);
+        saving.game.seats[guest.seat] = Some(std::mem::take(&mut saved.save));
+    }
+}
+
+fn write_when_whole(world: &mut World) {
+    let is_there = |&entity: &Entity| world.get_entity(entity).is_ok();
+    if !world.resource::<Saving>().awaited.iter().any(is_there)
+        && let Some(Saving { game, .. }) = world.remove_resource()
+    {
+        world.spawn(job(move || write(&game), |(), world| world.trigger(notify(format!("Saved {FILE}.")))));
+    }
 }
 
 /// By a rename, so that a crash cannot cost the last save.
 fn write(game: &SavedGame) -> Result {
-    let partial = format!("{FILE}.partial");
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
+    let (partial, _turn) = (format!("{FILE}.partial"), ONE_AT_A_TIME.lock());
     let mut file = File::create(&partial)?;
-    file.write_all(&serde_json::to_vec(game)?)?;
+    file.write_all(&postcard::to_stdvec_crc32(game, CHECKSUM.digest())?)?;
     file.sync_all()?;
     Ok(fs::rename(partial, FILE)?)
 }
 
-fn load(tavern: Res<Tavern>, mut commands: Commands) {
-    let personas = tavern.personas.clone();
-    commands
-        .spawn(job(move || read(&personas).map_err(|error| format!("Cannot load {FILE}: {error}").into()), replace));
+fn load(mut commands: Commands) {
+    commands.spawn(job(|| read().map_err(|error| format!("Cannot load {FILE}: {error}").into()), replace));
 }
 
-struct LoadedGame {
-    inventory: Inventory,
-    /// Each one's seat, sequence and words.
-    guests: Vec<(usize, Sequence, String)>,
+fn read() -> Result<SavedGame> {
+    Ok(postcard::from_bytes_crc32(&fs::read(FILE)?, CHECKSUM.digest()).map_err(|_| "it is damaged")?)
 }
 
-fn read(personas: &[Prefix]) -> Result<LoadedGame> {
-    let SavedGame { inventory, seats } = serde_json::from_slice(&fs::read(FILE)?)?;
-    let mut guests = Vec::new();
-    for (seat, saved) in seats.into_iter().enumerate() {
-        if let Some(SavedGuest { words, sequence }) = saved {
-            // On today's persona, whatever its text was when the game was saved.
-            let mut loaded = personas[seat].sequence().tokens(TOKENS_EACH).build()?;
-            loaded.load(sequence)?;
-            guests.push((seat, loaded, words));
+fn replace(game: SavedGame, world: &mut World) {
+    for (seat, save) in game.seats.into_iter().enumerate() {
+        let present = world.query::<(Entity, &Guest)>().iter(world).find(|(_, guest)| guest.seat == seat);
+        let entity = present.map(|(entity, _)| entity).unwrap_or_else(|| {
+            let persona = world.resource::<Personas>().0[seat].clone();
+            world.spawn(guest(seat, Talker::new(persona))).id()
+        });
+        match save.zip(world.get_mut::<Talker>(entity)) {
+            Some((save, mut talker)) => talker.load(save),
+            None => _ = world.despawn(entity),
         }
     }
-    Ok(LoadedGame { inventory, guests })
-}
-
-fn replace(game: LoadedGame, world: &mut World) {
-    for entity in world.query_filtered::<Entity, With<Guest>>().iter(world).collect::<Vec<_>>() {
-        world.despawn(entity);
-    }
-    for (seat, sequence, words) in game.guests {
-        world.spawn(guest(seat, sequence, words));
-    }
     world.insert_resource(game.inventory);
+    world.insert_resource(game.gossip);
     world.trigger(notify(format!("Loaded {FILE}.")));
 }

@@ -1,23 +1,25 @@
-//! The merchant. The model only fills in an order; prices, stock and the purse are the game's rules.
+//! The merchant. The model only calls tools; prices, stock and the purse are the game's rules.
 
 use bevy::prelude::*;
+use bevy_superslm::{Called, Talker};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use superslm::{Model, Schema};
 
-use crate::guests::Guest;
-use crate::lore::MERCHANT;
 use crate::room::{GOLD, MARGIN, at, label, notify};
-use crate::talk::{Replied, Talker};
 
 /// Each with its price.
 const WARES: [(&str, u32); 4] = [("ale", 2), ("bread", 1), ("rope", 4), ("lantern", 9)];
 const STOCK: u32 = 5;
+/// The merchant acts on a call only if the model was at least this sure of it.
+const SURE: f64 = 0.5;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Order {
-    item: String,
-    count: u32,
+#[serde(rename_all = "snake_case")]
+pub enum Trade {
+    /// Look up what an item costs.
+    GetPrice { item: String },
+    /// Buy items from the shop.
+    Buy { item: String, count: u8 },
 }
 
 #[derive(Resource, Clone, Serialize, Deserialize)]
@@ -33,48 +35,45 @@ pub fn plugin(app: &mut App) {
     app.insert_resource(Inventory { coins: 30, bought: default() })
         .add_systems(Startup, draw)
         .add_systems(Update, show.run_if(resource_changed::<Inventory>))
-        .add_observer(fill_order);
-}
-
-impl Order {
-    /// It allows more than is in stock. Otherwise the model would have to write down what nobody asked for.
-    pub fn form(model: &Model) -> Result<Schema, superslm::Error> {
-        let items = WARES.iter().map(|ware| ware.0).chain(["nothing"]);
-        Schema::of::<Self>(model)?.with_choices("item", items)?.with_range("count", 1..=99)
-    }
+        .add_observer(serve);
 }
 
 impl Inventory {
-    /// Makes the sale if it can be made, and gives the merchant's line.
-    fn buy(&mut self, Order { item, count }: Order) -> String {
-        let Some(ware) = WARES.iter().position(|ware| ware.0 == item) else {
-            return format!("I sell {}.", WARES.map(|(name, price)| format!("{name} for {price}")).join(", "));
+    /// Makes the sale if it can be made, and says what happened.
+    fn trade(&mut self, trade: Trade) -> String {
+        let (Trade::GetPrice { item } | Trade::Buy { item, .. }) = &trade;
+        let Some(ware) = WARES.iter().position(|ware| item.to_lowercase().trim_end_matches('s') == ware.0) else {
+            return format!("Not sold: the shop has no {item}.");
         };
-        let (left, cost) = (STOCK.saturating_sub(self.bought[ware]), count * WARES[ware].1);
+        let (name, price) = WARES[ware];
+        let Trade::Buy { count, .. } = trade else { return format!("One {name} costs {price} coins.") };
+        let (count, left) = (u32::from(count), STOCK.saturating_sub(self.bought[ware]));
+        let cost = count * price;
         if count > left {
-            return format!("{count} x {item}? I have {left} left.");
+            return format!("Not sold: only {left} {name} left.");
         }
         if cost > self.coins {
-            return format!("{count} x {item} would be {cost} coins, which you do not have.");
+            return format!("Not sold: the customer does not have {cost} coins.");
         }
         (self.coins, self.bought[ware]) = (self.coins - cost, self.bought[ware] + count);
-        format!("{count} x {item}: that is {cost} coins.")
+        format!("Sold {count} {name} for {cost} coins in all.")
     }
 }
 
-fn fill_order(
-    replied: On<Replied>,
-    mut guests: Query<(&mut Guest, &mut Talker)>,
+fn serve(
+    called: On<Called>,
+    mut talkers: Query<&mut Talker>,
     mut inventory: ResMut<Inventory>,
     mut commands: Commands,
 ) -> Result {
-    let Ok((mut guest, mut talker)) = guests.get_mut(replied.entity) else { return Ok(()) };
-    if guest.seat == MERCHANT {
-        guest.words = inventory.buy(replied.reply.parse()?);
-        commands.trigger(notify(format!("Odo wrote down {}", replied.reply.text())));
-        // An old order in the history would sway the next one.
-        talker.reset();
-    }
+    let call = &called.call;
+    let result = match call.probability() >= SURE {
+        true => inventory.trade(call.parse()?),
+        false => "Nothing was done. Ask the customer what they want.".to_owned(),
+    };
+    let (name, arguments, probability) = (call.name(), call.arguments(), call.probability());
+    commands.trigger(notify(format!("Odo calls {name} {arguments} ({probability:.2}): {result}")));
+    talkers.get_mut(called.entity)?.answer(call, result);
     Ok(())
 }
 

@@ -10,14 +10,20 @@ use fyrox::gui::UserInterface;
 use fyrox::gui::message::UiMessage;
 use fyrox::plugin::error::GameResult;
 use fyrox::plugin::{Plugin, PluginContext};
-use superslm::{Budget, Decoder, Model, Request, Sequence, Turn};
+use superslm::{Budget, Decoder, Embedder, Index, Model, Request, Sequence, Turn};
 
 use crate::screen::Screen;
 
 const MODEL: &str = "data/npc.sslm";
+const EMBEDDER: &str = "data/minilm.sslm";
 const BUDGET: Duration = Duration::from_millis(2);
 const PERSONA: &str = "You are Brand, the weary guard at the gate of Emberfall, a mining town. It is night, and wolves \
     are about. You answer in one short sentence.";
+const LORE: &str = "The mayor of Emberfall is Ysolde Thorne.
+
+The only tavern of Emberfall is the Leaky Lantern, where travellers can sleep.
+
+The silver mine was closed because miners heard knocking in its deepest shaft.";
 
 #[derive(Debug, Default, Visit, Reflect)]
 #[reflect(non_cloneable)]
@@ -35,9 +41,11 @@ pub struct Gatekeeper {
 /// Opening the model and reading the persona each take longer than a frame.
 fn wake_guard() -> Result<Sequence, superslm::Error> {
     let model = Model::builder().threads(2).open(MODEL)?;
-    let mut guard =
-        model.sequence().system(PERSONA).tokens(512).decoder(Decoder::sample(1).temperature(0.5)).build()?;
-    guard.add_turn(Turn::new("Who are you?", "I am Brand, and I keep this gate until dawn."))?;
+    let lore = Index::new(&Embedder::open(EMBEDDER)?);
+    lore.add_document(LORE)?;
+    let guard = model.sequence().system(PERSONA).tokens(512).decoder(Decoder::sample(1).temperature(0.5));
+    let mut guard = guard.knows(&lore).remembers(lore.embedder()).build()?;
+    guard.add_turn(Turn::new("When does the gate open?", "It opens at dawn, traveller."))?;
     guard.flush()?;
     Ok(guard)
 }
@@ -73,8 +81,9 @@ impl Plugin for Gatekeeper {
             && let Some(typed) = self.screen.take_typed(context.user_interfaces.first(), message)
         {
             Log::info(format!("You said: {typed}"));
-            guard.cancel();
-            let asked = guard.ask(Request::new(typed).stop("\n").max_tokens(40));
+            // He remembers having said as much as the player saw.
+            guard.interrupt();
+            let asked = guard.ask(Request::new(typed).stop("\n").max_sentences(1).max_tokens(40));
             self.say(asked.map_or_else(|error| error.to_string(), |()| String::new()), context);
         }
         Ok(())
@@ -87,7 +96,7 @@ impl Plugin for Gatekeeper {
         let text = guard.take_text();
         if let Some(reply) = guard.take_reply() {
             Log::info(format!("Brand said: {}", reply.text()));
-            // This game has no use for old turns, which would otherwise pile up.
+            // He has his memories of them, and they would otherwise pile up.
             guard.take_forgotten();
         }
         if !text.is_empty() {

@@ -1,7 +1,7 @@
 //! What the model is told. Small models take after examples better than they follow rules.
 
 use bevy::prelude::*;
-use superslm::Preamble;
+use bevy_superslm::superslm::Preamble;
 
 pub const WORLD: &str = "It is a rainy night at the Leaky Lantern, the only tavern of Emberfall, a mining town in the \
     mountains. The silver mine closed last week, because miners heard knocking in its deepest shaft. Wolves have been \
@@ -51,7 +51,7 @@ pub const PEOPLE: [Person; 4] = [
         coat: Color::srgb(0.33, 0.58, 0.33),
         persona: "You are Wren, a cheerful travelling bard. You answer in one short sentence.",
         examples: &[
-            ("Who are you?", "I am Wren, and I sing for my supper."),
+            ("Who built this tavern?", "Old Hob built it, or so the songs say!"),
             ("Do you like it here?", "A warm fire and a good mystery are all that a bard needs!"),
         ],
     },
@@ -59,16 +59,14 @@ pub const PEOPLE: [Person; 4] = [
         name: "Odo",
         title: "merchant",
         coat: Color::srgb(0.58, 0.4, 0.66),
-        persona: "You are Odo, a merchant. You write down what the customer asks to buy.",
-        examples: &[
-            ("I need a rope.", r#"{"item": "rope", "count": 1}"#),
-            ("Nice weather today.", r#"{"item": "nothing", "count": 1}"#),
-            ("Give me three loaves of bread.", r#"{"item": "bread", "count": 3}"#),
-            ("Who are you?", r#"{"item": "nothing", "count": 1}"#),
-        ],
+        persona: "You are Odo, a merchant. You sell ale, bread, rope and lantern.",
+        examples: &[],
     },
 ];
 
+pub const SMITH: usize = 0;
+pub const MINER: usize = 1;
+pub const BARD: usize = 2;
 pub const MERCHANT: usize = 3;
 
 impl Person {

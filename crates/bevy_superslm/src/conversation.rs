@@ -1,0 +1,158 @@
+//! A built talker's sequence, and what has come of it.
+
+use std::mem;
+
+use superslm::{Error, Request, Sequence, Status, ToolCall, Tools, Turn};
+
+use crate::activity::Activity;
+use crate::events::News;
+use crate::save::TalkerSave;
+
+/// What waits in a talker's queue.
+#[derive(Debug, Clone)]
+pub(crate) enum Line {
+    Request(Box<Request>),
+    Turn(Turn),
+}
+
+#[derive(Debug)]
+pub(crate) struct Conversation {
+    pub(crate) sequence: Sequence,
+    pub(crate) tools: Option<Tools>,
+    pub(crate) words: String,
+    /// The calls that wait for the game.
+    pub(crate) calls: Vec<ToolCall>,
+    /// The rest of the full save that the sequence is gathering.
+    saving: Option<TalkerSave>,
+    /// After an error it is not stepped, or a lost GPU would give that error in every frame.
+    pub(crate) is_stalled: bool,
+    /// Whether the reply under way, which may follow a call, has had words.
+    is_speaking: bool,
+}
+
+impl Conversation {
+    pub(crate) fn new(sequence: Sequence, tools: Option<Tools>) -> Self {
+        let (words, calls) = Default::default();
+        Self { sequence, tools, words, calls, saving: None, is_stalled: false, is_speaking: false }
+    }
+
+    /// Takes all that the sequence has to give. It must precede a new request, which would drop that.
+    pub(crate) fn collect(&mut self, news: &mut Vec<News>) {
+        if let Some(error) = self.sequence.take_error() {
+            self.sequence.interrupt();
+            self.is_stalled = true;
+            news.push(News::Failed(error.into()));
+            // The game waits for a save, and a small one needs no work.
+            if self.saving.take().is_some() {
+                news.push(News::Saved(self.save()));
+            }
+        }
+        let text = self.sequence.take_text();
+        if !text.is_empty() {
+            if !mem::replace(&mut self.is_speaking, true) && !self.words.is_empty() {
+                self.words.push(' ');
+            }
+            self.words += &text;
+            news.push(News::Said(text));
+        }
+        news.extend(std::iter::from_fn(|| self.sequence.take_sentence()).map(News::Sentence));
+        if let Some(reply) = self.sequence.take_reply() {
+            self.is_speaking = false;
+            match reply.tool_calls() {
+                [] => news.push(News::Replied(Box::new(reply))),
+                calls => self.await_calls(calls.to_vec(), false, news),
+            }
+        }
+        news.extend(Some(self.sequence.take_forgotten()).filter(|turns| !turns.is_empty()).map(News::Forgot));
+        if self.saving.is_some()
+            && let Some(sequence) = self.sequence.take_full_save()
+        {
+            news.extend(self.saving.take().map(|rest| News::Saved(TalkerSave { sequence, ..rest })));
+        }
+    }
+
+    fn await_calls(&mut self, calls: Vec<ToolCall>, is_from_save: bool, news: &mut Vec<News>) {
+        news.extend(calls.iter().cloned().map(|call| News::Called { call, is_from_save }));
+        self.calls = calls;
+    }
+
+    /// Gives [`Error::Busy`] if the line has to wait.
+    pub(crate) fn start(&mut self, line: &Line) -> Result<(), Error> {
+        if self.is_stalled || !self.calls.is_empty() {
+            return Err(Error::Busy);
+        }
+        match line {
+            Line::Request(request) => {
+                self.sequence.ask(Request::clone(request))?;
+                (self.words, self.is_speaking) = Default::default();
+                Ok(())
+            }
+            Line::Turn(turn) => self.sequence.add_turn(turn.clone()),
+        }
+    }
+
+    pub(crate) fn answer(&mut self, call: &ToolCall, result: String) -> Result<(), Error> {
+        // One that the sequence refuses, as when it is too long, must not hold the queue up for ever.
+        let answered = self.sequence.answer_tool(call, result);
+        if let Some(index) = self.calls.iter().position(|waiting| waiting == call) {
+            self.calls.remove(index);
+        }
+        answered.map(drop)
+    }
+
+    pub(crate) fn undo(&mut self) {
+        self.sequence.undo();
+        self.calls.clear();
+        self.words.clear();
+        self.is_speaking = false;
+    }
+
+    fn without_sequence(&self) -> TalkerSave {
+        let (words, is_speaking) = (self.words.clone(), self.is_speaking);
+        TalkerSave { sequence: Vec::new(), words, is_speaking, is_acting: !self.calls.is_empty() }
+    }
+
+    pub(crate) fn save(&self) -> TalkerSave {
+        TalkerSave { sequence: self.sequence.save(), ..self.without_sequence() }
+    }
+
+    /// Gives a small save at once if there can be no full one.
+    pub(crate) fn request_full_save(&mut self) -> Option<TalkerSave> {
+        let requested = match self.sequence.prefix() {
+            _ if self.is_stalled => return Some(self.save()),
+            Some(prefix) => self.sequence.request_full_save_without(&prefix),
+            None => self.sequence.request_full_save(),
+        };
+        self.saving = requested.is_ok().then(|| self.without_sequence());
+        self.saving.is_none().then(|| self.save())
+    }
+
+    /// Whether a load has to wait, because it would cut short the save that is being gathered.
+    pub(crate) fn is_saving(&self) -> bool {
+        self.saving.is_some()
+    }
+
+    pub(crate) fn load(&mut self, save: TalkerSave, news: &mut Vec<News>) -> Result<(), Error> {
+        if save.sequence.is_empty() {
+            self.sequence.reset()
+        } else {
+            self.sequence.load(save.sequence)?
+        }
+        (self.words, self.is_speaking, self.is_stalled) = (save.words, save.is_speaking, false);
+        let last = self.sequence.history().pop();
+        let calls = last.iter().flat_map(Turn::tool_calls).filter(|call| save.is_acting && call.result().is_none());
+        self.await_calls(calls.cloned().collect(), true, news);
+        Ok(())
+    }
+
+    pub(crate) fn activity(&self) -> Activity {
+        match self.sequence.status() {
+            _ if self.is_stalled => Activity::Failed,
+            _ if !self.calls.is_empty() => Activity::Acting,
+            Status::Recalling | Status::Reading { .. } => Activity::Reading,
+            Status::Replying if self.is_speaking => Activity::Speaking,
+            Status::Replying | Status::Thinking => Activity::Thinking,
+            _ => Activity::Idle,
+        }
+    }
+}
