@@ -234,7 +234,7 @@ impl ModelBuilder {
     ///
     /// Nothing may write to the file or truncate it while the model, or anything made from it, is alive. The model
     /// would compute with bytes that nobody checked, or have the process killed by `SIGBUS`. Deleting the file, or
-    /// replacing it by a rename, is safe.
+    /// replacing it by a rename, is safe, though Windows may refuse to.
     ///
     /// # Errors
     ///

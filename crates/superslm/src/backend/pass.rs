@@ -53,19 +53,18 @@ pub(super) struct TypedPass<'a, B: ComputeBackend> {
     typed: &'a TypedBackend<B>,
     pass: B::Pass<'a>,
     /// Kept until the pass ends, or another thread's work on them could be submitted ahead of ours.
-    used_rows: ArrayVec<B::Row, MOST_SPARE_ROWS>,
-    /// The rest of those on a GPU, whose batches are longer.
-    more_rows: Vec<B::Row>,
+    used_rows: Vec<B::Row>,
 }
 
 impl<'a, B: ComputeBackend> TypedPass<'a, B> {
     pub(super) fn begin(typed: &'a TypedBackend<B>, positions: usize) -> Result<Self, BackendError> {
-        Ok(Self { typed, pass: typed.backend.begin(positions)?, used_rows: ArrayVec::new(), more_rows: Vec::new() })
+        Ok(Self { typed, pass: typed.backend.begin(positions)?, used_rows: typed.borrow_list() })
     }
 
     pub(super) fn end(mut self) -> Result<(), BackendError> {
         let ended = self.pass.end();
         self.typed.return_rows(self.used_rows.drain(..));
+        self.typed.return_list(self.used_rows);
         ended
     }
 }
@@ -75,19 +74,17 @@ impl<B: ComputeBackend> OpenPass for TypedPass<'_, B> {
         let rows = &mut TypedTable::<B>::of_mut(table).rows;
         let lacks_any = rows.len() < count;
         while rows.len() < count {
-            rows.push(
-                self.more_rows.pop().or_else(|| self.used_rows.pop()).map_or_else(|| self.typed.borrow_row(), Ok)?,
-            );
+            rows.push(self.used_rows.pop().map_or_else(|| self.typed.borrow_row(), Ok)?);
         }
         Ok(lacks_any)
     }
 
     fn take_back_rows(&mut self, table: &mut dyn BlockTable) {
         let rows = &mut TypedTable::<B>::of_mut(table).rows;
-        self.used_rows.extend(rows.drain(rows.len().saturating_sub(self.used_rows.remaining_capacity())..));
-        if self.typed.backend.defers(&Operation::Embed) {
-            self.more_rows.append(rows);
-        }
+        // A GPU's batches are longer. On the CPU the list must not grow, so the table keeps any rows past its room.
+        let is_remote = self.typed.backend.defers(&Operation::Embed);
+        let room = if is_remote { usize::MAX } else { MOST_SPARE_ROWS - self.used_rows.len() };
+        self.used_rows.extend(rows.drain(rows.len().saturating_sub(room)..));
     }
 
     fn run(

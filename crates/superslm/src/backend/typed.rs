@@ -13,11 +13,24 @@ const MOST_EMBEDDER_ROWS: usize = 512;
 pub(super) struct TypedBackend<B: ComputeBackend> {
     pub(super) backend: Arc<B>,
     spare_rows: Mutex<Vec<B::Row>>,
+    /// Empty lists, one for each pass that has been open at once. On the stack, one would take over 100 KB of a game's
+    /// thread.
+    spare_lists: Mutex<Vec<Vec<B::Row>>>,
 }
 
 impl<B: ComputeBackend> TypedBackend<B> {
     pub(super) fn new(backend: Arc<B>) -> Self {
-        Self { backend, spare_rows: Mutex::new(Vec::with_capacity(MOST_SPARE_ROWS)) }
+        let list = || Vec::with_capacity(MOST_SPARE_ROWS);
+        Self { backend, spare_rows: Mutex::new(list()), spare_lists: Mutex::new(vec![list()]) }
+    }
+
+    pub(super) fn borrow_list(&self) -> Vec<B::Row> {
+        let spare = lock(&self.spare_lists).pop();
+        spare.unwrap_or_else(|| Vec::with_capacity(MOST_SPARE_ROWS))
+    }
+
+    pub(super) fn return_list(&self, list: Vec<B::Row>) {
+        lock(&self.spare_lists).push(list);
     }
 
     pub(super) fn borrow_row(&self) -> Result<B::Row, BackendError> {

@@ -23,8 +23,8 @@ const SLICE: Duration = Duration::from_millis(4);
 const SLICE_UNITS: usize = 4;
 /// The wait before it looks again at work that another thread has.
 const NAP: Duration = Duration::from_micros(200);
-/// Windows ends a wait for a request only on a tick of its clock, which would turn a share of 90% into 25%. Its sleeps
-/// are exact, so the last part of a rest is slept.
+/// Windows ends a wait for a request only on a tick of its clock, which is far longer than most rests. Its sleeps are
+/// precise, so the last part of a rest is slept.
 const TIMER_TICK: Duration = Duration::from_millis(if cfg!(windows) { 16 } else { 0 });
 
 pub(super) struct Worker {

@@ -77,6 +77,9 @@ impl Queue {
     }
 
     /// The first position that has an output, or `usize::MAX`.
+    // Inlined, it branches on a `None`'s unset field before it looks at the tag. That is harmless, but valgrind reports
+    // it to whoever checks a C program.
+    #[inline(never)]
     pub(super) fn first_result(&self) -> usize {
         match self.request {
             Some(request) if request.output != Output::None => request.first_result,
