@@ -2,8 +2,9 @@
 //
 // ERRORS
 // Every function that can fail returns an SslmStatus. If that is not SSLM_STATUS_OK, sslm_last_error() gives a message,
-// the call's results are null or zero, and its handles are still usable. A null pointer is an error, unless its comment
-// says "optional". Text that is not UTF-8 is an error too, and paths are UTF-8 on every system.
+// the call's results are null or zero, and its handles are still usable, unless the status is SSLM_STATUS_PANIC. A null
+// pointer is an error, unless its comment says "optional". Text that is not UTF-8 is an error too, and paths are UTF-8
+// on every system.
 //
 // WHO OWNS WHAT
 // - What you pass in stays yours. The library copies what it needs before the call returns. The only exceptions are a
@@ -17,6 +18,8 @@
 // - A sequence, a cast, a budget and a job serve one call at a time. A second call that overlaps the first does nothing,
 //   and returns SSLM_STATUS_IN_USE. All other handles may be used by several threads at once.
 // - The library guards the handles itself, which is why even a function that changes one takes it as const.
+// - A thread or a fiber that calls the library, or runs its jobs, needs 128 KB of stack to spare. With a GPU, give it as
+//   much as the driver needs, which is usually 1 MB.
 // - Never free a handle while another thread is using it.
 // - A function whose comment says "Blocks" can take longer than a frame.
 // - Do not unload the library once it has started threads. They end a little after their model is freed.
@@ -300,9 +303,10 @@ typedef struct {
     // job to start, so one may run late, even after its model has been freed.
     void (*spawn)(void *user, void (*run)(void *task), void *task);
     // Calls `run(task, index)` once for each index below `count`, on any threads, and returns when all have returned.
+    // It must return on the thread that it was called on, even if it waits on a fiber.
     void (*parallel_for)(void *user, size_t count, void (*run)(void *task, size_t index), void *task);
     // Optional. Is called once for each call that was given this job system, when the library has no more use for
-    // `user`. That may be inside a job. It is called even if the call fails, unless a struct's `size` is wrong.
+    // `user`. That may be inside a job. It is called even if the call fails, unless a struct cannot be read.
     void (*release)(void *user);
 } SslmJobSystem;
 
@@ -322,11 +326,11 @@ typedef struct {
     const SslmJobSystem *job_system;
     // Optional. A much smaller model with the same tokens, which makes this one faster.
     const SslmModel *draft_model;
-    // Optional. Points to the index of the GPU to use, as for sslm_gpu_name. The default is the best that works.
+    // Optional. For a GPU backend, points to an index as for sslm_gpu_name. The default is the best that works.
     const size_t *gpu;
 } SslmModelOptions;
 
-// A sequence in a list.
+// A sequence in a list. Give the array this type, as in `SslmMember guards[] = {ada, bram};`.
 typedef const SslmSequence *SslmMember;
 
 // `length` values of yours, which the call only reads. `data` may be null if `length` is zero.
@@ -450,11 +454,12 @@ typedef struct {
     SslmString recall_for;
     // Ends the reply where it would first say one of these.
     SslmStrings stops;
-    // Instead of a reply, asks how likely each of these replies is. The conversation stays as it was.
+    // Unless its `data` is null, asks how likely each of these replies is, instead of for a reply. The conversation stays
+    // as it was.
     SslmStrings rank;
     // Optional. The default is the sequence's.
     const SslmDecoder *decoder;
-    // Optional. Points to a seed to sample with, instead of the decoder's own.
+    // Optional. Points to a seed to sample with, instead of the decoder's own. Only a sampling decoder uses it.
     const uint64_t *seed;
     // Optional. The reply is a whole document of this schema.
     const SslmSchema *schema;
@@ -737,7 +742,7 @@ SslmStatus sslm_sequence_history(const SslmSequence *sequence, SslmTurns **turns
 // Takes the turns that were forgotten since the last call. Until then they stay in the sequence's saves.
 SslmStatus sslm_sequence_take_forgotten(const SslmSequence *sequence, SslmTurns **turns);
 
-// Says whether the turn at `index` of the history is pinned. A pinned turn is never forgotten to make room.
+// Pins or unpins the turn at `index` of the history. A pinned turn is never forgotten to make room.
 SslmStatus sslm_sequence_set_pinned(const SslmSequence *sequence, size_t index, bool is_pinned);
 
 // Removes the last turn, if there is one.
@@ -884,7 +889,7 @@ SslmStatus sslm_model_tokenize(const SslmModel *model, SslmString text, SslmToke
 // Turns tokens into text.
 SslmStatus sslm_model_detokenize(const SslmModel *model, SslmTokenView tokens, SslmText *text);
 
-// Says how much memory sslm_pool_new would take.
+// Says how much memory sslm_pool_new would ask for, even if that is more than it could have.
 SslmStatus sslm_pool_bytes(const SslmModel *model, const SslmPoolOptions *options, uint64_t *bytes);
 
 // Allocates a pool. Blocks.
@@ -1053,7 +1058,7 @@ SslmStatus sslm_sequence_answer_tool(const SslmSequence *sequence,
 // Ends the reply under way, and keeps what was said. `was_replying` is optional.
 SslmStatus sslm_sequence_interrupt(const SslmSequence *sequence, bool *was_replying);
 
-// Forgets the turn under way, with its request. `was_replying` is optional.
+// Forgets the turn under way, with its request and any calls that it has made. `was_replying` is optional.
 SslmStatus sslm_sequence_cancel(const SslmSequence *sequence, bool *was_replying);
 
 // Changes the sequence's share of a cast's work.

@@ -61,6 +61,11 @@ impl<T> SslmView<T> {
 }
 
 impl SslmStrings {
+    /// For a list whose absence means something else than its being empty.
+    pub fn optional_texts(&self, name: &str) -> Result<Option<Vec<&str>>> {
+        if self.data.is_null() && self.length == 0 { Ok(None) } else { self.texts(name).map(Some) }
+    }
+
     pub fn texts(&self, name: &str) -> Result<Vec<&str>> {
         let (texts, item) = (self.at_most(MOST_ITEMS, name)?, format!("{name}.data[i]"));
         texts.iter().map(|text| text.get(&item)).collect()

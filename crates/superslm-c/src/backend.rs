@@ -40,7 +40,7 @@ pub struct SslmModelOptions<'a> {
     job_system: *const SslmJobSystem,
     /// Optional. A much smaller model with the same tokens, which makes this one faster.
     draft_model: Option<&'a SslmModel>,
-    /// Optional. Points to the index of the GPU to use, as for sslm_gpu_name. The default is the best that works.
+    /// Optional. For a GPU backend, points to an index as for sslm_gpu_name. The default is the best that works.
     gpu: Option<&'a usize>,
 }
 

@@ -14,7 +14,7 @@ use crate::status::{Result, SslmStatus, free, guard};
 /// from frame to frame, because it remembers how long each sequence has waited.
 pub struct SslmCast(Exclusive<Cast>);
 
-/// A sequence in a list.
+/// A sequence in a list. Give the array this type, as in `SslmMember guards[] = {ada, bram};`.
 #[repr(transparent)]
 pub struct SslmMember<'a>(Option<&'a SslmSequence>);
 

@@ -71,7 +71,7 @@ pub extern "C" fn sslm_sequence_take_forgotten(
     })
 }
 
-/// Says whether the turn at `index` of the history is pinned. A pinned turn is never forgotten to make room.
+/// Pins or unpins the turn at `index` of the history. A pinned turn is never forgotten to make room.
 #[unsafe(no_mangle)]
 pub extern "C" fn sslm_sequence_set_pinned(
     sequence: Option<&SslmSequence>,

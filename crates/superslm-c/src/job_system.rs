@@ -23,6 +23,7 @@ pub struct SslmJobSystem {
         unsafe extern "C" fn(user: *mut c_void, run: unsafe extern "C" fn(task: *mut c_void), task: *mut c_void),
     >,
     /// Calls `run(task, index)` once for each index below `count`, on any threads, and returns when all have returned.
+    /// It must return on the thread that it was called on, even if it waits on a fiber.
     parallel_for: Option<
         unsafe extern "C" fn(
             user: *mut c_void,
@@ -32,7 +33,7 @@ pub struct SslmJobSystem {
         ),
     >,
     /// Optional. Is called once for each call that was given this job system, when the library has no more use for
-    /// `user`. That may be inside a job. It is called even if the call fails, unless a struct's `size` is wrong.
+    /// `user`. That may be inside a job. It is called even if the call fails, unless a struct cannot be read.
     release: Option<unsafe extern "C" fn(user: *mut c_void)>,
 }
 

@@ -18,7 +18,8 @@ pub unsafe fn read<T>(given: *const T, name: &str) -> Result<T> {
     if !given.is_null() {
         // SAFETY: the struct starts with its size.
         let size = unsafe { given.cast::<usize>().read() };
-        if !(1..=MOST_BYTES).contains(&size) || !size.is_multiple_of(size_of::<usize>()) {
+        // A struct of nothing but its size is far likelier to be the sizeof a pointer.
+        if !(2 * size_of::<usize>()..=MOST_BYTES).contains(&size) || !size.is_multiple_of(size_of::<usize>()) {
             return Err(Failure::invalid(format!("the `size` of `{name}` is {size}: set it to the struct's sizeof")));
         }
         let known = size.min(size_of::<T>());

@@ -49,7 +49,7 @@ unsafe fn plan(model: Option<&SslmModel>, options: *const SslmPoolOptions) -> Re
     Ok(plan.prefixes(options.prefixes, options.prefix_tokens).sequences(options.sequences, options.sequence_tokens))
 }
 
-/// Says how much memory sslm_pool_new would take.
+/// Says how much memory sslm_pool_new would ask for, even if that is more than it could have.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sslm_pool_bytes(
     model: Option<&SslmModel>,

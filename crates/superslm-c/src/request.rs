@@ -53,11 +53,12 @@ pub struct SslmRequestOptions<'a> {
     recall_for: SslmString,
     /// Ends the reply where it would first say one of these.
     stops: SslmStrings,
-    /// Instead of a reply, asks how likely each of these replies is. The conversation stays as it was.
+    /// Unless its `data` is null, asks how likely each of these replies is, instead of for a reply. The conversation stays
+    /// as it was.
     rank: SslmStrings,
     /// Optional. The default is the sequence's.
     decoder: Option<&'a SslmDecoder>,
-    /// Optional. Points to a seed to sample with, instead of the decoder's own.
+    /// Optional. Points to a seed to sample with, instead of the decoder's own. Only a sampling decoder uses it.
     seed: Option<&'a u64>,
     /// Optional. The reply is a whole document of this schema.
     schema: Option<&'a SslmSchema>,
@@ -88,7 +89,7 @@ impl SslmRequestOptions<'_> {
             .with(self.context.optional("context")?, Request::context)
             .with(self.speaker.optional("speaker")?, Request::spoken_by)
             .with(self.recall_for.optional("recall_for")?, Request::recall_for)
-            .with(Some(self.rank.texts("rank")?).filter(|options| !options.is_empty()), Request::rank)
+            .with(self.rank.optional_texts("rank")?, Request::rank)
             .with(self.decoder.map(SslmDecoder::get), Request::decoder)
             .with(self.seed.copied(), Request::seed)
             .with(self.schema, |request, schema| request.schema(&schema.0))

@@ -190,7 +190,7 @@ pub extern "C" fn sslm_sequence_interrupt(
     })
 }
 
-/// Forgets the turn under way, with its request. `was_replying` is optional.
+/// Forgets the turn under way, with its request and any calls that it has made. `was_replying` is optional.
 #[unsafe(no_mangle)]
 pub extern "C" fn sslm_sequence_cancel(
     sequence: Option<&SslmSequence>,

@@ -82,7 +82,15 @@ static class Binding {
         Fails(Status.InvalidArgument, "stop string", () => mara.Ask("Hi", new RequestOptions { Stops = new[] { "" } }));
         var gruff = model.NewSequence(new SequenceOptions { Adapter = Adapter.Load(model, Golden("adapter.sslm")) });
         Check(!Same(plain, Say(gruff, Short)), "Adapter");
-        Fails(Status.InvalidArgument, "temperature", () => model.NewSequence(new SequenceOptions { Decoder = Decoder.Sample(1, -1) }));
+        byte[] save = gruff.Save();
+        gruff.Dispose();
+        GC.Collect();
+        GC.WaitForPendingFinalizers();
+        model.NewSequence(new SequenceOptions()).Load(save);
+        Fails(Status.InvalidArgument, "Rank", () => mara.Ask("Hi", new RequestOptions { Rank = new string[0] }));
+        Fails(Status.InvalidArgument, "tag", () => mara.SetTags("thieves", ""));
+        Fails(Status.InvalidArgument, "priority", () => mara.SetPriority(Priority.High + 1));
+        Fails(Status.InvalidArgument, "temperature", () => model.NewSequence(new SequenceOptions { Sampler = Sampler.WithSeed(1, -1) }));
         Fails(Status.InvalidArgument, "Tokens is negative", () => model.NewSequence(new SequenceOptions { Tokens = -1 }));
         Fails(Status.InvalidArgument, "threads", () => Model.Selfcheck(new ModelOptions { Threads = 65 }));
         Fails(Status.InvalidArgument, "zero character", () => mara.Ask("Hi\0 there"));
@@ -127,7 +135,7 @@ static class Binding {
         ACallIsAnsweredAfterALoad(caller);
         ACharacterSearchesItsLore(caller);
 
-        var zoe = Model.Open(arguments[1]).NewSequence(new SequenceOptions { System = "You are Zoë, a smith.", Decoder = Decoder.Sample(7) });
+        var zoe = Model.Open(arguments[1]).NewSequence(new SequenceOptions { System = "You are Zoë, a smith.", Sampler = Sampler.WithSeed(7) });
         zoe.Ask("Where is the café?", new RequestOptions { MaxTokens = 32 });
         Console.WriteLine("[" + string.Join(",", zoe.Finish().Tokens) + "]");
     }

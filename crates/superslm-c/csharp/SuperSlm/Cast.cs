@@ -42,6 +42,8 @@ namespace SuperSlm {
 
     /// <summary>Memory for prefixes and sequences.</summary>
     public sealed class Pool : Handle {
+        Model model;
+
         Pool() : base(Native.sslm_pool_free) {}
 
         /// <summary>Allocates room for so many prefixes and sequences, of so many tokens each. It blocks.</summary>
@@ -54,6 +56,7 @@ namespace SuperSlm {
                 SequenceTokens = Count(sequenceTokens, nameof(sequenceTokens)),
             };
             Check(Native.sslm_pool_new(model, ref options, out Pool pool));
+            pool.model = model;
             return pool;
         }
 
@@ -61,6 +64,7 @@ namespace SuperSlm {
             using (var loan = new Loan()) {
                 var options = Prefix.Options(loan, null, tools);
                 Check(Native.sslm_pool_prefix(this, Utf8(text), ref options, out Prefix prefix));
+                prefix.Model = model;
                 return prefix;
             }
         }
@@ -68,6 +72,8 @@ namespace SuperSlm {
 
     /// <summary>Text that many sequences start with. It is prefilled and stored once.</summary>
     public sealed class Prefix : Handle {
+        internal Model Model;
+
         Prefix() : base(Native.sslm_prefix_free) {}
 
         internal static NativePrefixOptions Options(Loan loan, string[] examples, Tools tools) =>
@@ -82,6 +88,7 @@ namespace SuperSlm {
             using (var loan = new Loan()) {
                 var options = Options(loan, examples, tools);
                 Check(Native.sslm_prefix_extend(this, Utf8(text), ref options, out Prefix extended));
+                extended.Model = Model;
                 return extended;
             }
         }
@@ -93,6 +100,7 @@ namespace SuperSlm {
             using (var loan = new Loan()) {
                 var native = options.ToNative(loan);
                 Check(Native.sslm_prefix_sequence(this, ref native, out Sequence sequence));
+                sequence.Model = Model;
                 return sequence;
             }
         }

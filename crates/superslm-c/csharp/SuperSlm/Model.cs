@@ -1,6 +1,7 @@
 // Models, and what is made for them. Making any of these blocks, so do it on a loading screen or in a task.
 
 using System;
+using System.Collections.Concurrent;
 using static SuperSlm.Interop;
 
 namespace SuperSlm {
@@ -24,6 +25,9 @@ namespace SuperSlm {
 
     /// <summary>An opened .sslm file.</summary>
     public sealed class Model : Handle {
+        // A save finds its adapter only among those that are alive, which must not be up to the collector.
+        internal readonly ConcurrentBag<Adapter> Adapters = new ConcurrentBag<Adapter>();
+
         Model() : base(Native.sslm_model_free) {}
 
         public static Model Open(string path, ModelOptions options = default(ModelOptions)) {
@@ -54,18 +58,21 @@ namespace SuperSlm {
             using (var loan = new Loan()) {
                 var native = options.ToNative(loan);
                 Check(Native.sslm_model_sequence(this, ref native, out Sequence sequence));
+                sequence.Model = this;
                 return sequence;
             }
         }
     }
 
-    /// <summary>A small file of extra weights, which gives a character a voice.</summary>
+    /// <summary>A small file of extra weights, which gives a character a voice. A save that uses one loads only
+    /// while that is alive, so its model keeps it from the collector.</summary>
     public sealed class Adapter : Handle {
         Adapter() : base(Native.sslm_adapter_free) {}
 
         public static Adapter Load(Model model, byte[] file) {
             using (var loan = new Loan()) {
                 Check(Native.sslm_adapter_load(model, loan.Values(file), out Adapter adapter));
+                model.Adapters.Add(adapter);
                 return adapter;
             }
         }

@@ -52,6 +52,13 @@ namespace SuperSlm {
         public IntPtr Decoder, Seed, Schema, Tools, Bans;
     }
 
+    [StructLayout(LayoutKind.Sequential)]
+    internal struct NativeRecallOptions {
+        public UIntPtr Size;
+        public NativeArray Tags;
+    }
+
+    // A C bool is declared as a byte, since the runtime would take a bool for four bytes.
     internal static class Native {
 #if UNITY_IOS && !UNITY_EDITOR
         const string Library = "__Internal";
@@ -83,9 +90,9 @@ namespace SuperSlm {
         [DllImport(Library, CallingConvention = C)]
         internal static extern Status sslm_index_add_document(Lore lore, byte[] text, NativeArray tags, IntPtr firstId, IntPtr count);
         [DllImport(Library, CallingConvention = C)]
-        internal static extern Status sslm_decoder_new(uint kind, ulong seed, out Decoder decoder);
+        internal static extern Status sslm_decoder_new(uint kind, ulong seed, out Sampler decoder);
         [DllImport(Library, CallingConvention = C)]
-        internal static extern Status sslm_decoder_set(Decoder decoder, uint setting, float value);
+        internal static extern Status sslm_decoder_set(Sampler decoder, uint setting, float value);
         [DllImport(Library, CallingConvention = C)]
         internal static extern Status sslm_schema_json(Model model, byte[] source, out Schema schema);
         [DllImport(Library, CallingConvention = C)]
@@ -134,6 +141,10 @@ namespace SuperSlm {
         internal static extern Status sslm_sequence_answer_tool(Sequence sequence, CallsHandle calls, UIntPtr index, byte[] result, out byte goesOn);
         [DllImport(Library, CallingConvention = C)]
         internal static extern Status sslm_sequence_interrupt(Sequence sequence, IntPtr wasReplying);
+        [DllImport(Library, CallingConvention = C)]
+        internal static extern Status sslm_sequence_set_priority(Sequence sequence, Priority priority);
+        [DllImport(Library, CallingConvention = C)]
+        internal static extern Status sslm_sequence_set_recall(Sequence sequence, ref NativeRecallOptions options);
         [DllImport(Library, CallingConvention = C)]
         internal static extern Status sslm_sequence_undo(Sequence sequence);
         [DllImport(Library, CallingConvention = C)]

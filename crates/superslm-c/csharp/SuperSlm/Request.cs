@@ -24,22 +24,23 @@ namespace SuperSlm {
             Context = loan.Of(Context),
             Speaker = loan.Of(Speaker),
             Stops = loan.Texts(Stops),
-            Rank = loan.Texts(Rank),
+            Rank = Rank?.Length != 0 ? loan.Texts(Rank)
+                                     : throw new SuperSlmException(Status.InvalidArgument, "Rank has no options"),
             Schema = loan.Of(Schema),
             Tools = loan.Of(Tools),
             Bans = loan.Of(Bans),
         };
     }
 
-    /// <summary>How the next token is picked. Without one, it is always the likeliest.</summary>
-    public sealed class Decoder : Handle {
+    /// <summary>A decoder that picks tokens at random. Without one, each is the likeliest.</summary>
+    public sealed class Sampler : Handle {
         const uint SampleKind = 2, TemperatureSetting = 0;
 
-        Decoder() : base(Native.sslm_decoder_free) {}
+        Sampler() : base(Native.sslm_decoder_free) {}
 
-        /// <summary>Picks at random. Give each character its own seed.</summary>
-        public static Decoder Sample(ulong seed, float? temperature = null) {
-            Check(Native.sslm_decoder_new(SampleKind, seed, out Decoder decoder));
+        /// <summary>Give each character its own seed.</summary>
+        public static Sampler WithSeed(ulong seed, float? temperature = null) {
+            Check(Native.sslm_decoder_new(SampleKind, seed, out Sampler decoder));
             if (temperature.HasValue) Check(Native.sslm_decoder_set(decoder, TemperatureSetting, temperature.Value));
             return decoder;
         }

@@ -7,11 +7,14 @@ namespace SuperSlm {
     /// <summary>What a sequence is doing. The header's SslmState describes each value.</summary>
     public enum State : uint { Idle, Recalling, Reading, Thinking, Replying, Finished, Saving, Failed }
 
+    /// <summary>A sequence's share of a cast's work.</summary>
+    public enum Priority : uint { Normal, Low, High }
+
     /// <summary>Who a character is. The header's SslmSequenceOptions describes each field.</summary>
     public struct SequenceOptions {
         public string System;
         public int Tokens;
-        public Decoder Decoder;
+        public Sampler Sampler;
         public Adapter Adapter;
         public Tools Tools;
         public Lore Knows;
@@ -21,7 +24,7 @@ namespace SuperSlm {
             Size = SizeOf<NativeSequenceOptions>(),
             System = loan.Of(System),
             Tokens = Count(Tokens, nameof(Tokens)),
-            Decoder = loan.Of(Decoder),
+            Decoder = loan.Of(Sampler),
             Adapter = loan.Of(Adapter),
             Tools = loan.Of(Tools),
             Knows = loan.Of(Knows),
@@ -31,6 +34,9 @@ namespace SuperSlm {
 
     /// <summary>One character's conversation. It serves one thread at a time.</summary>
     public sealed class Sequence : Handle {
+        // Keeps the model's adapters alive.
+        internal Model Model;
+
         Sequence() : base(Native.sslm_sequence_free) {}
 
         public State State {
@@ -75,8 +81,10 @@ namespace SuperSlm {
 
         /// <summary>The finished reply, or null.</summary>
         public Reply TakeReply() {
+            // So that the frames of a reply leave no handles for the collector.
+            if (State != State.Finished) return null;
             Check(Native.sslm_sequence_take_reply(this, out ReplyHandle reply));
-            using (reply) return reply.IsInvalid ? null : new Reply(reply);
+            using (reply) return new Reply(reply);
         }
 
         /// <summary>Blocks until the reply is finished.</summary>
@@ -102,6 +110,16 @@ namespace SuperSlm {
                 if (count == UIntPtr.Zero) return new ToolCall[0];
                 Check(Native.sslm_turns_calls(turns, count - 1, out CallsHandle calls));
                 return Array.FindAll(ToolCall.All(calls), call => !call.IsAnswered);
+            }
+        }
+
+        public void SetPriority(Priority priority) => Check(Native.sslm_sequence_set_priority(this, priority));
+
+        /// <summary>Lets it know the passages of its lore that have one of these tags, besides those with none.</summary>
+        public void SetTags(params string[] tags) {
+            using (var loan = new Loan()) {
+                var options = new NativeRecallOptions { Size = SizeOf<NativeRecallOptions>(), Tags = loan.Texts(tags) };
+                Check(Native.sslm_sequence_set_recall(this, ref options));
             }
         }
 

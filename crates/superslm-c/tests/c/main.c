@@ -1,6 +1,13 @@
 // Calls every function of the header, rightly and wrongly: tests GOLDEN_FOLDER [gpu]
 
+#include <pthread.h>
+
 #include "check.h"
+
+// For a release build, .ci/c sets this to what the header asks for.
+#ifndef STACK_BYTES
+#define STACK_BYTES (8 << 20)
+#endif
 
 static const char *folder;
 
@@ -120,10 +127,7 @@ static void freeing_nothing_does_nothing(void) {
     CHECK(strcmp(sslm_last_error(), "") == 0);
 }
 
-int main(int argc, char **argv) {
-    CHECK(argc >= 2 && strchr(sslm_version(), '.') != NULL);
-    folder = argv[1];
-    freeing_nothing_does_nothing();
+static void *test_cpu(void *unused) {
     test_models();
     test_threads();
     test_sequences();
@@ -132,6 +136,17 @@ int main(int argc, char **argv) {
     test_saves();
     test_tools();
     test_search();
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    pthread_attr_t small;
+    pthread_t thread;
+    CHECK(argc >= 2 && strchr(sslm_version(), '.') != NULL);
+    folder = argv[1];
+    freeing_nothing_does_nothing();
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, STACK_BYTES) == 0);
+    CHECK(pthread_create(&thread, &small, test_cpu, NULL) == 0 && pthread_join(thread, NULL) == 0);
     if (argc > 2) test_gpu();
     puts("The C tests passed.");
     return EXIT_SUCCESS;

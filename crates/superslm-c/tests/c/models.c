@@ -42,10 +42,10 @@ static void options_may_come_from_an_older_or_a_newer_header(void) {
         size_t later;
     } newer = {{.size = sizeof newer}, 0};
     // On the heap, where reading past its end would be noticed.
-    size_t *older = malloc(sizeof *older);
+    size_t *older = calloc(2, sizeof *older);
     SslmModel *model;
     CHECK(older != NULL);
-    *older = sizeof *older;
+    *older = 2 * sizeof *older;
     OK(sslm_model_open(golden("model.sslm"), (void *)older, &model));
     sslm_model_free(model);
     free(older);
@@ -54,7 +54,8 @@ static void options_may_come_from_an_older_or_a_newer_header(void) {
     newer.later = 1;
     INVALID(sslm_selfcheck(&newer.known), "newer library");
     INVALID(sslm_selfcheck(&(SslmModelOptions){.size = 0}), "sizeof");
-    INVALID(sslm_selfcheck(&(SslmModelOptions){.size = 9}), "sizeof");
+    INVALID(sslm_selfcheck(&(SslmModelOptions){.size = sizeof(void *)}), "sizeof");
+    INVALID(sslm_selfcheck(&(SslmModelOptions){.size = 17}), "sizeof");
     INVALID(sslm_selfcheck(&(SslmModelOptions){.size = 1 << 20}), "sizeof");
 }
 

@@ -140,6 +140,7 @@ static void options_reach_the_request(const SslmModel *model) {
 
     IS_NULL(sslm_bans_new((SslmStrings){NULL, 1}, &bans), "phrases");
     INVALID(sslm_bans_new((SslmStrings){LIST("a").data, SIZE_MAX}, &bans), "at most");
+    INVALID(sslm_sequence_ask(sequence, "Hi", REQUEST(.rank = {LIST("a").data, 0})), "is 0");
     IS_NULL(sslm_sequence_ask(sequence, NULL, NULL), "text");
     NOT_UTF8(sslm_sequence_ask(sequence, BAD_TEXT, NULL), "text");
     NOT_UTF8(sslm_sequence_ask(sequence, "Hi", REQUEST(.recall_for = BAD_TEXT)), "recall_for");

@@ -40,13 +40,15 @@ fn a_template_that_would_crash_or_hang_the_command_gives_one_message() {
     let [base_path, peft_path] = [&base, &peft].map(|folder| folder.path().to_str().unwrap());
     desk.stdout(&["convert", base_path, "-o", "b.sslm"]);
     let looped = "{% set n = namespace() %}{% set n.v = n %}{{ n }}";
+    // Wine grows a stack so slowly that the time may run out first.
+    let overflow = if cfg!(windows) { "a chat template that" } else { "exhausts the stack or the memory" };
     // Two lists of 2^99 items each, which take little memory because their halves are shared.
     let compared = "{% set n = namespace(a=1, b=1) %}{% for _ in range(99) %}\
                     {% set n.a = [n.a, n.a] %}{% set n.b = [n.b, n.b] %}{% endfor %}{{ n.a == n.b }}";
     for (template, expected) in [
         (&*format!("{{{{ 1{} }}}}", "+1".repeat(30_000)), "a chat template"),
         (&format!("{{{{ x{} }}}}", "|e".repeat(32_000)), "a chat template"),
-        (looped, "exhausts the stack or the memory"),
+        (looped, overflow),
         ("{{ '{:9999999999}'.format(1) }}", "exhausts the stack or the memory"),
         (compared, "runs for over 10s"),
     ] {
@@ -54,7 +56,7 @@ fn a_template_that_would_crash_or_hang_the_command_gives_one_message() {
         desk.fails(&["convert", base_path, "-o", "out.sslm"], expected);
     }
     fs::write(peft.path().join("chat_template.jinja"), looped).unwrap();
-    desk.fails(&["convert-adapter", peft_path, "--base", "b.sslm", "-o", "a.sslm"], "exhausts the stack");
+    desk.fails(&["convert-adapter", peft_path, "--base", "b.sslm", "-o", "a.sslm"], overflow);
 }
 
 #[test]

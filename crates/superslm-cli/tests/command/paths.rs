@@ -23,12 +23,16 @@ fn a_path_may_be_long_and_have_any_letters() {
     assert_eq!(fs::read_dir(desk.folder.path().join(folder)).unwrap().count(), 2);
 }
 
+/// Wine and older versions of Windows refuse to replace it.
 #[test]
-fn an_output_replaces_a_file_that_is_being_read() {
+fn a_file_that_is_being_read_is_replaced_whole_or_not_at_all() {
     let (desk, base) = (Desk::new(), Checkpoint::default().folder());
     let (before, mut reader) = (fs::read(desk.path("m.sslm")).unwrap(), File::open(desk.path("m.sslm")).unwrap());
-    desk.stdout(&["convert", base.path().to_str().unwrap(), "-o", "m.sslm"]);
+    let output = desk.run(&["convert", base.path().to_str().unwrap(), "-o", "m.sslm"], "");
+    let is_refused = cfg!(windows) && String::from_utf8_lossy(&output.stderr).contains("cannot write m.sslm");
+    assert!(output.status.success() != is_refused, "{output:?}");
     let mut read = Vec::new();
     reader.read_to_end(&mut read).unwrap();
-    assert!(read == before && fs::read(desk.path("m.sslm")).unwrap() != before);
+    assert!(read == before && (fs::read(desk.path("m.sslm")).unwrap() == before) == is_refused);
+    assert_eq!(fs::read_dir(desk.folder.path()).unwrap().count(), 1);
 }
