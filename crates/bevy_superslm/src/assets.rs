@@ -1,6 +1,7 @@
 //! The files that a talker needs.
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bevy::asset::io::Reader;
@@ -8,13 +9,44 @@ use bevy::asset::{AssetLoader, LoadContext};
 use bevy::prelude::*;
 use superslm::{Embedder, Error, Index, Model, ModelBuilder};
 
-/// A `.sslm` file of a language model.
-#[derive(Asset, TypePath, Debug, Clone)]
-pub struct LanguageModel(pub Model);
+use crate::elsewhere::DroppedElsewhere;
 
-/// A `.sslm` file of an embedder, the tiny model that finds lore and memories by their meaning.
-#[derive(Asset, TypePath, Debug, Clone)]
-pub struct EmbeddingModel(pub Embedder);
+/// A `.sslm` file of a language model. It dereferences to the [`Model`].
+#[derive(Asset, TypePath, Debug)]
+pub struct LanguageModel(DroppedElsewhere<Model>);
+
+/// A `.sslm` file of an embedder, the tiny model that finds lore and memories by their meaning. It dereferences to the
+/// [`Embedder`].
+#[derive(Asset, TypePath, Debug)]
+pub struct EmbeddingModel(DroppedElsewhere<Embedder>);
+
+impl From<Model> for LanguageModel {
+    fn from(model: Model) -> Self {
+        Self(DroppedElsewhere::new(model))
+    }
+}
+
+impl Deref for LanguageModel {
+    type Target = Model;
+
+    fn deref(&self) -> &Model {
+        &self.0
+    }
+}
+
+impl From<Embedder> for EmbeddingModel {
+    fn from(embedder: Embedder) -> Self {
+        Self(DroppedElsewhere::new(embedder))
+    }
+}
+
+impl Deref for EmbeddingModel {
+    type Target = Embedder;
+
+    fn deref(&self) -> &Embedder {
+        &self.0
+    }
+}
 
 /// Passages that talkers look things up in: an `.index` file, which the command `superslm index` writes.
 #[derive(Asset, TypePath, Clone)]
@@ -77,6 +109,8 @@ impl fmt::Debug for Lore {
 async fn read(reader: &mut dyn Reader) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes).await?;
+    // A model keeps this very buffer, which has grown to as much as twice the file's size.
+    bytes.shrink_to_fit();
     Ok(bytes)
 }
 
@@ -89,7 +123,7 @@ impl AssetLoader for ModelLoader {
     type Error = BevyError;
 
     async fn load(&self, reader: &mut dyn Reader, (): &(), _: &mut LoadContext<'_>) -> Result<LanguageModel> {
-        Ok(LanguageModel(self.0.clone().load_async(read(reader).await?).await?))
+        Ok(self.0.clone().load_async(read(reader).await?).await?.into())
     }
 
     fn extensions(&self) -> &[&str] {
@@ -107,7 +141,7 @@ impl AssetLoader for EmbedderLoader {
     type Error = BevyError;
 
     async fn load(&self, reader: &mut dyn Reader, (): &(), _: &mut LoadContext<'_>) -> Result<EmbeddingModel> {
-        Ok(EmbeddingModel(self.0.clone().load_embedder_async(read(reader).await?).await?))
+        Ok(self.0.clone().load_embedder_async(read(reader).await?).await?.into())
     }
 }
 

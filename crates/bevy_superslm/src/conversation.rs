@@ -92,12 +92,16 @@ impl Conversation {
     }
 
     pub(crate) fn answer(&mut self, call: &ToolCall, result: String) -> Result<(), Error> {
-        // One that the sequence refuses, as when it is too long, must not hold the queue up for ever.
-        let answered = self.sequence.answer_tool(call, result);
-        if let Some(index) = self.calls.iter().position(|waiting| waiting == call) {
-            self.calls.remove(index);
-        }
-        answered.map(drop)
+        let Some(index) = self.calls.iter().position(|waiting| waiting == call) else { return Ok(()) };
+        // Even if the sequence refuses the result, as when it is too long, the call must not hold the queue up for ever.
+        self.calls.remove(index);
+        self.sequence.answer_tool(call, result).map(drop)
+    }
+
+    pub(crate) fn interrupt(&mut self, news: &mut Vec<News>) {
+        self.sequence.interrupt();
+        self.collect(news);
+        self.calls.clear();
     }
 
     pub(crate) fn undo(&mut self) {
@@ -138,6 +142,7 @@ impl Conversation {
         } else {
             self.sequence.load(save.sequence)?
         }
+        news.retain(News::outlasts_a_load);
         (self.words, self.is_speaking, self.is_stalled) = (save.words, save.is_speaking, false);
         let last = self.sequence.history().pop();
         let calls = last.iter().flat_map(Turn::tool_calls).filter(|call| save.is_acting && call.result().is_none());

@@ -40,6 +40,9 @@ pub struct Called {
 }
 
 /// A reply is finished, or was interrupted. A reply that calls tools gives [`Called`] instead, and another follows it.
+///
+/// A turn ends without this if it is undone, if it is interrupted while its calls wait, or if it has [`Failed`]. To know
+/// when a talker is free, look at its [`Activity`](crate::Activity).
 #[derive(EntityEvent, Debug)]
 #[non_exhaustive]
 pub struct Replied {
@@ -95,18 +98,8 @@ pub(crate) enum News {
 }
 
 impl News {
-    pub(crate) fn trigger(self, entity: Entity, commands: &mut Commands) {
-        match self {
-            Self::Said(text) => commands.trigger(Said { entity, text }),
-            Self::Sentence(text) => commands.trigger(SaidSentence { entity, text }),
-            Self::Called { call, is_from_save } => commands.trigger(Called { entity, call, is_from_save }),
-            Self::Replied(reply) => commands.trigger(Replied { entity, reply: *reply }),
-            Self::Forgot(turns) => commands.trigger(Forgot { entity, turns }),
-            Self::Saved(save) => commands.trigger(Saved { entity, save }),
-            Self::Failed(error) => {
-                error!("talker {entity}: {error}");
-                commands.trigger(Failed { entity, error });
-            }
-        }
+    /// Words and calls from before a load belong to a game that is no longer being played.
+    pub(crate) fn outlasts_a_load(&self) -> bool {
+        matches!(self, Self::Saved(_) | Self::Failed(_))
     }
 }

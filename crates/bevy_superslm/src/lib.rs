@@ -28,6 +28,7 @@
 mod activity;
 mod assets;
 mod conversation;
+mod elsewhere;
 mod error;
 mod events;
 mod persona;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use bevy::asset::LoadState;
 use bevy::ecs::system::SystemParam;
 use bevy::prelude::*;
-use superslm::{Decoder, Error, Model, Preamble, Recall, Sequence, SequenceBuilder, Tools};
+use superslm::{Decoder, Embedder, Error, Model, Preamble, Recall, Sequence, SequenceBuilder, Tools};
 
 use crate::assets::{EmbeddingModel, LanguageModel, Lore};
 use crate::error::TalkError;
@@ -117,9 +117,10 @@ impl Persona {
     /// The blocking work that builds its sequence, once all its assets have loaded.
     pub(crate) fn work(&self, files: &Files) -> Result<impl FnOnce() -> Built + use<>, Missing> {
         let (Home::Alone(model, _) | Home::In(Setting { model, .. }, _)) = &self.home;
-        let LanguageModel(model) = files.get(&files.models, model)?;
-        let embedder = |handle| files.get(&files.embedders, handle).map(|embedder| embedder.0);
-        let lore = self.lore.as_ref().map(|(made_by, lore)| Ok((embedder(made_by)?, files.get(&files.lore, lore)?)));
+        let model = Model::clone(files.get(&files.models, model)?);
+        let embedder = |handle| files.get(&files.embedders, handle).map(|embedder| Embedder::clone(embedder));
+        let lore =
+            self.lore.as_ref().map(|(made_by, lore)| Ok((embedder(made_by)?, files.get(&files.lore, lore)?.clone())));
         let (lore, memory) = (lore.transpose()?, self.memory.as_ref().map(embedder).transpose()?);
         let persona = self.clone();
         Ok(move || {
@@ -175,8 +176,8 @@ pub(crate) struct Files<'w> {
 }
 
 impl Files<'_> {
-    fn get<A: Asset + Clone>(&self, assets: &Assets<A>, handle: &Handle<A>) -> Result<A, Missing> {
-        assets.get(handle).cloned().ok_or_else(|| match self.server.load_state(handle) {
+    fn get<'a, A: Asset>(&self, assets: &'a Assets<A>, handle: &Handle<A>) -> Result<&'a A, Missing> {
+        assets.get(handle).ok_or_else(|| match self.server.load_state(handle) {
             LoadState::Failed(error) => Missing::ForGood(TalkError::Asset(error)),
             _ => Missing::NotYet,
         })

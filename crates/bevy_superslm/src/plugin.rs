@@ -9,6 +9,7 @@ use superslm::{Budget, Cast, Model, ModelBuilder};
 
 use crate::activity::Activity;
 use crate::assets::{EmbedderLoader, EmbeddingModel, LanguageModel, Lore, LoreLoader, ModelLoader};
+use crate::events::{Called, Failed, Forgot, News, Replied, Said, SaidSentence, Saved};
 use crate::persona::Files;
 use crate::save::TalkerSave;
 use crate::talker::Talker;
@@ -84,7 +85,10 @@ impl Default for TalkBudget {
 #[derive(Resource, Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct TalkTime(pub Duration);
 
-/// Where talkers work and trigger their events, in `Update`. Give it a run condition to pause them.
+/// Where talkers work and trigger their events, in `Update`.
+///
+/// A run condition on it pauses them, and their loads and full saves too, so a pause menu should use [`Talker::save`].
+/// Background threads go on until [`Model::set_background_share`] pauses them.
 #[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TalkSystems;
 
@@ -115,7 +119,24 @@ fn talk(
             talker.set_changed();
         }
         activity.set_if_neq(talker.activity());
-        news.into_iter().for_each(|news| news.trigger(entity, &mut commands));
+        news.into_iter().for_each(|news| commands.queue(move |world: &mut World| announce(news, entity, world)));
     }
     time.0 = start.elapsed();
+}
+
+/// The observers of the news before may have despawned the talker, or taken its call back.
+fn announce(news: News, entity: Entity, world: &mut World) {
+    match news {
+        News::Saved(save) => world.trigger(Saved { entity, save }),
+        News::Failed(error) => {
+            error!("talker {entity}: {error}");
+            world.trigger(Failed { entity, error });
+        }
+        _ if world.get::<Talker>(entity).is_none_or(|talker| talker.is_stale(&news)) => {}
+        News::Said(text) => world.trigger(Said { entity, text }),
+        News::Sentence(text) => world.trigger(SaidSentence { entity, text }),
+        News::Called { call, is_from_save } => world.trigger(Called { entity, call, is_from_save }),
+        News::Replied(reply) => world.trigger(Replied { entity, reply: *reply }),
+        News::Forgot(turns) => world.trigger(Forgot { entity, turns }),
+    }
 }

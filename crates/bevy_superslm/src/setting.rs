@@ -4,6 +4,7 @@ use bevy::prelude::*;
 use superslm::{Error, Model, Preamble, Prefix, PrefixPool};
 
 use crate::assets::LanguageModel;
+use crate::elsewhere::DroppedElsewhere;
 
 /// A world that many talkers share. Its text is read and stored once, and all of them take their memory from one pool.
 ///
@@ -24,7 +25,7 @@ pub struct Setting {
     pub(crate) model: Handle<LanguageModel>,
     text: Arc<Preamble>,
     tokens: usize,
-    prefix: Arc<Mutex<Option<Prefix>>>,
+    prefix: Arc<Mutex<Option<DroppedElsewhere<Prefix>>>>,
 }
 
 impl Setting {
@@ -42,9 +43,11 @@ impl Setting {
     pub(crate) fn prefix(&self, model: &Model) -> Result<Prefix, Error> {
         let made = &mut *self.prefix.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(prefix) = made {
-            return Ok(prefix.clone());
+            return Ok(Prefix::clone(prefix));
         }
         let pool = PrefixPool::builder(model).tokens(self.tokens).build()?;
-        Ok(made.insert(pool.prefix(Preamble::clone(&self.text))?).clone())
+        let prefix = pool.prefix(Preamble::clone(&self.text))?;
+        *made = Some(DroppedElsewhere::new(prefix.clone()));
+        Ok(prefix)
     }
 }

@@ -8,6 +8,7 @@ use superslm::{Error, Priority, Request, Sequence, ToolCall, Tools, Turn};
 
 use crate::activity::Activity;
 use crate::conversation::{Conversation, Line};
+use crate::elsewhere::DroppedElsewhere;
 use crate::error::{MOST_QUEUED, TalkError};
 use crate::events::News;
 use crate::persona::{Built, Files, Missing, Persona};
@@ -20,29 +21,41 @@ use crate::save::TalkerSave;
 #[require(Activity)]
 pub struct Talker {
     state: State,
-    /// It comes before the queue, and waits for the plug-in's system so that fifty of them keep to the budget.
-    to_load: Option<TalkerSave>,
+    /// Its handles keep the assets loaded, or the next talker would load a second copy of the model.
+    persona: Option<Persona>,
+    /// What the game has called while the talker was not built, or since a load. A load waits for the plug-in's system,
+    /// so that fifty of them keep to the budget.
+    backlog: VecDeque<Order>,
     queue: VecDeque<Line>,
-    priority: Option<Priority>,
     news: Vec<News>,
 }
 
 #[derive(Debug)]
 enum State {
-    Waiting(Persona),
+    Waiting,
     Building(Task<Box<Built>>),
     Built(Box<Conversation>),
     Broken,
 }
 
+#[derive(Debug)]
+enum Order {
+    Enqueue(Line),
+    ClearQueue,
+    Interrupt,
+    Undo,
+    Prioritise(Priority),
+    Load(TalkerSave),
+}
+
 impl Talker {
     /// A talker that is built in a task, once the persona's assets have loaded.
     pub fn new(persona: Persona) -> Self {
-        Self::of(State::Waiting(persona))
+        Self::of(State::Waiting, Some(persona))
     }
 
-    fn of(state: State) -> Self {
-        Self { state, to_load: None, queue: VecDeque::new(), priority: None, news: Vec::new() }
+    fn of(state: State, persona: Option<Persona>) -> Self {
+        Self { state, persona, backlog: VecDeque::new(), queue: VecDeque::new(), news: Vec::new() }
     }
 
     /// Says something to it, which can come straight from a player. If it is busy, the request waits for its turn.
@@ -56,83 +69,74 @@ impl Talker {
     }
 
     /// Gives the result of a [call](crate::Called). Once every call has its result, the talker goes on with its turn.
+    ///
+    /// It does nothing if the talker no longer waits for that call, as after an interruption.
     pub fn answer(&mut self, call: &ToolCall, result: impl Into<String>) {
-        let answered = match self.conversation() {
-            Some(conversation) => conversation.answer(call, result.into()),
-            // The call was made by the conversation that a load is about to replace.
-            None => Ok(()),
-        };
-        self.report(answered);
+        if let State::Built(conversation) = &mut self.state {
+            let answered = conversation.answer(call, result.into());
+            self.report(answered);
+        }
     }
 
     /// Ends its turn where it stands. **What it has said stays** in its history and in its [`words`](Self::words), and
     /// calls that wait stay without a result. The next request in the queue then starts.
     pub fn interrupt(&mut self) {
-        self.load_now();
-        if let State::Built(conversation) = &mut self.state {
-            conversation.sequence.interrupt();
-            conversation.collect(&mut self.news);
-            conversation.calls.clear();
-        }
+        self.give(Order::Interrupt);
     }
 
-    /// Removes its last turn, even one that is under way, as if that had never been asked. Use this for a call that the
-    /// model was not sure of.
+    /// Removes the last turn that has started, even if that is under way, as if it had never been asked. Use this for a
+    /// call that the model was not sure of. The turn's other calls then do not come.
     pub fn undo(&mut self) {
-        self.load_now();
-        if let Some(conversation) = self.conversation() {
-            conversation.undo();
-        }
+        self.give(Order::Undo);
     }
 
-    /// How many requests and turns wait, not counting the one under way.
+    /// How many requests and turns have yet to start.
     pub fn queued(&self) -> usize {
-        self.queue.len()
+        let is_kept = |order: &&Order| !matches!(order, Order::ClearQueue | Order::Load(_));
+        let kept = || self.backlog.iter().rev().take_while(is_kept);
+        let older = if kept().count() == self.backlog.len() { self.queue.len() } else { 0 };
+        older + kept().filter(|order| matches!(order, Order::Enqueue(_))).count()
     }
 
     /// Drops those.
     pub fn clear_queue(&mut self) {
-        self.queue.clear();
+        while self.backlog.pop_back_if(|order| matches!(order, Order::Enqueue(_))).is_some() {}
+        self.give(Order::ClearQueue);
     }
 
     /// All that it has said since its last request started: the text of a speech bubble.
     pub fn words(&self) -> &str {
-        match (&self.to_load, &self.state) {
-            (Some(save), _) => &save.words,
-            (None, State::Built(conversation)) => &conversation.words,
-            _ => "",
-        }
+        let own = || self.conversation().map(|conversation| &conversation.words);
+        self.to_load().map(|save| &save.words).or_else(own).map_or("", String::as_str)
     }
 
-    /// Its share of the budget. Give [`Priority::High`] to the character whom the player faces.
+    /// Its share of the budget. Give [`Priority::High`] to the character whom the player faces. A save has the priority
+    /// too, so loading one changes it.
     pub fn set_priority(&mut self, priority: Priority) {
-        self.priority = Some(priority);
+        self.backlog.pop_back_if(|order| matches!(order, Order::Prioritise(_)));
+        self.give(Order::Prioritise(priority));
     }
 
     /// Its [tools](Persona::tools), to narrow for a request. They are there once it has been built.
     pub fn tools(&self) -> Option<&Tools> {
-        if let State::Built(conversation) = &self.state { conversation.tools.as_ref() } else { None }
+        self.conversation()?.tools.as_ref()
     }
 
-    /// Its sequence, once it has been built. That has its history, its memories and its model.
+    /// Its sequence, which has its history, its memories and its model. There is none until it has been built, nor
+    /// between a [`load`](Self::load) and the frame that carries that out.
     pub fn sequence(&self) -> Option<&Sequence> {
-        if let State::Built(conversation) = &self.state { Some(&conversation.sequence) } else { None }
+        self.conversation().filter(|_| self.to_load().is_none()).map(|conversation| &conversation.sequence)
     }
 
     /// The same, for pinning a turn, switching an adapter and so on. Leave stepping it and taking from it to the plug-in.
     pub fn sequence_mut(&mut self) -> Option<&mut Sequence> {
-        self.load_now();
-        self.conversation().map(|conversation| &mut conversation.sequence)
+        self.present_conversation().map(|conversation| &mut conversation.sequence)
     }
 
     /// A small save, of some kilobytes. It has the history, the memories and the turn under way, but not the
     /// [queue](Self::queued). After it is loaded, the model has to read the conversation again.
     pub fn save(&self) -> TalkerSave {
-        match (&self.to_load, &self.state) {
-            (Some(save), _) => save.clone(),
-            (None, State::Built(conversation)) => conversation.save(),
-            _ => TalkerSave::default(),
-        }
+        self.to_load().cloned().or_else(|| self.conversation().map(Conversation::save)).unwrap_or_default()
     }
 
     /// Starts a full save of the talker as it stands now, which comes in [`Saved`](crate::Saved) some frames later. It
@@ -140,7 +144,7 @@ impl Talker {
     ///
     /// A second request replaces one whose save has not come. If there can be no full save, a small one comes instead.
     pub fn request_full_save(&mut self) {
-        let at_once = match self.conversation() {
+        let at_once = match self.present_conversation() {
             Some(conversation) => conversation.request_full_save(),
             None => Some(self.save()),
         };
@@ -151,20 +155,25 @@ impl Talker {
     ///
     /// A talker that was saved in mid-sentence finishes the sentence.
     pub fn load(&mut self, save: TalkerSave) {
-        self.queue.clear();
-        self.to_load = Some(save);
-        self.drop_old_news();
+        if matches!(self.state, State::Broken) {
+            // Only the last is kept, for `save` to give back.
+            self.backlog.clear();
+        }
+        self.backlog.push_back(Order::Load(save));
     }
 
-    /// Words and calls from before a load belong to a game that is no longer being played.
-    fn drop_old_news(&mut self) {
-        self.news.retain(|news| matches!(news, News::Saved(_) | News::Failed(_)));
+    fn to_load(&self) -> Option<&TalkerSave> {
+        self.backlog.iter().rev().find_map(|order| if let Order::Load(save) = order { Some(save) } else { None })
+    }
+
+    fn conversation(&self) -> Option<&Conversation> {
+        if let State::Built(conversation) = &self.state { Some(conversation) } else { None }
     }
 
     /// Unless a load is about to replace it.
-    fn conversation(&mut self) -> Option<&mut Conversation> {
-        match (&self.to_load, &mut self.state) {
-            (None, State::Built(conversation)) => Some(conversation),
+    fn present_conversation(&mut self) -> Option<&mut Conversation> {
+        match (self.to_load().is_none(), &mut self.state) {
+            (true, State::Built(conversation)) => Some(conversation),
             _ => None,
         }
     }
@@ -175,32 +184,44 @@ impl Talker {
 
     fn enqueue(&mut self, line: Line) {
         if matches!(self.state, State::Broken) {
-            return self.report(Err(TalkError::NotBuilt));
-        } else if self.queue.len() == MOST_QUEUED {
-            return self.report(Err(TalkError::QueueFull));
-        }
-        self.queue.push_back(line);
-        if let Some(conversation) = self.conversation() {
-            conversation.is_stalled = false;
-            // At once, so that it is in a save that is made in this frame.
-            self.start_next();
+            self.report(Err(TalkError::NotBuilt));
+        } else if self.queued() >= MOST_QUEUED {
+            self.report(Err(TalkError::QueueFull));
+        } else {
+            self.give(Order::Enqueue(line));
         }
     }
 
-    /// Says whether there was a save to load.
-    fn load_now(&mut self) -> bool {
-        let State::Built(conversation) = &mut self.state else { return false };
-        let Some(save) = self.to_load.take_if(|_| !conversation.is_saving()) else { return false };
-        let loaded = conversation.load(save, &mut self.news);
-        self.report(loaded);
-        true
+    fn give(&mut self, order: Order) {
+        match self.state {
+            State::Broken => {}
+            State::Built(_) if self.backlog.is_empty() => self.obey(order),
+            _ => self.backlog.push_back(order),
+        }
     }
 
-    /// Does one thing that waits, if it can, and says whether it did.
-    pub(crate) fn start_next(&mut self) -> bool {
-        if self.to_load.is_some() {
-            return self.load_now();
+    fn obey(&mut self, order: Order) {
+        let State::Built(conversation) = &mut self.state else { return };
+        match order {
+            Order::Enqueue(line) => {
+                conversation.is_stalled = false;
+                self.queue.push_back(line);
+                // At once, so that it is in a save that is made in this frame.
+                self.start_line();
+            }
+            Order::ClearQueue => self.queue.clear(),
+            Order::Interrupt => conversation.interrupt(&mut self.news),
+            Order::Undo => conversation.undo(),
+            Order::Prioritise(priority) => conversation.sequence.set_priority(priority),
+            Order::Load(save) => {
+                let loaded = conversation.load(save, &mut self.news).inspect(|()| self.queue.clear());
+                self.report(loaded);
+            }
         }
+    }
+
+    /// Says whether the first line of the queue has left it.
+    fn start_line(&mut self) -> bool {
         let (State::Built(conversation), Some(line)) = (&mut self.state, self.queue.front()) else { return false };
         conversation.collect(&mut self.news);
         let started = conversation.start(line);
@@ -212,9 +233,19 @@ impl Talker {
         true
     }
 
+    /// Does one thing that waits, if it can, and says whether it did.
+    pub(crate) fn start_next(&mut self) -> bool {
+        let Some(is_saving) = self.conversation().map(Conversation::is_saving) else { return false };
+        if self.backlog.is_empty() {
+            return self.start_line();
+        }
+        let next = self.backlog.pop_front_if(|order| !(is_saving && matches!(order, Order::Load(_))));
+        next.map(|order| self.obey(order)).is_some()
+    }
+
     pub(crate) fn build(&mut self, files: &Files) {
-        let built = match &mut self.state {
-            State::Waiting(persona) => match persona.work(files) {
+        let built = match (&mut self.state, &self.persona) {
+            (State::Waiting, Some(persona)) => match persona.work(files) {
                 Ok(work) => {
                     self.state = State::Building(AsyncComputeTaskPool::get().spawn(async { Box::new(work()) }));
                     return;
@@ -222,49 +253,49 @@ impl Talker {
                 Err(Missing::NotYet) => return,
                 Err(Missing::ForGood(error)) => Err(error),
             },
-            State::Building(task) => match check_ready(task) {
+            (State::Building(task), _) => match check_ready(task) {
                 Some(built) => built.map_err(TalkError::from),
                 None => return,
             },
-            State::Built(_) | State::Broken => return,
+            _ => return,
         };
         match built {
             Ok((sequence, tools)) => self.state = State::Built(Box::new(Conversation::new(sequence, tools))),
             Err(error) => {
                 self.state = State::Broken;
-                self.queue.clear();
+                self.backlog.retain(|order| matches!(order, Order::Load(_)));
                 self.report(Err(error));
             }
         }
     }
 
-    /// Its sequence, if that is to be stepped.
+    /// Its sequence, if that is to be stepped. It does not run ahead of the backlog, except to finish a full save.
     pub(crate) fn member(&mut self) -> Option<&mut Sequence> {
         let State::Built(conversation) = &mut self.state else { return None };
-        if self.to_load.is_some() {
-            return conversation.is_saving().then_some(&mut conversation.sequence);
-        }
-        if let Some(priority) = self.priority.take() {
-            conversation.sequence.set_priority(priority);
-        }
-        (!conversation.is_stalled).then_some(&mut conversation.sequence)
+        let is_due = !conversation.is_stalled && (self.backlog.is_empty() || conversation.is_saving());
+        is_due.then_some(&mut conversation.sequence)
     }
 
+    /// While there is a backlog, the news that it may overtake is held back.
     pub(crate) fn take_news(&mut self) -> Vec<News> {
         if let State::Built(conversation) = &mut self.state {
             conversation.collect(&mut self.news);
         }
-        if self.to_load.is_some() {
-            self.drop_old_news();
-        }
-        mem::take(&mut self.news)
+        let is_behind = !self.backlog.is_empty();
+        self.news.extract_if(.., |news| !is_behind || news.outlasts_a_load()).collect()
+    }
+
+    /// Whether it is of a call that no longer waits.
+    pub(crate) fn is_stale(&self, news: &News) -> bool {
+        let waits = |call| self.conversation().is_some_and(|conversation| conversation.calls.contains(call));
+        matches!(news, News::Called { call, .. } if !waits(call))
     }
 
     pub(crate) fn activity(&self) -> Activity {
         match &self.state {
-            State::Waiting(_) | State::Building(_) => Activity::Loading,
+            State::Waiting | State::Building(_) => Activity::Loading,
             State::Broken => Activity::Failed,
-            State::Built(_) if self.to_load.is_some() => Activity::Reading,
+            State::Built(_) if !self.backlog.is_empty() => Activity::Reading,
             State::Built(conversation) => match conversation.activity() {
                 Activity::Idle if !self.queue.is_empty() => Activity::Reading,
                 activity => activity,
@@ -276,18 +307,17 @@ impl Talker {
 /// For a sequence that the game has built itself.
 impl From<Sequence> for Talker {
     fn from(sequence: Sequence) -> Self {
-        Self::of(State::Built(Box::new(Conversation::new(sequence, None))))
+        Self::of(State::Built(Box::new(Conversation::new(sequence, None))), None)
     }
 }
 
 impl Drop for Talker {
     fn drop(&mut self) {
-        // Giving memory back to the system takes milliseconds. A setting's pool must have its room back at once.
+        // One on a prefix goes here and now, because its pool must have the room back at once.
         if let State::Built(conversation) = mem::replace(&mut self.state, State::Broken)
             && conversation.sequence.prefix().is_none()
-            && let Some(tasks) = AsyncComputeTaskPool::try_get()
         {
-            tasks.spawn(async { drop(conversation) }).detach();
+            drop(DroppedElsewhere::new(conversation));
         }
     }
 }

@@ -311,3 +311,65 @@ fn failed_work_is_reported_once_and_tried_again_when_asked() {
     game.talker(mara).ask(line("So?"));
     assert_eq!(game.until_it_is(mara, Activity::Idle).replies.last().unwrap().tokens().len(), 12);
 }
+
+#[test]
+fn calls_that_come_before_the_talker_is_built_act_in_their_order() {
+    let mut game = Game::new();
+    let (mara, loaded) = (game.spawn(game.mara()), game.spawn(game.mara()));
+    game.talker(mara).ask(line("Never mind."));
+    game.talker(mara).undo();
+    game.talker(mara).ask(line("Hi"));
+    game.until_it_is(mara, Activity::Speaking);
+    let (save, words) = (game.talker(mara).save(), game.talker(mara).words().to_owned());
+
+    game.talker(loaded).load(save);
+    game.talker(loaded).interrupt();
+    game.talker(loaded).ask(line("So?"));
+    game.talker(loaded).undo();
+    game.until_it_is(loaded, Activity::Idle);
+    assert_eq!(game.talker(loaded).sequence().unwrap().history(), [Turn::new("Hi", words)]);
+}
+
+#[test]
+fn a_refused_save_leaves_the_queue_as_it_was() {
+    let mut game = Game::new();
+    let mara = game.spawn(game.mara());
+    game.talker(mara).ask(line("Hi"));
+    game.talker(mara).ask(line("So?"));
+    game.until_it_is(mara, Activity::Speaking);
+    let text = serde_json::to_string(&game.talker(mara).save()).unwrap();
+    game.talker(mara).load(serde_json::from_str(&text.replacen('[', "[0,", 1)).unwrap());
+    let log = game.until_it_is(mara, Activity::Idle);
+    assert_eq!((log.errors.len(), &log.replies), (1, &expected(&["Hi", "So?"])));
+}
+
+#[test]
+fn a_call_that_was_taken_back_neither_comes_nor_takes_an_answer() {
+    let mut game = Game::new();
+    game.hurry();
+    let persona = Persona::new(game.asset("tools.sslm"), "").tools(|model| Tools::json(model, r#"[{"name": "bow"}]"#));
+    let odo = game.spawn(persona);
+    game.talker(odo).ask(Request::new("Hi").tool_choice(ToolChoice::Required).max_tokens(40));
+    let calls = game.until_it_is(odo, Activity::Acting).calls.clone();
+    let save = game.talker(odo).save();
+    game.talker(odo).interrupt();
+    calls.iter().for_each(|(call, _)| game.talker(odo).answer(call, "Too late."));
+    assert_eq!(game.talker(odo).sequence().unwrap().history()[0].tool_calls()[0].result(), None);
+
+    game.talker(odo).load(save);
+    game.talker(odo).undo();
+    let log = game.until_it_is(odo, Activity::Idle);
+    assert!(log.calls == calls && log.errors.is_empty());
+}
+
+#[test]
+fn a_later_talker_shares_the_model_that_is_loaded() {
+    let mut game = Game::new();
+    let weights = [(); 2].map(|()| {
+        let mara = game.spawn(game.mara());
+        game.until_it_is(mara, Activity::Idle);
+        (0..5).for_each(|_| game.0.update());
+        game.talker(mara).sequence().unwrap().model().as_ref().as_ptr()
+    });
+    assert_eq!(weights[0], weights[1]);
+}

@@ -2,7 +2,7 @@
 
 use bevy::prelude::*;
 use bevy_superslm::superslm::{FinishReason, Priority, Turn};
-use bevy_superslm::{Replied, TalkSystems, Talker};
+use bevy_superslm::{Failed, Replied, TalkSystems, Talker};
 use serde::{Deserialize, Serialize};
 
 use crate::guests::{Guest, Manners};
@@ -22,7 +22,7 @@ pub struct Gossip {
     /// A seat, and what that guest said, which the other has yet to answer.
     unanswered: Option<(usize, String)>,
     is_speaking: bool,
-    pub wait: f32,
+    wait: f32,
 }
 
 impl Gossip {
@@ -35,7 +35,8 @@ impl Gossip {
 pub fn plugin(app: &mut App) {
     app.init_resource::<Gossip>()
         .add_systems(Update, go_on.before(TalkSystems).run_if(resource_exists::<Open>))
-        .add_observer(pass_on);
+        .add_observer(pass_on)
+        .add_observer(|_: On<Failed>, mut gossip: ResMut<Gossip>| gossip.break_off());
 }
 
 pub fn partner(seat: usize) -> Option<usize> {

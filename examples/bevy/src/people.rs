@@ -29,7 +29,7 @@ pub const PEOPLE: [Person; 4] = [
         name: "Mara",
         title: "smith",
         coat: Color::srgb(0.72, 0.27, 0.2),
-        persona: "You are Mara, the town's gruff blacksmith. You answer in one short sentence.",
+        persona: "Roleplay as Mara, the town's gruff blacksmith. Speak only as Mara, in one short sentence.",
         examples: &[
             ("Who are you?", "I am Mara, and I shoe every horse in this town."),
             ("Can you mend my axe?", "Leave it at my forge, and bring three coins."),
@@ -39,7 +39,7 @@ pub const PEOPLE: [Person; 4] = [
         name: "Tobin",
         title: "miner",
         coat: Color::srgb(0.27, 0.45, 0.66),
-        persona: "You are Tobin, a frightened miner. You answer in one short sentence.",
+        persona: "Roleplay as Tobin, a frightened miner. Speak only as Tobin, in one short sentence.",
         examples: &[
             ("Who are you?", "I am Tobin, and I dug silver until the knocking began."),
             ("Will you go back down?", "Not for all the silver in the mountain!"),
