@@ -129,11 +129,12 @@ def play_tavern(game: Game) -> None:
     game.expect("Odo said: ")
     game.screenshot("tavern-sale")
 
-    game.press("Tab", "Tab")
+    # On the least budget, even a short reply lasts until the key for saving.
+    game.press("Tab", "Tab", "Down", "Down", "Down")
     game.say("Tell me the whole story of the knocking.")
     game.expect("You say to Tobin")
     game.expect("Tobin is speaking")
-    game.press("F5")
+    game.press("F5", "Up", "Up", "Up")
     game.expect("Saved tavern.save")
     game.press("Delete")
     game.expect("Tobin is thrown out")

@@ -8,11 +8,11 @@ pub const WORLD: &str = "It is a rainy night at the Leaky Lantern, the only tave
     seen on the north road. ";
 
 pub const TOPICS: [&str; 5] = [
-    "What do you think is knocking in the mine?",
-    "How was your day?",
-    "Are you afraid of the wolves?",
-    "What do you think of this rain?",
-    "What will you do tomorrow?",
+    "What did you see in the deepest shaft?",
+    "What will you do for money, now that the mine is closed?",
+    "How many wolves did you see on the north road?",
+    "What would you buy with a bag of silver?",
+    "Who in this town is brave enough to go down the mine?",
 ];
 
 pub struct Person {
