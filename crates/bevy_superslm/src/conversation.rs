@@ -6,14 +6,7 @@ use superslm::{Error, Request, Sequence, Status, ToolCall, Tools, Turn};
 
 use crate::activity::Activity;
 use crate::events::News;
-use crate::save::TalkerSave;
-
-/// What waits in a talker's queue.
-#[derive(Debug, Clone)]
-pub(crate) enum Line {
-    Request(Box<Request>),
-    Turn(Turn),
-}
+use crate::save::{Line, SavedLine, TalkerSave};
 
 #[derive(Debug)]
 pub(crate) struct Conversation {
@@ -43,8 +36,8 @@ impl Conversation {
             self.is_stalled = true;
             news.push(News::Failed(error.into()));
             // The game waits for a save, and a small one needs no work.
-            if self.saving.take().is_some() {
-                news.push(News::Saved(self.save()));
+            if let Some(TalkerSave { queue, .. }) = self.saving.take() {
+                news.push(News::Saved(self.save(queue)));
             }
         }
         let text = self.sequence.take_text();
@@ -111,24 +104,28 @@ impl Conversation {
         self.is_speaking = false;
     }
 
-    fn without_sequence(&self) -> TalkerSave {
-        let (words, is_speaking) = (self.words.clone(), self.is_speaking);
-        TalkerSave { sequence: Vec::new(), words, is_speaking, is_acting: !self.calls.is_empty() }
+    fn without_sequence(&self, queue: Vec<SavedLine>) -> TalkerSave {
+        let (words, is_speaking, is_acting) = (self.words.clone(), self.is_speaking, !self.calls.is_empty());
+        TalkerSave { sequence: Vec::new(), words, is_speaking, is_acting, queue }
     }
 
-    pub(crate) fn save(&self) -> TalkerSave {
-        TalkerSave { sequence: self.sequence.save(), ..self.without_sequence() }
+    pub(crate) fn save(&self, queue: Vec<SavedLine>) -> TalkerSave {
+        TalkerSave { sequence: self.sequence.save(), ..self.without_sequence(queue) }
     }
 
     /// Gives a small save at once if there can be no full one.
-    pub(crate) fn request_full_save(&mut self) -> Option<TalkerSave> {
-        let requested = match self.sequence.prefix() {
-            _ if self.is_stalled => return Some(self.save()),
-            Some(prefix) => self.sequence.request_full_save_without(&prefix),
-            None => self.sequence.request_full_save(),
+    pub(crate) fn request_full_save(&mut self, queue: Vec<SavedLine>) -> Option<TalkerSave> {
+        let is_begun = match self.sequence.prefix() {
+            _ if self.is_stalled => false,
+            Some(prefix) => self.sequence.request_full_save_without(&prefix).is_ok(),
+            None => self.sequence.request_full_save().is_ok(),
         };
-        self.saving = requested.is_ok().then(|| self.without_sequence());
-        self.saving.is_none().then(|| self.save())
+        self.saving = None;
+        if !is_begun {
+            return Some(self.save(queue));
+        }
+        self.saving = Some(self.without_sequence(queue));
+        None
     }
 
     /// Whether a load has to wait, because it would cut short the save that is being gathered.

@@ -2,6 +2,7 @@ use std::fmt;
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
+use superslm::{Error, Model, Request, Turn};
 
 /// A talker's conversation, for the game's save file. The default is that of a talker who has heard nothing.
 ///
@@ -16,6 +17,50 @@ pub struct TalkerSave {
     pub(crate) is_speaking: bool,
     /// A sequence cannot tell a call that waits from one that was skipped.
     pub(crate) is_acting: bool,
+    pub(crate) queue: Vec<SavedLine>,
+}
+
+#[derive(Serialize, Deserialize, Clone, PartialEq, Eq)]
+pub(crate) enum SavedLine {
+    Request(#[serde(with = "serde_bytes")] Vec<u8>),
+    Turn { speaker: String, request: Option<String>, reply: Option<String>, is_pinned: bool },
+}
+
+/// What waits in a talker's queue.
+#[derive(Debug, Clone)]
+pub(crate) enum Line {
+    Request(Box<Request>),
+    Turn(Turn),
+}
+
+impl Line {
+    pub(crate) fn save(&self) -> SavedLine {
+        match self {
+            Self::Request(request) => SavedLine::Request(request.save()),
+            Self::Turn(turn) => SavedLine::Turn {
+                speaker: turn.speaker().unwrap_or_default().to_owned(),
+                request: turn.request().map(str::to_owned),
+                reply: turn.reply().map(str::to_owned),
+                is_pinned: turn.is_pinned(),
+            },
+        }
+    }
+}
+
+impl SavedLine {
+    pub(crate) fn restore(self, model: &Model) -> Result<Line, Error> {
+        match self {
+            Self::Request(bytes) => Ok(Line::Request(Box::new(model.restore_request(&bytes)?))),
+            Self::Turn { speaker, request, reply, is_pinned } => {
+                let turn = match (request, reply) {
+                    (Some(request), Some(reply)) => Turn::new(request, reply),
+                    (None, Some(reply)) => Turn::assistant(reply),
+                    (request, None) => Turn::user(request.unwrap_or_default()),
+                };
+                Ok(Line::Turn(if is_pinned { turn.pinned() } else { turn }.spoken_by(speaker)))
+            }
+        }
+    }
 }
 
 impl fmt::Debug for TalkerSave {

@@ -7,12 +7,12 @@ use bevy::tasks::{AsyncComputeTaskPool, Task};
 use superslm::{Error, Priority, Request, Sequence, ToolCall, Tools, Turn};
 
 use crate::activity::Activity;
-use crate::conversation::{Conversation, Line};
+use crate::conversation::Conversation;
 use crate::elsewhere::DroppedElsewhere;
 use crate::error::{MOST_QUEUED, TalkError};
 use crate::events::News;
 use crate::persona::{Built, Files, Missing, Persona};
-use crate::save::TalkerSave;
+use crate::save::{Line, SavedLine, TalkerSave};
 
 /// A character's conversation. It can be asked at any moment, even while its model loads, and despawned at any moment.
 ///
@@ -92,10 +92,25 @@ impl Talker {
 
     /// How many requests and turns have yet to start.
     pub fn queued(&self) -> usize {
-        let is_kept = |order: &&Order| !matches!(order, Order::ClearQueue | Order::Load(_));
-        let kept = || self.backlog.iter().rev().take_while(is_kept);
-        let older = if kept().count() == self.backlog.len() { self.queue.len() } else { 0 };
-        older + kept().filter(|order| matches!(order, Order::Enqueue(_))).count()
+        let (saved, own) = self.lines();
+        saved.len() + own.count()
+    }
+
+    /// What the queue will hold once the backlog has been carried out: the lines of a save, and then others.
+    fn lines(&self) -> (&[SavedLine], impl Iterator<Item = &Line>) {
+        let last_emptying = self.backlog.iter().rposition(|order| matches!(order, Order::ClearQueue | Order::Load(_)));
+        let saved = match last_emptying.map(|index| &self.backlog[index]) {
+            Some(Order::Load(save)) => &save.queue[..],
+            _ => &[],
+        };
+        let later = self.backlog.range(last_emptying.unwrap_or(0)..);
+        let later = later.filter_map(|order| if let Order::Enqueue(line) = order { Some(line) } else { None });
+        (saved, self.queue.range(..last_emptying.map_or(self.queue.len(), |_| 0)).chain(later))
+    }
+
+    fn saved_queue(&self) -> Vec<SavedLine> {
+        let (saved, own) = self.lines();
+        saved.iter().cloned().chain(own.map(Line::save)).collect()
     }
 
     /// Drops those.
@@ -133,10 +148,13 @@ impl Talker {
         self.present_conversation().map(|conversation| &mut conversation.sequence)
     }
 
-    /// A small save, of some kilobytes. It has the history, the memories and the turn under way, but not the
-    /// [queue](Self::queued). After it is loaded, the model has to read the conversation again.
+    /// A small save, of some kilobytes. It has the history, the memories, the turn under way and the queue.
+    /// After it is loaded, the model has to read the conversation again.
     pub fn save(&self) -> TalkerSave {
-        self.to_load().cloned().or_else(|| self.conversation().map(Conversation::save)).unwrap_or_default()
+        match (self.to_load(), self.conversation()) {
+            (None, Some(conversation)) => conversation.save(self.saved_queue()),
+            (to_load, _) => TalkerSave { queue: self.saved_queue(), ..to_load.cloned().unwrap_or_default() },
+        }
     }
 
     /// Starts a full save of the talker as it stands now, which comes in [`Saved`](crate::Saved) some frames later. It
@@ -144,14 +162,15 @@ impl Talker {
     ///
     /// A second request replaces one whose save has not come. If there can be no full save, a small one comes instead.
     pub fn request_full_save(&mut self) {
+        let queue = self.saved_queue();
         let at_once = match self.present_conversation() {
-            Some(conversation) => conversation.request_full_save(),
+            Some(conversation) => conversation.request_full_save(queue),
             None => Some(self.save()),
         };
         self.news.extend(at_once.map(News::Saved));
     }
 
-    /// Replaces its conversation with a saved one, and empties its queue. It keeps its present persona.
+    /// Replaces its conversation and its queue with saved ones. It keeps its present persona.
     ///
     /// A talker that was saved in mid-sentence finishes the sentence.
     pub fn load(&mut self, save: TalkerSave) {
@@ -213,9 +232,16 @@ impl Talker {
             Order::Interrupt => conversation.interrupt(&mut self.news),
             Order::Undo => conversation.undo(),
             Order::Prioritise(priority) => conversation.sequence.set_priority(priority),
-            Order::Load(save) => {
-                let loaded = conversation.load(save, &mut self.news).inspect(|()| self.queue.clear());
-                self.report(loaded);
+            Order::Load(mut save) => {
+                let (lines, model) = (mem::take(&mut save.queue), conversation.sequence.model().clone());
+                if let Err(error) = conversation.load(save, &mut self.news) {
+                    return self.report(Err(error));
+                }
+                self.queue.clear();
+                for line in lines {
+                    let queued = line.restore(&model).map(|line| self.queue.push_back(line));
+                    self.report(queued);
+                }
             }
         }
     }

@@ -373,3 +373,24 @@ fn a_later_talker_shares_the_model_that_is_loaded() {
     });
     assert_eq!(weights[0], weights[1]);
 }
+
+#[test]
+fn a_save_has_the_queue_whenever_it_is_made() {
+    let mut game = Game::new();
+    let (mara, overheard) = (game.spawn(game.mara()), Turn::new("a", "b").spoken_by("Al").pinned());
+    game.talker(mara).ask(line("Hi"));
+    game.talker(mara).ask(line("So?"));
+    game.talker(mara).add_turn(overheard.clone());
+    let mut saves = vec![game.talker(mara).save()];
+    game.until_it_is(mara, Activity::Speaking);
+    saves.push(game.talker(mara).save());
+    game.talker(mara).request_full_save();
+    saves.extend(game.until_it_is(mara, Activity::Idle).saves.clone());
+    for (save, queued) in saves.into_iter().zip([3, 2, 2]) {
+        let loaded = game.spawn(game.mara());
+        game.talker(loaded).load(save.clone());
+        assert_eq!((game.talker(loaded).queued(), game.talker(loaded).save()), (queued, save));
+        assert_eq!(game.until_it_is(loaded, Activity::Idle).replies, expected(&["Hi", "So?"]));
+        assert_eq!(game.talker(loaded).sequence().unwrap().history().last(), Some(&overheard));
+    }
+}

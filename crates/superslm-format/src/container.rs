@@ -27,15 +27,18 @@ pub enum Kind {
     Embedder = 5,
     /// Passages to search.
     Index = 6,
+    /// A saved request.
+    Request = 7,
 }
 
-const KINDS: [(Kind, &str); 6] = [
+const KINDS: [(Kind, &str); 7] = [
     (Kind::Model, "a model"),
     (Kind::Prefix, "a saved prefix"),
     (Kind::Sequence, "a saved sequence"),
     (Kind::Adapter, "an adapter"),
     (Kind::Embedder, "an embedder"),
     (Kind::Index, "an index"),
+    (Kind::Request, "a saved request"),
 ];
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -1,4 +1,4 @@
-//! Saves of sequences and of prefixes.
+//! Saves of sequences, of prefixes and of requests.
 
 use std::sync::LazyLock;
 
@@ -107,6 +107,9 @@ static MODELS: LazyLock<[(Model, Model); 2]> = LazyLock::new(|| {
 /// A damaged save is refused, or goes on. Either way its pool ends empty.
 pub fn save(input: &[u8]) -> bool {
     let (choices, pool) = (&mut Choices::new(input), pool(&BASE));
+    if choices.below(8) == 7 {
+        return request(choices);
+    }
     // Most of the logic reads the state.
     let bytes = match choices.pick(&SAVES) {
         seed if choices.any() => seed.forged(choices),
@@ -121,6 +124,18 @@ pub fn save(input: &[u8]) -> bool {
     let is_accepted = restorer.build().map(live_on).is_ok();
     assert_empty(&pool);
     is_accepted
+}
+
+/// A damaged request is refused when it is restored or when it is asked, or is answered.
+fn request(choices: &mut Choices<'_>) -> bool {
+    static REQUESTS: LazyLock<[Seed; 2]> = LazyLock::new(|| {
+        let ruled = Request::new("Hi").spoken_by("Al").context("é").stop("zz").bans(&Bans::new(["a"]).unwrap());
+        let shaped = Request::new("So?").schema(&Schema::regex(&BASE, "[a-c]{3}").unwrap()).show_schema().think(4);
+        [ruled.decoder(Decoder::sample(3).bias(7, -2.0)).seed(1), shaped].map(|it| Seed::new(Kind::Request, it.save()))
+    });
+    let (bytes, mut sequence) =
+        (choices.pick(&*REQUESTS).forged(choices), BASE.sequence().tokens(150).build().unwrap());
+    BASE.restore_request(&bytes).and_then(|request| sequence.ask(request)).map(|()| live_on(sequence)).is_ok()
 }
 
 /// A damaged prefix is refused, or gives the same results on the scalar tier and the fastest.

@@ -78,6 +78,14 @@ fn recalling(model: &Model, lore: &Index) -> Sequence {
     wenna
 }
 
+/// Has every setting that can go with a schema.
+fn unasked(model: &Model) -> Request {
+    let schema = Schema::json(model, ORDER).and_then(|schema| schema.with_range("count", 1..=9)).unwrap();
+    let request = Request::new("Hi").spoken_by("Wren").context("Rain.").recall_for("so").think(2).schema(&schema);
+    let request = request.decoder(Decoder::sample(7).bias(70, 2.0)).seed(u64::MAX).with_probability();
+    request.stop("zz").max_sentences(2).whole_sentences().bans(&Bans::new(["a"]).unwrap()).max_tokens(usize::MAX)
+}
+
 fn write(folder: &Path) {
     let model_file = random_packed_model(&SHAPE);
     let model = Model::load(model_file.clone()).unwrap();
@@ -117,6 +125,7 @@ fn write(folder: &Path) {
         ("word_piece.sslm", word_piece),
         ("unigram.sslm", Checkpoint::bert_with_unigram().to_embedder(&[]).unwrap().0),
         ("lore.index", lore.save().unwrap()),
+        ("request.save", unasked(&model).save()),
         ("recalling.save", recalling(&model, &lore).save()),
     ];
     fs::create_dir_all(folder).unwrap();
@@ -224,6 +233,21 @@ fn and_so_do_embedders_an_index_and_a_character_with_memories() {
     let [hits, recalled] =
         [&hits, found.recalled()].map(|hits| Vec::from_iter(hits.iter().map(|it| (it.id(), it.score(), it.text()))));
     insta::assert_snapshot!("v2_search", format!("{hits:?}\n{tokens:?}\n{recalled:?}\n{:?}", wenna.memories()));
+}
+
+#[test]
+fn a_saved_request_comes_back_with_all_its_settings() {
+    let model = Model::open(folder(2).join("model.sslm")).unwrap();
+    let tools = Tools::json(&model, r#"[{"name": "bow"}]"#).unwrap();
+    let mut saved = fs::read(folder(2).join("request.save")).unwrap();
+    let others = [Request::raw("é").show_schema().tools(&tools), Request::new("").rank(["a", "b"]).max_tokens(3)];
+    for (save, request) in [(saved.clone(), unasked(&model))].into_iter().chain(others.map(|it| (it.save(), it))) {
+        assert_eq!(format!("{:?}", model.restore_request(&save).unwrap()), format!("{request:?}"));
+    }
+    *saved.last_mut().unwrap() ^= 1;
+    for refused in [saved, fs::read(folder(2).join("small.save")).unwrap(), Request::new("Hi").stop("").save()] {
+        assert!(matches!(model.restore_request(&refused), Err(superslm::Error::Save(_))));
+    }
 }
 
 /// A game that was patched to a new release still has its old model, and makes adapters and saves of the new version.

@@ -2,11 +2,13 @@ use std::sync::Arc;
 
 use superslm_schema::ToolList;
 
+use super::model::Model;
 use super::schema::Schema;
 use super::tools::Tools;
 use crate::chat::{Ephemeral, Input, Turn};
 use crate::error::Error;
 use crate::generate::{Bans, Constraint, Controls, Decoder, Ending, Generation, Session, Strategy, ToolChoice};
+use crate::save::SavedRequest;
 
 /// More than any embedder reads of a text.
 const QUERY_BYTES: usize = 64 << 10;
@@ -198,6 +200,23 @@ impl Request {
         self
     }
 
+    /// Its text and all its settings as bytes, for a game that keeps a queue of requests and has to save that too.
+    ///
+    /// ```
+    /// # let model = superslm::Model::load(superslm_core::synthetic::synthetic())?;
+    /// # let mut mara = model.sequence().build()?;
+    /// let saved = superslm::Request::new("Is it heavy?").max_sentences(1).save();
+    /// mara.ask(model.restore_request(&saved)?)?;
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    ///
+    /// A request that has been asked is in its [sequence's save](crate::Sequence::save) instead.
+    pub fn save(&self) -> Vec<u8> {
+        let Self { turn, ephemeral, ending, controls, decoder, seed, schema, shows_schema, query } = self.clone();
+        let schema = schema.map(|schema| schema.source().clone());
+        SavedRequest { turn, ephemeral, ending, controls, decoder, seed, schema, shows_schema, query }.write()
+    }
+
     /// Checks it, and splits it into what is said and how the reply is to be generated.
     pub(super) fn into_turn(self, Session { conversation, mind, .. }: &Session) -> Result<(Input, Generation), Error> {
         let Self { turn, mut ephemeral, mut ending, mut controls, decoder, seed, schema, shows_schema, query } = self;
@@ -237,6 +256,21 @@ impl Request {
             Input::Request { turn, ephemeral: Some(ephemeral) },
             Generation::new(ending, decoder, controls, constraint),
         ))
+    }
+}
+
+impl Model {
+    /// Brings a [saved](Request::save) request back. Any model will do, but token [biases](Decoder::bias) keep their
+    /// ids. It makes the request's schema, which blocks unless the game still has that.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Save`] unless it is a whole saved request that could be asked, and [`Error::Schema`].
+    pub fn restore_request(&self, save: &[u8]) -> Result<Request, Error> {
+        let SavedRequest { turn, ephemeral, ending, controls, decoder, seed, schema, shows_schema, query } =
+            SavedRequest::read(save)?;
+        let schema = schema.map(|source| Schema::new(self, source)).transpose()?;
+        Ok(Request { turn, ephemeral, ending, controls, decoder, seed, schema, shows_schema, query })
     }
 }
 

@@ -178,8 +178,12 @@ impl Schema {
         Ok(matcher.is_complete() && self.model.detokenize(&tokens)? == text)
     }
 
-    fn new(model: &Model, source: Source) -> Result<Self, Error> {
+    pub(super) fn new(model: &Model, source: Source) -> Result<Self, Error> {
         Ok(Self { grammar: model.grammars.grammar(model.weights(), source)?, model: model.clone() })
+    }
+
+    pub(super) fn source(&self) -> &Source {
+        self.grammar.source()
     }
 
     fn narrowed(&self, field: &str, narrowing: Narrowing) -> Result<Self, Error> {

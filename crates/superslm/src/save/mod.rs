@@ -1,4 +1,4 @@
-//! Saves of sequences and prefixes, in one format for every backend.
+//! Saves of sequences, prefixes and requests, in one format for every backend.
 
 mod adapters;
 mod codec;
@@ -6,6 +6,7 @@ mod decoding;
 mod file;
 mod mind;
 mod reply;
+mod request;
 mod restore;
 mod resume;
 mod state;
@@ -13,6 +14,7 @@ mod turns;
 mod write;
 
 pub(crate) use file::Save;
+pub(crate) use request::SavedRequest;
 pub(crate) use restore::{load_sequence, read_sequence, restore_prefix, restore_sequence};
 pub(crate) use state::SavedSequence;
 pub(crate) use write::{request_full_save, save_prefix, small_save};

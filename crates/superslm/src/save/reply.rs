@@ -95,7 +95,7 @@ pub(super) fn read_ending(from: &mut StateReader<'_>) -> Result<Ending, FormatEr
     ending.check().map(|()| ending).map_err(|_| malformed("has a stop string that is empty or too long"))
 }
 
-fn write_controls(out: &mut StateWriter, controls: &Controls) {
+pub(super) fn write_controls(out: &mut StateWriter, controls: &Controls) {
     let Controls { max_sentences, has_whole_sentences, bans, tools, tool_choice, wants_probability, options } =
         controls;
     out.option(*max_sentences, StateWriter::number);
@@ -106,7 +106,7 @@ fn write_controls(out: &mut StateWriter, controls: &Controls) {
     out.option(options.as_deref(), StateWriter::texts);
 }
 
-fn read_controls(from: &mut StateReader<'_>) -> Result<Controls, FormatError> {
+pub(super) fn read_controls(from: &mut StateReader<'_>) -> Result<Controls, FormatError> {
     let (max_sentences, [has_whole_sentences, wants_probability]) = (from.option(StateReader::number)?, from.flags()?);
     let controls = Controls {
         bans: from.option(|from| from.list(MAX_BANS, |from| Ok(from.text()?.into())).map(Bans::of_entries))?,
