@@ -29,7 +29,7 @@ pub use meter::{Meter, Usage};
 #[cfg(feature = "machine")]
 pub use minilm::{MiniLm, minilm};
 #[cfg(feature = "machine")]
-pub use needs::{gpu, skip};
+pub use needs::{gpu, skip, stride};
 pub use peft::Peft;
 pub use schemas::{SchemaCase, one_line, schema_cases};
 #[cfg(feature = "machine")]

@@ -1,4 +1,4 @@
-//! What tests need from the machine.
+//! What tests need from the machine, and how long they may take on it.
 
 use std::io::Write;
 use std::sync::OnceLock;
@@ -21,4 +21,9 @@ pub fn gpu() -> Option<GpuDevice> {
         skip("no GPU driver was found; on Debian, install mesa-vulkan-drivers");
     }
     best.clone()
+}
+
+/// A long sweep takes one in so many of its cases. `.ci/full` sets `THOROUGH`, which takes them all.
+pub fn stride() -> usize {
+    if std::env::var_os("THOROUGH").is_some() { 1 } else { 3 }
 }

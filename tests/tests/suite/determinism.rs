@@ -10,7 +10,7 @@ use superslm_core::synthetic::{
 use superslm_core::{LONG_BATCH, MAX_BATCH};
 use superslm_format::{Config, Digest, Golden, LayerSpec, Layers, ModelFile, hex};
 use superslm_gpu::Options as GpuOptions;
-use superslm_tests::{gpu, smol};
+use superslm_tests::{gpu, smol, stride};
 
 use crate::{on_gpu, tokens};
 
@@ -61,7 +61,7 @@ impl Run {
 
     fn on_every_tier_and_thread_count(&self) {
         for kernel in Kernel::available() {
-            for threads in 1..=4 {
+            for threads in (1..=4).step_by(stride().min(2)) {
                 self.check(
                     &Model::builder().kernel(kernel).threads(threads).load(self.bytes.clone()).unwrap(),
                     MAX_BATCH,
@@ -76,7 +76,7 @@ impl Run {
     }
 
     fn at_every_chunk_size(&self) {
-        (1..=MAX_BATCH).for_each(|chunk| self.check(&self.model, chunk, usize::MAX));
+        (1..=MAX_BATCH).step_by(stride()).for_each(|chunk| self.check(&self.model, chunk, usize::MAX));
     }
 
     /// On the GPU, with the head on either side, the optional features on and off, and few workgroups or many.

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
 use serde_json::{Value, json};
 use superslm::{Embedder, Embedding, Keep, Model, TextKind};
-use superslm_tests::{Checkpoint, minilm};
+use superslm_tests::{Checkpoint, minilm, stride};
 use tokenizers::Tokenizer;
 
 use crate::tokenizer::{expected, texts};
@@ -38,6 +38,7 @@ fn length(values: &[i32]) -> f64 {
 }
 
 fn assert_agrees(embedder: &Embedder, mut oracle: Tokenizer, cases: u32) {
+    let cases = cases / stride() as u32;
     oracle.with_padding(None).with_truncation(None).unwrap().set_encode_special_tokens(true);
     let outcome =
         TestRunner::new(Config { cases, failure_persistence: None, ..Config::default() }).run(&texts(), |text| {

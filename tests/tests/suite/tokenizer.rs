@@ -52,7 +52,7 @@ pub(crate) fn wary(trusting: &Tokenizer) -> Tokenizer {
 }
 
 pub(crate) fn agrees_on_generated_text(model: &Model, trusting: Tokenizer, cases: u32) {
-    let wary = wary(&trusting);
+    let (wary, cases) = (wary(&trusting), cases / superslm_tests::stride() as u32);
     let outcome =
         TestRunner::new(Config { cases, failure_persistence: None, ..Config::default() }).run(&texts(), |text| {
             prop_assert_eq!(model.tokenize_trusted(&text).unwrap(), expected(&trusting, &text));
