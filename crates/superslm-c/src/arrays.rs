@@ -25,18 +25,13 @@ pub type SslmNumbers = SslmArray<f64>;
 /// `data` is null only where a function says that there may be no text. A model can write any character, so show its
 /// text as you would a player's, and never as markup or as a format string.
 #[repr(C)]
+#[derive(Default)]
 pub struct SslmText {
     data: *mut std::ffi::c_char,
     length: usize,
 }
 
 impl<T> Default for SslmArray<T> {
-    fn default() -> Self {
-        Self { data: ptr::null_mut(), length: 0 }
-    }
-}
-
-impl Default for SslmText {
     fn default() -> Self {
         Self { data: ptr::null_mut(), length: 0 }
     }

@@ -66,7 +66,8 @@ pub(crate) fn lower_priority() {
 }
 
 /// The suite looks at the threads on Linux.
-#[cfg(all(test, windows))]
+#[cfg(windows)]
+#[cfg(test)]
 mod tests {
     use thread_priority::{ThreadPriority, WinAPIThreadPriority, get_current_thread_priority};
 
