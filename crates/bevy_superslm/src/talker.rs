@@ -162,10 +162,11 @@ impl Talker {
     ///
     /// A second request replaces one whose save has not come. If there can be no full save, a small one comes instead.
     pub fn request_full_save(&mut self) {
-        let queue = self.saved_queue();
-        let at_once = match self.present_conversation() {
-            Some(conversation) => conversation.request_full_save(queue),
-            None => Some(self.save()),
+        let at_once = if self.sequence().is_some() {
+            let queue = self.saved_queue();
+            self.present_conversation().and_then(|conversation| conversation.request_full_save(queue))
+        } else {
+            Some(self.save())
         };
         self.news.extend(at_once.map(News::Saved));
     }
