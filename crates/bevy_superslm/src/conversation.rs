@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use superslm::{Error, Request, Sequence, Status, ToolCall, Tools, Turn};
+use superslm::{Adapter, Decoder, Error, Recall, Request, Sequence, Status, ToolCall, Tools, Turn};
 
 use crate::activity::Activity;
 use crate::events::News;
@@ -21,12 +21,15 @@ pub(crate) struct Conversation {
     pub(crate) is_stalled: bool,
     /// Whether the reply under way, which may follow a call, has had words.
     is_speaking: bool,
+    /// The settings that it was built with, for a new game. The last one may have unlocked secrets.
+    built: (Decoder, Option<Adapter>, Recall),
 }
 
 impl Conversation {
     pub(crate) fn new(sequence: Sequence, tools: Option<Tools>) -> Self {
         let (words, calls) = Default::default();
-        Self { sequence, tools, words, calls, saving: None, is_stalled: false, is_speaking: false }
+        let built = (sequence.decoder().clone(), sequence.adapter().cloned(), sequence.recall().clone());
+        Self { sequence, tools, words, calls, saving: None, is_stalled: false, is_speaking: false, built }
     }
 
     /// Takes all that the sequence has to give. It must precede a new request, which would drop that.
@@ -35,15 +38,12 @@ impl Conversation {
             self.sequence.interrupt();
             self.is_stalled = true;
             news.push(News::Failed(error.into()));
-            // The game waits for a save, and a small one needs no work.
-            if let Some(TalkerSave { queue, .. }) = self.saving.take() {
-                news.push(News::Saved(self.save(queue)));
-            }
+            news.extend(self.give_up_full_save().map(News::Saved));
         }
-        let text = self.sequence.take_text();
+        let mut text = self.sequence.take_text();
         if !text.is_empty() {
             if !mem::replace(&mut self.is_speaking, true) && !self.words.is_empty() {
-                self.words.push(' ');
+                text.insert(0, ' ');
             }
             self.words += &text;
             news.push(News::Said(text));
@@ -97,7 +97,9 @@ impl Conversation {
         self.calls.clear();
     }
 
-    pub(crate) fn undo(&mut self) {
+    pub(crate) fn undo(&mut self, news: &mut Vec<News>) {
+        let start = news.iter().rposition(|news| matches!(news, News::TurnStarted)).unwrap_or(0);
+        news.extract_if(start.., |news| !news.outlasts_an_undo()).for_each(drop);
         self.sequence.undo();
         self.calls.clear();
         self.words.clear();
@@ -128,6 +130,11 @@ impl Conversation {
         None
     }
 
+    /// Gives a small save, which needs no work, in place of the full one that the game waits for.
+    pub(crate) fn give_up_full_save(&mut self) -> Option<TalkerSave> {
+        self.saving.take().map(|TalkerSave { queue, .. }| self.save(queue))
+    }
+
     /// Whether a load has to wait, because it would cut short the save that is being gathered.
     pub(crate) fn is_saving(&self) -> bool {
         self.saving.is_some()
@@ -135,9 +142,13 @@ impl Conversation {
 
     pub(crate) fn load(&mut self, save: TalkerSave, news: &mut Vec<News>) -> Result<(), Error> {
         if save.sequence.is_empty() {
-            self.sequence.reset()
+            let (decoder, adapter, recall) = self.built.clone();
+            self.sequence.reset();
+            self.sequence.set_decoder(decoder)?;
+            self.sequence.set_adapter(adapter.as_ref())?;
+            self.sequence.set_recall(recall)?;
         } else {
-            self.sequence.load(save.sequence)?
+            self.sequence.load(save.sequence)?;
         }
         news.retain(News::outlasts_a_load);
         (self.words, self.is_speaking, self.is_stalled) = (save.words, save.is_speaking, false);

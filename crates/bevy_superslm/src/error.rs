@@ -15,7 +15,7 @@ pub enum TalkError {
     /// The talker was asked, although it could not be built.
     #[error("this talker could not be built: its first error said why")]
     NotBuilt,
-    /// A request or a turn was dropped, because 1,024 were waiting already.
+    /// A request or a turn was dropped, because 1,024 were waiting already. A save that has more is refused too.
     #[error("the talker has {MOST_QUEUED} requests and turns waiting, which is the most that it takes")]
     QueueFull,
 }

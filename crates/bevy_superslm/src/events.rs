@@ -41,8 +41,9 @@ pub struct Called {
 
 /// A reply is finished, or was interrupted. A reply that calls tools gives [`Called`] instead, and another follows it.
 ///
-/// A turn ends without this if it is undone, if it is interrupted while its calls wait, or if it has [`Failed`]. To know
-/// when a talker is free, look at its [`Activity`](crate::Activity).
+/// A turn ends without this if it is undone, if it is interrupted while its calls wait, or if its request is refused. If
+/// its work has [`Failed`], it counts as interrupted. To know when a talker is free, look at its
+/// [`Activity`](crate::Activity).
 #[derive(EntityEvent, Debug)]
 #[non_exhaustive]
 pub struct Replied {
@@ -67,7 +68,7 @@ pub struct Forgot {
 #[derive(EntityEvent, Debug)]
 #[non_exhaustive]
 pub struct Saved {
-    /// The talker.
+    /// The talker, which may have been despawned.
     pub entity: Entity,
     /// It has megabytes, so take it with `std::mem::take` rather than clone it.
     pub save: TalkerSave,
@@ -88,9 +89,14 @@ pub struct Failed {
 /// An event that waits for the plug-in's system, since a talker does not know its entity.
 #[derive(Debug)]
 pub(crate) enum News {
+    /// No event: it marks where the news begins that an undo takes back.
+    TurnStarted,
     Said(String),
     Sentence(String),
-    Called { call: ToolCall, is_from_save: bool },
+    Called {
+        call: ToolCall,
+        is_from_save: bool,
+    },
     Replied(Box<Reply>),
     Forgot(Vec<Turn>),
     Saved(TalkerSave),
@@ -101,5 +107,9 @@ impl News {
     /// Words and calls from before a load belong to a game that is no longer being played.
     pub(crate) fn outlasts_a_load(&self) -> bool {
         matches!(self, Self::Saved(_) | Self::Failed(_))
+    }
+
+    pub(crate) fn outlasts_an_undo(&self) -> bool {
+        self.outlasts_a_load() || matches!(self, Self::Forgot(_))
     }
 }

@@ -62,7 +62,8 @@ impl Plugin for TalkPlugin {
             .register_type::<TalkerSave>()
             .init_resource::<TalkBudget>()
             .init_resource::<TalkTime>()
-            .add_systems(Update, talk.in_set(TalkSystems));
+            .add_systems(Update, talk.in_set(TalkSystems))
+            .add_observer(announce_last_news);
     }
 }
 
@@ -114,17 +115,33 @@ fn talk(
     cast.step(members, &mut Budget::time(budget.0.saturating_sub(start.elapsed())));
 
     for (entity, mut talker, mut activity) in &mut talkers {
-        let news = talker.bypass_change_detection().take_news();
-        if !news.is_empty() {
-            talker.set_changed();
-        }
+        let due = talker.bypass_change_detection().collect();
         activity.set_if_neq(talker.activity());
-        news.into_iter().for_each(|news| commands.queue(move |world: &mut World| announce(news, entity, world)));
+        if due > 0 {
+            talker.set_changed();
+            commands.queue(move |world: &mut World| announce_news(due, entity, world));
+        }
     }
     time.0 = start.elapsed();
 }
 
-/// The observers of the news before may have despawned the talker, or taken its call back.
+/// One at a time, because an observer may despawn the talker, load it, or take its turn back.
+fn announce_news(count: usize, entity: Entity, world: &mut World) {
+    for _ in 0..count {
+        if let Some(news) = world.get_mut::<Talker>(entity).and_then(|mut talker| talker.next_news()) {
+            announce(news, entity, world);
+            world.flush();
+        }
+    }
+}
+
+fn announce_last_news(removed: On<Discard, Talker>, mut talkers: Query<&mut Talker>, mut commands: Commands) {
+    let entity = removed.entity;
+    for news in talkers.get_mut(entity).map(|mut talker| talker.last_news()).unwrap_or_default() {
+        commands.queue(move |world: &mut World| announce(news, entity, world));
+    }
+}
+
 fn announce(news: News, entity: Entity, world: &mut World) {
     match news {
         News::Saved(save) => world.trigger(Saved { entity, save }),
@@ -132,7 +149,7 @@ fn announce(news: News, entity: Entity, world: &mut World) {
             error!("talker {entity}: {error}");
             world.trigger(Failed { entity, error });
         }
-        _ if world.get::<Talker>(entity).is_none_or(|talker| talker.is_stale(&news)) => {}
+        News::TurnStarted => {}
         News::Said(text) => world.trigger(Said { entity, text }),
         News::Sentence(text) => world.trigger(SaidSentence { entity, text }),
         News::Called { call, is_from_save } => world.trigger(Called { entity, call, is_from_save }),

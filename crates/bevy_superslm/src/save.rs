@@ -23,7 +23,7 @@ pub struct TalkerSave {
 #[derive(Serialize, Deserialize, Clone, PartialEq, Eq)]
 pub(crate) enum SavedLine {
     Request(#[serde(with = "serde_bytes")] Vec<u8>),
-    Turn { speaker: String, request: Option<String>, reply: Option<String>, is_pinned: bool },
+    Turn(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 /// What waits in a talker's queue.
@@ -37,12 +37,7 @@ impl Line {
     pub(crate) fn save(&self) -> SavedLine {
         match self {
             Self::Request(request) => SavedLine::Request(request.save()),
-            Self::Turn(turn) => SavedLine::Turn {
-                speaker: turn.speaker().unwrap_or_default().to_owned(),
-                request: turn.request().map(str::to_owned),
-                reply: turn.reply().map(str::to_owned),
-                is_pinned: turn.is_pinned(),
-            },
+            Self::Turn(turn) => SavedLine::Turn(turn.save()),
         }
     }
 }
@@ -51,14 +46,7 @@ impl SavedLine {
     pub(crate) fn restore(self, model: &Model) -> Result<Line, Error> {
         match self {
             Self::Request(bytes) => Ok(Line::Request(Box::new(model.restore_request(&bytes)?))),
-            Self::Turn { speaker, request, reply, is_pinned } => {
-                let turn = match (request, reply) {
-                    (Some(request), Some(reply)) => Turn::new(request, reply),
-                    (None, Some(reply)) => Turn::assistant(reply),
-                    (request, None) => Turn::user(request.unwrap_or_default()),
-                };
-                Ok(Line::Turn(if is_pinned { turn.pinned() } else { turn }.spoken_by(speaker)))
-            }
+            Self::Turn(bytes) => Turn::restore(&bytes).map(Line::Turn),
         }
     }
 }

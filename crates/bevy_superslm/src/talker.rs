@@ -85,7 +85,7 @@ impl Talker {
     }
 
     /// Removes the last turn that has started, even if that is under way, as if it had never been asked. Use this for a
-    /// call that the model was not sure of. The turn's other calls then do not come.
+    /// call that the model was not sure of. The turn's other events then do not come.
     pub fn undo(&mut self) {
         self.give(Order::Undo);
     }
@@ -115,7 +115,11 @@ impl Talker {
 
     /// Drops those.
     pub fn clear_queue(&mut self) {
-        while self.backlog.pop_back_if(|order| matches!(order, Order::Enqueue(_))).is_some() {}
+        // The lines before an interruption or an undo stay, because that may be meant for one of them.
+        let is_passed = |order: &Order| matches!(order, Order::Enqueue(_) | Order::Prioritise(_));
+        let passed = self.backlog.iter().rev().take_while(|order| is_passed(order)).count();
+        let last = self.backlog.split_off(self.backlog.len() - passed);
+        self.backlog.extend(last.into_iter().rfind(|order| matches!(order, Order::Prioritise(_))));
         self.give(Order::ClearQueue);
     }
 
@@ -158,20 +162,29 @@ impl Talker {
     }
 
     /// Starts a full save of the talker as it stands now, which comes in [`Saved`](crate::Saved) some frames later. It
-    /// takes megabytes, but after it is loaded the talker answers without a pause.
+    /// takes megabytes, but after it is loaded the talker answers without a pause. The save leaves out the text of a
+    /// [`Setting`](crate::Setting) and of a persona in one, so such a talker must also be [prefilled](Persona::prefilled).
     ///
     /// A second request replaces one whose save has not come. If there can be no full save, a small one comes instead.
+    /// So it does if the talker is despawned first, but then only an observer of the whole app gets it.
     pub fn request_full_save(&mut self) {
         let at_once = if self.sequence().is_some() {
             let queue = self.saved_queue();
             self.present_conversation().and_then(|conversation| conversation.request_full_save(queue))
         } else {
+            if let State::Built(conversation) = &mut self.state {
+                conversation.give_up_full_save();
+            }
             Some(self.save())
         };
         self.news.extend(at_once.map(News::Saved));
     }
 
-    /// Replaces its conversation and its queue with saved ones. It keeps its present persona.
+    /// Replaces its conversation and its queue with saved ones.
+    ///
+    /// It keeps its present persona's text, tools and lore. Its decoder, its adapter and its [recall](Persona::recall)
+    /// become the saved ones, since a game may change those as it goes. For a new game, load `TalkerSave::default()`,
+    /// which brings back those that the talker was built with.
     ///
     /// A talker that was saved in mid-sentence finishes the sentence.
     pub fn load(&mut self, save: TalkerSave) {
@@ -231,8 +244,9 @@ impl Talker {
             }
             Order::ClearQueue => self.queue.clear(),
             Order::Interrupt => conversation.interrupt(&mut self.news),
-            Order::Undo => conversation.undo(),
+            Order::Undo => conversation.undo(&mut self.news),
             Order::Prioritise(priority) => conversation.sequence.set_priority(priority),
+            Order::Load(save) if save.queue.len() > MOST_QUEUED => self.report(Err(TalkError::QueueFull)),
             Order::Load(mut save) => {
                 let (lines, model) = (mem::take(&mut save.queue), conversation.sequence.model().clone());
                 if let Err(error) = conversation.load(save, &mut self.news) {
@@ -256,6 +270,7 @@ impl Talker {
             return false;
         }
         self.queue.pop_front();
+        self.news.extend(started.is_ok().then_some(News::TurnStarted));
         self.report(started);
         true
     }
@@ -303,19 +318,32 @@ impl Talker {
         is_due.then_some(&mut conversation.sequence)
     }
 
-    /// While there is a backlog, the news that it may overtake is held back.
-    pub(crate) fn take_news(&mut self) -> Vec<News> {
+    /// Takes what its sequence has to give, and says how much news is due.
+    pub(crate) fn collect(&mut self) -> usize {
         if let State::Built(conversation) = &mut self.state {
             conversation.collect(&mut self.news);
         }
-        let is_behind = !self.backlog.is_empty();
-        self.news.extract_if(.., |news| !is_behind || news.outlasts_a_load()).collect()
+        self.news.iter().filter(|news| self.is_due(news)).count()
     }
 
-    /// Whether it is of a call that no longer waits.
-    pub(crate) fn is_stale(&self, news: &News) -> bool {
+    /// While there is a backlog, the news that it may overtake is held back.
+    fn is_due(&self, news: &News) -> bool {
+        self.backlog.is_empty() || news.outlasts_a_load()
+    }
+
+    /// The oldest news that is due. That of a call is dropped if the call no longer waits.
+    pub(crate) fn next_news(&mut self) -> Option<News> {
+        let news = self.news.remove(self.news.iter().position(|news| self.is_due(news))?);
         let waits = |call| self.conversation().is_some_and(|conversation| conversation.calls.contains(call));
-        matches!(news, News::Called { call, .. } if !waits(call))
+        (!matches!(&news, News::Called { call, .. } if !waits(call))).then_some(news)
+    }
+
+    /// What the game must still hear of a talker that is being removed.
+    pub(crate) fn last_news(&mut self) -> Vec<News> {
+        if let State::Built(conversation) = &mut self.state {
+            self.news.extend(conversation.give_up_full_save().map(News::Saved));
+        }
+        self.news.extract_if(.., |news| news.outlasts_a_load()).collect()
     }
 
     pub(crate) fn activity(&self) -> Activity {

@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use bevy::prelude::*;
-use bevy_superslm::superslm::{Error, FinishReason, Model, Recall, Reply, Request, ToolCall, ToolChoice, Tools, Turn};
+use bevy_superslm::superslm::{
+    Decoder, Error, FinishReason, Model, Priority, Recall, Reply, Request, ToolCall, ToolChoice, Tools, Turn,
+};
 use bevy_superslm::*;
 
 const GOLDENS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/goldens/v2");
@@ -28,7 +30,7 @@ impl Game {
     fn with(plugin: TalkPlugin) -> Self {
         fn log<E: EntityEvent>(app: &mut App, note: fn(&E, &mut Log)) {
             app.add_observer(move |event: On<E>, mut logs: Query<&mut Log>| {
-                note(&event, &mut logs.get_mut(event.event_target()).unwrap());
+                logs.get_mut(event.event_target()).into_iter().for_each(|mut log| note(&event, &mut log));
             });
         }
         let mut app = App::new();
@@ -217,6 +219,15 @@ fn the_queue_waits_for_a_call_even_across_a_load() {
     assert!(game.until(loaded, |log, _| !log.replies.is_empty() || log.calls.len() > calls.len()).errors.is_empty());
     assert_eq!(game.talker(loaded).sequence().unwrap().history()[0].tool_calls()[0].result(), Some("Done."));
 
+    // A turn that waits keeps its calls.
+    let turn = game.talker(loaded).sequence().unwrap().history().remove(0);
+    let waiting = game.spawn(game.mara());
+    game.talker(waiting).add_turn(turn.clone());
+    let save = game.talker(waiting).save();
+    game.talker(loaded).load(save);
+    game.until_it_is(loaded, Activity::Idle);
+    assert_eq!(game.talker(loaded).sequence().unwrap().history(), [turn]);
+
     // A call that was skipped does not come again.
     game.talker(odo).interrupt();
     let save = game.talker(odo).save();
@@ -339,8 +350,12 @@ fn a_refused_save_leaves_the_queue_as_it_was() {
     game.until_it_is(mara, Activity::Speaking);
     let text = serde_json::to_string(&game.talker(mara).save()).unwrap();
     game.talker(mara).load(serde_json::from_str(&text.replacen('[', "[0,", 1)).unwrap());
+    let mut crowded = serde_json::to_value(game.talker(mara).save()).unwrap();
+    crowded["queue"] = vec![crowded["queue"][0].clone(); 1025].into();
+    game.talker(mara).load(serde_json::from_value(crowded).unwrap());
     let log = game.until_it_is(mara, Activity::Idle);
-    assert_eq!((log.errors.len(), &log.replies), (1, &expected(&["Hi", "So?"])));
+    assert_eq!((log.errors.len(), &log.replies), (2, &expected(&["Hi", "So?"])));
+    assert!(log.errors[1].contains("1024"));
 }
 
 #[test]
@@ -392,5 +407,85 @@ fn a_save_has_the_queue_whenever_it_is_made() {
         assert_eq!((game.talker(loaded).queued(), game.talker(loaded).save()), (queued, save));
         assert_eq!(game.until_it_is(loaded, Activity::Idle).replies, expected(&["Hi", "So?"]));
         assert_eq!(game.talker(loaded).sequence().unwrap().history().last(), Some(&overheard));
+    }
+}
+
+#[test]
+fn a_talker_that_is_despawned_before_its_full_save_gives_a_small_one() {
+    let mut game = Game::new();
+    let (mara, loaded) = (game.spawn(game.mara()), game.spawn(game.mara()));
+    game.0.add_observer(move |saved: On<Saved>, mut talkers: Query<&mut Talker>| {
+        talkers.get_mut(loaded).unwrap().load(saved.save.clone());
+    });
+    game.talker(mara).ask(line("Hi"));
+    game.talker(mara).ask(line("So?"));
+    game.until_it_is(mara, Activity::Speaking);
+    game.talker(mara).request_full_save();
+    game.0.world_mut().despawn(mara);
+    assert_eq!(game.until_it_is(loaded, Activity::Idle).replies, expected(&["Hi", "So?"]));
+}
+
+#[test]
+fn the_last_save_to_come_is_the_last_that_was_requested() {
+    let mut game = Game::new();
+    let mara = game.spawn(game.mara());
+    game.talker(mara).ask(line("Hi"));
+    game.until_it_is(mara, Activity::Idle);
+    game.talker(mara).request_full_save();
+    game.talker(mara).load(default());
+    game.talker(mara).request_full_save();
+    assert_eq!(game.until_it_is(mara, Activity::Idle).saves, [TalkerSave::default()]);
+}
+
+#[test]
+fn a_new_game_has_the_settings_that_the_talker_was_built_with() {
+    let mut game = Game::new();
+    let lore = (game.asset("word_piece.sslm"), game.asset("lore.index"));
+    let mara = game.spawn(game.mara().knows(lore.0, lore.1).decoder(Decoder::sample(3)));
+    game.until_it_is(mara, Activity::Idle);
+    let built = game.talker(mara).save();
+    game.talker(mara).sequence_mut().unwrap().set_recall(Recall::default().tags(["secret"])).unwrap();
+    game.talker(mara).sequence_mut().unwrap().set_decoder(Decoder::greedy()).unwrap();
+    assert_ne!(game.talker(mara).save(), built);
+    game.talker(mara).load(default());
+    assert!(game.until_it_is(mara, Activity::Idle).errors.is_empty());
+    assert_eq!(game.talker(mara).save(), built);
+}
+
+#[test]
+fn a_request_that_was_dropped_while_the_talker_loaded_is_never_said() {
+    let mut game = Game::new();
+    let mara = game.spawn(game.mara());
+    game.talker(mara).ask(line("Hi"));
+    game.talker(mara).set_priority(Priority::High);
+    game.talker(mara).clear_queue();
+    assert!(game.until_it_is(mara, Activity::Idle).said.is_empty());
+    assert_eq!(game.talker(mara).sequence().unwrap().priority(), Priority::High);
+}
+
+#[test]
+fn a_request_is_refused_only_when_its_turn_has_come() {
+    let mut game = Game::new();
+    let mara = game.spawn(game.mara());
+    game.talker(mara).ask(line("Hi"));
+    game.talker(mara).ask(line("So?").stop(""));
+    assert_eq!(game.until(mara, |log, _| !log.errors.is_empty()).replies, expected(&["Hi"]));
+}
+
+#[test]
+fn an_observer_that_undoes_or_loads_hears_no_more_of_the_turn() {
+    let take_backs: [fn(&mut Talker); 2] = [Talker::undo, |talker| talker.load(default())];
+    for take_back in take_backs {
+        let mut game = Game::new();
+        game.0.insert_resource(TalkBudget(Duration::from_secs(60)));
+        let mara = game.spawn(game.mara());
+        game.0.add_observer(move |said: On<Said>, mut talkers: Query<&mut Talker>| {
+            take_back(&mut talkers.get_mut(said.entity).unwrap());
+        });
+        game.talker(mara).ask(line("Hi"));
+        game.until(mara, |log, _| !log.said.is_empty());
+        let log = game.until_it_is(mara, Activity::Idle);
+        assert!(log.replies.is_empty() && log.sentences.is_empty());
+        assert!(game.talker(mara).sequence().unwrap().history().is_empty());
     }
 }

@@ -29,9 +29,11 @@ pub enum Kind {
     Index = 6,
     /// A saved request.
     Request = 7,
+    /// A saved turn.
+    Turn = 8,
 }
 
-const KINDS: [(Kind, &str); 7] = [
+const KINDS: [(Kind, &str); 8] = [
     (Kind::Model, "a model"),
     (Kind::Prefix, "a saved prefix"),
     (Kind::Sequence, "a saved sequence"),
@@ -39,6 +41,7 @@ const KINDS: [(Kind, &str); 7] = [
     (Kind::Embedder, "an embedder"),
     (Kind::Index, "an index"),
     (Kind::Request, "a saved request"),
+    (Kind::Turn, "a saved turn"),
 ];
 
 #[derive(Clone, Copy, Pod, Zeroable)]

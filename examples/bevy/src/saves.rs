@@ -1,5 +1,6 @@
 //! Saved games. A guest who is saved in mid-sentence finishes it after loading, without reading anything again.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 
@@ -27,11 +28,11 @@ struct SavedGame {
     seats: [Option<TalkerSave>; PEOPLE.len()],
 }
 
-/// A game that is written once these guests have given their full saves.
+/// A game that is written once the guests in these seats have given their saves.
 #[derive(Resource)]
 struct Saving {
     game: SavedGame,
-    awaited: Vec<Entity>,
+    awaited: HashMap<Entity, usize>,
 }
 
 pub fn plugin(app: &mut App) {
@@ -42,33 +43,25 @@ pub fn plugin(app: &mut App) {
         .add_observer(keep_full_save);
 }
 
-fn save(
-    mut guests: Query<(Entity, &Guest, &mut Talker)>,
-    inventory: Res<Inventory>,
-    gossip: Res<Gossip>,
-    mut commands: Commands,
-) {
-    let game = SavedGame { inventory: inventory.clone(), gossip: gossip.clone(), seats: default() };
-    let mut saving = Saving { game, awaited: Vec::new() };
-    for (entity, guest, mut talker) in &mut guests {
-        // The small save stands if the guest is thrown out before the full one has come.
-        saving.game.seats[guest.seat] = Some(talker.save());
+fn save(world: &mut World) {
+    let (inventory, gossip) = (world.resource::<Inventory>().clone(), world.resource::<Gossip>().clone());
+    let mut saving = Saving { game: SavedGame { inventory, gossip, seats: default() }, awaited: default() };
+    for (entity, guest, mut talker) in world.query::<(Entity, &Guest, &mut Talker)>().iter_mut(world) {
         talker.request_full_save();
-        saving.awaited.push(entity);
+        saving.awaited.insert(entity, guest.seat);
     }
-    commands.insert_resource(saving);
+    world.insert_resource(saving);
 }
 
-fn keep_full_save(mut saved: On<Saved>, guests: Query<&Guest>, mut saving: ResMut<Saving>) {
-    if let Ok(guest) = guests.get(saved.entity) {
-        saving.awaited.retain(|&entity| entity != saved.entity);
-        saving.game.seats[guest.seat] = Some(std::mem::take(&mut saved.save));
+/// A guest who is thrown out before the full save has come gives a small one.
+fn keep_full_save(mut saved: On<Saved>, mut saving: ResMut<Saving>) {
+    if let Some(seat) = saving.awaited.remove(&saved.entity) {
+        saving.game.seats[seat] = Some(std::mem::take(&mut saved.save));
     }
 }
 
 fn write_when_whole(world: &mut World) {
-    let is_there = |&entity: &Entity| world.get_entity(entity).is_ok();
-    if !world.resource::<Saving>().awaited.iter().any(is_there)
+    if world.resource::<Saving>().awaited.is_empty()
         && let Some(Saving { game, .. }) = world.remove_resource()
     {
         world.spawn(job(move || write(&game), |(), world| world.trigger(notify(format!("Saved {FILE}.")))));

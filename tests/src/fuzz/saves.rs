@@ -1,4 +1,4 @@
-//! Saves of sequences, of prefixes and of requests.
+//! Saves of sequences, of prefixes, of requests and of turns.
 
 use std::sync::LazyLock;
 
@@ -108,7 +108,7 @@ static MODELS: LazyLock<[(Model, Model); 2]> = LazyLock::new(|| {
 pub fn save(input: &[u8]) -> bool {
     let (choices, pool) = (&mut Choices::new(input), pool(&BASE));
     if choices.below(8) == 7 {
-        return request(choices);
+        return if choices.any() { request(choices) } else { turn(choices) };
     }
     // Most of the logic reads the state.
     let bytes = match choices.pick(&SAVES) {
@@ -136,6 +136,17 @@ fn request(choices: &mut Choices<'_>) -> bool {
     let (bytes, mut sequence) =
         (choices.pick(&*REQUESTS).forged(choices), BASE.sequence().tokens(150).build().unwrap());
     BASE.restore_request(&bytes).and_then(|request| sequence.ask(request)).map(|()| live_on(sequence)).is_ok()
+}
+
+/// A damaged turn is refused when it is restored or when it is added, or the conversation goes on after it.
+fn turn(choices: &mut Choices<'_>) -> bool {
+    static TURNS: LazyLock<[Seed; 2]> = LazyLock::new(|| {
+        let with_calls = include_bytes!("../../goldens/v2/turn.save").to_vec();
+        [with_calls, Turn::new("Hi", "é").save()].map(|bytes| Seed::new(Kind::Turn, bytes))
+    });
+    let (bytes, model) = (choices.pick(&*TURNS).forged(choices), if choices.any() { &*BASE } else { &*CALLER });
+    let mut sequence = model.sequence().build().unwrap();
+    Turn::restore(&bytes).and_then(|turn| sequence.add_turn(turn)).map(|()| live_on(sequence)).is_ok()
 }
 
 /// A damaged prefix is refused, or gives the same results on the scalar tier and the fastest.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use superslm::{
     Adapter, Bans, Budget, Decoder, Embedder, Index, Keep, Model, Passage, Preamble, Prefix, Priority, Recall, Request,
-    Schema, Sequence, Status, Tools, Turn, WhenFull,
+    Schema, Sequence, Status, ToolChoice, Tools, Turn, WhenFull,
 };
 use superslm_core::synthetic::{HYBRID, SYNTHETIC, layers, random_adapter, random_packed_model};
 use superslm_format::Config;
@@ -86,6 +86,10 @@ fn unasked(model: &Model) -> Request {
     request.stop("zz").max_sentences(2).whole_sentences().bans(&Bans::new(["a"]).unwrap()).max_tokens(usize::MAX)
 }
 
+fn turn_with_a_call(model: &Model) -> Turn {
+    in_the_middle_of_a_call(model).history().remove(0).pinned()
+}
+
 fn write(folder: &Path) {
     let model_file = random_packed_model(&SHAPE);
     let model = Model::load(model_file.clone()).unwrap();
@@ -121,6 +125,7 @@ fn write(folder: &Path) {
         ("hybrid_adapter.sslm", hybrid_adapter),
         ("hybrid.save", full_save(&mut clerk)),
         ("tools.save", in_the_middle_of_a_call(&Model::load(tools_file.clone()).unwrap()).save()),
+        ("turn.save", turn_with_a_call(&Model::load(tools_file.clone()).unwrap()).save()),
         ("tools.sslm", tools_file),
         ("word_piece.sslm", word_piece),
         ("unigram.sslm", Checkpoint::bert_with_unigram().to_embedder(&[]).unwrap().0),
@@ -240,13 +245,29 @@ fn a_saved_request_comes_back_with_all_its_settings() {
     let model = Model::open(folder(2).join("model.sslm")).unwrap();
     let tools = Tools::json(&model, r#"[{"name": "bow"}]"#).unwrap();
     let mut saved = fs::read(folder(2).join("request.save")).unwrap();
-    let others = [Request::raw("é").show_schema().tools(&tools), Request::new("").rank(["a", "b"]).max_tokens(3)];
+    let raw = Request::raw("é").show_schema().tools(&tools).tool_choice(ToolChoice::Required);
+    let others = [raw, Request::new("").rank(["a", "b"]).max_tokens(3)];
     for (save, request) in [(saved.clone(), unasked(&model))].into_iter().chain(others.map(|it| (it.save(), it))) {
         assert_eq!(format!("{:?}", model.restore_request(&save).unwrap()), format!("{request:?}"));
     }
     *saved.last_mut().unwrap() ^= 1;
     for refused in [saved, fs::read(folder(2).join("small.save")).unwrap(), Request::new("Hi").stop("").save()] {
         assert!(matches!(model.restore_request(&refused), Err(superslm::Error::Save(_))));
+    }
+}
+
+#[test]
+fn a_saved_turn_comes_back_with_its_calls() {
+    let turn = turn_with_a_call(&Model::open(folder(2).join("tools.sslm")).unwrap());
+    let mut saved = fs::read(folder(2).join("turn.save")).unwrap();
+    assert!(turn.tool_calls()[0].result().is_some() && turn.speaker().is_some());
+    assert_eq!(Turn::restore(&saved).unwrap(), turn);
+    for turn in [Turn::user(""), Turn::assistant("é"), Turn::new("a", "b")] {
+        assert_eq!(Turn::restore(&turn.save()).unwrap(), turn);
+    }
+    *saved.last_mut().unwrap() ^= 1;
+    for refused in [saved, Request::new("Hi").save()] {
+        assert!(matches!(Turn::restore(&refused), Err(superslm::Error::Save(_))));
     }
 }
 

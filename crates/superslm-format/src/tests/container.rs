@@ -48,7 +48,7 @@ fn other_files_versions_and_kinds_are_named() {
     says(forged(8, &[0]), "format version 0 and arithmetic version 1, but");
     says(forged(12, &[9]), "format version 2 and arithmetic version 9, but");
     says(forged(16, &[4]), "this is an adapter, not a saved prefix");
-    says(forged(16, &[0]), "the kind of file is 0, but must be from 1 to 7");
+    says(forged(16, &[0]), "the kind of file is 0, but must be from 1 to 8");
 }
 
 #[test]

@@ -22,7 +22,7 @@ impl Kind {
             Self::Model => 2,
             Self::Adapter => 2,
             Self::Prefix | Self::Sequence => 2,
-            Self::Embedder | Self::Index | Self::Request => 1,
+            Self::Embedder | Self::Index | Self::Request | Self::Turn => 1,
         }
     }
 }

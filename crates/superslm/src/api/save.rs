@@ -1,9 +1,10 @@
-//! Saving sequences and prefixes.
+//! Saving sequences, prefixes and turns.
 
 use super::pool::PrefixPool;
 use super::prefix::Prefix;
 use super::save_bytes::SaveBytes;
 use super::sequence::Sequence;
+use crate::chat::Turn;
 use crate::error::Error;
 use crate::save;
 
@@ -154,5 +155,30 @@ impl PrefixPool {
     /// [`prefix`](Self::prefix).
     pub fn restore_prefix(&self, save: &[u8]) -> Result<Prefix, Error> {
         Ok(Prefix { pooled: save::restore_prefix(&self.pool, save)?, model: self.model.clone() })
+    }
+}
+
+impl Turn {
+    /// All of it as bytes, with its tool calls, for a game that keeps turns outside a sequence: in a queue, or after
+    /// they were [forgotten](Sequence::take_forgotten).
+    ///
+    /// ```
+    /// use superslm::Turn;
+    ///
+    /// let turn = Turn::user("The bridge is down.").spoken_by("Tobin").pinned();
+    /// assert_eq!(Turn::restore(&turn.save())?, turn);
+    /// # Ok::<(), superslm::Error>(())
+    /// ```
+    pub fn save(&self) -> Vec<u8> {
+        save::save_turn(self)
+    }
+
+    /// Brings a [saved](Self::save) turn back. It holds only text, so it needs no model.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Save`] unless it is a whole saved turn.
+    pub fn restore(save: &[u8]) -> Result<Self, Error> {
+        save::restore_turn(save)
     }
 }

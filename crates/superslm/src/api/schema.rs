@@ -187,7 +187,7 @@ impl Schema {
     }
 
     fn narrowed(&self, field: &str, narrowing: Narrowing) -> Result<Self, Error> {
-        let mut source = self.grammar.source().clone();
+        let mut source = self.source().clone();
         let Source::Json(_, narrowings) = &mut source else { return Err(SchemaError::NotJson.into()) };
         narrowings.push((field.to_owned(), narrowing));
         Self::new(&self.model, source)
@@ -203,7 +203,7 @@ impl Schema {
     pub(super) fn description(&self) -> String {
         let list =
             |texts: &[String]| Vec::from_iter(texts.iter().map(|text| Value::from(&**text).to_string())).join(", ");
-        match self.grammar.source() {
+        match self.source() {
             Source::Regex(pattern) => format!("Answer with text that matches this regular expression: {pattern}"),
             Source::Choice(texts) => format!("Answer with one of these, without its quotes: {}", list(texts)),
             Source::Tools(_) => unreachable!("no schema is made of tools"),

@@ -115,6 +115,8 @@ impl Sequence {
     /// [`Error::PoolFull`] only if the model's chat template writes the system prompt differently for a request that
     /// [thinks](Request::think). Such a request cannot share the prefix, so it needs room for its own copy.
     pub fn ask(&mut self, request: impl Into<Request>) -> Result<(), Error> {
+        // First, so that a request that waits in a game's queue is not refused before its turn.
+        self.session.check_not_busy()?;
         let (input, generation) = request.into().into_turn(&self.session)?;
         self.session.ask(input, generation, &self.model.grammars).map(|()| self.relink())
     }

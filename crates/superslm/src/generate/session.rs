@@ -278,7 +278,7 @@ impl Session {
         transcript.adapters().hash(start, transcript.runs()).finalize().into()
     }
 
-    fn check_not_busy(&self) -> Result<(), Error> {
+    pub(crate) fn check_not_busy(&self) -> Result<(), Error> {
         if self.conversation.awaited().is_some_and(|(_, rows)| rows > 0) { Err(Error::Busy) } else { Ok(()) }
     }
 

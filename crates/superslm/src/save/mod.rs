@@ -1,12 +1,12 @@
-//! Saves of sequences, prefixes and requests, in one format for every backend.
+//! Saves of sequences, prefixes, requests and turns, in one format for every backend.
 
 mod adapters;
 mod codec;
 mod decoding;
 mod file;
 mod mind;
+mod queued;
 mod reply;
-mod request;
 mod restore;
 mod resume;
 mod state;
@@ -14,7 +14,7 @@ mod turns;
 mod write;
 
 pub(crate) use file::Save;
-pub(crate) use request::SavedRequest;
+pub(crate) use queued::{SavedRequest, restore_turn, save_turn};
 pub(crate) use restore::{load_sequence, read_sequence, restore_prefix, restore_sequence};
 pub(crate) use state::SavedSequence;
 pub(crate) use write::{request_full_save, save_prefix, small_save};

@@ -1,4 +1,4 @@
-//! A request that has not been asked yet.
+//! What may wait in a game's queue: a request that has not been asked yet, or a turn that has not been added.
 
 use superslm_format::{FormatError, Kind};
 use superslm_schema::Source;
@@ -64,4 +64,19 @@ impl SavedRequest {
             query: from.option(StateReader::text)?,
         })
     }
+}
+
+pub(crate) fn save_turn(turn: &Turn) -> Vec<u8> {
+    let mut out = StateWriter::default();
+    write_turn(&mut out, turn);
+    out.flag(turn.is_pinned);
+    file::small(Kind::Turn, &out)
+}
+
+pub(crate) fn restore_turn(bytes: &[u8]) -> Result<Turn, Error> {
+    let read = |from: &mut StateReader<'_>| {
+        let turn = read_turn(from)?;
+        Ok(Turn { is_pinned: from.flag()?, ..turn })
+    };
+    Ok(Save::read(bytes.into(), Kind::Turn, read)?.state)
 }
