@@ -1,5 +1,5 @@
 //! Has the first Vulkan driver compile each kernel for Qwen2.5-0.5B's shape, as wgpu would, and runs none.
-//! `scripts/kernels.py` reads what RADV prints meanwhile. wgpu itself cannot open a card that is not there.
+//! `scripts/shader_costs.py` reads what RADV prints meanwhile. wgpu itself cannot open a card that is not there.
 
 use std::ffi::CString;
 
